@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <outlive/error.hpp>
+#include <outlive/manifest.hpp>
+
+namespace outlive {
+
+struct ComputeCapability {
+  int major = 0;
+  int minor = 0;
+};
+
+struct DeviceInfo {
+  std::string name{};   ///< What `Device::open` takes: "cpu" or "cuda:0".
+  std::string model{};  ///< As in "NVIDIA H200".
+  Backend backend{};
+  int ordinal = 0;
+  std::int64_t total_memory = 0;
+  ComputeCapability compute_capability{};  ///< 0.0 on the CPU.
+};
+
+/// The GPUs of this machine, then its CPU.
+OUTLIVE_API std::vector<DeviceInfo> devices();
+
+enum class DeviceState : std::uint8_t { ready, restarting, failed, closed };
+
+OUTLIVE_API std::string_view to_string(DeviceState state);
+
+struct Health {
+  DeviceState state = DeviceState::restarting;
+
+  /// How many workers have been lost.
+  std::uint64_t generation = 0;
+
+  /// Why the last one was lost or why the device failed, and when the supervisor learnt of it.
+  std::optional<Error> last_error{};
+  std::chrono::steady_clock::time_point last_error_time{};
+
+  /// The process that serves, or 0 while none does.
+  int worker_pid = 0;
+
+  /// Spares that could take over now, with all memory, kernels and libraries loaded.
+  int warm_spares = 0;
+};
+
+struct PoolStatistics {
+  std::int64_t in_use = 0;    ///< Bytes held by buffers and by jobs.
+  std::int64_t reserved = 0;  ///< Those, and bytes cached for reuse.
+  std::int64_t peak_in_use = 0;
+  std::int64_t limit = 0;
+  std::uint64_t allocations = 0;  ///< Requests served.
+  std::uint64_t slabs_made = 0;   ///< Of those, the ones that the cache could not serve.
+};
+
+struct Load {
+  std::int64_t queue_depth = 0;  ///< Unfinished jobs.
+  std::int64_t in_flight = 0;    ///< Of those, the ones that the worker holds.
+  std::int64_t free_memory = 0;  ///< On the whole device, when the worker last looked.
+  std::int64_t total_memory = 0;
+  ComputeCapability compute_capability{};
+  PoolStatistics device_pool{};
+  PoolStatistics pinned_pool{};
+  std::uint64_t bytes_uploaded = 0;  ///< By jobs that succeeded.
+  std::uint64_t bytes_downloaded = 0;
+};
+
+/// Keeps a watcher subscribed until it is destroyed, which waits for a call in progress.
+class [[nodiscard]] Subscription {
+ public:
+  Subscription() = default;
+
+ private:
+  friend class Device;
+
+  explicit Subscription(std::shared_ptr<void> token) : token_(std::move(token)) {}
+
+  std::shared_ptr<void> token_;
+};
+
+}  // namespace outlive

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <outlive/blas.hpp>
+#include <outlive/detail/transfer.hpp>
+#include <outlive/jit.hpp>
+#include <outlive/manifest.hpp>
+#include <outlive/memory.hpp>
+
+namespace outlive {
+namespace detail {
+struct Work;
+}
+
+/// Plain data that describes one operation, such as `Fill` or `blas::Gemm`.
+template <class T>
+concept Command =
+    requires(detail::Program& program, const T& command) { detail::record(program, command); };
+
+enum class Priority : std::uint8_t { normal, high };
+
+struct SubmitOptions {
+  /// Counted from the submit. It resolves the future with `deadline_exceeded` and kills nothing: a
+  /// job that has been sent to the worker still runs.
+  std::optional<std::chrono::nanoseconds> deadline{};
+
+  /// Counted from when the device starts the job. It kills the worker; the job gets `timeout`.
+  std::optional<std::chrono::nanoseconds> run_limit{};
+
+  /// Picks the streams that the device favours. It never reorders work on a buffer.
+  Priority priority = Priority::normal;
+
+  /// Runs with nothing else in flight, out of reach of other jobs' faults and stray stores.
+  bool exclusive = false;
+
+  /// A command that cannot meet this is refused.
+  Numerics numerics = Numerics::repeatable;
+};
+
+/// Whether a job would be run again after a fault.
+struct Replayability {
+  std::string why_not;  ///< Empty if it would.
+
+  explicit operator bool() const noexcept { return why_not.empty(); }
+};
+
+/// Commands that run in order, and are submitted, retried and failed as one. All of its buffers
+/// belong to one device. A call that throws leaves the job as it was. One thread at a time.
+class OUTLIVE_API Job {
+ public:
+  Job();
+  Job(Job&&) noexcept;
+  Job& operator=(Job&&) noexcept;
+  ~Job();
+
+  /// Checks `command` and appends it.
+  template <Command C>
+  void add(const C& command) {
+    detail::record(program(), command);
+  }
+
+  /// Fills `to` in row-major order. `data` is copied before this returns, unless it is a
+  /// HostBuffer.
+  template <detail::HostRange Range>
+  void upload(const View& to, const Range& data) {
+    add_upload(to, detail::Source(data));
+  }
+
+  /// The elements of `from` at this point of the job, in row-major order. The future resolves with
+  /// the job, and fails if the job does or is never submitted.
+  template <Element T>
+  Future<std::vector<T>> download(const View& from) {
+    return download_as<std::vector<T>>(from);
+  }
+  template <Element T>
+  Future<std::vector<T>> download(const Buffer<T>& from) {
+    return download_as<std::vector<T>>(from);
+  }
+  template <Element T>
+  Future<HostBuffer<T>> download(const View& from, Pinned /*tag*/) {
+    return download_as<HostBuffer<T>>(from);
+  }
+  template <Element T>
+  Future<HostBuffer<T>> download(const Buffer<T>& from, Pinned /*tag*/) {
+    return download_as<HostBuffer<T>>(from);
+  }
+
+  /// True if it reads only sealed buffers, its own uploads and its own results.
+  Replayability replayable() const;
+
+ private:
+  friend struct detail::Internals;
+
+  template <class Container>
+  Future<Container> download_as(const View& from) {
+    auto sink = detail::make_sink<Container>(from);
+    add_download(from, sink);
+    return sink->future();
+  }
+
+  detail::Program& program();
+  void add_upload(const View& to, const detail::Source& source);
+  void add_download(const View& from, const std::shared_ptr<detail::Sink>& sink);
+
+  std::unique_ptr<detail::Work> work_;
+};
+
+}  // namespace outlive

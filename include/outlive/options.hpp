@@ -1,0 +1,106 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <outlive/error.hpp>
+#include <outlive/manifest.hpp>
+
+namespace outlive {
+
+enum class Isolation : std::uint8_t {
+  process,
+  /// The worker is a thread of the caller, for debuggers. Losing it ends the device for good, and a
+  /// crash in a CPU kernel ends the process.
+  in_process,
+};
+
+/// How work is spread over streams. Results are the same under each.
+enum class StreamPolicy : std::uint8_t {
+  pooled,     ///< A job follows the work that it depends on, or takes the least busy stream.
+  per_actor,  ///< One stream for each library.
+  single,
+};
+
+/// How a worker learns that a job has finished. Each reports faults.
+enum class CompletionPolicy : std::uint8_t {
+  marks,          ///< The device writes to memory that the caller reads.
+  events,         ///< The dispatcher polls events.
+  host_function,  ///< The driver calls back.
+  blocking,       ///< A thread per stream sleeps on events.
+};
+
+/// A decider's answer to a failure.
+enum class Directive : std::uint8_t {
+  resume,    ///< Carry on; a worker that is already lost is replaced.
+  restart,   ///< Replace the worker.
+  stop,      ///< Close the device.
+  escalate,  ///< Fail the device with this error, for its watchers and callers to handle.
+};
+
+struct Supervision {
+  /// Unexplained deaths and failed starts that are tolerated within `restart_window`. Kernel faults
+  /// and passed run limits do not count.
+  int max_restarts = 3;
+  std::chrono::milliseconds restart_window = std::chrono::seconds(60);
+
+  /// The pause before a new spare is started. It doubles while failures follow each other.
+  std::chrono::milliseconds first_backoff{5};
+  std::chrono::milliseconds max_backoff{40};
+
+  /// Hears of each lost worker and each command that a worker refused; without one the answer is
+  /// `resume`. It runs on the supervisor's thread, so it must be quick and must not use the device.
+  std::function<Directive(const Error&)> decider{};
+
+  /// A worker that takes longer to start has failed to start.
+  std::chrono::milliseconds start_timeout = std::chrono::seconds(60);
+};
+
+struct DeviceOptions {
+  Isolation isolation = Isolation::process;
+
+  /// Workers kept warm. Blame can cost a second worker right after the first, hence two. Each holds
+  /// a CUDA context. `in_process` has none.
+  int spares = 2;
+
+  /// Started before `open` returns. Others start on first use.
+  std::vector<Library> libraries{};
+
+  /// Jobs that may be unfinished at once. Past it `submit` blocks and `try_submit` refuses.
+  int queue_limit = 4096;
+
+  /// Of those, how many the worker holds. The rest can still be withdrawn.
+  int in_flight_limit = 512;
+
+  /// Bytes of device memory. By default, all but the room that workers need.
+  std::optional<std::int64_t> memory_limit{};
+
+  /// Bytes of pinned host memory, for HostBuffers and for transfers in flight.
+  std::int64_t pinned_limit = std::int64_t{4} << 30;
+
+  StreamPolicy stream_policy = StreamPolicy::pooled;
+
+  /// Streams in the pool, for each priority.
+  int streams = 4;
+
+  CompletionPolicy completion_policy = CompletionPolicy::marks;
+
+  /// How long a waiting thread and the dispatcher spin for unfinished work before they sleep. By
+  /// default 10 ms on a GPU, and 50 us on the CPU, where spinning takes cores from the work.
+  std::optional<std::chrono::microseconds> spin{};
+
+  Supervision supervision{};
+
+  /// How long `close` lets submitted work finish.
+  std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(5);
+
+  /// Where compiled kernels are kept; empty for nowhere. By default `$OUTLIVE_CACHE_DIR`, or else
+  /// `outlive` in the user's cache directory.
+  std::optional<std::string> cache_directory{};
+};
+
+}  // namespace outlive

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <outlive/job.hpp>
+
+#include "core/allocation.hpp"
+
+namespace outlive::detail {
+
+struct Internals {
+  static const std::shared_ptr<Allocation>& allocation(const View& view) {
+    return view.allocation_;
+  }
+  static std::int64_t offset(const View& view) { return view.offset_; }
+
+  // Unchecked. In a worker a view has no allocation, and its offset is its address.
+  static View make_view(std::shared_ptr<Allocation> allocation, std::int64_t offset, DType dtype,
+                        const Shape& shape, const Shape& strides) {
+    View view;
+    view.allocation_ = std::move(allocation);
+    view.offset_ = offset;
+    view.dtype_ = dtype;
+    view.shape_ = shape;
+    view.strides_ = strides;
+    return view;
+  }
+
+  static void store(const Scalar& scalar, DType dtype, void* to) { scalar.store(dtype, to); }
+
+  template <class KernelHandle>
+  static auto& compiled(KernelHandle& kernel) {
+    return kernel.compiled_;
+  }
+
+  using PointerArgument = jit::Argument::Pointer;
+  using PointerUse = jit::Argument::Use;
+  static const auto& value(const jit::Argument& argument) { return argument.value_; }
+
+  static Future<void> future(std::shared_ptr<State<void>> state) {
+    return Future<void>(std::move(state));
+  }
+  static const std::shared_ptr<State<void>>& state(const Future<void>& future) {
+    return future.state_;
+  }
+
+  static std::unique_ptr<Work>& work(Job& job) { return job.work_; }
+};
+
+}  // namespace outlive::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/file.hpp"
+
+namespace outlive::detail {
+
+// A child in a process group of its own, so that Ctrl-C is for the caller alone to handle, and so
+// that killing it takes its own children too. One thread at a time.
+class Process {
+ public:
+  struct Inherited {
+    const File& file;
+    int as;
+  };
+
+  // Searches PATH for `command[0]`; no shell is involved. The child gets the listed descriptors,
+  // standard output and error unless those are listed, and nothing else.
+  Process(const std::vector<std::string>& command, const std::vector<Inherited>& files,
+          const std::string& directory = {});
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  // Kills a child that still runs, and does not wait for it.
+  ~Process();
+
+  pid_t pid() const { return pid_; }
+  void kill() const;
+
+  // Never blocks. Once true, nothing of the process runs.
+  bool reap();
+
+  // These two are for after `reap`.
+  bool failed() const { return status_.value_or(0) != 0; }
+  std::string ending() const;
+
+ private:
+  pid_t pid_ = 0;
+  bool reaped_ = false;
+  std::optional<int> status_;  // Unknown if the caller ignores SIGCHLD or reaps children itself.
+};
+
+// The installed worker, found relative to this library unless $OUTLIVE_WORKER names another.
+std::string worker_executable();
+
+// The variable's value, or "".
+std::string environment(const char* name);
+
+}  // namespace outlive::detail

@@ -1,0 +1,36 @@
+#include "os/shared_library.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <climits>
+
+#include "core/format.hpp"
+
+namespace outlive::detail {
+
+SharedLibrary::SharedLibrary(std::string title, const std::vector<std::string>& paths)
+    : title_(std::move(title)) {
+  std::string reason;
+  for (const std::string& path : paths) {
+    handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+    if (reason.empty())
+      reason = ::dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
+  }
+  raise(ErrorKind::unavailable, "cannot load {}: {}", title_, reason);
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+  void* found = ::dlsym(handle_, name);
+  if (found == nullptr) raise(ErrorKind::unavailable, "{} is too old: it lacks {}", title_, name);
+  return found;
+}
+
+std::string SharedLibrary::directory() const {
+  std::array<char, PATH_MAX> origin{};
+  ::dlinfo(handle_, RTLD_DI_ORIGIN, origin.data());
+  return origin.data();
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace outlive::detail {
+
+// A library that is loaded when first needed, and stays loaded.
+class SharedLibrary {
+ public:
+  // Loads the first of `paths` that loads. Throws `unavailable`, naming `title`.
+  SharedLibrary(std::string title, const std::vector<std::string>& paths);
+
+  // Throws `unavailable` if the library lacks it.
+  void* symbol(const char* name) const;
+
+  std::string directory() const;
+
+ private:
+  std::string title_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace outlive::detail
+
+// Declares a member that holds the function `name` of the member `library`. The detour lets vendor
+// headers first rename the function to its versioned symbol.
+#define OUTLIVE_IMPORT(name) OUTLIVE_IMPORT_SYMBOL(name)
+#define OUTLIVE_IMPORT_SYMBOL(name)                                 \
+  decltype(&::name) name /* NOLINT(bugprone-macro-parentheses) */ = \
+      reinterpret_cast<decltype(&::name)>(library.symbol(#name))

@@ -1,0 +1,58 @@
+#pragma once
+
+// The messages on a worker's socket: everything that is not a job.
+
+#include <cstdint>
+
+#include "command/channel.hpp"
+
+namespace outlive::detail {
+
+// A piece of an arena that is mapped, protected and released as a whole.
+struct Slab {
+  std::int64_t offset = 0;
+  std::int64_t size = 0;
+  Placement placement = Placement::device;
+};
+
+// From the device. Requests come in order of version, and each is acknowledged.
+struct Request {
+  enum class Kind : std::uint8_t {
+    map_slab,       // With the memory's descriptor. The version names the slab from then on.
+    load_kernel,    // With a file: the symbol, a NUL, the image. The version names the kernel.
+    forget,         // The slab or kernel `subject`, if this worker has it.
+    start_library,  // Answered by `library` when that is done.
+    rehearse,       // With a file that holds one command.
+    measure,        // Only for the acknowledgement.
+  };
+
+  Kind kind = Kind::measure;
+  Library library{};
+  std::uint64_t version = 0;
+  std::uint64_t subject = 0;
+  Slab slab{};
+};
+
+// From the worker, so the device checks every field that it uses.
+struct Reply {
+  enum class Kind : std::uint8_t {
+    hello,         // With the bases and the free memory.
+    acknowledged,  // With the version and the free memory.
+    library,       // With the library, its status and, unless it is ready, the error.
+    fatal,         // With the error; `fault` blames a kernel. The worker then ends.
+  };
+
+  Kind kind = Kind::fatal;
+  Library library{};
+  Status status{};
+  std::uint64_t version = 0;
+  std::int64_t free_memory = 0;
+  Bases bases{};
+  WireError error{};
+};
+
+// The descriptors with which a worker process starts.
+inline constexpr int worker_socket_descriptor = 3;
+inline constexpr int worker_channel_descriptor = 4;
+
+}  // namespace outlive::detail

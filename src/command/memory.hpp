@@ -1,0 +1,57 @@
+#pragma once
+
+#include <outlive/memory.hpp>
+
+#include "command/wire.hpp"
+
+namespace outlive::detail {
+
+class Recorder;
+
+// Copies in which one side is pinned host memory.
+struct Upload : Copy {};
+struct Download : Copy {};
+
+void record(Program& program, const Upload& command);
+void record(Program& program, const Download& command);
+
+template <>
+struct Definition<Fill> {
+  static constexpr Formula formula = Formula::fill;
+
+  static void fields(auto& visitor, auto& command) {
+    visitor.operand("to", command.to, Access::write);
+    visitor.value(command.value);
+  }
+  static void check(const Recorder& recorder, const Fill& command);
+};
+
+template <>
+struct Definition<Cast> {
+  static constexpr Formula formula = Formula::cast;
+
+  static void fields(auto& visitor, auto& command) {
+    visitor.operand("from", command.from, Access::read);
+    visitor.operand("to", command.to, Access::write);
+  }
+  static void check(const Recorder& recorder, const Cast& command);
+};
+
+template <>
+struct Definition<Copy> : Definition<Cast> {
+  static constexpr Formula formula = Formula::copy;
+
+  static void check(const Recorder& recorder, const Copy& command);
+};
+
+template <>
+struct Definition<Upload> : Definition<Copy> {
+  static constexpr Formula formula = Formula::upload;
+};
+
+template <>
+struct Definition<Download> : Definition<Copy> {
+  static constexpr Formula formula = Formula::download;
+};
+
+}  // namespace outlive::detail

@@ -1,0 +1,120 @@
+#include "command/recorder.hpp"
+
+#include "core/format.hpp"
+
+namespace outlive::detail {
+
+Recorder::Recorder(Program& program, Formula formula)
+    : program_(program),
+      formula_(formula),
+      first_byte_(program.bytes_.size()),
+      first_operand_(program.operands_.size()),
+      first_kernel_(program.kernels_.size()),
+      owner_(program.owner_),
+      key_(static_cast<std::uint64_t>(formula) + 1) {
+  if (first_byte_ == 0) {
+    // Most jobs hold one command.
+    program.bytes_.reserve(256);
+    program.operands_.reserve(3);
+  }
+  program.bytes_.resize(first_byte_ + sizeof(CommandHeader));
+}
+
+Recorder::~Recorder() {
+  if (committed_) return;
+  const auto cut = [](auto& list, std::size_t size) {
+    list.erase(list.begin() + static_cast<std::ptrdiff_t>(size), list.end());
+  };
+  cut(program_.bytes_, first_byte_);
+  cut(program_.operands_, first_operand_);
+  cut(program_.kernels_, first_kernel_);
+}
+
+void Recorder::append(const void* data, std::size_t size) {
+  const auto* first = static_cast<const std::byte*>(data);
+  program_.bytes_.insert(program_.bytes_.end(), first, first + size);
+}
+
+void Recorder::claim(const Resource& resource, const char* name) {
+  if (owner_ == nullptr) owner_ = resource.owner.get();
+  if (owner_ != resource.owner.get()) {
+    refuse("{}: {} belongs to another Device (a {}) than the rest of the job (a {})", this->name(),
+           name, resource.owner->info().name, owner_->info().name);
+  }
+}
+
+void Recorder::pointer(const char* name, const View& view, Access access) {
+  if (!view.valid()) refuse("{}: {} refers to no memory", this->name(), name);
+  const Allocation& allocation = *Internals::allocation(view);
+  claim(allocation, name);
+  if (writes(access)) {
+    if (read_only(allocation.placement) && &allocation != program_.filling_) {
+      refuse("{}: {} is sealed, so it cannot be written", this->name(), name);
+    }
+    if (!view.contiguous() && Region(view).may_repeat()) {
+      refuse("{}: {} is written, but its elements overlap: the shape {} has strides {}",
+             this->name(), name, view.shape(), view.strides());
+    }
+  }
+  program_.operands_.push_back({view, hull(view), name,
+                                static_cast<std::uint32_t>(program_.bytes_.size()),
+                                program_.commands_, formula_, access});
+  program_.bytes_.resize(program_.bytes_.size() + sizeof(std::int64_t));
+}
+
+void Recorder::operand(const char* name, const View& view, Access access) {
+  pointer(name, view, access);
+  mix(static_cast<std::uint64_t>(Internals::offset(view) % 16));  // Alignment picks kernels too.
+  value(view.dtype());
+  value(static_cast<std::uint8_t>(view.rank()));
+  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+    value(view.shape()[axis]);
+    value(view.strides()[axis]);
+  }
+}
+
+void Recorder::kernel(std::shared_ptr<const Resource> kernel) {
+  claim(*kernel, "the kernel");
+  program_.kernels_.push_back(std::move(kernel));
+}
+
+void Recorder::require_served(DType dtype) const {
+  require_dtype(owner_->info().backend, formula_, dtype);
+}
+
+void Recorder::require_separate_outputs() const {
+  const auto operands = program_.operands().subspan(first_operand_);
+  for (const Operand& output : operands) {
+    if (!writes(output.access)) continue;
+    for (const Operand& other : operands) {
+      if (&other != &output && &other.allocation() == &output.allocation() &&
+          other.hull.overlaps(output.hull) && Region(other.view).overlaps(Region(output.view))) {
+        refuse("{}: the output {} overlaps {}", name(), output.name, other.name);
+      }
+    }
+  }
+}
+
+void Recorder::commit() {
+  const std::size_t end = program_.bytes_.size();
+  if (end > max_program_bytes) {
+    refuse("{}: the job is too long: its {} commands fill the limit of {}; split it", name(),
+           program_.commands_, byte_count(max_program_bytes));
+  }
+  const CommandHeader header{static_cast<std::uint32_t>(end - first_byte_ - sizeof header),
+                             formula_};
+  std::memcpy(&program_.bytes_[first_byte_], &header, sizeof header);
+
+  const Library library = row(formula_).library;
+  if (library != Library::memory && library != Library::jit) {
+    program_.rehearsals_.push_back(
+        {key_, static_cast<std::uint32_t>(first_byte_), static_cast<std::uint32_t>(end)});
+  }
+  if (program_.commands_++ == 0) program_.first_library_ = library;
+  program_.last_library_ = library;
+  program_.libraries_ |= only(library);
+  program_.owner_ = owner_;
+  committed_ = true;
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <string_view>
+
+#include <outlive/scalar.hpp>
+
+#include "command/program.hpp"
+
+namespace outlive::detail {
+
+// Appends one command to a program, and makes the checks that all commands share. Unless `commit`
+// succeeds, the program is left as it was.
+class Recorder {
+ public:
+  Recorder(Program& program, Formula formula);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  std::string_view name() const { return row(formula_).name; }
+
+  template <class T>
+  void value(const T& field) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    append(&field, sizeof field);
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      mix(static_cast<std::uint64_t>(field));
+    }
+  }
+
+  void append(const void* data, std::size_t size);
+
+  // An address alone, or with the view's layout.
+  void pointer(const char* name, const View& view, Access access);
+  void operand(const char* name, const View& view, Access access);
+
+  void kernel(std::shared_ptr<const Resource> kernel);
+
+  // These follow the operands.
+  void require_served(DType dtype) const;
+  void require_separate_outputs() const;
+
+  void commit();
+
+ private:
+  void claim(const Resource& resource, const char* name);
+  void mix(std::uint64_t word) { key_ = (key_ ^ word) * 0x100000001b3; }
+
+  Program& program_;
+  Formula formula_;
+  std::size_t first_byte_;
+  std::size_t first_operand_;
+  std::size_t first_kernel_;
+  const Driver* owner_;
+  std::uint64_t key_;
+  bool committed_ = false;
+};
+
+// Records a command whose Definition also has `static void check(const Recorder&, const Command&)`.
+template <class Command>
+void record_defined(Program& program, const Command& command) {
+  Recorder recorder(program, Definition<Command>::formula);
+  Definition<Command>::fields(recorder, command);
+  Definition<Command>::check(recorder, command);
+  recorder.require_separate_outputs();
+  recorder.commit();
+}
+
+}  // namespace outlive::detail

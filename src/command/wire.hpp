@@ -1,0 +1,97 @@
+#pragma once
+
+// The wire form of commands. A command's `Definition` lists its fields once; a Recorder walks that
+// list to write them, and a Reader walks it in the worker to rebuild the same struct.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "core/formula.hpp"
+#include "core/internals.hpp"
+
+namespace outlive::detail {
+
+enum class Access : std::uint8_t { read = 1, write = 2, update = 3 };
+
+constexpr bool reads(Access access) { return access != Access::write; }
+constexpr bool writes(Access access) { return access != Access::read; }
+
+// Specialised for each command:
+//   static constexpr Formula formula;
+//   static void fields(auto& visitor, auto& command);  // visitor.value(), visitor.operand()
+template <class Command>
+struct Definition;
+
+struct CommandHeader {
+  std::uint32_t size;  // Of the fields that follow.
+  Formula formula;
+  std::array<std::uint8_t, 3> padding{};
+};
+
+// Reads bytes that the caller's side of this same build wrote, and so does not check them.
+class Reader {
+ public:
+  explicit Reader(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  bool done() const { return rest_.empty(); }
+
+  std::span<const std::byte> take(std::size_t size) {
+    const auto taken = rest_.first(size);
+    rest_ = rest_.subspan(size);
+    return taken;
+  }
+
+  template <class T>
+  T read() {
+    T result;
+    value(result);
+    return result;
+  }
+
+  template <class T>
+  void value(T& field) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::memcpy(&field, take(sizeof field).data(), sizeof field);
+  }
+
+  void rest(std::span<const std::byte>& field) { field = take(rest_.size()); }
+
+  void operand(const char* /*name*/, View& view, Access /*access*/) {
+    const auto address = read<std::int64_t>();
+    const auto dtype = read<DType>();
+    Shape shape;
+    Shape strides;
+    for (auto rank = read<std::uint8_t>(); rank > 0; --rank) {
+      shape.push_back(read<std::int64_t>());
+      strides.push_back(read<std::int64_t>());
+    }
+    view = Internals::make_view(nullptr, address, dtype, shape, strides);
+  }
+
+  template <class Command>
+  Command command() {
+    Command result;
+    Definition<Command>::fields(*this, result);
+    return result;
+  }
+
+ private:
+  std::span<const std::byte> rest_;
+};
+
+// Calls `visit(Formula, Reader)` for each command in `bytes`.
+template <class Visit>
+void for_each_command(std::span<const std::byte> bytes, const Visit& visit) {
+  for (Reader reader(bytes); !reader.done();) {
+    const auto header = reader.read<CommandHeader>();
+    visit(header.formula, Reader(reader.take(header.size)));
+  }
+}
+
+// The first element of a view that a Reader made.
+inline char* address(const View& view) { return reinterpret_cast<char*>(Internals::offset(view)); }
+
+}  // namespace outlive::detail

@@ -1,0 +1,96 @@
+#include "command/jit.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <future>
+#include <thread>
+#include <vector>
+
+#include "backend/cpu/crash.hpp"
+#include "backend/cpu/libraries.hpp"
+#include "backend/cpu/stream.hpp"
+#include "core/format.hpp"
+#include "toolchain/compiler.hpp"
+
+namespace outlive::detail::cpu {
+namespace {
+
+std::string path_of(const File& file) { return text("/proc/self/fd/{}", file.get()); }
+
+// Below this many threads in a grid, starting helpers costs more than they save.
+constexpr std::size_t threads_worth_sharing = 1 << 16;
+
+void launch(Kernel& kernel, const PackedLaunch& shape, const std::vector<std::byte>& arguments) {
+  const std::size_t blocks = std::size_t{shape.grid[0]} * shape.grid[1] * shape.grid[2];
+  const std::size_t block_size = std::size_t{shape.block[0]} * shape.block[1] * shape.block[2];
+  static const std::size_t cores = std::max(1U, std::thread::hardware_concurrency());
+  const std::size_t parts = blocks < threads_worth_sharing / block_size ? 1 : cores;
+
+  const auto run = [&](std::size_t part) {
+    const KernelScope scope;
+    const std::size_t share = (blocks + parts - 1) / parts;
+    kernel.entry()(shape.grid.data(), shape.block.data(), arguments.data(), part * share,
+                   std::min(blocks, (part + 1) * share));
+  };
+  std::vector<std::future<void>> helpers;
+  for (std::size_t part = 1; part < parts; ++part) {
+    helpers.push_back(std::async(std::launch::async, run, part));
+  }
+  run(0);
+  for (auto& helper : helpers) helper.get();
+}
+
+class JitActor final : public Serves<JitActor, PackedLaunch> {
+ public:
+  explicit JitActor(KernelTable<Kernel>& kernels) : kernels_(kernels) {}
+
+  void run(const PackedLaunch& command, const Call& call) {
+    if (command.empty()) return;
+    if (command.shared_bytes > 0) {
+      raise(ErrorKind::library_error,
+            "cannot give a block {} bytes of shared memory: the cpu has none",
+            command.shared_bytes);
+    }
+    ThreadStream::run(
+        call, [&kernel = kernels_.at(command.kernel), command,
+               arguments = std::vector(command.arguments.begin(), command.arguments.end())] {
+          launch(kernel, command, arguments);
+        });
+  }
+
+ private:
+  KernelTable<Kernel>& kernels_;
+};
+
+}  // namespace
+
+Kernel::Entry* Kernel::entry() {
+  const std::scoped_lock lock(mutex_);
+  if (handle_ == nullptr) {
+    const Binary binary(binary_);
+    file_ = File::holding(binary.image);
+    handle_ = ::dlopen(path_of(file_).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr)
+      entry_ = reinterpret_cast<Entry*>(::dlsym(handle_, binary.symbol.c_str()));
+  }
+  if (entry_ == nullptr) {
+    const char* reason = ::dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
+    raise(ErrorKind::library_error, "launch: cannot load the kernel: {}",
+          reason != nullptr ? reason : "it has no entry point");
+  }
+  return entry_;
+}
+
+Kernel::~Kernel() {
+  if (handle_ == nullptr) return;
+  ::dlclose(handle_);
+  // The loader knows objects by path. While this one stays loaded, no other may get its descriptor.
+  if (::dlopen(path_of(file_).c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) file_.release();
+}
+
+std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels) {
+  return std::make_unique<JitActor>(kernels);
+}
+
+}  // namespace outlive::detail::cpu

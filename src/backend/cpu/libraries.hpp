@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "backend/engine.hpp"
+#include "backend/kernel_table.hpp"
+
+namespace outlive::detail::cpu {
+
+// A shared object. It is opened by its first launch, so that a constructor that crashes is that
+// job's fault.
+class Kernel {
+ public:
+  using Entry = void(const std::uint32_t* grid, const std::uint32_t* block,
+                     const std::byte* arguments, std::size_t first_block, std::size_t last_block);
+
+  explicit Kernel(std::string binary) : binary_(std::move(binary)) {}
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel();
+
+  Entry* entry();
+
+ private:
+  std::string binary_;
+  std::mutex mutex_;
+  File file_;
+  void* handle_ = nullptr;
+  Entry* entry_ = nullptr;
+};
+
+std::unique_ptr<LibraryActor> start_memory();
+std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels);
+std::unique_ptr<LibraryActor> start_blas();
+
+// Runs a Cast on the calling thread.
+void cast_now(const View& from, const View& to);
+
+}  // namespace outlive::detail::cpu

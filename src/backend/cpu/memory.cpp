@@ -1,0 +1,102 @@
+#include "command/memory.hpp"
+
+#include <cstring>
+
+#include "backend/cpu/libraries.hpp"
+#include "backend/cpu/stream.hpp"
+#include "backend/walk.hpp"
+
+namespace outlive::detail::cpu {
+namespace {
+
+// Calls `visit(from, to)` at the start of each pass along the innermost axis.
+template <class Visit>
+void for_each_row(const math::Walk& walk, const Visit& visit) {
+  if (walk.count == 0) return;
+  for (std::int64_t row = 0; row < walk.count / walk.extents[0]; ++row) {
+    const char* from = walk.from;
+    char* to = walk.to;
+    std::int64_t rest = row;
+    for (int axis = 1; axis < walk.rank; rest /= walk.extents[axis++]) {
+      from += rest % walk.extents[axis] * walk.from_strides[axis];
+      to += rest % walk.extents[axis] * walk.to_strides[axis];
+    }
+    visit(from, to);
+  }
+}
+
+template <class Visit>
+void for_each_element(const math::Walk& walk, const Visit& visit) {
+  for_each_row(walk, [&](const char* from, char* to) {
+    const std::int64_t count = walk.extents[0];
+    const std::int64_t from_stride = walk.from_strides[0];
+    const std::int64_t to_stride = walk.to_strides[0];
+    for (std::int64_t i = 0; i < count; ++i) visit(from + i * from_stride, to + i * to_stride);
+  });
+}
+
+template <std::size_t size>
+void copy_elements(const math::Walk& walk) {
+  for_each_element(walk, [](const char* from, char* to) { std::memcpy(to, from, size); });
+}
+
+void copy(const math::Walk& walk, std::int64_t size) {
+  const auto row_bytes = static_cast<std::size_t>(walk.extents[0] * size);
+  if (packed_inside(walk, size)) {
+    return for_each_row(walk,
+                        [&](const char* from, char* to) { std::memcpy(to, from, row_bytes); });
+  }
+  switch (size) {
+    case 1: return copy_elements<1>(walk);
+    case 2: return copy_elements<2>(walk);
+    case 4: return copy_elements<4>(walk);
+    case 8: return copy_elements<8>(walk);
+    default: return copy_elements<16>(walk);
+  }
+}
+
+void fill(const Fill& command) {
+  const std::int64_t size = element_size(command.to.dtype());
+  std::array<char, 16> element{};
+  Internals::store(command.value, command.to.dtype(), element.data());
+  math::Walk walk = plan_walk(command.to, command.to);
+  walk.from = element.data();
+  std::ranges::fill(walk.from_strides, 0);
+  if (walk.to_strides[0] != size ||
+      std::count(element.begin(), element.begin() + size, element[0]) != size) {
+    return copy(walk, size);
+  }
+  for_each_row(walk, [&](const char* /*from*/, char* to) {
+    std::memset(to, element[0], static_cast<std::size_t>(walk.extents[0] * size));
+  });
+}
+
+class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fill, Cast> {
+ public:
+  MemoryActor() = default;
+
+  static void run(const Copy& command, const Call& call) {
+    ThreadStream::run(call, [walk = plan_walk(command.from, command.to),
+                             size = element_size(command.to.dtype())] { copy(walk, size); });
+  }
+
+  static void run(const Fill& command, const Call& call) {
+    ThreadStream::run(call, [command] { fill(command); });
+  }
+
+  static void run(const Cast& command, const Call& call) {
+    ThreadStream::run(call, [command] { cast_now(command.from, command.to); });
+  }
+};
+
+}  // namespace
+
+void cast_now(const View& from, const View& to) {
+  for_each_element(plan_walk(from, to), [&](const char* source, char* target) {
+    math::store(math_type(to.dtype()), target, math::load(math_type(from.dtype()), source));
+  });
+}
+
+std::unique_ptr<LibraryActor> start_memory() { return std::make_unique<MemoryActor>(); }
+
+}  // namespace outlive::detail::cpu

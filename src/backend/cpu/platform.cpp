@@ -1,0 +1,125 @@
+#include "backend/platform.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "backend/cpu/libraries.hpp"
+#include "backend/cpu/stream.hpp"
+#include "core/format.hpp"
+#include "os/process.hpp"
+#include "os/waiting.hpp"
+#include "toolchain/compiler.hpp"
+
+namespace outlive::detail {
+namespace cpu {
+namespace {
+
+std::int64_t pages_in_bytes(int count_name) {
+  return ::sysconf(count_name) * ::sysconf(_SC_PAGESIZE);
+}
+
+class CpuEngine final : public Engine {
+ public:
+  explicit CpuEngine(const Boot& boot)
+      : device_(boot.device_arena, preferred_device_base),
+        host_(boot.host_arena),
+        events_(boot.slots) {}
+
+  void enter_thread() override {}
+  void check_alive() override {}
+  std::int64_t free_memory() override { return pages_in_bytes(_SC_AVPHYS_PAGES); }
+
+  Bases bases() const override {
+    return {reinterpret_cast<std::int64_t>(device_.base()),
+            reinterpret_cast<std::int64_t>(host_.base())};
+  }
+
+  void map(const Slab& slab, const File& memory) override {
+    arena(slab).map(slab.offset, slab.size, memory, 0, protection_of(slab.placement));
+  }
+  void unmap(const Slab& slab) override { arena(slab).unmap(slab.offset, slab.size); }
+  void protect(const Slab& slab, Protection protection) override {
+    arena(slab).protect(slab.offset, slab.size, protection);
+  }
+
+  void load_kernel(std::uint64_t name, const std::string& binary) override {
+    kernels_.add(name, std::make_unique<Kernel>(binary));
+  }
+  void forget_kernel(std::uint64_t name) override { kernels_.forget(name); }
+
+  std::unique_ptr<Stream> make_stream(Priority /*priority*/) override {
+    return std::make_unique<ThreadStream>(events_);
+  }
+
+  std::unique_ptr<LibraryActor> start(Library library) override {
+    switch (library) {
+      case Library::memory: return start_memory();
+      case Library::jit: return start_jit(kernels_);
+      case Library::blas: return start_blas();
+    }
+    return nullptr;
+  }
+
+  bool finished(Slot slot) override { return events_[slot].finished(); }
+  void wait_for(Slot slot) override { events_[slot].wait(); }
+
+ private:
+  const AddressSpace& arena(const Slab& slab) const {
+    return on_host(slab.placement) ? host_ : device_;
+  }
+
+  AddressSpace device_;
+  AddressSpace host_;
+  KernelTable<Kernel> kernels_;
+  std::vector<Event> events_;
+};
+
+void try_compiler() {
+  const File log = File::in_memory("outlive-log", 0);
+  Process compiler({cpu_compiler(), "--version"}, {{log, STDOUT_FILENO}, {log, STDERR_FILENO}});
+  nap_until([&] { return compiler.reap(); }, after(std::chrono::seconds(5)));
+  if (compiler.failed()) raise(ErrorKind::unavailable, "{} {}", cpu_compiler(), compiler.ending());
+}
+
+class CpuPlatform final : public Platform {
+ public:
+  std::vector<DeviceInfo> devices() override {
+    utsname system{};
+    ::uname(&system);
+    return {{.name = "cpu",
+             .model = text("{} x {}", std::thread::hardware_concurrency(), system.machine),
+             .backend = Backend::cpu,
+             .total_memory = pages_in_bytes(_SC_PHYS_PAGES)}};
+  }
+
+  LibraryState probe(Library library) override try {
+    if (library == Library::jit) try_compiler();
+    if (library == Library::blas) start_blas();
+    return {};
+  } catch (const Error& error) {
+    return {Status::failed_to_start, error.what()};
+  }
+
+  File allocate(int /*ordinal*/, std::int64_t size) override {
+    return File::in_memory("outlive-device", size);
+  }
+
+  // Other streams run on while one reports its crash.
+  bool stops_at_fault() const override { return false; }
+
+  std::unique_ptr<Engine> make_engine(const Channel& channel) override {
+    return std::make_unique<CpuEngine>(channel.boot());
+  }
+};
+
+}  // namespace
+}  // namespace cpu
+
+Platform& cpu_platform() {
+  static auto& instance = *new cpu::CpuPlatform;  // Never destroyed: a global Device may need it.
+  return instance;
+}
+
+}  // namespace outlive::detail

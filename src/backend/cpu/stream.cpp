@@ -1,0 +1,26 @@
+#include "backend/cpu/stream.hpp"
+
+namespace outlive::detail::cpu {
+
+void Event::wait() const {
+  for (std::uint64_t seen = *reached; seen < count; seen = *reached) reached->wait(seen);
+}
+
+Event ThreadStream::next_event() {
+  ++latest_.count;
+  thread_.post([reached = latest_.reached.get()] {
+    ++*reached;
+    reached->notify_all();
+  });
+  return latest_;
+}
+
+void ThreadStream::wait(Slot slot) {
+  thread_.post([event = events_[slot]] { event.wait(); });
+}
+
+void ThreadStream::mark(Mark& mark, Ticket ticket) {
+  thread_.post([&mark, ticket] { mark.store(ticket); });
+}
+
+}  // namespace outlive::detail::cpu

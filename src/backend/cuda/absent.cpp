@@ -1,0 +1,33 @@
+// Takes the place of this folder in a build without the CUDA toolkit.
+
+#include <cstdlib>
+
+#include "backend/platform.hpp"
+
+namespace outlive::detail {
+namespace {
+
+constexpr const char* reason = "this build of Outlive was made without the CUDA toolkit";
+
+class AbsentPlatform final : public Platform {
+ public:
+  LibraryState probe(Library /*library*/) override { return {Status::not_compiled, reason}; }
+  bool stops_at_fault() const override { return false; }
+  std::vector<DeviceInfo> devices() override { absent(); }
+  File allocate(int /*ordinal*/, std::int64_t /*size*/) override { absent(); }
+  std::unique_ptr<Engine> make_engine(const Channel& /*channel*/) override { absent(); }
+
+ private:
+  [[noreturn]] static void absent() { throw Error(ErrorKind::unavailable, reason); }
+};
+
+}  // namespace
+
+Platform& cuda_platform() {
+  static AbsentPlatform instance;
+  return instance;
+}
+
+int run_nvrtc(std::span<const char* const> /*arguments*/) { return EXIT_FAILURE; }
+
+}  // namespace outlive::detail

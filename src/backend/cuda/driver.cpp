@@ -1,0 +1,98 @@
+#include "backend/cuda/driver.hpp"
+
+#include <array>
+
+#include "core/format.hpp"
+
+namespace outlive::detail::cuda {
+namespace {
+
+constexpr int toolkit_major = CUDA_VERSION / 1000;
+
+std::string describe(const DriverApi& api, CUresult result) {
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  if (api.cuGetErrorName(result, &name) != CUDA_SUCCESS ||
+      api.cuGetErrorString(result, &meaning) != CUDA_SUCCESS) {
+    return text("CUDA error {}", static_cast<int>(result));
+  }
+  return text("{} ({})", meaning, name);
+}
+
+bool is_kernel_fault(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK: return true;
+    default: return false;
+  }
+}
+
+DriverApi start_driver() {
+  DriverApi api;
+  if (const CUresult result = api.cuInit(0); result != CUDA_SUCCESS) {
+    raise(ErrorKind::unavailable, "the NVIDIA driver did not start: {}", describe(api, result));
+  }
+  int version = 0;
+  api.cuDriverGetVersion(&version);
+  if (version / 1000 < toolkit_major) {
+    raise(ErrorKind::unavailable, "the NVIDIA driver serves CUDA {}, but this build needs CUDA {}",
+          version / 1000, toolkit_major);
+  }
+  return api;
+}
+
+}  // namespace
+
+const DriverApi& driver() {
+  static const auto& api = *new DriverApi(start_driver());  // Threads may outlive static objects.
+  return api;
+}
+
+void raise_result(CUresult result, std::string_view action) {
+  const std::string cause = describe(driver(), result);
+  if (is_kernel_fault(result)) throw Error(ErrorKind::fault, cause);
+  raise(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::out_of_memory : ErrorKind::library_error,
+        "cannot {}: {}", action, cause);
+}
+
+CUdevice device_at(int ordinal) {
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, ordinal), "find the device");
+  return device;
+}
+
+int attribute(int ordinal, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device_at(ordinal)), "query the device");
+  return value;
+}
+
+DeviceInfo describe_device(int ordinal) {
+  std::array<char, 256> model{};
+  std::size_t memory = 0;
+  check(driver().cuDeviceGetName(model.data(), model.size(), device_at(ordinal)),
+        "name the device");
+  check(driver().cuDeviceTotalMem(&memory, device_at(ordinal)), "query the device");
+  return {.name = text("cuda:{}", ordinal),
+          .model = model.data(),
+          .backend = Backend::cuda,
+          .ordinal = ordinal,
+          .total_memory = static_cast<std::int64_t>(memory),
+          .compute_capability = {attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                                 attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)}};
+}
+
+SharedLibrary toolkit_library(std::string title, std::string_view name) {
+  const std::string file = text("lib{}.so.{}", name, toolkit_major);
+  return {std::move(title), {file, text("{}/{}", OUTLIVE_CUDA_LIBRARY_DIRECTORY, file)}};
+}
+
+}  // namespace outlive::detail::cuda

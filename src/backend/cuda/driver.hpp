@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+#include <outlive/health.hpp>
+
+#include "os/shared_library.hpp"
+
+namespace outlive::detail::cuda {
+
+struct DriverApi {
+  SharedLibrary library{"the NVIDIA driver", {"libcuda.so.1"}};
+  OUTLIVE_IMPORT(cuInit);
+  OUTLIVE_IMPORT(cuDriverGetVersion);
+  OUTLIVE_IMPORT(cuGetErrorName);
+  OUTLIVE_IMPORT(cuGetErrorString);
+  OUTLIVE_IMPORT(cuDeviceGet);
+  OUTLIVE_IMPORT(cuDeviceGetCount);
+  OUTLIVE_IMPORT(cuDeviceGetName);
+  OUTLIVE_IMPORT(cuDeviceGetAttribute);
+  OUTLIVE_IMPORT(cuDeviceTotalMem);
+  OUTLIVE_IMPORT(cuDevicePrimaryCtxRetain);
+  OUTLIVE_IMPORT(cuDevicePrimaryCtxRelease);
+  OUTLIVE_IMPORT(cuCtxSetCurrent);
+  OUTLIVE_IMPORT(cuCtxGetStreamPriorityRange);
+  OUTLIVE_IMPORT(cuMemGetInfo);
+  OUTLIVE_IMPORT(cuMemAlloc);
+  OUTLIVE_IMPORT(cuMemFree);
+  OUTLIVE_IMPORT(cuMemCreate);
+  OUTLIVE_IMPORT(cuMemRelease);
+  OUTLIVE_IMPORT(cuMemExportToShareableHandle);
+  OUTLIVE_IMPORT(cuMemImportFromShareableHandle);
+  OUTLIVE_IMPORT(cuMemAddressReserve);
+  OUTLIVE_IMPORT(cuMemAddressFree);
+  OUTLIVE_IMPORT(cuMemMap);
+  OUTLIVE_IMPORT(cuMemUnmap);
+  OUTLIVE_IMPORT(cuMemSetAccess);
+  OUTLIVE_IMPORT(cuMemHostRegister);
+  OUTLIVE_IMPORT(cuMemHostUnregister);
+  OUTLIVE_IMPORT(cuMemcpyAsync);
+  OUTLIVE_IMPORT(cuMemsetD8Async);
+  OUTLIVE_IMPORT(cuMemsetD16Async);
+  OUTLIVE_IMPORT(cuMemsetD32Async);
+  OUTLIVE_IMPORT(cuStreamCreateWithPriority);
+  OUTLIVE_IMPORT(cuStreamDestroy);
+  OUTLIVE_IMPORT(cuStreamQuery);
+  OUTLIVE_IMPORT(cuStreamSynchronize);
+  OUTLIVE_IMPORT(cuStreamWaitEvent);
+  OUTLIVE_IMPORT(cuStreamWriteValue64);
+  OUTLIVE_IMPORT(cuStreamBeginCapture);
+  OUTLIVE_IMPORT(cuStreamEndCapture);
+  OUTLIVE_IMPORT(cuGraphDestroy);
+  OUTLIVE_IMPORT(cuEventCreate);
+  OUTLIVE_IMPORT(cuEventDestroy);
+  OUTLIVE_IMPORT(cuEventRecord);
+  OUTLIVE_IMPORT(cuEventQuery);
+  OUTLIVE_IMPORT(cuEventSynchronize);
+  OUTLIVE_IMPORT(cuModuleLoadData);
+  OUTLIVE_IMPORT(cuModuleUnload);
+  OUTLIVE_IMPORT(cuModuleGetFunction);
+  OUTLIVE_IMPORT(cuFuncSetAttribute);
+  OUTLIVE_IMPORT(cuLaunchKernel);
+  OUTLIVE_IMPORT(cuLaunchHostFunc);
+};
+
+// Loads and initialises the driver on first use. Throws `unavailable`.
+const DriverApi& driver();
+
+// Throws `fault` for what only a kernel can cause, and otherwise `out_of_memory` or
+// `library_error`.
+[[noreturn]] void raise_result(CUresult result, std::string_view action);
+
+inline void check(CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS) raise_result(result, action);
+}
+
+CUdevice device_at(int ordinal);
+int attribute(int ordinal, CUdevice_attribute which);
+DeviceInfo describe_device(int ordinal);
+
+// Loads a library of the toolkit by the loader's own rules, or from where the build found it.
+SharedLibrary toolkit_library(std::string title, std::string_view name);
+
+inline CUdeviceptr device_pointer(const void* address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+
+template <auto release>
+struct Releaser {
+  void operator()(auto* handle) const { (driver().*release)(handle); }
+};
+
+// Owns a handle that the driver's function `release` frees.
+template <class Handle, auto release>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<release>>;
+
+// Memory of a worker's own, such as a library's workspace.
+class Scratch {
+ public:
+  explicit Scratch(std::size_t size) {
+    check(api_.cuMemAlloc(&address_, size), "allocate a workspace");
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { api_.cuMemFree(address_); }
+
+  void* get() const { return reinterpret_cast<void*>(address_); }
+
+ private:
+  const DriverApi& api_ = driver();
+  CUdeviceptr address_ = 0;
+};
+
+}  // namespace outlive::detail::cuda

@@ -1,0 +1,170 @@
+#include <optional>
+#include <vector>
+
+#include "backend/cuda/libraries.hpp"
+#include "backend/cuda/stream.hpp"
+#include "backend/platform.hpp"
+
+namespace outlive::detail::cuda {
+namespace {
+
+// The primary context, which is the one that CUDA's libraries and an `in_process` caller share.
+class Context {
+ public:
+  explicit Context(int ordinal) : device_(device_at(ordinal)) {
+    check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
+    enter();
+  }
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() { driver().cuDevicePrimaryCtxRelease(device_); }
+
+  void enter() const { check(driver().cuCtxSetCurrent(context_), "enter the context"); }
+
+ private:
+  CUdevice device_;
+  CUcontext context_ = nullptr;
+};
+
+class DeviceAddresses {
+ public:
+  explicit DeviceAddresses(std::int64_t size) : size_(static_cast<std::size_t>(size)) {
+    check(driver().cuMemAddressReserve(&base_, size_, slab_granule, preferred_device_base, 0),
+          "reserve device addresses");
+  }
+  DeviceAddresses(const DeviceAddresses&) = delete;
+  DeviceAddresses& operator=(const DeviceAddresses&) = delete;
+  ~DeviceAddresses() { driver().cuMemAddressFree(base_, size_); }
+
+  CUdeviceptr at(std::int64_t offset) const { return base_ + static_cast<CUdeviceptr>(offset); }
+
+ private:
+  CUdeviceptr base_ = 0;
+  std::size_t size_;
+};
+
+void register_host(void* memory, std::size_t size, Protection protection) {
+  const unsigned access = protection == Protection::read ? CU_MEMHOSTREGISTER_READ_ONLY : 0;
+  check(driver().cuMemHostRegister(memory, size, CU_MEMHOSTREGISTER_DEVICEMAP | access),
+        "pin host memory");
+}
+
+class CudaEngine final : public Engine {
+ public:
+  explicit CudaEngine(const Channel& channel)
+      : boot_(channel.boot()),
+        context_(boot_.ordinal),
+        device_(boot_.device_arena),
+        host_(boot_.host_arena),
+        idle_(Priority::normal, {}) {
+    register_host(channel.results().data(), channel.results().size(), Protection::read_write);
+    results_.reset(channel.results().data());
+    const unsigned flags = boot_.completion == CompletionPolicy::blocking
+                               ? CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC
+                               : CU_EVENT_DISABLE_TIMING;
+    while (events_.size() < boot_.slots) {
+      CUevent event = nullptr;
+      check(driver().cuEventCreate(&event, flags), "create an event");
+      events_.emplace_back(event);
+    }
+  }
+
+  void enter_thread() override { context_.enter(); }
+
+  Bases bases() const override {
+    return {static_cast<std::int64_t>(device_.at(0)), reinterpret_cast<std::int64_t>(host_.base())};
+  }
+
+  std::int64_t free_memory() override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(driver().cuMemGetInfo(&free, &total), "query free memory");
+    return static_cast<std::int64_t>(free);
+  }
+
+  // No work is ever put on this stream, so it can only report an error of the whole context.
+  void check_alive() override { check(driver().cuStreamQuery(idle_.handle()), "use the context"); }
+
+  void map(const Slab& slab, const File& memory) override {
+    const auto size = static_cast<std::size_t>(slab.size);
+    const Protection protection = protection_of(slab.placement);
+    if (on_host(slab.placement)) {
+      host_.map(slab.offset, slab.size, memory, 0, protection);
+      return register_host(host_.base() + slab.offset, size, protection);
+    }
+    CUmemGenericAllocationHandle handle = 0;
+    check(driver().cuMemImportFromShareableHandle(
+              &handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(memory.get())),
+              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+          "import device memory");
+    const CUresult mapped = driver().cuMemMap(device_.at(slab.offset), size, 0, handle, 0);
+    driver().cuMemRelease(handle);  // The mapping holds the memory.
+    check(mapped, "map device memory");
+    protect(slab, protection);
+  }
+
+  void unmap(const Slab& slab) override {
+    if (on_host(slab.placement)) {
+      check(driver().cuMemHostUnregister(host_.base() + slab.offset), "unpin host memory");
+      return host_.unmap(slab.offset, slab.size);
+    }
+    check(driver().cuMemUnmap(device_.at(slab.offset), static_cast<std::size_t>(slab.size)),
+          "unmap device memory");
+  }
+
+  void protect(const Slab& slab, Protection protection) override {
+    const CUmemAccessDesc access{.location = {CU_MEM_LOCATION_TYPE_DEVICE, boot_.ordinal},
+                                 .flags = protection == Protection::read
+                                              ? CU_MEM_ACCESS_FLAGS_PROT_READ
+                                              : CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    check(driver().cuMemSetAccess(device_.at(slab.offset), static_cast<std::size_t>(slab.size),
+                                  &access, 1),
+          "set access to device memory");
+  }
+
+  void load_kernel(std::uint64_t name, const std::string& binary) override {
+    kernels_.add(name, std::make_unique<Kernel>(binary));
+  }
+  void forget_kernel(std::uint64_t name) override { kernels_.forget(name); }
+
+  std::unique_ptr<Stream> make_stream(Priority priority) override {
+    return std::make_unique<CudaStream>(priority, events_);
+  }
+
+  std::unique_ptr<LibraryActor> start(Library library) override {
+    switch (library) {
+      case Library::memory: return start_memory(boot_);
+      case Library::jit: return start_jit(kernels_);
+      case Library::blas: return start_blas(boot_);
+    }
+    return nullptr;
+  }
+
+  bool finished(Slot slot) override {
+    const CUresult result = driver().cuEventQuery(events_[slot].get());
+    if (result != CUDA_ERROR_NOT_READY) check(result, "query an event");
+    return result == CUDA_SUCCESS;
+  }
+
+  void wait_for(Slot slot) override {
+    check(driver().cuEventSynchronize(events_[slot].get()), "wait for an event");
+  }
+
+ private:
+  const Boot& boot_;
+  Context context_;
+  DeviceAddresses device_;
+  AddressSpace host_;
+  CudaStream idle_;
+  Owned<void*, &DriverApi::cuMemHostUnregister> results_;
+  std::vector<Event> events_;
+  KernelTable<Kernel> kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_engine(const Channel& channel) {
+  return std::make_unique<CudaEngine>(channel);
+}
+
+}  // namespace outlive::detail::cuda

@@ -1,0 +1,88 @@
+#include "backend/platform.hpp"
+
+#include <fcntl.h>
+
+#include "backend/cuda/libraries.hpp"
+#include "core/format.hpp"
+
+namespace outlive::detail {
+namespace cuda {
+namespace {
+
+void require_features(int ordinal) {
+  using Feature = std::pair<CUdevice_attribute, const char*>;
+  for (const auto& [which, name] : {
+           Feature{CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory"},
+           Feature{CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+                   "memory that processes share"},
+           Feature{CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
+                   "host pointers to pinned memory"},
+           Feature{CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
+                   "read-only pinned memory"},
+           Feature{CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "64-bit stream writes"},
+       }) {
+    if (attribute(ordinal, which) == 0) {
+      raise(ErrorKind::unavailable, "cuda:{} does not support {}", ordinal, name);
+    }
+  }
+}
+
+class CudaPlatform final : public Platform {
+ public:
+  std::vector<DeviceInfo> devices() override {
+    int count = 0;
+    check(driver().cuDeviceGetCount(&count), "count devices");
+    if (count == 0) raise(ErrorKind::unavailable, "the NVIDIA driver sees no device");
+    std::vector<DeviceInfo> found;
+    found.reserve(static_cast<std::size_t>(count));
+    for (int ordinal = 0; ordinal < count; ++ordinal) found.push_back(describe_device(ordinal));
+    return found;
+  }
+
+  LibraryState probe(Library library) override {
+    Status on_failure = Status::platform_unsupported;
+    try {
+      require_features(devices().front().ordinal);
+      on_failure = Status::failed_to_start;
+      library == Library::blas ? load_cublas() : load_nvrtc();
+      return {};
+    } catch (const Error& error) {
+      return {on_failure, error.what()};
+    }
+  }
+
+  File allocate(int ordinal, std::int64_t size) override {
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};
+    CUmemGenericAllocationHandle handle = 0;
+    check(driver().cuMemCreate(&handle, static_cast<std::size_t>(size), &properties, 0),
+          "allocate device memory");
+    int descriptor = -1;
+    const CUresult exported = driver().cuMemExportToShareableHandle(
+        &descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    driver().cuMemRelease(handle);  // The descriptor holds the memory.
+    check(exported, "export device memory");
+    ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    return File(descriptor);
+  }
+
+  // The driver reports a fault only after it has torn down the context's work.
+  bool stops_at_fault() const override { return true; }
+
+  std::unique_ptr<Engine> make_engine(const Channel& channel) override {
+    require_features(channel.boot().ordinal);
+    return cuda::make_engine(channel);
+  }
+};
+
+}  // namespace
+}  // namespace cuda
+
+Platform& cuda_platform() {
+  static auto& instance = *new cuda::CudaPlatform;  // Never destroyed: a global Device may need it.
+  return instance;
+}
+
+}  // namespace outlive::detail

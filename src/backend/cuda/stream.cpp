@@ -1,0 +1,65 @@
+#include "backend/cuda/stream.hpp"
+
+#include <exception>
+
+namespace outlive::detail::cuda {
+
+CudaStream::CudaStream(Priority priority, std::span<const Event> events) : events_(events) {
+  int lowest = 0;
+  int highest = 0;
+  check(driver().cuCtxGetStreamPriorityRange(&lowest, &highest), "query stream priorities");
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING,
+                                            priority == Priority::high ? highest : lowest),
+        "create a stream");
+  stream_.reset(stream);
+}
+
+// Destroying a stream does not wait, and its work may use memory that is unmapped next.
+CudaStream::~CudaStream() { driver().cuStreamSynchronize(handle()); }
+
+void CudaStream::record(Slot slot) {
+  check(driver().cuEventRecord(events_[slot].get(), handle()), "record an event");
+}
+
+void CudaStream::wait(Slot slot) {
+  check(driver().cuStreamWaitEvent(handle(), events_[slot].get(), 0), "wait for an event");
+}
+
+// The default flag fences earlier stores first, which is what makes a download visible by then.
+void CudaStream::mark(Mark& mark, Ticket ticket) {
+  check(driver().cuStreamWriteValue64(handle(), device_pointer(&mark), Mark::encode(ticket),
+                                      CU_STREAM_WRITE_VALUE_DEFAULT),
+        "write a mark");
+}
+
+void CudaStream::mark_from_host(Mark& mark, Ticket ticket) {
+  using Note = std::pair<Mark*, Ticket>;
+  const CUhostFn store = [](void* pointer) {
+    const std::unique_ptr<Note> note(static_cast<Note*>(pointer));
+    note->first->store(note->second);
+  };
+  // After a fault the function never runs, and the note goes with the worker.
+  check(driver().cuLaunchHostFunc(handle(), store, new Note(&mark, ticket)), "add a host function");
+}
+
+void CudaStream::synchronize() {
+  check(driver().cuStreamSynchronize(handle()), "wait for a stream");
+}
+
+// Capturing makes a library pick and load its kernels, and the graph is then thrown away.
+void CudaStream::rehearse(const std::function<void()>& issue) {
+  check(driver().cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_RELAXED), "begin a capture");
+  rehearsing_ = true;
+  const auto end = [](CudaStream* self) {
+    self->rehearsing_ = false;
+    CUgraph graph = nullptr;
+    if (driver().cuStreamEndCapture(self->handle(), &graph) == CUDA_SUCCESS) {
+      driver().cuGraphDestroy(graph);
+    }
+  };
+  const std::unique_ptr<CudaStream, decltype(end)> ending(this, end);
+  issue();
+}
+
+}  // namespace outlive::detail::cuda

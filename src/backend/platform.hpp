@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/engine.hpp"
+
+namespace outlive::detail {
+
+// A backend's way in. Only `make_engine` creates a context. Any thread may call.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  // Never empty: throws `unavailable` with the reason.
+  virtual std::vector<DeviceInfo> devices() = 0;
+
+  // Whether this machine could start `library`.
+  virtual LibraryState probe(Library library) = 0;
+
+  // Memory that outlives any process that maps it. Throws `out_of_memory`.
+  virtual File allocate(int ordinal, std::int64_t size) = 0;
+
+  // Whether a worker that reports a fault has already stopped storing.
+  virtual bool stops_at_fault() const = 0;
+
+  virtual std::unique_ptr<Engine> make_engine(const Channel& channel) = 0;
+};
+
+// Slabs are multiples of this: the granule of CUDA's virtual memory, and a huge page.
+inline constexpr std::int64_t slab_granule = 2 << 20;
+
+Platform& cpu_platform();
+Platform& cuda_platform();  // CMake picks the real one, or one that says that it was not compiled.
+
+inline Platform& platform(Backend backend) {
+  return backend == Backend::cpu ? cpu_platform() : cuda_platform();
+}
+
+// The compiler's process: see `nvrtc_flag`. Returns its exit status.
+int run_nvrtc(std::span<const char* const> arguments);
+
+}  // namespace outlive::detail

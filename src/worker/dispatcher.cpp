@@ -1,0 +1,121 @@
+#include "worker/dispatcher.hpp"
+
+#include "os/waiting.hpp"
+
+namespace outlive::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// With nothing in flight: long enough for a caller to look at a result and submit again.
+constexpr Clock::duration max_idle_spin = 250us;
+
+// A stray store can cost a wake-up, so no sleep is endless.
+constexpr Clock::duration max_sleep = 500ms;
+
+std::vector<std::unique_ptr<Stream>> make_streams(Engine& engine, const Lanes& lanes) {
+  std::vector<std::unique_ptr<Stream>> streams;
+  streams.reserve(lanes.count());
+  for (std::size_t lane = 0; lane < lanes.count(); ++lane) {
+    streams.push_back(engine.make_stream(lanes.priority(lane)));
+  }
+  return streams;
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Engine& engine, const Channel& channel, Libraries& libraries, Slabs& slabs)
+    : engine_(engine),
+      channel_(channel),
+      libraries_(libraries),
+      slabs_(slabs),
+      streams_(make_streams(engine, channel.boot().lanes)),
+      completion_(engine, channel, streams_) {}
+
+void Dispatcher::run() {
+  while (!stopping_) {
+    has_work() ? issue_next() : await_work();
+  }
+}
+
+// The caller keeps writing the head, so each look at it is a cache miss.
+bool Dispatcher::has_work() {
+  if (position_ == head_) head_ = channel_.head();
+  return position_ != head_;
+}
+
+Sequel Dispatcher::sequel_of(const JobHeader& job, std::span<const std::byte> commands) {
+  if (!has_work()) return Sequel::none;
+  Reader record({channel_.at(position_), Channel::ring_size});
+  const auto next = record.read<JobHeader>();
+  // The first command's header, and for a launch its kernel and its grid.
+  const std::size_t opening = std::min<std::size_t>(commands.size(), 28);
+  const bool alike = next.lane == job.lane && next.wait_count == 0 &&
+                     next.command_bytes == job.command_bytes &&
+                     channel_.boot().lanes.policy != StreamPolicy::per_actor &&
+                     std::memcmp(record.take(opening).data(), commands.data(), opening) == 0;
+  return alike ? Sequel::alike : Sequel::different;
+}
+
+void Dispatcher::stop() {
+  stopping_ = true;
+  channel_.wake();
+}
+
+void Dispatcher::issue_next() {
+  Reader record({channel_.at(position_), Channel::ring_size});
+  const auto job = record.read<JobHeader>();
+  position_ += job.record_size();
+  // Another core wrote the next job, and this one's calls take long enough to fetch it.
+  if (position_ != head_) {
+    for (const int line : {0, 64}) __builtin_prefetch(channel_.at(position_) + line);
+  }
+  channel_.progress().issued.store(job.ticket);
+
+  std::size_t lane = job.lane;
+  for (std::uint8_t i = 0; i < job.wait_count; ++i) completion_.wait(lane, record.read<Slot>());
+  const JobReport report{&channel_.status(job.slot), job.ticket};
+  if (job.timed) streams_[lane]->mark(report.status->started, job.ticket);
+  if (job.slab_to_fill != 0) slabs_.protect(job.slab_to_fill, Protection::read_write);
+
+  bool failed = false;
+  const auto commands = record.take(job.command_bytes);
+  for_each_command(commands, [&](Formula formula, Reader fields) {
+    // A failed job still changes lanes, since the caller expects it to end on its last.
+    if (const auto next = channel_.boot().lanes.route(lane, row(formula).library); next != lane) {
+      streams_[lane]->record(job.slot);
+      streams_[next]->wait(job.slot);
+      lane = next;
+    }
+    try {
+      if (!failed) libraries_.issue(formula, fields, {*streams_[lane], report});
+    } catch (...) {
+      engine_.check_alive();  // It may have been an earlier job's fault.
+      report.fail(Error::current());
+      failed = true;
+    }
+  });
+
+  if (job.slab_to_fill != 0) {
+    streams_[lane]->synchronize();
+    slabs_.protect(job.slab_to_fill, Protection::read);
+  }
+  completion_.issued(lane, job, sequel_of(job, commands));
+}
+
+void Dispatcher::await_work() {
+  const Clock::duration spin = channel_.boot().spin;
+  const auto start = Clock::now();
+  auto last_busy = start;
+  for (auto now = start; !has_work() && !stopping_; now = Clock::now()) {
+    const bool busy = completion_.poll(now - start);
+    if (busy) last_busy = now;
+    if (busy ? now - start < spin : now - last_busy < std::min(spin, max_idle_spin)) {
+      spin_once(now - start);
+    } else {
+      channel_.sleep(position_, busy ? nap_after(now - start) : max_sleep);
+    }
+  }
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "worker/completion.hpp"
+#include "worker/libraries.hpp"
+#include "worker/slabs.hpp"
+
+namespace outlive::detail {
+
+// Takes jobs from the ring and puts them on streams. The caller has made every decision, so this
+// loop adds next to nothing to the backend's own calls.
+class Dispatcher {
+ public:
+  Dispatcher(Engine& engine, const Channel& channel, Libraries& libraries, Slabs& slabs);
+
+  // Returns after `stop`. Throws when the context is beyond use.
+  void run();
+
+  // From any thread.
+  void stop();
+
+ private:
+  bool has_work();
+  Sequel sequel_of(const JobHeader& job, std::span<const std::byte> commands);
+  void issue_next();
+  void await_work();
+
+  Engine& engine_;
+  const Channel& channel_;
+  Libraries& libraries_;
+  Slabs& slabs_;
+  std::vector<std::unique_ptr<Stream>> streams_;
+  Completion completion_;
+  std::uint64_t position_ = 0;
+  std::uint64_t head_ = 0;  // As last seen.
+  std::atomic<bool> stopping_{false};
+};
+
+}  // namespace outlive::detail

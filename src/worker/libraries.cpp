@@ -1,0 +1,43 @@
+#include "worker/libraries.hpp"
+
+namespace outlive::detail {
+
+void Libraries::start(Library library) {
+  Member& member = members_[static_cast<std::size_t>(library)];
+  const std::scoped_lock lock(member.mutex);
+  if (!member.state) launch(library, member);
+}
+
+void Libraries::launch(Library library, Member& member) {
+  LibraryState state;
+  try {
+    member.actor = starter_(library);
+  } catch (const std::exception& error) {
+    state = {Status::failed_to_start, error.what()};
+  }
+  member.state = state;
+  listener_(library, state);
+}
+
+void Libraries::issue(Formula formula, Reader fields, const Call& call) {
+  const Library library = row(formula).library;
+  Member& member = members_[static_cast<std::size_t>(library)];
+  const std::scoped_lock lock(member.mutex);
+  if (!member.actor) {
+    throw unavailable(library, member.state.value_or(LibraryState{Status::failed_to_start}));
+  }
+  try {
+    member.actor->issue(formula, fields, call);
+  } catch (const BrokenHandle& error) {
+    member.actor.reset();
+    if (member.budget.draw(Clock::now())) {
+      launch(library, member);
+    } else {
+      member.state = {Status::poisoned, error.what()};
+      listener_(library, *member.state);
+    }
+    throw;
+  }
+}
+
+}  // namespace outlive::detail

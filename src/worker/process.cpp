@@ -1,0 +1,50 @@
+// What a worker does only when it has a process of its own.
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "backend/cpu/crash.hpp"
+#include "backend/platform.hpp"
+#include "os/waiting.hpp"
+#include "toolchain/compiler.hpp"
+#include "worker/worker.hpp"
+
+namespace outlive::detail {
+namespace {
+
+// It calls nothing that a stuck device could block. The socket alone will not do, since a child
+// that the caller forked may hold its other end.
+[[noreturn]] void exit_with(pid_t caller, int socket) {
+  pollfd hang_up{socket, POLLRDHUP, 0};
+  while (hang_up.revents == 0 && ::getppid() == caller) {
+    poll_until({&hang_up, 1}, after(std::chrono::milliseconds(500)));
+  }
+  ::_exit(EXIT_SUCCESS);
+}
+
+}  // namespace
+
+int worker_main(int count, const char* const* arguments) {
+  const std::span words(arguments, static_cast<std::size_t>(count));
+  if (words.size() > 2 && words[1] == nvrtc_flag) return run_nvrtc(words.subspan(2));
+
+  ucred caller{};
+  socklen_t size = sizeof caller;
+  if (::getsockopt(worker_socket_descriptor, SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0) {
+    std::fputs("Outlive starts this program itself; see the `outlive` command.\n", stderr);
+    return 2;
+  }
+  std::thread(exit_with, caller.pid, worker_socket_descriptor).detach();
+  // A worker ends without flushing, and what its kernels print must not be lost.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  const Socket socket{File(worker_socket_descriptor)};
+  cpu::report_crashes_to(socket);
+  serve(socket, File(worker_channel_descriptor));
+  ::_exit(EXIT_SUCCESS);
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,137 @@
+#include "worker/worker.hpp"
+
+#include <thread>
+
+#include "backend/platform.hpp"
+#include "worker/dispatcher.hpp"
+
+namespace outlive::detail {
+namespace {
+
+void report_fatal(const Socket& socket) {
+  socket.send(Reply{.error = WireError(Error::current())}, Blocking::yes);
+}
+
+// The calling thread answers requests, a second dispatches jobs, and a third does what is slow, so
+// that loading a library holds up no work that does not need it.
+class Worker {
+ public:
+  Worker(const Socket& socket, File channel)
+      : socket_(socket),
+        channel_(std::move(channel)),
+        engine_(platform(channel_.boot().backend).make_engine(channel_)),
+        slabs_(*engine_),
+        libraries_(
+            [this](Library library) { return engine_->start(library); },
+            [this](Library library, const LibraryState& state) { announce(library, state); }),
+        rehearsal_stream_(engine_->make_stream(Priority::normal)),
+        dispatcher_(*engine_, channel_, libraries_, slabs_) {}
+
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  ~Worker() {
+    dispatcher_.stop();
+    if (dispatching_.joinable()) dispatching_.join();
+  }
+
+  void run() {
+    for (std::size_t i = 0; i < library_count; ++i) {
+      const auto library = static_cast<Library>(i);
+      if ((channel_.boot().libraries & only(library)) != 0) libraries_.start(library);
+    }
+    dispatching_ = std::thread([this] {
+      name_this_thread("outlive-issue");
+      guarded([this] { dispatcher_.run(); });
+    });
+    reply({.kind = Reply::Kind::hello,
+           .free_memory = engine_->free_memory(),
+           .bases = engine_->bases()});
+    for (;;) {
+      Request request;
+      File attached;
+      if (socket_.receive(request, Blocking::yes, &attached) != Traffic::moved) return;
+      guarded([&] { answer(request, attached); });
+    }
+  }
+
+ private:
+  void reply(const Reply& message) const { socket_.send(message, Blocking::yes); }
+
+  void announce(Library library, const LibraryState& state) const {
+    // A fault that struck while it loaded says nothing about the library.
+    if (state.status != Status::ready) engine_->check_alive();
+    reply({.kind = Reply::Kind::library,
+           .library = library,
+           .status = state.status,
+           .error = {ErrorKind::unavailable, state.reason}});
+  }
+
+  // Whatever escapes is the end of this worker; the device decides when it goes.
+  template <class Action>
+  void guarded(const Action& action) {
+    try {
+      engine_->enter_thread();
+      action();
+    } catch (...) {
+      report_fatal(socket_);
+    }
+  }
+
+  void answer(const Request& request, const File& attached) {
+    switch (request.kind) {
+      case Request::Kind::map_slab: slabs_.map(request.version, request.slab, attached); break;
+      case Request::Kind::load_kernel:
+        engine_->load_kernel(request.version, attached.read_all());
+        break;
+      case Request::Kind::forget:
+        slabs_.forget(request.subject);
+        engine_->forget_kernel(request.subject);
+        break;
+      case Request::Kind::start_library:
+        loader_.post([this, request] { guarded([&] { libraries_.start(request.library); }); });
+        break;
+      case Request::Kind::rehearse:
+        loader_.post(
+            [this, command = attached.read_all()] { guarded([&] { rehearse(command); }); });
+        break;
+      case Request::Kind::measure: break;
+    }
+    reply({.kind = Reply::Kind::acknowledged,
+           .version = request.version,
+           .free_memory = engine_->free_memory()});
+  }
+
+  void rehearse(const std::string& command) try {
+    JobStatus unread;
+    rehearsal_stream_->rehearse([&] {
+      for_each_command(std::as_bytes(std::span(command)), [&](Formula formula, Reader fields) {
+        libraries_.issue(formula, fields, {*rehearsal_stream_, {&unread, 1}});
+      });
+    });
+  } catch (const Error&) {
+    engine_->check_alive();  // Otherwise the real command will fail in the same way, and say so.
+  }
+
+  const Socket& socket_;
+  Channel channel_;
+  std::unique_ptr<Engine> engine_;
+  Slabs slabs_;
+  Libraries libraries_;
+  std::unique_ptr<Stream> rehearsal_stream_;
+  Dispatcher dispatcher_;
+  Actor loader_{"outlive-loader", 1024};
+  std::thread dispatching_;
+};
+
+}  // namespace
+
+void serve(const Socket& socket, File channel) {
+  try {
+    Worker(socket, std::move(channel)).run();
+  } catch (...) {
+    report_fatal(socket);
+  }
+}
+
+}  // namespace outlive::detail

@@ -22,7 +22,7 @@ struct Request {
     load_kernel,    // With a file: the symbol, a NUL, the image. The version names the kernel.
     forget,         // The slab or kernel `subject`, if this worker has it.
     start_library,  // Answered by `library` when that is done.
-    rehearse,       // With a file that holds one command.
+    rehearse,       // With a file that holds one command. Answered by `rehearsed`.
     measure,        // Only for the acknowledgement.
   };
 
@@ -39,7 +39,8 @@ struct Reply {
     hello,         // With the bases and the free memory.
     acknowledged,  // With the version and the free memory.
     library,       // With the library, its status and, unless it is ready, the error.
-    fatal,         // With the error; `fault` blames a kernel. The worker then ends.
+    rehearsed,
+    fatal,  // With the error; `fault` blames a kernel. The worker then ends.
   };
 
   Kind kind = Kind::fatal;

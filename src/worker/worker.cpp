@@ -92,8 +92,10 @@ class Worker {
         loader_.post([this, request] { guarded([&] { libraries_.start(request.library); }); });
         break;
       case Request::Kind::rehearse:
-        loader_.post(
-            [this, command = attached.read_all()] { guarded([&] { rehearse(command); }); });
+        loader_.post([this, command = attached.read_all()] {
+          guarded([&] { rehearse(command); });
+          reply({.kind = Reply::Kind::rehearsed});
+        });
         break;
       case Request::Kind::measure: break;
     }

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <outlive/options.hpp>
+
+#include "actor/supervision.hpp"
+#include "device/worker_link.hpp"
+
+namespace outlive::detail {
+
+// A device's workers: the one that serves, the spares, and those on their way out. It keeps their
+// number up, within the restart budget. For the supervisor's thread alone.
+class Crew {
+ public:
+  Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory);
+
+  // Null between a loss and a promotion.
+  WorkerLink* serving() const { return serving_.get(); }
+
+  // Makes the best spare the serving worker, if that is needed and safe.
+  bool promote();
+
+  // Ends the serving worker. `planned` losses leave the budget alone.
+  void dismiss(const Loss& loss, bool planned);
+
+  // Listens to the spares, feeds all workers, starts new ones and reaps old ones.
+  void tend(Clock::time_point now);
+
+  // Set once there will be no serving worker again.
+  const std::optional<Error>& failure() const { return failure_; }
+
+  int warm_spares() const;
+
+  // The version of the inventory that every process holding memory has reached.
+  std::uint64_t settled() const;
+
+  // What to wait for before the next `tend`.
+  void add_watched(std::vector<pollfd>& files) const;
+  Clock::time_point next_duty() const;
+
+  // Kills all, and waits a bounded time for them to go.
+  void disband();
+
+ private:
+  struct Leaving {
+    std::unique_ptr<WorkerLink> link;
+    Clock::time_point limit;
+    bool may_store;
+  };
+
+  std::size_t vacancies() const;
+  void lose_spare(const Error& cause, Clock::time_point now);
+  void reap(Clock::time_point now);
+  Error over_budget(const Error& cause) const;
+
+  Boot boot_;
+  const DeviceOptions& options_;
+  Inventory& inventory_;
+  std::unique_ptr<WorkerLink> serving_;
+  std::vector<std::unique_ptr<WorkerLink>> spares_;
+  std::vector<Leaving> leaving_;
+  RestartBudget budget_;
+  Backoff backoff_;
+  Clock::time_point next_start_{};
+  bool has_served_ = false;
+  std::optional<Error> failure_;
+};
+
+}  // namespace outlive::detail

@@ -1,0 +1,93 @@
+#include "device/kernels.hpp"
+
+#include <algorithm>
+
+#include "core/internals.hpp"
+#include "toolchain/signature.hpp"
+
+namespace outlive::detail {
+namespace {
+
+constexpr std::size_t max_remembered_bytes = 64 << 20;
+constexpr std::size_t max_waiting = 1024;
+
+jit::Kernel handle_for(std::shared_ptr<const CompiledKernel> compiled) {
+  jit::Kernel kernel;
+  Internals::compiled(kernel) = std::move(compiled);
+  return kernel;
+}
+
+}  // namespace
+
+Kernels::Kernels(Inventory& inventory, DiskCache disk)
+    : inventory_(inventory),
+      disk_(std::move(disk)),
+      compilers_("outlive-compile", max_waiting,
+                 std::clamp(std::thread::hardware_concurrency(), 1U, 8U)) {}
+
+Future<jit::Kernel> Kernels::compile(const std::shared_ptr<Driver>& owner,
+                                     const jit::Source& source) {
+  const auto recipe = std::make_shared<const Recipe>(owner->info(), source);
+  const auto promise = std::make_shared<Promise<jit::Kernel>>(owner);
+  Future<jit::Kernel> future = promise->future();
+  if (jit::Kernel known = recall(owner, *recipe); known.valid()) {
+    promise->succeed(std::move(known));
+    return future;
+  }
+  const bool posted = compilers_.post([this, owner, recipe, promise] {
+    const ResolvingFor resolving(*owner);
+    if (promise->state()->ready()) return;  // Cancelled.
+    promise->run([&] {
+      return install(owner, *recipe,
+                     std::make_shared<const std::string>(recipe->build(disk_, stopping_)));
+    });
+  });
+  if (!posted) promise->fail({ErrorKind::closed, "the device is closed"});
+  return future;
+}
+
+jit::Kernel Kernels::recall(const std::shared_ptr<Driver>& owner, const Recipe& recipe) {
+  std::unique_lock lock(mutex_);
+  const auto found = memory_.find(recipe.key());
+  if (found == memory_.end()) return {};
+  const Remembered remembered = found->second;
+  lock.unlock();
+  if (auto live = remembered.kernel.lock()) return handle_for(std::move(live));
+  return install(owner, recipe, remembered.binary);
+}
+
+jit::Kernel Kernels::install(const std::shared_ptr<Driver>& owner, const Recipe& recipe,
+                             const std::shared_ptr<const std::string>& binary) {
+  auto parameters = read_signature(*binary, recipe.source());
+  const std::uint64_t version =
+      inventory_.add({{.kind = Request::Kind::load_kernel},
+                      [binary](const Bases&) { return File::holding(*binary); }});
+  const std::shared_ptr<const CompiledKernel> kernel(
+      new CompiledKernel{{owner, version}, recipe.source().name, std::move(parameters)},
+      [this](const CompiledKernel* unused) {
+        inventory_.remove(unused->version);
+        delete unused;
+      });
+  if (recipe.key().empty()) return handle_for(kernel);
+
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, added] = memory_.try_emplace(recipe.key(), binary);
+  entry->second.kernel = kernel;
+  if (added) {
+    oldest_first_.push_back(&entry->first);
+    remembered_bytes_ += entry->first.size() + binary->size();
+  }
+  for (; remembered_bytes_ > max_remembered_bytes; oldest_first_.pop_front()) {
+    const auto oldest = memory_.find(*oldest_first_.front());
+    remembered_bytes_ -= oldest->first.size() + oldest->second.binary->size();
+    memory_.erase(oldest);
+  }
+  return handle_for(kernel);
+}
+
+void Kernels::stop() {
+  stopping_ = true;
+  compilers_.stop(after(std::chrono::seconds(2)));
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include <outlive/jit.hpp>
+
+#include "actor/actor.hpp"
+#include "command/signature.hpp"
+#include "device/inventory.hpp"
+#include "toolchain/compiler.hpp"
+
+namespace outlive::detail {
+
+// The caller's half of the jit actor: it compiles, remembers what it compiled, and lists each live
+// kernel in the inventory. A fault interrupts none of this. Any thread may call.
+class Kernels {
+ public:
+  Kernels(Inventory& inventory, DiskCache disk);
+
+  // `owner` keeps this object alive for the compilation and for the kernel.
+  Future<jit::Kernel> compile(const std::shared_ptr<Driver>& owner, const jit::Source& source);
+
+  // Fails the compilations that are unfinished.
+  void stop();
+
+ private:
+  struct Remembered {
+    std::shared_ptr<const std::string> binary;
+    std::weak_ptr<const CompiledKernel> kernel;
+  };
+
+  jit::Kernel recall(const std::shared_ptr<Driver>& owner, const Recipe& recipe);
+  jit::Kernel install(const std::shared_ptr<Driver>& owner, const Recipe& recipe,
+                      const std::shared_ptr<const std::string>& binary);
+
+  Inventory& inventory_;
+  DiskCache disk_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, Remembered> memory_;
+  std::deque<const std::string*> oldest_first_;
+  std::size_t remembered_bytes_ = 0;
+  std::atomic<bool> stopping_{false};
+  Actor compilers_;
+};
+
+}  // namespace outlive::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <outlive/health.hpp>
+
+#include "core/driver.hpp"
+
+namespace outlive::detail {
+
+// A device's health, and those who watch it. Any thread may read; one at a time may change it.
+class Monitor {
+ public:
+  explicit Monitor(Driver& driver) : driver_(driver) {}
+
+  Health health() const;
+
+  // Watchers hear of it if the state or the generation changed.
+  void set(const Health& health);
+
+  // The watcher is called until the token is destroyed.
+  std::shared_ptr<void> watch(std::function<void(const Health&)> callback);
+
+ private:
+  struct Watcher;
+
+  Driver& driver_;
+  mutable std::mutex mutex_;
+  Health health_;
+  std::vector<std::weak_ptr<Watcher>> watchers_;
+};
+
+}  // namespace outlive::detail

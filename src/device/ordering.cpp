@@ -1,0 +1,111 @@
+#include "device/ordering.hpp"
+
+#include <algorithm>
+
+namespace outlive::detail {
+
+Route Ordering::place(const Program& program, Priority priority, Ticket ticket, Slot slot) {
+  const Latest latest = conflicts(program);
+  const std::size_t first = choose_lane(program, priority, latest);
+  const std::size_t last = lanes_.route(first, program.last_library());
+  Route route{.use = {ticket, slot, static_cast<std::uint8_t>(last)},
+              .first_lane = static_cast<std::uint8_t>(first),
+              .waits = {},
+              .after = {}};
+
+  for (std::size_t lane = 0; lane < lanes_.count(); ++lane) {
+    if (latest[lane].ticket != 0 && lane != last) route.after.push_back(latest[lane]);
+  }
+  // Newest first, since a newer job may itself have waited for an older one.
+  std::ranges::sort(route.after, std::greater(), &Use::ticket);
+  const auto wait = [&](const Use& use) {
+    if (use.lane == first || use.ticket <= states_[first].behind[use.lane]) return;
+    route.waits.push_back(use.slot);
+    follow(first, use.lane, use.ticket);
+  };
+  std::ranges::for_each(route.after, wait);
+  wait(latest[last]);
+
+  states_[last].last = ticket;
+  ++states_[last].unfinished;
+  for_each_on_device(
+      program, [&](const Operand& operand, Block& block) { note(operand, block, route.use); });
+  return route;
+}
+
+Ordering::Latest Ordering::conflicts(const Program& program) const {
+  Latest latest{};
+  const auto add = [&](const Use& use) {
+    if (!retired(use) && use.ticket > latest[use.lane].ticket) latest[use.lane] = use;
+  };
+  for_each_on_device(program, [&](const Operand& operand, const Block& block) {
+    block.uses.any_of(operand.hull, [&](Range /*range*/, const Uses& uses) {
+      add(uses.writer);
+      if (writes(operand.access)) std::ranges::for_each(uses.readers, add);
+      return false;
+    });
+  });
+  return latest;
+}
+
+std::size_t Ordering::choose_lane(const Program& program, Priority priority,
+                                  const Latest& conflicts) const {
+  const std::size_t first = lanes_.first(priority);
+  if (lanes_.policy != StreamPolicy::pooled) return lanes_.route(first, program.first_library());
+
+  // Right behind a job that must finish anyway is free. Failing that, the shortest queue; of equal
+  // ones the newest, since a job that has lasted is likely to go on.
+  const auto cost = [&](std::size_t lane) {
+    const LaneState& state = states_[lane];
+    const bool follows = state.unfinished > 0 && conflicts[lane].ticket == state.last;
+    return std::pair(follows ? -1 : state.unfinished, state.unfinished > 0 ? ~state.last : 0);
+  };
+  std::size_t best = first;
+  for (std::size_t lane = first + 1; lane < first + lanes_.width; ++lane) {
+    if (cost(lane) < cost(best)) best = lane;
+  }
+  return best;
+}
+
+void Ordering::follow(std::size_t lane, std::size_t other, Ticket ticket) {
+  auto& behind = states_[lane].behind;
+  behind[other] = ticket;
+  // What that lane follows is known only as of its last job. Under `per_actor` not even then: a
+  // later job may have waited there and moved on.
+  if (ticket != states_[other].last || lanes_.policy == StreamPolicy::per_actor) return;
+  for (std::size_t i = 0; i < lanes_.count(); ++i) {
+    behind[i] = std::max(behind[i], states_[other].behind[i]);
+  }
+}
+
+void Ordering::note(const Operand& operand, Block& block, const Use& use) const {
+  ++block.operands_in_flight;
+  if (writes(operand.access)) ++block.writes_in_flight;
+  if (block.placement == Placement::sealed) return;  // Only an exclusive job writes one.
+
+  if (block.uses.size() > block.uses_to_prune_at) {
+    block.uses.erase_if([&](const Uses& uses) {
+      return retired(uses.writer) &&
+             std::ranges::all_of(uses.readers, [&](const Use& reader) { return retired(reader); });
+    });
+    block.uses_to_prune_at = 2 * block.uses.size() + 8;
+  }
+  if (writes(operand.access)) return block.uses.assign(operand.hull, {use, {}});
+  block.uses.update(operand.hull, [&](Uses& uses) {
+    const auto same_lane = std::ranges::find(uses.readers, use.lane, &Use::lane);
+    if (same_lane == uses.readers.end()) return uses.readers.push_back(use);
+    *same_lane = use;
+  });
+}
+
+void Ordering::retire(const Program& program, const Route& route) {
+  LaneState& state = states_[route.use.lane];
+  state.retired = route.use.ticket;
+  --state.unfinished;
+  for_each_on_device(program, [](const Operand& operand, Block& block) {
+    --block.operands_in_flight;
+    if (writes(operand.access)) --block.writes_in_flight;
+  });
+}
+
+}  // namespace outlive::detail

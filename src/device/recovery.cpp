@@ -1,0 +1,103 @@
+#include "device/recovery.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "command/signature.hpp"
+#include "core/format.hpp"
+
+namespace outlive::detail {
+namespace {
+
+constexpr int max_attempts = 3;
+
+bool holds_kernel(const Work& work) { return !work.program.kernels().empty(); }
+
+// The job that is known to have caused a fault, without running anything again.
+const Work* find_culprit(const std::vector<WorkPointer>& jobs, Ticket issued) {
+  std::vector<const Work*> suspects;
+  for (const WorkPointer& work : jobs) {
+    if (work->route.use.ticket <= issued) suspects.push_back(work.get());
+  }
+  // Memory commands are checked in full, so they are suspects only where nothing else ran.
+  if (suspects.size() > 1) {
+    std::erase_if(suspects, [](const Work* work) {
+      return (work->program.libraries() & ~only(Library::memory)) == 0;
+    });
+  }
+  if (suspects.size() == 1) return suspects.front();
+  // The one job with a user's kernel, if it cannot be tried again, fails either way.
+  std::erase_if(suspects, [](const Work* work) { return !holds_kernel(*work); });
+  return suspects.size() == 1 && !replayability(suspects.front()->program) ? suspects.front()
+                                                                           : nullptr;
+}
+
+Error blame(const Work& work, const Loss& loss) {
+  std::string kernels;
+  for (const auto& resource : work.program.kernels()) {
+    const std::string name = text(" {}", static_cast<const CompiledKernel&>(*resource).name);
+    if (kernels.size() < 200 && (kernels + ' ').find(name + ' ') == std::string::npos)
+      kernels += name;
+  }
+  return {loss.cause.kind(),
+          kernels.empty() ? loss.cause.what()
+                          : text("{} (this job launches{})", loss.cause.what(), kernels),
+          /*may_have_run=*/true};
+}
+
+// Why the job cannot run again, or nothing.
+std::string obstacle(const Work& work) {
+  if (work.attempts >= max_attempts) return text("it has been attempted {} times", work.attempts);
+  const Replayability replayable = replayability(work.program);
+  return replayable ? "" : "it is not replayable: " + replayable.why_not;
+}
+
+// The likely culprit goes first, so that the others' results are not lost to a second fault; but
+// never past a job that shares written memory with it.
+void put_kernels_first(std::vector<WorkPointer>& jobs) {
+  std::unordered_map<const Block*, bool> passed;  // To whether it is written.
+  std::vector<WorkPointer> first;
+  std::vector<WorkPointer> rest;
+  for (WorkPointer& work : jobs) {
+    const bool free =
+        !any_on_device(work->program, [&](const Operand& operand, const Block& block) {
+          const auto found = passed.find(&block);
+          return found != passed.end() && (found->second || writes(operand.access));
+        });
+    if (free && holds_kernel(*work) && !work->failure) {
+      first.push_back(std::move(work));
+      continue;
+    }
+    for_each_on_device(work->program, [&](const Operand& operand, const Block& block) {
+      passed[&block] |= writes(operand.access);
+    });
+    rest.push_back(std::move(work));
+  }
+  jobs = std::move(first);
+  std::ranges::move(rest, std::back_inserter(jobs));
+}
+
+}  // namespace
+
+void triage(std::vector<WorkPointer>& jobs, const Loss& loss, Ticket issued,
+            const std::shared_ptr<const Error>& stale, Outcomes& outcomes) {
+  const Work* culprit =
+      loss.cause.kind() == ErrorKind::fault ? find_culprit(jobs, issued) : nullptr;
+  for (const WorkPointer& work : jobs) {
+    const Ticket ticket = work->route.use.ticket;
+    if (loss.stopped && ticket > issued) --work->attempts;
+    if (work.get() == culprit || ticket == loss.overdue) {
+      outcomes.fail(*work, {blame(*work, loss), stale});
+    } else if (const std::string why = obstacle(*work); !why.empty()) {
+      const bool may_have_run = work->attempts > 0;
+      const Error lost(ErrorKind::device_lost,
+                       text("the worker was lost ({}); this job {}, and {}", loss.cause.what(),
+                            may_have_run ? "may have run" : "had not started", why),
+                       may_have_run);
+      outcomes.fail(*work, {lost, stale});
+    }
+  }
+  put_kernels_first(jobs);
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,276 @@
+#include "device/runtime.hpp"
+
+#include "backend/platform.hpp"
+#include "core/format.hpp"
+#include "core/layout.hpp"
+#include "device/settings.hpp"
+
+namespace outlive::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Under steady traffic the queue never drains, so a request that cannot fit has to give up
+// sometime.
+constexpr int max_waits_for_memory = 8;
+
+void count_uploads(const Program& program, int change) {
+  for (const Operand& operand : program.operands()) {
+    if (on_host(operand.allocation().placement) && reads(operand.access)) {
+      block_of(operand).uploads += change;
+    }
+  }
+}
+
+}  // namespace
+
+Runtime::Runtime(DeviceInfo info, DeviceOptions options)
+    : info_(std::move(info)),
+      options_(std::move(options)),
+      boot_(make_boot(options_, info_)),
+      scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_),
+      kernels_(inventory_, DiskCache(boot_.cache_directory.data())),
+      supervisor_(boot_, {options_, doorbell_, inventory_, scheduler_, monitor_,
+                          [this] { return settle(); }}) {}
+
+void Runtime::start() {
+  completion_.post(become_completion_thread);
+  inventory_.require(boot_.libraries);
+  supervisor_.start();
+  const Readiness worker = scheduler_.tally().worker;
+  for (std::size_t i = 0; i < library_count; ++i) {
+    const auto& state = worker.libraries[i];
+    if (state && state->status != Status::ready) throw unavailable(static_cast<Library>(i), *state);
+  }
+}
+
+void Runtime::close() {
+  if (closed_.exchange(true)) return;
+  scheduler_.refuse_more(closed_error());
+  kernels_.stop();
+  nap_until([&] { return scheduler_.unfinished() == 0; }, after(options_.shutdown_timeout));
+  supervisor_.stop();
+  copier_.stop(never);
+  completion_.stop(after(1s));
+  trim();
+}
+
+template <class Done>
+void Runtime::spin_until(const Done& done, Clock::time_point limit) {
+  const auto start = Clock::now();
+  limit = std::min(limit, start + boot_.spin);
+  Scheduler::Lookout lookout(scheduler_);
+  for (auto now = start; !done() && now < limit; now = Clock::now()) {
+    lookout.sees_news() ? collect() : spin_once(now - start);
+  }
+}
+
+// The waiting thread reads the marks itself, which saves a round trip a hop between threads.
+void Runtime::assist(const StateBase& state, Clock::time_point limit) {
+  spin_until([&] { return state.ready(); }, limit);
+}
+
+void Runtime::post(std::function<void()> continuation) {
+  // NOLINTNEXTLINE(bugprone-use-after-move): a message that is refused is not moved from.
+  if (!completion_.post(std::move(continuation))) continuation();
+}
+
+Future<jit::Kernel> Runtime::compile(const jit::Source& source) {
+  return kernels_.compile(shared_from_this(), source);
+}
+
+Load Runtime::load() {
+  const Scheduler::Tally tally = scheduler_.tally();
+  return {.queue_depth = tally.unfinished,
+          .in_flight = tally.in_flight,
+          .free_memory = supervisor_.free_memory(),
+          .total_memory = info_.total_memory,
+          .compute_capability = info_.compute_capability,
+          .device_pool = memory_.pool(Placement::device).statistics(),
+          .pinned_pool = memory_.pool(Placement::upload).statistics(),
+          .bytes_uploaded = tally.bytes_uploaded,
+          .bytes_downloaded = tally.bytes_downloaded};
+}
+
+std::vector<ManifestEntry> Runtime::manifest() {
+  const Scheduler::Tally tally = scheduler_.tally();
+  std::vector<ManifestEntry> entries;
+  for (std::size_t i = 0; i < formula_count; ++i) {
+    const auto formula = static_cast<Formula>(i);
+    const Library library = row(formula).library;
+    const auto& state = tally.worker.libraries[static_cast<std::size_t>(library)];
+    entries.push_back(manifest_entry(info_.backend, formula,
+                                     state ? *state : platform(info_.backend).probe(library)));
+    entries.back().served = tally.served[i];
+  }
+  return entries;
+}
+
+std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes) {
+  scheduler_.throw_if_refusing();
+  const std::int64_t limit =
+      on_host(placement) ? options_.pinned_limit : options_.memory_limit.value();
+  std::shared_ptr<Block> block;
+  const auto take = [&] {
+    block = memory_.take(shared_from_this(), placement, bytes);
+    return block != nullptr;
+  };
+  for (int waits = 0; bytes <= limit && waits < max_waits_for_memory; ++waits) {
+    const std::uint64_t submitted = submitted_;
+    const bool idle = concluded_ >= submitted;
+    if (take() || (release_unused(placement) && take())) return block;
+    if (idle) break;
+    std::uint64_t tried_at = concluded_;
+    nap_until(
+        [&] {
+          const std::uint64_t concluded = concluded_;
+          return concluded >= submitted ||
+                 (std::exchange(tried_at, concluded) != concluded && take());
+        },
+        never);
+    if (block) return block;
+  }
+  const PoolStatistics pool = memory_.pool(placement).statistics();
+  raise(
+      ErrorKind::out_of_memory,
+      "out of {} memory on {}: {} were asked for, with {} in use and {} reserved of a limit of {}",
+      on_host(placement) ? "pinned" : "device", info_.name, byte_count(bytes),
+      byte_count(pool.in_use), byte_count(pool.reserved), byte_count(pool.limit));
+}
+
+PinnedMemory Runtime::pin(Placement placement, DType dtype, const Shape& shape) {
+  const auto block = allocate(placement, checked_bytes(dtype, shape));
+  return {dense_view(block, dtype, shape), memory_.host_address(*block), &block->uploads};
+}
+
+bool Runtime::release_unused(Placement placement) {
+  const std::uint64_t version = memory_.pool(placement).trim();
+  supervisor_.await_release(version);
+  return version != 0;
+}
+
+void Runtime::trim() {
+  release_unused(Placement::device);
+  release_unused(Placement::upload);
+}
+
+void Runtime::check(const Work& work, const SubmitOptions& options) const {
+  const Driver* owner = work.program.owner();
+  if (owner != nullptr && owner != this) {
+    refuse("submit: the job's buffers belong to another Device (a {}) than this one (a {})",
+           owner->info().name, info_.name);
+  }
+  if (options.run_limit && *options.run_limit <= 0ns)
+    refuse("submit: a run limit must be positive");
+  if (options.numerics == Numerics::exact) {
+    for_each_command(work.program.bytes(), [&](Formula formula, const Reader& /*fields*/) {
+      require_numerics(info_.backend, formula, options.numerics);
+    });
+  }
+}
+
+Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
+  check(work, options);
+  work.options = options;
+  work.options.exclusive = options.exclusive || work.program.filling() != nullptr;
+  work.deadline = options.deadline ? after(*options.deadline) : never;
+  work.done = std::make_shared<State<void>>(shared_from_this());
+  for (const Delivery& delivery : work.deliveries) {
+    work.done->on_ready([job = work.done.get(), sink = delivery.sink] {
+      if (const auto& error = job->error()) sink->fail(*error);
+    });
+  }
+  inventory_.require(work.program.libraries());
+  if (info_.backend != Backend::cpu) inventory_.rehearse(work.program);
+  return Internals::future(work.done);
+}
+
+bool Runtime::admit(WorkPointer& work) {
+  count_uploads(work->program, 1);
+  if (!scheduler_.admit(work)) {
+    count_uploads(work->program, -1);
+    return false;
+  }
+  ++submitted_;
+  settle();
+  return true;
+}
+
+Future<void> Runtime::submit(WorkPointer& work, const SubmitOptions& options) {
+  Future<void> future = prepare(*work, options);
+  while (!admit(work)) {
+    spin_until([&] { return std::cmp_less(scheduler_.unfinished(), options_.queue_limit); },
+               work->deadline);
+    scheduler_.wait_for_room(work->deadline);
+  }
+  return future;
+}
+
+std::optional<Future<void>> Runtime::try_submit(WorkPointer& work, const SubmitOptions& options) {
+  Future<void> future = prepare(*work, options);
+  if (admit(work)) return future;
+  return std::nullopt;
+}
+
+void Runtime::collect() {
+  scheduler_.collect();
+  settle();
+}
+
+// One thread at a time, so that futures resolve in the order in which their jobs ended.
+bool Runtime::settle() {
+  if (!scheduler_.has_outcomes()) return false;
+  const std::scoped_lock lock(settling_);
+  Outcomes outcomes = std::move(spent_outcomes_);
+  scheduler_.take_outcomes(outcomes);
+  const ResolvingFor resolving(*this);
+  for (WorkPointer& work : outcomes.ended) {
+    if (!work->slow_to_deliver || work->failure) {
+      conclude(std::move(work));
+      continue;
+    }
+    Actor::Message deliver = [this, held = std::make_shared<WorkPointer>(std::move(work))] {
+      const ResolvingFor on_copier(*this);
+      conclude(std::move(*held));
+    };
+    // NOLINTNEXTLINE(bugprone-use-after-move): a message that is refused is not moved from.
+    if (!copier_.post(std::move(deliver))) deliver();
+  }
+  for (const auto& [future, error] : outcomes.verdicts) future->fail(error);
+  for (const Error& refusal : outcomes.refusals) supervisor_.report(refusal);
+  outcomes.ended.clear();
+  outcomes.verdicts.clear();
+  outcomes.refusals.clear();
+  spent_outcomes_ = std::move(outcomes);
+  return true;
+}
+
+// The job lets go of its memory first, so that whoever its future wakes finds that memory free.
+void Runtime::conclude(WorkPointer work) {
+  const std::shared_ptr<State<void>> done = work->done;
+  std::optional<Error> error;
+  if (work->failure) error = work->failure->error;
+  std::vector<std::shared_ptr<Sink>> sinks;
+  try {
+    for (const Delivery& delivery : work->deliveries) {
+      if (error || done->ready()) break;
+      delivery.sink->append(delivery.staging);
+      sinks.push_back(delivery.sink);
+    }
+  } catch (const std::exception&) {
+    error = Error::current();
+  }
+  count_uploads(work->program, -1);
+  work.reset();
+  ++concluded_;
+  if (error) {
+    done->fail(*error);
+    return;
+  }
+  for (const auto& sink : sinks) sink->finish();
+  done->succeed({});
+}
+
+Runtime& runtime_of(const View& view) { return static_cast<Runtime&>(*driver_of(view)); }
+
+}  // namespace outlive::detail

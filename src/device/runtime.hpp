@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "actor/actor.hpp"
+#include "device/kernels.hpp"
+#include "device/memory.hpp"
+#include "device/supervisor.hpp"
+
+namespace outlive::detail {
+
+// All of one device on the caller's side. Its buffers, kernels and futures keep it in memory, but
+// only Device handles keep it open. Any thread may call.
+class Runtime final : public Driver, public std::enable_shared_from_this<Runtime> {
+ public:
+  // `options` are complete.
+  Runtime(DeviceInfo info, DeviceOptions options);
+
+  // Returns when the first worker serves, or throws.
+  void start();
+  void close();
+
+  const DeviceInfo& info() const override { return info_; }
+  void assist(const StateBase& state, Clock::time_point limit) override;
+  void attend() override { supervisor_.attend(); }
+  void post(std::function<void()> continuation) override;
+
+  const DeviceOptions& options() const { return options_; }
+  Monitor& monitor() { return monitor_; }
+  Future<jit::Kernel> compile(const jit::Source& source);
+  Load load();
+  std::vector<ManifestEntry> manifest();
+
+  // Uninitialised. If there is no room, it waits for submitted jobs to let go of theirs.
+  std::shared_ptr<Block> allocate(Placement placement, std::int64_t bytes);
+  PinnedMemory pin(Placement placement, DType dtype, const Shape& shape);
+  void trim();
+
+  // These take `work` unless they throw or, in the second case, the queue is full.
+  Future<void> submit(WorkPointer& work, const SubmitOptions& options = {});
+  std::optional<Future<void>> try_submit(WorkPointer& work, const SubmitOptions& options);
+
+ private:
+  void check(const Work& work, const SubmitOptions& options) const;
+  Future<void> prepare(Work& work, const SubmitOptions& options);
+  bool admit(WorkPointer& work);
+  void collect();
+  bool settle();
+  void conclude(WorkPointer work);
+  bool release_unused(Placement placement);
+
+  template <class Done>
+  void spin_until(const Done& done, Clock::time_point limit);
+
+  const DeviceInfo info_;
+  const DeviceOptions options_;
+  const Boot boot_;
+  Doorbell doorbell_;
+  Inventory inventory_{doorbell_};
+  Memory memory_{info_, options_, inventory_};
+  Scheduler scheduler_;
+  Monitor monitor_{*this};
+  Kernels kernels_;
+  std::recursive_mutex settling_;  // After a close, continuations run within it.
+  Outcomes spent_outcomes_;        // Empty, and kept for its capacity.
+  std::atomic<std::uint64_t> submitted_{0};
+  std::atomic<std::uint64_t> concluded_{0};
+  std::atomic<bool> closed_{false};
+
+  // The supervisor posts to these and may never block. What waits in them is bounded by the
+  // continuations that the caller has made, and by the pinned pool.
+  Actor completion_{"outlive-then", Actor::unbounded};
+  Actor copier_{"outlive-copy", Actor::unbounded};
+
+  Supervisor supervisor_;
+};
+
+// The runtime that owns a valid `view`.
+Runtime& runtime_of(const View& view);
+
+}  // namespace outlive::detail

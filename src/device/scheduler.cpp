@@ -1,0 +1,221 @@
+#include "device/scheduler.hpp"
+
+#include "core/format.hpp"
+#include "device/recovery.hpp"
+
+namespace outlive::detail {
+namespace {
+
+Error as_of(const Work& work, const Error& error) {
+  return {error.kind(), error.what(), work.attempts > 0};
+}
+
+Error late(const Work& work) {
+  return {ErrorKind::deadline_exceeded,
+          text("the job's deadline of {:.4g} ms passed {}",
+               in_milliseconds(work.options.deadline.value_or(Clock::duration())),
+               work.attempts > 0 ? "after it was sent to the worker" : "while it was queued"),
+          work.attempts > 0};
+}
+
+}  // namespace
+
+bool Scheduler::admit(WorkPointer& work) {
+  const bool expired = work->deadline != never && work->deadline <= Clock::now();
+  const std::scoped_lock lock(mutex_);
+  if (refusal_) {
+    outcomes_.fail(*work, Failure(as_of(*work, *refusal_)));
+    outcomes_.ended.push_back(std::move(work));
+    has_outcomes_ = true;
+    return true;
+  }
+  if (expired) {
+    outcomes_.fail(*work, Failure(late(*work)));
+  } else if (unfinished_ >= queue_limit_) {
+    return false;
+  } else if (work->deadline != never) {
+    deadlines_.emplace(work->deadline, work.get());
+  }
+  backlog_.push(std::move(work));
+  advance();
+  if (std::exchange(parked_, false)) supervisor_.ring();
+  return true;
+}
+
+void Scheduler::wait_for_room(Clock::time_point limit) {
+  std::unique_lock lock(mutex_);
+  room_.wait_until(lock, limit, [&] { return refusal_ || unfinished_ < queue_limit_; });
+}
+
+void Scheduler::collect() {
+  const std::scoped_lock lock(mutex_);
+  retire_finished();
+  backlog_.rescan();
+  advance();
+}
+
+// Jobs that share bytes retire in the order of submission, so judging each one here gives what
+// running them one at a time would have given, though the device has run ahead.
+void Scheduler::retire_finished() {
+  if (!flight_) return;
+  while (auto landed = flight_->next_finished()) {
+    Work& work = *landed->work;
+    if (const auto bad = validity_.check(work.program)) {
+      outcomes_.fail(work, {as_of(work, bad->failure.error), bad->failure.for_readers});
+    } else if (landed->refusal) {
+      outcomes_.fail(work, Failure(*landed->refusal));
+      outcomes_.refusals.push_back(*landed->refusal);
+    }
+    if (work.failure) {
+      validity_.damage_outputs(work.program, work.failure->for_readers);
+    } else {
+      validity_.heal_outputs(work.program);
+      count_served(work.program);
+      if (work.on_success) work.on_success();
+    }
+    outcomes_.ended.push_back(std::move(landed->work));
+  }
+}
+
+void Scheduler::count_served(const Program& program) {
+  for_each_command(program.bytes(), [&](Formula formula, const Reader& /*fields*/) {
+    ++tally_.served[static_cast<std::size_t>(formula)];
+  });
+  for (const Operand& operand : program.operands()) {
+    if (!on_host(operand.allocation().placement)) continue;
+    (reads(operand.access) ? tally_.bytes_uploaded : tally_.bytes_downloaded) +=
+        static_cast<std::uint64_t>(operand.hull.end - operand.hull.begin);
+  }
+}
+
+// The last step of each change.
+void Scheduler::advance() {
+  if (flight_ && !suspended_) backlog_.drain(*flight_, tally_.worker, outcomes_);
+  const auto newly_ended =
+      std::span(outcomes_.ended).subspan(std::exchange(ended_seen_, outcomes_.ended.size()));
+  for (const WorkPointer& work : newly_ended) {
+    if (work->deadline != never) deadlines_.erase({work->deadline, work.get()});
+  }
+  unfinished_.store(backlog_.size() + (flight_ ? flight_->size() : 0), std::memory_order_release);
+  if (!newly_ended.empty()) room_.notify_all();
+  if (!outcomes_.ended.empty() || !outcomes_.verdicts.empty())
+    has_outcomes_.store(true, std::memory_order_release);
+}
+
+void Scheduler::take_outcomes(Outcomes& empty) {
+  const std::scoped_lock lock(mutex_);
+  std::swap(outcomes_, empty);
+  ended_seen_ = 0;
+  has_outcomes_.store(false, std::memory_order_relaxed);
+}
+
+void Scheduler::refuse_more(const Error& error) {
+  const std::scoped_lock lock(mutex_);
+  if (!refusal_) refusal_ = error;
+  refusing_ = true;
+  room_.notify_all();
+}
+
+void Scheduler::end(const Error& error) {
+  refuse_more(error);
+  const std::scoped_lock lock(mutex_);
+  retire_finished();
+  if (flight_) backlog_.put_back(flight_->abandon());
+  flight_.reset();
+  ++worker_changes_;
+  for (WorkPointer& work : backlog_.take_all()) {
+    if (!work->failure) outcomes_.fail(*work, Failure(as_of(*work, error)));
+    outcomes_.ended.push_back(std::move(work));
+  }
+  advance();
+}
+
+void Scheduler::throw_if_refusing() const {
+  if (!refusing_) return;
+  const std::scoped_lock lock(mutex_);
+  if (refusal_) refusal_->rethrow();
+}
+
+Scheduler::Tally Scheduler::tally() const {
+  const std::scoped_lock lock(mutex_);
+  Tally tally = tally_;
+  tally.unfinished = static_cast<std::int64_t>(unfinished_);
+  tally.in_flight = flight_ ? static_cast<std::int64_t>(flight_->size()) : 0;
+  return tally;
+}
+
+void Scheduler::attach(std::shared_ptr<const Channel> channel, Bases bases,
+                       const Readiness& worker) {
+  const std::scoped_lock lock(mutex_);
+  flight_.emplace(std::move(channel), bases, ordering_, latest_);
+  tally_.worker = worker;
+  suspended_ = false;
+  ++worker_changes_;
+  advance();
+}
+
+void Scheduler::update(const Readiness& worker) {
+  const std::scoped_lock lock(mutex_);
+  tally_.worker = worker;
+}
+
+void Scheduler::suspend() {
+  const std::scoped_lock lock(mutex_);
+  suspended_ = true;
+}
+
+void Scheduler::detach(const Loss& loss) {
+  const std::scoped_lock lock(mutex_);
+  if (!flight_) return;
+  retire_finished();
+  const Ticket issued = flight_->issued();
+  std::vector<WorkPointer> lost = flight_->abandon();
+  flight_.reset();
+  ++worker_changes_;
+  triage(lost, loss, issued, validity_.lose_contents(loss.cause), outcomes_);
+  backlog_.put_back(std::move(lost));
+  advance();
+}
+
+std::optional<Loss> Scheduler::keep_time(Clock::time_point now) {
+  const std::scoped_lock lock(mutex_);
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    Work& work = *deadlines_.extract(deadlines_.begin()).value().second;
+    if (work.failure) continue;
+    // A job that has been sent runs on, and what it writes stands.
+    if (work.attempts > 0) {
+      outcomes_.verdicts.push_back({work.done, late(work)});
+    } else {
+      outcomes_.fail(work, Failure(late(work)));
+    }
+  }
+  advance();
+  const Work* overdue = flight_ ? flight_->overdue(now) : nullptr;
+  if (overdue == nullptr) return std::nullopt;
+  const Error cause(ErrorKind::timeout,
+                    text("a job passed its run limit of {:.4g} ms",
+                         in_milliseconds(overdue->options.run_limit.value_or(Clock::duration()))));
+  return Loss{.cause = cause, .overdue = overdue->route.use.ticket};
+}
+
+bool Scheduler::park() {
+  const std::scoped_lock lock(mutex_);
+  parked_ = unfinished_ == 0;
+  return parked_;
+}
+
+bool Scheduler::Lookout::sees_news() {
+  const bool changed = changes_ != scheduler_.worker_changes_.load(std::memory_order_relaxed);
+  if (changed) {
+    const std::scoped_lock lock(scheduler_.mutex_);
+    changes_ = scheduler_.worker_changes_;
+    channel_ = scheduler_.flight_ ? scheduler_.flight_->channel() : nullptr;
+  }
+  std::uint64_t marks = 0;
+  for (std::size_t lane = 0; channel_ && lane < channel_->boot().lanes.count(); ++lane) {
+    marks += channel_->progress().marked[lane].raw() + channel_->progress().observed[lane].raw();
+  }
+  return std::exchange(marks_, marks) != marks || changed;
+}
+
+}  // namespace outlive::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+
+#include "device/backlog.hpp"
+#include "os/waiting.hpp"
+
+namespace outlive::detail {
+
+// A device's one intake: it fixes the order of jobs, and remembers each until it has ended. Any
+// thread may call. It runs no callback and frees nothing; after a call, see to `take_outcomes`.
+class Scheduler {
+ public:
+  struct Tally {
+    std::int64_t unfinished = 0;
+    std::int64_t in_flight = 0;
+    std::uint64_t bytes_uploaded = 0;
+    std::uint64_t bytes_downloaded = 0;
+    std::array<std::uint64_t, formula_count> served{};
+    Readiness worker;
+  };
+
+  Scheduler(Lanes lanes, std::size_t queue_limit, const Doorbell& supervisor)
+      : queue_limit_(queue_limit), supervisor_(supervisor), ordering_(lanes) {}
+
+  // For callers.
+
+  // Takes the job, unless the queue is full and the job's deadline has not passed.
+  bool admit(WorkPointer& work);
+  void wait_for_room(Clock::time_point limit);
+
+  // Ends the jobs that have finished, and sends more.
+  void collect();
+
+  // Later jobs fail with `error`; `end` fails the unfinished ones too. The first error stands.
+  void refuse_more(const Error& error);
+  void end(const Error& error);
+  void throw_if_refusing() const;
+
+  // Moves what has been decided so far into `empty`.
+  bool has_outcomes() const { return has_outcomes_.load(std::memory_order_acquire); }
+  void take_outcomes(Outcomes& empty);
+
+  std::size_t unfinished() const { return unfinished_; }
+  Tally tally() const;
+
+  // For the supervisor.
+
+  void attach(std::shared_ptr<const Channel> channel, Bases bases, const Readiness& worker);
+  void update(const Readiness& worker);
+  void suspend();  // Sends no more to this worker.
+  void detach(const Loss& loss);
+
+  // Applies deadlines, and reports a job that has passed its run limit.
+  std::optional<Loss> keep_time(Clock::time_point now);
+
+  // If there is no work, returns true and rings the doorbell for the next.
+  bool park();
+
+  // Tells, without the lock, when `collect` may have something to do. For one thread.
+  class Lookout {
+   public:
+    explicit Lookout(const Scheduler& scheduler) : scheduler_(scheduler) {}
+    bool sees_news();
+
+   private:
+    const Scheduler& scheduler_;
+    std::shared_ptr<const Channel> channel_;
+    std::optional<std::uint64_t> changes_;
+    std::uint64_t marks_ = 0;
+  };
+
+ private:
+  void retire_finished();
+  void count_served(const Program& program);
+  void advance();
+
+  const std::size_t queue_limit_;
+  const Doorbell& supervisor_;
+  mutable std::mutex mutex_;
+  std::condition_variable room_;
+  Ordering ordering_;
+  Validity validity_;
+  Backlog backlog_{validity_};
+  Ticket latest_ = 0;
+  std::optional<Flight> flight_;
+  std::set<std::pair<Clock::time_point, Work*>> deadlines_;
+  std::optional<Error> refusal_;
+  Tally tally_;
+  Outcomes outcomes_;
+  std::size_t ended_seen_ = 0;  // Of those, the ended jobs that `advance` has dealt with.
+  bool suspended_ = false;
+  bool parked_ = false;
+  std::atomic<bool> refusing_{false};
+  std::atomic<bool> has_outcomes_{false};
+  std::atomic<std::size_t> unfinished_{0};
+  alignas(64) std::atomic<std::uint64_t> worker_changes_{0};
+};
+
+}  // namespace outlive::detail

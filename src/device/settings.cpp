@@ -1,0 +1,99 @@
+#include "device/settings.hpp"
+
+#include <charconv>
+#include <filesystem>
+
+#include "backend/platform.hpp"
+#include "core/format.hpp"
+#include "device/pool.hpp"
+#include "toolchain/disk_cache.hpp"
+
+namespace outlive::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+void require_within(const char* option, std::int64_t value, std::int64_t least,
+                    std::int64_t most = INT64_MAX) {
+  if (value < least) refuse("open: {} must be at least {}, not {}", option, least, value);
+  if (value > most) refuse("open: {} must be at most {}, not {}", option, most, value);
+}
+
+// A worker with cuBLAS takes about 600 MiB on Hopper, and a new one may start before the one that
+// it replaces has gone.
+std::int64_t room_for_workers(const DeviceOptions& options, const DeviceInfo& device) {
+  return std::min((options.spares + 2) * (std::int64_t{768} << 20), device.total_memory / 4);
+}
+
+}  // namespace
+
+DeviceInfo find_device(std::string_view name) {
+  if (name == "auto") return devices().front();
+  if (name == "cpu") return cpu_platform().devices().front();
+  constexpr std::string_view prefix = "cuda:";
+  std::size_t ordinal = 0;
+  if (name != "cuda") {
+    const std::string_view digits = name.starts_with(prefix) ? name.substr(prefix.size()) : "";
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), ordinal);
+    if (error != std::errc() || end != digits.end()) {
+      refuse(R"(open: "{}" is not a device; the names are "auto", "cpu", "cuda" and "cuda:N")",
+             name);
+    }
+  }
+  const std::vector<DeviceInfo> gpus = cuda_platform().devices();
+  if (ordinal >= gpus.size()) {
+    raise(ErrorKind::unavailable, "open: there is no {}; the last GPU is {}", name,
+          gpus.back().name);
+  }
+  return gpus[ordinal];
+}
+
+DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
+  require_within("spares", options.spares, 0, 16);
+  require_within("queue_limit", options.queue_limit, 1);
+  require_within("in_flight_limit", options.in_flight_limit, 1, 1 << 14);
+  require_within("streams", options.streams, 1, max_lanes / 2);
+  require_within("memory_limit", options.memory_limit.value_or(slab_granule), slab_granule);
+  // A slab each way for small transfers and for large ones, and as much again.
+  require_within("pinned_limit", options.pinned_limit, 8 * slab_granule);
+  require_within("spin (us)", options.spin.value_or(0us).count(), 0, 60s / 1us);
+  require_within("max_restarts", options.supervision.max_restarts, 0);
+  require_within("first_backoff (ms)", options.supervision.first_backoff.count(), 0, 24h / 1ms);
+  require_within("max_backoff (ms)", options.supervision.max_backoff.count(), 0, 24h / 1ms);
+  for (const Library library : options.libraries) {
+    require_within("a library", static_cast<int>(library), 0, library_count - 1);
+  }
+
+  const std::int64_t host_memory = cpu_platform().devices().front().total_memory;
+  options.pinned_limit = std::min(options.pinned_limit, host_memory);
+  options.memory_limit = std::min(
+      options.memory_limit.value_or(device.total_memory - room_for_workers(options, device)),
+      device.total_memory);
+  options.spin = options.spin.value_or(device.backend == Backend::cpu ? 50us : 10ms);
+  std::string cache = options.cache_directory.value_or(DiskCache::default_directory());
+  if (!cache.empty()) cache = std::filesystem::absolute(cache);
+  require_within("the length of cache_directory", std::ssize(cache), 0, PATH_MAX - 1);
+  options.cache_directory = cache;
+  return options;
+}
+
+Boot make_boot(const DeviceOptions& options, const DeviceInfo& device) {
+  static_assert(2 * library_count <= max_lanes);
+  Boot boot{.backend = device.backend,
+            .ordinal = device.ordinal,
+            .lanes = {options.stream_policy, options.stream_policy == StreamPolicy::per_actor
+                                                 ? library_count
+                                                 : static_cast<std::size_t>(options.streams)},
+            .completion = options.completion_policy,
+            .slots = static_cast<std::size_t>(options.in_flight_limit),
+            .spin = options.spin.value(),
+            .libraries = only(Library::memory) | only(Library::jit),
+            .device_arena = Pool::arena_size(options.memory_limit.value()),
+            .host_arena = Pool::arena_size(options.pinned_limit)};
+  for (const Library library : options.libraries) boot.libraries |= only(library);
+  options.cache_directory.value().copy(boot.cache_directory.data(),
+                                       boot.cache_directory.size() - 1);
+  return boot;
+}
+
+}  // namespace outlive::detail

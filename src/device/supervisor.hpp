@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "device/crew.hpp"
+#include "device/monitor.hpp"
+#include "device/scheduler.hpp"
+
+namespace outlive::detail {
+
+// The thread that watches a device's workers and its clocks. It makes no CUDA call and, but for the
+// decider, runs no code of the user's, so nothing can make it miss a deadline.
+class Supervisor {
+ public:
+  struct Parts {
+    const DeviceOptions& options;
+    const Doorbell& doorbell;
+    Inventory& inventory;
+    Scheduler& scheduler;
+    Monitor& monitor;
+    std::function<bool()>
+        settle;  // Carries out the scheduler's outcomes; false if there were none.
+  };
+
+  Supervisor(const Boot& boot, Parts parts);
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor() { stop(); }
+
+  // Returns when the first worker serves, or throws.
+  void start();
+
+  // Fails unfinished work with `closed`, and ends the workers. One caller at a time.
+  void stop();
+
+  // Any thread may call the rest.
+
+  // Someone is waiting for a job without polling, so watch closely for a while.
+  void attend();
+
+  // A worker refused a command.
+  void report(const Error& refusal);
+
+  // As last measured. Asks for a new measurement if that one is old.
+  std::int64_t free_memory();
+
+  // Waits, for a bounded time, until memory removed from the inventory by `version` is free.
+  void await_release(std::uint64_t version) const;
+
+ private:
+  void run();
+  void step();
+  void hear_refusals();
+  void lose_worker(const Loss& loss, std::optional<Directive> decided = {});
+  void promote();
+  void announce_end(const Error& error);
+  void finish(const Error& error);
+  Directive decide(const Error& error) const;
+  void publish();
+  void rest();
+
+  Parts parts_;
+  Clock::duration spin_;
+  Crew crew_;
+  Health health_;
+  std::vector<pollfd> watched_;
+  Clock::time_point last_activity_ = Clock::now();
+  Clock::time_point spin_until_{};
+  Clock::time_point last_measured_{};
+  std::optional<std::promise<void>> started_{std::in_place};
+  bool finished_ = false;
+
+  std::mutex mutex_;
+  std::vector<Error> refusals_;
+  std::atomic<bool> stopping_{false};
+  std::atomic<bool> attention_{false};
+  std::atomic<bool> spinning_{false};
+  std::atomic<bool> measure_{false};
+  std::atomic<std::int64_t> free_memory_{0};
+  std::atomic<std::uint64_t> settled_{0};
+  std::thread thread_;
+};
+
+// The error of all work after a close.
+Error closed_error();
+
+}  // namespace outlive::detail

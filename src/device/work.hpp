@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <outlive/job.hpp>
+
+#include "device/ordering.hpp"
+#include "device/validity.hpp"
+
+namespace outlive::detail {
+
+// A download that is handed over when its job succeeds.
+struct Delivery {
+  PinnedMemory staging;
+  std::shared_ptr<Sink> sink;
+};
+
+// A Job, from its first command until it has run or failed. Its future may resolve sooner.
+struct Work {
+  Program program;
+  std::vector<Delivery> deliveries;
+  bool slow_to_deliver = false;
+
+  // If set, the job waits for this future, and fails with it.
+  std::shared_ptr<StateBase> gate;
+
+  // Runs under the scheduler's lock, before any later job is sent.
+  std::function<void()> on_success;
+
+  // Set by the submit.
+  std::shared_ptr<State<void>> done;
+  SubmitOptions options;
+  Clock::time_point deadline = never;
+
+  // The scheduler's.
+  int attempts = 0;
+  Route route;
+  std::uint64_t ring_end = 0;
+  std::optional<Clock::time_point> started;
+
+  // Once set, the job stays queued only to mark its outputs, in its turn.
+  std::optional<Failure> failure;
+
+  bool watched() const {
+    return (done && done->handles.load(std::memory_order_relaxed) > 0) || !deliveries.empty() ||
+           deadline != never || options.run_limit;
+  }
+
+  // A second attempt runs alone, so that a second fault has one suspect and no bystanders.
+  bool runs_alone() const { return options.exclusive || attempts > 0; }
+};
+
+using WorkPointer = std::unique_ptr<Work>;
+
+// What the scheduler decided under its lock, for the runtime to carry out after it.
+struct Outcomes {
+  struct Verdict {
+    std::shared_ptr<StateBase> future;
+    Error error;
+  };
+
+  std::vector<Verdict> verdicts;
+  std::vector<WorkPointer> ended;  // Those without a failure have succeeded.
+  std::vector<Error> refusals;     // By the worker, for the decider.
+
+  void fail(Work& work, Failure failure) {
+    verdicts.push_back({work.done, failure.error});
+    work.failure = std::move(failure);
+  }
+};
+
+// The end of a worker.
+struct Loss {
+  Error cause;           // Of kind `fault`, `timeout`, or anything else for an unexplained one.
+  bool stopped = false;  // It certainly starts no more jobs.
+  Ticket overdue = 0;    // The job that passed its run limit.
+};
+
+}  // namespace outlive::detail

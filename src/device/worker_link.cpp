@@ -1,0 +1,139 @@
+#include "device/worker_link.hpp"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "backend/platform.hpp"
+#include "core/format.hpp"
+#include "worker/worker.hpp"
+
+namespace outlive::detail {
+
+WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, Clock::time_point start_limit)
+    : WorkerLink(boot, isolation, Socket::pair()) {
+  start_limit_ = start_limit;
+}
+
+WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, Socket> ends)
+    : channel_(std::make_shared<const Channel>(boot)), socket_(std::move(ends.first)) {
+  if (isolation == Isolation::process) {
+    process_.emplace(
+        std::vector{worker_executable()},
+        std::vector<Process::Inherited>{{ends.second.file(), worker_socket_descriptor},
+                                        {channel_->file(), worker_channel_descriptor}});
+    return;
+  }
+  thread_ended_ = std::make_shared<std::atomic<bool>>(false);
+  std::thread([socket = std::move(ends.second), channel = channel_->file().duplicate(),
+               ended = thread_ended_]() mutable {
+    serve(socket, std::move(channel));
+    *ended = true;
+  }).detach();
+}
+
+int WorkerLink::pid() const { return process_ ? process_->pid() : ::getpid(); }
+
+pollfd WorkerLink::watched() const {
+  return {socket_.file().get(), static_cast<short>(clogged_ ? POLLIN | POLLOUT : POLLIN), 0};
+}
+
+bool WorkerLink::warm(const Inventory& inventory) const {
+  for (std::size_t i = 0; i < library_count; ++i) {
+    const bool required = (inventory.required() & only(static_cast<Library>(i))) != 0;
+    if (required && !readiness_.libraries[i]) return false;
+  }
+  return greeted_ && rehearsing_ == 0 && readiness_.version >= inventory.latest();
+}
+
+std::optional<Loss> WorkerLink::listen() {
+  // Bounded, so that a babbling worker cannot keep the supervisor from its deadlines.
+  for (int replies = 0; replies < 256; ++replies) {
+    Reply reply;
+    const Traffic traffic = socket_.receive(reply, Blocking::no);
+    if (traffic == Traffic::would_block) break;
+    if (traffic == Traffic::closed) return death();
+    if (auto loss = hear(reply)) return loss;
+  }
+  readiness_.version = acknowledged_ == sent_ ? fed_ : std::max(readiness_.version, acknowledged_);
+  return std::nullopt;
+}
+
+std::optional<Loss> WorkerLink::hear(const Reply& reply) {
+  const Error error = reply.error.decode();
+  switch (reply.kind) {
+    case Reply::Kind::hello:
+      if (std::exchange(greeted_, true)) break;
+      bases_ = reply.bases;
+      free_memory_ = reply.free_memory;
+      return std::nullopt;
+    case Reply::Kind::acknowledged:
+      if (reply.version > sent_) break;
+      acknowledged_ = reply.version;
+      free_memory_ = reply.free_memory;
+      return std::nullopt;
+    case Reply::Kind::library:
+      if (static_cast<std::size_t>(reply.library) >= library_count ||
+          reply.status > Status::poisoned)
+        break;
+      readiness_.libraries[static_cast<std::size_t>(reply.library)] = {reply.status, error.what()};
+      return std::nullopt;
+    case Reply::Kind::rehearsed:
+      if (rehearsing_-- == 0) break;
+      return std::nullopt;
+    case Reply::Kind::fatal:
+      if (error.kind() == ErrorKind::fault) {
+        return Loss{.cause = {ErrorKind::fault, text("a kernel faulted: {}", error.what())},
+                    .stopped = platform(channel_->boot().backend).stops_at_fault()};
+      }
+      return Loss{{ErrorKind::device_lost, text("worker {} gave up: {}", pid(), error.what())}};
+  }
+  return Loss{
+      {ErrorKind::device_lost, text("worker {} sent a message that makes no sense", pid())}};
+}
+
+Loss WorkerLink::death() {
+  // A process closes its sockets a moment before it can be reaped and asked how it ended.
+  const bool reaped = nap_until([&] { return gone(); }, after(std::chrono::milliseconds(5)));
+  const std::string ending = reaped && process_ ? process_->ending() : "ended unexpectedly";
+  return {.cause = {ErrorKind::device_lost, text("worker {} {}", pid(), ending)},
+          .stopped = reaped};
+}
+
+void WorkerLink::feed(const Inventory& inventory, bool spare) try {
+  clogged_ = false;
+  feed_again_at_ = never;
+  const std::uint64_t latest = inventory.latest();
+  if (!greeted_ || fed_ >= latest) return;
+  while (const auto entry = inventory.next_after(fed_)) {
+    // The serving worker meets each command soon enough.
+    const bool rehearsal = entry->request.kind == Request::Kind::rehearse;
+    if (spare || !rehearsal) {
+      const Traffic traffic = socket_.send(entry->request, Blocking::no,
+                                           entry->attachment ? entry->attachment(bases_) : File());
+      clogged_ = traffic == Traffic::would_block;
+      if (traffic != Traffic::moved) return;  // `listen` finds a closed socket.
+      sent_ = entry->request.version;
+      if (rehearsal) ++rehearsing_;
+    }
+    fed_ = entry->request.version;
+  }
+  fed_ = std::max(fed_, latest);
+  if (acknowledged_ == sent_) readiness_.version = fed_;
+} catch (const Error&) {
+  // A busy server runs out of descriptors now and then, which is no reason to lose its device.
+  feed_again_at_ = after(std::chrono::milliseconds(10));
+}
+
+void WorkerLink::measure() const {
+  socket_.send(Request{.kind = Request::Kind::measure, .version = sent_}, Blocking::no);
+}
+
+void WorkerLink::kill() {
+  if (process_) process_->kill();
+  socket_.hang_up();
+}
+
+bool WorkerLink::gone() { return process_ ? process_->reap() : thread_ended_->load(); }
+
+}  // namespace outlive::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "device/backlog.hpp"
+#include "device/inventory.hpp"
+#include "os/process.hpp"
+#include "os/socket.hpp"
+
+namespace outlive::detail {
+
+// The caller's end of one worker. Nothing here blocks. For the supervisor's thread alone.
+class WorkerLink {
+ public:
+  // Starts the worker, or throws.
+  WorkerLink(const Boot& boot, Isolation isolation, Clock::time_point start_limit);
+
+  bool greeted() const { return greeted_; }
+  Clock::time_point start_limit() const { return greeted_ ? never : start_limit_; }
+  const std::shared_ptr<const Channel>& channel() const { return channel_; }
+  Bases bases() const { return bases_; }
+  const Readiness& readiness() const { return readiness_; }
+  std::int64_t free_memory() const { return free_memory_; }
+  std::uint64_t fed() const { return fed_; }
+  Clock::time_point next_duty() const { return std::min(start_limit(), feed_again_at_); }
+  int pid() const;
+  pollfd watched() const;
+
+  // Whether it has all that the inventory lists.
+  bool warm(const Inventory& inventory) const;
+
+  // Reads what it has said, and reports its end.
+  std::optional<Loss> listen();
+
+  // Sends what is new in the inventory, as far as the socket has room.
+  void feed(const Inventory& inventory, bool spare);
+
+  // Asks for a fresh `free_memory`.
+  void measure() const;
+
+  // A thread cannot be killed: it ends when its work does.
+  void kill();
+  bool gone();
+
+ private:
+  WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, Socket> ends);
+
+  std::optional<Loss> hear(const Reply& reply);
+  Loss death();
+
+  std::shared_ptr<const Channel> channel_;
+  Socket socket_;
+  std::optional<Process> process_;
+  std::shared_ptr<std::atomic<bool>> thread_ended_;
+  Clock::time_point start_limit_;
+  Clock::time_point feed_again_at_ = never;
+  bool greeted_ = false;
+  bool clogged_ = false;
+  int rehearsing_ = 0;
+  Bases bases_;
+  Readiness readiness_;
+  std::int64_t free_memory_ = 0;
+  std::uint64_t fed_ = 0;   // The inventory up to here has been sent, or skipped.
+  std::uint64_t sent_ = 0;  // The version of the last request.
+  std::uint64_t acknowledged_ = 0;
+};
+
+}  // namespace outlive::detail

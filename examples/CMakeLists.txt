@@ -1,0 +1,9 @@
+find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_executable(outlive-nearest nearest/idx.cpp nearest/main.cpp nearest/search.cpp)
+target_link_libraries(outlive-nearest PRIVATE outlive CLI11::CLI11 ZLIB::ZLIB)
+install(TARGETS outlive-nearest)
+
+add_executable(outlive-survive survive.cpp)
+target_link_libraries(outlive-survive PRIVATE outlive)

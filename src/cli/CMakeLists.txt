@@ -1,0 +1,10 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# A client of the public API, like any other.
+add_executable(outlive-cli drill.cpp main.cpp report.cpp)
+target_include_directories(outlive-cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(outlive-cli PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(outlive-cli PRIVATE OUTLIVE_VERSION="${PROJECT_VERSION}")
+set_target_properties(outlive-cli PROPERTIES OUTPUT_NAME outlive)
+install(TARGETS outlive-cli)

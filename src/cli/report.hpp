@@ -1,0 +1,12 @@
+#pragma once
+
+// What the commands print, for people or as one line of JSON.
+
+#include "cli/drill.hpp"
+
+namespace outlive::cli {
+
+void print_info(bool as_json);
+void print_drill(const DrillReport& report, bool as_json);
+
+}  // namespace outlive::cli

@@ -1,0 +1,57 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(environment OUTLIVE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernel-cache)
+
+add_library(outlive_test_support STATIC support/backends.cpp support/kernels.cpp support/system.cpp)
+target_include_directories(outlive_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(outlive_test_support PUBLIC GTest::gmock)
+
+# Tests are mostly assertion macros, which take long to optimise and gain nothing by it.
+add_compile_options(-O0)
+
+# One suite for both backends, through the public API of the shared library.
+add_executable(outlive-conformance
+  conformance/blas_test.cpp
+  conformance/fault_test.cpp
+  conformance/jit_test.cpp
+  conformance/job_test.cpp
+  conformance/memory_test.cpp
+  conformance/model_test.cpp
+  conformance/order_test.cpp
+  conformance/pool_test.cpp
+  conformance/supervision_test.cpp)
+target_link_libraries(outlive-conformance PRIVATE outlive_test_support outlive GTest::gtest_main)
+
+add_executable(outlive-test-caller conformance/caller.cpp)
+target_link_libraries(outlive-test-caller PRIVATE outlive_test_support outlive)
+add_dependencies(outlive-conformance outlive-test-caller outlive-worker)
+
+# The private parts, linked directly.
+add_executable(outlive-unit
+  actor/actor_test.cpp
+  core/co_await_guard_test.cpp
+  core/future_test.cpp
+  core/view_test.cpp
+  device/flight_test.cpp
+  device/ordering_test.cpp
+  device/pool_test.cpp
+  math/convert_test.cpp
+  toolchain/toolchain_test.cpp
+  worker/libraries_test.cpp)
+target_link_libraries(outlive-unit PRIVATE outlive_objects outlive_test_support GTest::gtest_main)
+target_compile_definitions(outlive-unit PRIVATE $<$<BOOL:${OUTLIVE_HAS_CUDA}>:OUTLIVE_HAS_CUDA>)
+add_dependencies(outlive-unit outlive-worker)
+
+foreach(target outlive-conformance outlive-unit)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 300 ENVIRONMENT ${environment})
+endforeach()
+
+if(OUTLIVE_BUILD_TOOLS)
+  find_program(OUTLIVE_PYTHON python3 REQUIRED)
+  add_test(NAME commands COMMAND ${OUTLIVE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_commands.py)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
+  set_tests_properties(commands package PROPERTIES
+                       TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
+endif()

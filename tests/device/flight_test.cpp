@@ -1,0 +1,64 @@
+#include "device/flight.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <random>
+
+#include "support/fake_device.hpp"
+
+namespace outlive::detail {
+namespace {
+
+// The test plays the worker.
+class InFlight : public testing::Test {
+ protected:
+  void send(const Command auto& command, Priority priority = Priority::normal) {
+    auto work = std::make_unique<Work>();
+    record(work->program, command);
+    work->options.priority = priority;
+    flight.send(std::move(work));
+  }
+
+  std::shared_ptr<FakeDevice> device = std::make_shared<FakeDevice>();
+  View x = device->floats({2});
+  std::shared_ptr<const Channel> channel =
+      std::make_shared<Channel>(Boot{.lanes = {StreamPolicy::pooled, 1}, .slots = 4});
+  Ordering ordering{channel->boot().lanes};
+  Ticket latest = 0;
+  Flight flight{channel, {}, ordering, latest};
+};
+
+TEST_F(InFlight, AJobRetiresOnlyAfterThoseItRanAfter) {
+  send(Fill{x});
+  send(Copy{x, device->floats({2})}, Priority::high);
+  channel->progress().marked[1].store(2);
+  EXPECT_FALSE(flight.next_finished());
+  channel->progress().observed[0].store(1);
+  EXPECT_EQ(flight.next_finished().value().work->route.use.ticket, 1);
+  EXPECT_EQ(flight.next_finished().value().work->route.use.ticket, 2);
+}
+
+TEST_F(InFlight, StrayStoresIntoItsResultsFinishNothing) {
+  send(Fill{x});
+  send(Fill{x});
+  std::mt19937_64 random(1);
+  std::vector<std::uint64_t> words{
+      1, 2, ~std::uint64_t{0}, 0x0101010101010101, 0x3f8000003f800000, Mark::encode(3)};
+  while (words.size() < 100) words.push_back(random());
+  for (const std::uint64_t word : words) {
+    for (std::size_t at = 0; at < channel->results().size(); at += sizeof word) {
+      std::memcpy(&channel->results()[at], &word, sizeof word);
+    }
+    ASSERT_FALSE(flight.next_finished());
+    ASSERT_EQ(flight.issued(), 2);  // In doubt, all may have run.
+  }
+  channel->progress().marked[0].store(1);
+  channel->status(0).failed.store(1);
+  const Error garbled = flight.next_finished().value().refusal.value();
+  EXPECT_NE(to_string(garbled.kind()), "unknown");
+  EXPECT_LE(std::strlen(garbled.what()), sizeof(WireError));
+}
+
+}  // namespace
+}  // namespace outlive::detail

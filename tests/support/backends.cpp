@@ -1,0 +1,81 @@
+#include "support/backends.hpp"
+
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <thread>
+
+namespace outlive::test {
+namespace {
+
+std::map<std::string, Device>& shared_devices() {
+  static std::map<std::string, Device> opened;
+  return opened;
+}
+
+}  // namespace
+
+void OnEachBackend::SetUp() {
+  if (!on_gpu() || devices().front().backend == Backend::cuda) return;
+  const char* required = std::getenv("OUTLIVE_REQUIRE_GPU");  // NOLINT(concurrency-mt-unsafe)
+  const std::string reason = manifest().front().reason;
+  ASSERT_FALSE(required != nullptr && std::string_view(required) == "1") << "no GPU: " << reason;
+  GTEST_SKIP() << "no GPU: " << reason;
+}
+
+const Device& OnEachBackend::shared() {
+  auto& opened = shared_devices();
+  if (!opened.contains(GetParam())) opened.emplace(GetParam(), open());
+  return opened.at(GetParam());
+}
+
+jit::Launch delay(const Device& device, std::chrono::milliseconds duration) {
+  return {.kernel = kernel(device, "delay"), .arguments = {duration / 1us, nullptr}};
+}
+
+jit::Launch delay_on(const Device& device, const View& touched,
+                     std::chrono::milliseconds duration) {
+  return {.kernel = kernel(device, "delay"), .arguments = {duration / 1us, touched}};
+}
+
+jit::Launch null_store(const Device& device) {
+  return {.kernel = kernel(device, "store"), .arguments = {nullptr, 1.0F}};
+}
+
+jit::Launch stall(const Device& device) { return delay(device, 4s); }
+
+View sealed_weights(const Device& device) {
+  return device.upload(std::vector<float>{1, 2, 3, 4}, sealed).view({2, 2});
+}
+
+Request::Request(const Device& device, const View& weights, float value)
+    : expected{value + 3, 2 * value + 4} {
+  const View x = device.alloc(DType::f32, {1, 2});
+  const View y = device.alloc(DType::f32, {1, 2});
+  job.upload(x, std::vector<float>{value, 1});
+  job.add(blas::Gemm{.a = x, .b = weights, .c = y});
+  answer = job.download<float>(y);
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  const auto limit = std::chrono::steady_clock::now() + 30s;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > limit) return false;
+    std::this_thread::sleep_for(500us);
+  }
+  return true;
+}
+
+void await_spares(const Device& device, int spares) {
+  device.synchronize().get();
+  ASSERT_TRUE(eventually([&] { return device.health().warm_spares == spares; }));
+}
+
+void kill_worker(const Device& device) {
+  Health health;
+  ASSERT_TRUE(eventually([&] { return (health = device.health()).worker_pid > 0; }));
+  ASSERT_EQ(::kill(health.worker_pid, SIGKILL), 0);
+  ASSERT_TRUE(eventually([&] { return device.health().generation > health.generation; }));
+}
+
+}  // namespace outlive::test

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <outlive/outlive.hpp>
+
+namespace outlive::test {
+
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
+
+// A test that runs on each backend. Without a GPU its CUDA instance is skipped, or fails under
+// OUTLIVE_REQUIRE_GPU=1.
+class OnEachBackend : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override;
+
+  static bool on_gpu() { return std::string_view(GetParam()) != "cpu"; }
+
+  // With default options. Tests that lose no worker share it, since a GPU takes a while to open.
+  static const Device& shared();
+
+  static Device open(DeviceOptions options = {}) {
+    return Device::open(GetParam(), std::move(options));
+  }
+};
+
+#define OUTLIVE_ON_EACH_BACKEND(Suite)                              \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("cpu", "cuda"), \
+                           [](const auto& each) { return std::string(each.param); })
+
+// One of the kernels in kernels.cpp, loaded in the serving worker.
+jit::Kernel kernel(const Device& device, const std::string& name);
+
+// Spins for `duration`, and counts as writing `touched`.
+jit::Launch delay(const Device& device, std::chrono::milliseconds duration = 50ms);
+jit::Launch delay_on(const Device& device, const View& touched,
+                     std::chrono::milliseconds duration = 50ms);
+
+jit::Launch null_store(const Device& device);
+
+// Keeps a job running for as long as a test needs: until the worker ends, or for 4 s.
+jit::Launch stall(const Device& device);
+
+// Uploads [value, 1], multiplies by `weights` and downloads. Replayable if `weights` are sealed.
+struct Request {
+  Request(const Device& device, const View& weights, float value);
+
+  Job job;
+  Future<std::vector<float>> answer;
+  std::vector<float> expected;  // For the weights below.
+};
+View sealed_weights(const Device& device);
+
+// Polls, for a long time at most. The limit only keeps a failing test from hanging.
+bool eventually(const std::function<bool()>& condition);
+
+// Waits until all work has ended and the default number of spares, or `spares`, is warm.
+void await_spares(const Device& device, int spares = DeviceOptions().spares);
+
+// Kills the serving worker, and waits until the device has noticed.
+void kill_worker(const Device& device);
+
+}  // namespace outlive::test

@@ -1,0 +1,84 @@
+#include "row.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <random>
+#include <stdexcept>
+
+namespace bench {
+namespace {
+
+double quantile(Samples samples, double fraction) {
+  std::ranges::sort(samples);
+  const double place = fraction * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<std::size_t>(place);
+  return std::lerp(samples[below].count(), samples[std::min(below + 1, samples.size() - 1)].count(),
+                   place - std::floor(place));
+}
+
+double spread_of(const Samples& samples) {
+  const double median = quantile(samples, 0.5);
+  return median > 0 ? (quantile(samples, 0.75) - quantile(samples, 0.25)) / median : 0;
+}
+
+}  // namespace
+
+bool Session::wants(const std::string& suite, const std::string& row) const {
+  return selection.empty() || std::ranges::count(selection, suite) > 0 ||
+         std::ranges::count(selection, suite + '/' + row) > 0;
+}
+
+void Session::print(const Row& row) const {
+  const double scale = row.unit == "us" ? 1e6 : row.unit == "ms" ? 1e3 : 1;
+  const double ours = scale * quantile(row.ours, 0.5);
+  const double baseline = scale * quantile(row.baseline, 0.5);
+  const double spread = spread_of(row.ours);
+  if (as_json) {
+    const nlohmann::ordered_json line{{"name", row.name},
+                                      {"ours", ours},
+                                      {"baseline", baseline},
+                                      {"unit", row.unit},
+                                      {"baseline_is", row.baseline_is},
+                                      {"ratio", ours / baseline},
+                                      {"spread", spread},
+                                      {"device", device}};
+    std::puts(line.dump().c_str());
+  } else {
+    std::printf("%-12s %10.3f against %10.3f %-2s  ratio %-8.4g spread %5.1f%%  %s\n",
+                row.name.c_str(), ours, baseline, row.unit.c_str(), ours / baseline, 100 * spread,
+                row.baseline_is.c_str());
+  }
+  std::fflush(stdout);
+}
+
+Seconds time_of(const std::function<void()>& work) {
+  const auto start = Clock::now();
+  work();
+  return Clock::now() - start;
+}
+
+void alternate(Row& row, int rounds, const std::function<Seconds()>& ours,
+               const std::function<Seconds()>& baseline) {
+  ours();
+  baseline();
+  for (int round = 0; round < rounds; ++round) {
+    row.ours.push_back(ours());
+    row.baseline.push_back(baseline());
+  }
+}
+
+void require(bool right, const std::string& what) {
+  if (!right) throw std::runtime_error("wrong result: " + what);
+}
+
+std::vector<float> random_floats(std::size_t count, unsigned seed) {
+  std::minstd_rand random(seed);
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<float>(random() >> 7) / (1 << 23) - 1;
+  return values;
+}
+
+}  // namespace bench

@@ -65,8 +65,10 @@ void alternate(Row& row, int rounds, const std::function<Seconds()>& ours,
   ours();
   baseline();
   for (int round = 0; round < rounds; ++round) {
-    row.ours.push_back(ours());
+    // Under load the card's clock drifts by about 1%, so neither side always goes first.
+    if (round % 2 == 0) row.ours.push_back(ours());
     row.baseline.push_back(baseline());
+    if (round % 2 != 0) row.ours.push_back(ours());
   }
 }
 

@@ -66,7 +66,7 @@ void tiny_kernels(const Session& session, const ol::Device& gpu, const Baseline&
   Row row{awaited ? "round_trip" : "launch", "us",
           awaited ? "launch + stream synchronize" : "driver API loop"};
   const int calls = awaited ? 5'000 : 50'000;
-  alternate(row, awaited ? 15 : 9, per_call(calls, ours), per_call(calls, baseline));
+  alternate(row, 16, per_call(calls, ours), per_call(calls, baseline));
   session.print(row);
 }
 
@@ -103,7 +103,7 @@ void sgemm(const Session& session, const ol::Device& gpu, const Baseline& cuda) 
       "sgemm");
   await_spares(gpu);
   Row row{"sgemm", "ms", "cuBLAS"};
-  alternate(row, 15, per_call(5, ours), per_call(5, baseline));
+  alternate(row, 60, per_call(5, ours), per_call(5, baseline));
   session.print(row);
 }
 
@@ -136,7 +136,7 @@ void transfers(const Session& session, const ol::Device& gpu, const Baseline& cu
         cuda.synchronize();
       }
     };
-    alternate(row, 15, per_call(3, ours), per_call(3, baseline));
+    alternate(row, 16, per_call(3, ours), per_call(3, baseline));
     session.print(row);
   }
 }

@@ -1,4 +1,4 @@
-// A GPU may be shared, so these tests cause about forty faults on it in all.
+// A GPU may be shared, so these tests cause about twenty faults on it in all.
 
 #include <gmock/gmock.h>
 
@@ -262,6 +262,7 @@ TEST_P(Faults, EachWayThatCpuCodeCrashesIsAFault) {
   const Device device = open({.supervision = {.max_restarts = 0}});
   for (const char* code :
        {"#include <stdlib.h>\nvoid k(int) { abort(); }",
+        "#include <stdlib.h>\nvoid k(int) { exit(0); }",
         "void k(int zero) { volatile int x = 7; x = x / zero; }",
         "void k(int n) { volatile char pad[999]; pad[0] = 1; if (n >= 0) k(n + 1); pad[1] = 1; }",
         "int* volatile null; int at_load = *null; void k(int) {}"}) {
@@ -272,7 +273,7 @@ TEST_P(Faults, EachWayThatCpuCodeCrashesIsAFault) {
   }
   const jit::Kernel thrower = device.compile({.code = "void k() { throw 1; }", .name = "k"}).get();
   EXPECT_TRUE(fails(device.submit(jit::Launch{.kernel = thrower}), ErrorKind::library_error));
-  EXPECT_EQ(device.health().generation, 4);
+  EXPECT_EQ(device.health().generation, 5);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <vector>
 
 #include "command/control.hpp"
@@ -42,13 +43,16 @@ std::string_view describe(int signal, int code) {
   }
 }
 
+// Returns only if no kernel is running.
+void blame_kernels(std::string_view what) {
+  if (running_kernels == 0) return;
+  crash_socket->send(Reply{.error = {ErrorKind::fault, what}}, Blocking::yes);
+  ::_exit(1);
+}
+
 void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   const bool from_outside = info->si_code <= 0 && info->si_pid != ::getpid();
-  if (running_kernels > 0 && !from_outside) {
-    const Reply reply{.error = {ErrorKind::fault, describe(signal, info->si_code)}};
-    crash_socket->send(reply, Blocking::yes);
-    ::_exit(1);
-  }
+  if (!from_outside) blame_kernels(describe(signal, info->si_code));
   // No kernel is to blame, so let it be an unexplained death.
   static_cast<void>(::signal(signal, SIG_DFL));
   static_cast<void>(::raise(signal));
@@ -58,6 +62,7 @@ void on_crash(int signal, siginfo_t* info, void* /*context*/) {
 
 void report_crashes_to(const Socket& socket) {
   crash_socket = &socket;
+  std::atexit([] { blame_kernels("a call of exit"); });
   struct sigaction action{};
   action.sa_sigaction = on_crash;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;

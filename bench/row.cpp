@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <random>
 #include <stdexcept>
+#include <thread>
 
 namespace bench {
 namespace {
@@ -58,6 +59,20 @@ Seconds time_of(const std::function<void()>& work) {
   const auto start = Clock::now();
   work();
   return Clock::now() - start;
+}
+
+std::function<Seconds()> per_call(int calls, std::function<void(int)> run) {
+  return [calls, run = std::move(run)] {
+    run(10);
+    return time_of([&] { run(calls); }) / calls;
+  };
+}
+
+void await_spares(const outlive::Device& gpu) {
+  gpu.synchronize().get();
+  while (gpu.health().warm_spares < outlive::DeviceOptions().spares) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 void alternate(Row& row, int rounds, const std::function<Seconds()>& ours,

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <outlive/outlive.hpp>
+
 namespace bench {
 
 using Clock = std::chrono::steady_clock;
@@ -31,6 +33,13 @@ struct Session {
 };
 
 Seconds time_of(const std::function<void()>& work);
+
+// The time of one call, from `run(calls)`. The two sides' contexts take turns on the card, which is
+// slower for some milliseconds after each turn, so a few untimed calls come first.
+std::function<Seconds()> per_call(int calls, std::function<void(int)> run);
+
+// Spares load new memory and libraries in the background, which is start-up, not steady state.
+void await_spares(const outlive::Device& gpu);
 
 // Warms each side up, then takes turns. Each call returns its own time.
 void alternate(Row& row, int rounds, const std::function<Seconds()>& ours,

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <thread>
 
 #include <outlive/outlive.hpp>
 
@@ -15,22 +14,6 @@ namespace bench {
 namespace {
 
 namespace ol = outlive;
-
-// The two contexts take turns on the card, so each sample starts with one untimed run.
-std::function<Seconds()> per_call(int calls, const std::function<void(int)>& run) {
-  return [=] {
-    run(1);
-    return time_of([&] { run(calls); }) / calls;
-  };
-}
-
-// Spares load new memory and libraries in the background, which is start-up, not steady state.
-void await_spares(const ol::Device& gpu) {
-  gpu.synchronize().get();
-  while (gpu.health().warm_spares < ol::DeviceOptions().spares) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
 
 void tiny_kernels(const Session& session, const ol::Device& gpu, const Baseline& cuda,
                   bool awaited) {
@@ -103,7 +86,7 @@ void sgemm(const Session& session, const ol::Device& gpu, const Baseline& cuda) 
       "sgemm");
   await_spares(gpu);
   Row row{"sgemm", "ms", "cuBLAS"};
-  alternate(row, 60, per_call(5, ours), per_call(5, baseline));
+  alternate(row, 16, per_call(20, ours), per_call(20, baseline));
   session.print(row);
 }
 
@@ -136,7 +119,7 @@ void transfers(const Session& session, const ol::Device& gpu, const Baseline& cu
         cuda.synchronize();
       }
     };
-    alternate(row, 16, per_call(3, ours), per_call(3, baseline));
+    alternate(row, 16, per_call(6, ours), per_call(6, baseline));
     session.print(row);
   }
 }

@@ -21,6 +21,9 @@ int main(int count, char** arguments) try {
                              "runtime/failover",
                              "runtime/bystander",
                              "runtime/fault_storm",
+                             "libraries",
+                             "libraries/blas",
+                             "libraries/fft",
                              "idle"};
   bench::Session session{outlive::devices().front().model, arguments[1], {}};
   for (const std::string word : std::span(arguments + 2, arguments + count)) {
@@ -37,6 +40,7 @@ int main(int count, char** arguments) try {
   }
   bench::idle_rows(session);
   bench::runtime_rows(session);
+  bench::library_rows(session);
   bench::fault_rows(session);
   return EXIT_SUCCESS;
 } catch (const std::exception& error) {

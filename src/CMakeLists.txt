@@ -1,3 +1,4 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt 9 REQUIRED)
 find_path(OUTLIVE_CBLAS_INCLUDE cblas.h PATH_SUFFIXES openblas REQUIRED)
 
@@ -22,6 +23,7 @@ add_library(outlive_objects OBJECT
   actor/actor.cpp
   command/blas.cpp
   command/channel.cpp
+  command/fft.cpp
   command/jit.cpp
   command/memory.cpp
   command/program.cpp
@@ -32,6 +34,7 @@ add_library(outlive_objects OBJECT
   backend/walk.cpp
   backend/cpu/blas.cpp
   backend/cpu/crash.cpp
+  backend/cpu/fft.cpp
   backend/cpu/jit.cpp
   backend/cpu/memory.cpp
   backend/cpu/platform.cpp
@@ -66,7 +69,7 @@ add_library(outlive_objects OBJECT
 target_include_directories(outlive_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE})
-target_link_libraries(outlive_objects PUBLIC fmt::fmt-header-only)
+target_link_libraries(outlive_objects PUBLIC fmt::fmt-header-only PRIVATE Eigen3::Eigen)
 target_compile_definitions(outlive_objects PUBLIC OUTLIVE_VERSION="${PROJECT_VERSION}")
 outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
 
@@ -83,16 +86,18 @@ if(OUTLIVE_CUDA AND CUDAToolkit_FOUND)
     backend/cuda/blas.cpp
     backend/cuda/driver.cpp
     backend/cuda/engine.cpp
+    backend/cuda/fft.cpp
     backend/cuda/jit.cpp
     backend/cuda/memory.cpp
     backend/cuda/nvrtc.cpp
+    backend/cuda/own_kernel.cpp
     backend/cuda/platform.cpp
     backend/cuda/stream.cpp)
   target_include_directories(outlive_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   set_property(SOURCE backend/cuda/driver.cpp PROPERTY COMPILE_DEFINITIONS
                OUTLIVE_CUDA_LIBRARY_DIRECTORY="${CUDAToolkit_LIBRARY_DIR}")
   outlive_embed(backend/cuda/memory_kernel.cuh backend/cuda/memory_kernel.hpp math/convert.hpp
-                math/walk.hpp)
+                math/walk.hpp backend/cuda/fft_kernel.cuh backend/cuda/fft_kernel.hpp)
 else()
   message(STATUS "Building Outlive without its CUDA backend")
   target_sources(outlive_objects PRIVATE backend/cuda/absent.cpp)

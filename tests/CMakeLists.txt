@@ -14,6 +14,7 @@ add_compile_options(-O0)
 add_executable(outlive-conformance
   conformance/blas_test.cpp
   conformance/fault_test.cpp
+  conformance/fft_test.cpp
   conformance/jit_test.cpp
   conformance/job_test.cpp
   conformance/memory_test.cpp

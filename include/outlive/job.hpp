@@ -9,6 +9,7 @@
 
 #include <outlive/blas.hpp>
 #include <outlive/detail/transfer.hpp>
+#include <outlive/fft.hpp>
 #include <outlive/jit.hpp>
 #include <outlive/manifest.hpp>
 #include <outlive/memory.hpp>

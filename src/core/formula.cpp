@@ -15,6 +15,14 @@ constexpr FormulaRow memory_row(std::string_view name, std::string_view on_cuda)
           {on_cuda, DTypeSet::all(), Fidelity::bit_identical}};
 }
 
+constexpr FormulaRow fft_row(std::string_view name) {
+  constexpr DTypeSet dtypes{DType::f64, DType::f32, DType::complex64, DType::complex128};
+  return {name,
+          Library::fft,
+          {"Eigen", dtypes, Fidelity::envelope},
+          {"cuFFT", dtypes, Fidelity::envelope}};
+}
+
 constexpr FormulaRow describe(Formula formula) {
   switch (formula) {
     case Formula::upload: return memory_row("upload", "driver");
@@ -32,6 +40,8 @@ constexpr FormulaRow describe(Formula formula) {
               Library::blas,
               {"OpenBLAS", gemm_dtypes, Fidelity::envelope},
               {"cuBLAS", gemm_dtypes, Fidelity::envelope}};
+    case Formula::fft: return fft_row("fft");
+    case Formula::ifft: return fft_row("ifft");
   }
   __builtin_unreachable();
 }

@@ -14,10 +14,10 @@
 
 namespace outlive::detail {
 
-enum class Formula : std::uint8_t { upload, download, copy, fill, cast, launch, gemm };
+enum class Formula : std::uint8_t { upload, download, copy, fill, cast, launch, gemm, fft, ifft };
 
-inline constexpr std::size_t formula_count = static_cast<std::size_t>(Formula::gemm) + 1;
-inline constexpr std::size_t library_count = static_cast<std::size_t>(Library::blas) + 1;
+inline constexpr std::size_t formula_count = static_cast<std::size_t>(Formula::ifft) + 1;
+inline constexpr std::size_t library_count = static_cast<std::size_t>(Library::fft) + 1;
 
 using LibrarySet = std::uint32_t;
 

@@ -62,6 +62,7 @@ std::string_view to_string(Library library) {
     case Library::memory: return "memory";
     case Library::jit: return "jit";
     case Library::blas: return "blas";
+    case Library::fft: return "fft";
   }
   return "unknown";
 }

@@ -67,6 +67,12 @@ class Command(unittest.TestCase):
             self.assertNotEqual(done.returncode, 0)
             self.assertIn(word, done.stderr)
 
+    def test_the_matched_filter_finds_each_echo(self):
+        for device in devices():
+            done = run("outlive-matched-filter", device)
+            self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+            self.assertIn("16 of 16 echoes", done.stdout)
+
     def test_the_readme_shows_an_example_that_runs(self):
         root = Path(__file__).parents[2]
         source = (root / "examples/survive.cpp").read_text()

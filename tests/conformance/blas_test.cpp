@@ -19,12 +19,6 @@ using Wide = std::complex<long double>;
 class Blas : public OnEachBackend {};
 OUTLIVE_ON_EACH_BACKEND(Blas);
 
-std::vector<Complex> values_of(const Device& device, const View& view) {
-  const View wide = device.alloc(DType::complex128, view.shape());
-  device.submit(Cast{view, wide});
-  return device.download<Complex>(wide).get();
-}
-
 // Random values in a padded, offset buffer, by rows or by columns.
 View random_matrices(const Device& device, DType dtype, const Shape& shape, bool by_columns,
                      std::mt19937& random) {

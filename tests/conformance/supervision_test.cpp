@@ -328,7 +328,10 @@ TEST(Opening, AMissingLibraryCostsOnlyTheWorkThatNeedsIt) {
   EXPECT_TRUE(fails(device.compile({.code = "void k() {}", .name = "k"}), ErrorKind::unavailable,
                     {"no-such-compiler"}));
   EXPECT_TRUE(serves(device));
-  EXPECT_EQ(device.manifest().back().status, Status::failed_to_start);
+  for (const ManifestEntry& entry : device.manifest()) {
+    EXPECT_EQ(entry.status == Status::failed_to_start, entry.library == Library::blas)
+        << entry.formula;
+  }
   EXPECT_TRUE(throws([] { Device::open("cpu", {.libraries = {Library::blas}}); },
                      ErrorKind::unavailable, {"OpenBLAS"}));
 }

@@ -57,6 +57,12 @@ Request::Request(const Device& device, const View& weights, float value)
   answer = job.download<float>(y);
 }
 
+std::vector<std::complex<double>> values_of(const Device& device, const View& view) {
+  const View wide = device.alloc(DType::complex128, view.shape());
+  device.submit(Cast{view, wide});
+  return device.download<std::complex<double>>(wide).get();
+}
+
 bool eventually(const std::function<bool()>& condition) {
   const auto limit = std::chrono::steady_clock::now() + 30s;
   while (!condition()) {

@@ -55,6 +55,9 @@ struct Request {
 };
 View sealed_weights(const Device& device);
 
+// The elements of a view of any dtype, exactly.
+std::vector<std::complex<double>> values_of(const Device& device, const View& view);
+
 // Polls, for a long time at most. The limit only keeps a failing test from hanging.
 bool eventually(const std::function<bool()>& condition);
 

@@ -7,8 +7,9 @@
 #include "toolchain/signature.hpp"
 
 #ifdef OUTLIVE_HAS_CUDA
+#include "backend/cuda/fft_kernel.hpp"
 #include "backend/cuda/memory_kernel.hpp"
-#include "backend/cuda/memory_source.hpp"
+#include "backend/cuda/own_sources.hpp"
 #endif
 
 namespace outlive::detail {
@@ -66,10 +67,12 @@ std::vector<Parameter> parameters_for(ComputeCapability capability, const jit::S
   return read_signature(recipe.build(DiskCache(""), abandon), source);
 }
 
-TEST(Nvrtc, TheMemoryKernelCompilesAndTakesWhatTheHostPacks) {
+TEST(Nvrtc, OurOwnKernelsCompileAndTakeWhatTheHostPacks) {
   for (const ComputeCapability capability : {ComputeCapability{7, 5}, {9, 0}, {12, 0}}) {
     EXPECT_EQ(parameters_for(capability, cuda::memory_kernel_source()).at(0).type.size,
               sizeof(cuda::Move));
+    EXPECT_EQ(parameters_for(capability, cuda::fft_kernel_source()).at(0).type.size,
+              sizeof(cuda::FftFix));
   }
 }
 

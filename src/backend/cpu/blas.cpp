@@ -2,11 +2,8 @@
 
 #include <cblas.h>
 
-#include <vector>
-
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/stream.hpp"
-#include "core/layout.hpp"
 #include "os/shared_library.hpp"
 
 namespace outlive::detail::cpu {
@@ -53,22 +50,16 @@ void multiply(Function* gemm, const blas::Gemm& command) {
 }
 
 // An f32 stand-in for a view of 16-bit floats.
-struct Widened {
-  Widened(const View& original, bool load)
-      : values(static_cast<std::size_t>(original.size())),
-        view(dense_view(nullptr, DType::f32, original.shape(),
-                        reinterpret_cast<std::int64_t>(values.data()))) {
-    if (load) cast_now(original, view);
-  }
-
-  std::vector<float> values;
-  View view;
-};
+Dense<float> widened(const View& original, bool load) {
+  Dense<float> wide(original.shape());
+  if (load) cast_now(original, wide.view);
+  return wide;
+}
 
 void multiply_widened(const blas::Gemm& command) {
-  const Widened a(command.a, true);
-  const Widened b(command.b, true);
-  const Widened c(command.c, command.beta.as<bool>());
+  const Dense<float> a = widened(command.a, true);
+  const Dense<float> b = widened(command.b, true);
+  const Dense<float> c = widened(command.c, command.beta.as<bool>());
   multiply<float>(open_blas().cblas_sgemm, {a.view, b.view, c.view, command.alpha, command.beta});
   cast_now(c.view, command.c);
 }

@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "backend/engine.hpp"
 #include "backend/kernel_table.hpp"
+#include "core/layout.hpp"
 
 namespace outlive::detail::cpu {
 
@@ -33,6 +35,21 @@ class Kernel {
 std::unique_ptr<LibraryActor> start_memory();
 std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels);
 std::unique_ptr<LibraryActor> start_blas();
+std::unique_ptr<LibraryActor> start_fft();
+
+// A zeroed, row-major array of the worker's own, with a view of it.
+template <Element T>
+struct Dense {
+  explicit Dense(const Shape& shape)
+      : values(static_cast<std::size_t>(checked_bytes(dtype_of<T>, shape)) / sizeof(T)),
+        view(dense_view(nullptr, dtype_of<T>, shape,
+                        reinterpret_cast<std::int64_t>(values.data()))) {}
+  Dense(Dense&&) noexcept = default;
+  Dense& operator=(Dense&&) noexcept = default;
+
+  std::vector<T> values;
+  View view;
+};
 
 // Runs a Cast on the calling thread.
 void cast_now(const View& from, const View& to);

@@ -58,6 +58,7 @@ class CpuEngine final : public Engine {
       case Library::memory: return start_memory();
       case Library::jit: return start_jit(kernels_);
       case Library::blas: return start_blas();
+      case Library::fft: return start_fft();
     }
     return nullptr;
   }

@@ -42,17 +42,6 @@ void check_status(cublasStatus_t status, std::string_view action) {
   }
 }
 
-cudaDataType data_type(DType dtype) {
-  switch (dtype) {
-    case DType::f64: return CUDA_R_64F;
-    case DType::f16: return CUDA_R_16F;
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::complex64: return CUDA_C_32F;
-    case DType::complex128: return CUDA_C_64F;
-    default: return CUDA_R_32F;
-  }
-}
-
 cublasComputeType_t compute_type(DType dtype, bool allow_tf32) {
   if (dtype == DType::f64 || dtype == DType::complex128) return CUBLAS_COMPUTE_64F;
   return allow_tf32 && element_size(dtype) > 2 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;

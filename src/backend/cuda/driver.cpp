@@ -90,8 +90,19 @@ DeviceInfo describe_device(int ordinal) {
                                  attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)}};
 }
 
-SharedLibrary toolkit_library(std::string title, std::string_view name) {
-  const std::string file = text("lib{}.so.{}", name, toolkit_major);
+cudaDataType data_type(DType dtype) {
+  switch (dtype) {
+    case DType::f64: return CUDA_R_64F;
+    case DType::f16: return CUDA_R_16F;
+    case DType::bf16: return CUDA_R_16BF;
+    case DType::complex64: return CUDA_C_32F;
+    case DType::complex128: return CUDA_C_64F;
+    default: return CUDA_R_32F;
+  }
+}
+
+SharedLibrary toolkit_library(std::string title, std::string_view name, int version) {
+  const std::string file = text("lib{}.so.{}", name, version);
   return {std::move(title), {file, text("{}/{}", OUTLIVE_CUDA_LIBRARY_DIRECTORY, file)}};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <library_types.h>
 
 #include <memory>
 #include <string_view>
@@ -26,10 +27,13 @@ struct DriverApi {
   OUTLIVE_IMPORT(cuDevicePrimaryCtxRetain);
   OUTLIVE_IMPORT(cuDevicePrimaryCtxRelease);
   OUTLIVE_IMPORT(cuCtxSetCurrent);
+  OUTLIVE_IMPORT(cuCtxSynchronize);
   OUTLIVE_IMPORT(cuCtxGetStreamPriorityRange);
   OUTLIVE_IMPORT(cuMemGetInfo);
   OUTLIVE_IMPORT(cuMemAlloc);
   OUTLIVE_IMPORT(cuMemFree);
+  OUTLIVE_IMPORT(cuMemAllocAsync);
+  OUTLIVE_IMPORT(cuMemFreeAsync);
   OUTLIVE_IMPORT(cuMemCreate);
   OUTLIVE_IMPORT(cuMemRelease);
   OUTLIVE_IMPORT(cuMemExportToShareableHandle);
@@ -83,7 +87,11 @@ int attribute(int ordinal, CUdevice_attribute which);
 DeviceInfo describe_device(int ordinal);
 
 // Loads a library of the toolkit by the loader's own rules, or from where the build found it.
-SharedLibrary toolkit_library(std::string title, std::string_view name);
+SharedLibrary toolkit_library(std::string title, std::string_view name,
+                              int version = CUDA_VERSION / 1000);
+
+// For the floating-point dtypes of at least 16 bits.
+cudaDataType data_type(DType dtype);
 
 inline CUdeviceptr device_pointer(const void* address) {
   return reinterpret_cast<CUdeviceptr>(address);
@@ -112,6 +120,26 @@ class Scratch {
 
  private:
   const DriverApi& api_ = driver();
+  CUdeviceptr address_ = 0;
+};
+
+// The same for the work that is put on `stream` while it lives. Neither end waits for the device.
+class Temporary {
+ public:
+  Temporary(CUstream stream, std::size_t size) : stream_(stream) {
+    if (size > 0) check(api_.cuMemAllocAsync(&address_, size, stream), "allocate a workspace");
+  }
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+  ~Temporary() {
+    if (address_ != 0) api_.cuMemFreeAsync(address_, stream_);
+  }
+
+  void* get() const { return reinterpret_cast<void*>(address_); }
+
+ private:
+  const DriverApi& api_ = driver();
+  CUstream stream_;
   CUdeviceptr address_ = 0;
 };
 

@@ -136,6 +136,7 @@ class CudaEngine final : public Engine {
       case Library::memory: return start_memory(boot_);
       case Library::jit: return start_jit(kernels_);
       case Library::blas: return start_blas(boot_);
+      case Library::fft: return start_fft(boot_);
     }
     return nullptr;
   }

@@ -32,9 +32,11 @@ std::unique_ptr<Engine> make_engine(const Channel& channel);
 std::unique_ptr<LibraryActor> start_memory(const Boot& boot);
 std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels);
 std::unique_ptr<LibraryActor> start_blas(const Boot& boot);
+std::unique_ptr<LibraryActor> start_fft(const Boot& boot);
 
 // These need no device. They throw `unavailable`.
 void load_cublas();
+void load_cufft();
 void load_nvrtc();
 
 }  // namespace outlive::detail::cuda

@@ -1,20 +1,11 @@
-#include "command/memory.hpp"
+#include "backend/cuda/memory.hpp"
 
-#include "backend/cuda/libraries.hpp"
-#include "backend/cuda/memory_kernel.hpp"
-#include "backend/cuda/memory_source.hpp"
+#include "backend/cuda/own_sources.hpp"
 #include "backend/cuda/stream.hpp"
 #include "backend/walk.hpp"
-#include "toolchain/compiler.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
-
-std::string build_kernel(const Boot& boot) {
-  const std::atomic<bool> never_abandon{false};
-  return Recipe(describe_device(boot.ordinal), memory_kernel_source())
-      .build(DiskCache(boot.cache_directory.data()), never_abandon);
-}
 
 // Joins neighbours along a packed innermost axis into words of up to 16 bytes.
 void widen(Move& move) {
@@ -32,70 +23,56 @@ void widen(Move& move) {
   move.size = static_cast<int>(word);
 }
 
-class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fill, Cast> {
- public:
-  explicit MemoryActor(const Boot& boot)
-      : kernel_(build_kernel(boot)),
-        max_blocks_(
-            32 * std::int64_t{attribute(boot.ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)}) {}
-
-  void run(const Copy& command, const Call& call) {
-    Move move{.size = static_cast<int>(element_size(command.to.dtype())),
-              .walk = plan_walk(command.from, command.to)};
-    const math::Walk& walk = move.walk;
-    if (walk.count == 0) return;
-    if (walk.rank == 1 && packed_inside(walk, move.size)) {
-      return check(driver().cuMemcpyAsync(device_pointer(walk.to), device_pointer(walk.from),
-                                          static_cast<std::size_t>(walk.count * move.size),
-                                          stream_of(call).handle()),
-                   "copy");
-    }
-    widen(move);
-    launch(move, call);
-  }
-
-  void run(const Fill& command, const Call& call) {
-    Move move{.kind = Move::Kind::fill,
-              .size = static_cast<int>(element_size(command.to.dtype())),
-              .walk = plan_walk(command.to, command.to)};
-    if (move.walk.count == 0) return;
-    Internals::store(command.value, command.to.dtype(), move.pattern);
-    if (move.walk.rank > 1 || !packed_inside(move.walk, move.size) || move.size > 4) {
-      return launch(move, call);
-    }
-    const CUdeviceptr to = device_pointer(move.walk.to);
-    const auto count = static_cast<std::size_t>(move.walk.count);
-    const auto word = static_cast<std::uint32_t>(move.pattern[0]);
-    CUstream stream = stream_of(call).handle();
-    switch (move.size) {
-      case 1: return check(driver().cuMemsetD8Async(to, word & 0xff, count, stream), "fill");
-      case 2: return check(driver().cuMemsetD16Async(to, word & 0xffff, count, stream), "fill");
-      default: return check(driver().cuMemsetD32Async(to, word, count, stream), "fill");
-    }
-  }
-
-  void run(const Cast& command, const Call& call) {
-    const Move move{.kind = Move::Kind::cast,
-                    .from = math_type(command.from.dtype()),
-                    .to = math_type(command.to.dtype()),
-                    .walk = plan_walk(command.from, command.to)};
-    if (move.walk.count > 0) launch(move, call);
-  }
-
- private:
-  void launch(const Move& move, const Call& call) {
-    constexpr std::uint32_t threads = 256;
-    const auto blocks = static_cast<std::uint32_t>(
-        std::min<std::int64_t>((move.walk.count + threads - 1) / threads, max_blocks_));
-    kernel_.launch(stream_of(call).handle(), {blocks, 1, 1}, {threads, 1, 1}, 0,
-                   std::as_bytes(std::span(&move, 1)));
-  }
-
-  Kernel kernel_;
-  std::int64_t max_blocks_;
-};
-
 }  // namespace
+
+MemoryActor::MemoryActor(const Boot& boot) : kernel_(boot, memory_kernel_source()) {}
+
+void MemoryActor::run(const Copy& command, const Call& call) {
+  Move move{.size = static_cast<int>(element_size(command.to.dtype())),
+            .walk = plan_walk(command.from, command.to)};
+  const math::Walk& walk = move.walk;
+  if (walk.count == 0) return;
+  if (walk.rank == 1 && packed_inside(walk, move.size)) {
+    return check(driver().cuMemcpyAsync(device_pointer(walk.to), device_pointer(walk.from),
+                                        static_cast<std::size_t>(walk.count * move.size),
+                                        stream_of(call).handle()),
+                 "copy");
+  }
+  widen(move);
+  launch(move, call);
+}
+
+void MemoryActor::run(const Fill& command, const Call& call) {
+  Move move{.kind = Move::Kind::fill,
+            .size = static_cast<int>(element_size(command.to.dtype())),
+            .walk = plan_walk(command.to, command.to)};
+  if (move.walk.count == 0) return;
+  Internals::store(command.value, command.to.dtype(), move.pattern);
+  if (move.walk.rank > 1 || !packed_inside(move.walk, move.size) || move.size > 4) {
+    return launch(move, call);
+  }
+  const CUdeviceptr to = device_pointer(move.walk.to);
+  const auto count = static_cast<std::size_t>(move.walk.count);
+  const auto word = static_cast<std::uint32_t>(move.pattern[0]);
+  CUstream stream = stream_of(call).handle();
+  switch (move.size) {
+    case 1: return check(driver().cuMemsetD8Async(to, word & 0xff, count, stream), "fill");
+    case 2: return check(driver().cuMemsetD16Async(to, word & 0xffff, count, stream), "fill");
+    default: return check(driver().cuMemsetD32Async(to, word, count, stream), "fill");
+  }
+}
+
+void MemoryActor::run(const Cast& command, const Call& call) {
+  const Move move{.kind = Move::Kind::cast,
+                  .from = math_type(command.from.dtype()),
+                  .to = math_type(command.to.dtype()),
+                  .walk = plan_walk(command.from, command.to)};
+  launch(move, call);
+}
+
+void MemoryActor::launch(const Move& move, const Call& call) {
+  kernel_.launch(stream_of(call).handle(), move.walk.count, move);
+}
 
 std::unique_ptr<LibraryActor> start_memory(const Boot& boot) {
   return std::make_unique<MemoryActor>(boot);

@@ -44,7 +44,12 @@ class CudaPlatform final : public Platform {
     try {
       require_features(devices().front().ordinal);
       on_failure = Status::failed_to_start;
-      library == Library::blas ? load_cublas() : load_nvrtc();
+      switch (library) {
+        case Library::memory:
+        case Library::jit: load_nvrtc(); break;
+        case Library::blas: load_cublas(); break;
+        case Library::fft: load_cufft(); break;
+      }
       return {};
     } catch (const Error& error) {
       return {on_failure, error.what()};

@@ -4,7 +4,8 @@
 
 namespace outlive::detail::cuda {
 
-// memory_kernel.cuh, with what it includes.
+// The sources of our own kernels, each with what it includes.
+
 inline jit::Source memory_kernel_source() {
   jit::Source source{.name = "move_elements"};
   source.code =
@@ -18,6 +19,17 @@ inline jit::Source memory_kernel_source() {
       ;
   source.headers["math/walk.hpp"] =
 #include "embedded/math/walk.hpp.inc"
+      ;
+  return source;
+}
+
+inline jit::Source fft_kernel_source() {
+  jit::Source source{.name = "fix_transform"};
+  source.code =
+#include "embedded/backend/cuda/fft_kernel.cuh.inc"
+      ;
+  source.headers["backend/cuda/fft_kernel.hpp"] =
+#include "embedded/backend/cuda/fft_kernel.hpp.inc"
       ;
   return source;
 }

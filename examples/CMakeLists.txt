@@ -5,6 +5,9 @@ add_executable(outlive-nearest nearest/idx.cpp nearest/main.cpp nearest/search.c
 target_link_libraries(outlive-nearest PRIVATE outlive CLI11::CLI11 ZLIB::ZLIB)
 install(TARGETS outlive-nearest)
 
+add_executable(outlive-conjugate-gradient conjugate_gradient.cpp)
+target_link_libraries(outlive-conjugate-gradient PRIVATE outlive)
+
 add_executable(outlive-matched-filter matched_filter.cpp)
 target_link_libraries(outlive-matched-filter PRIVATE outlive)
 

@@ -22,6 +22,8 @@ add_library(outlive_objects OBJECT
   os/waiting.cpp
   actor/actor.cpp
   command/blas.cpp
+  command/blas_operands.cpp
+  command/blas_vector.cpp
   command/channel.cpp
   command/fft.cpp
   command/jit.cpp
@@ -33,6 +35,7 @@ add_library(outlive_objects OBJECT
   toolchain/signature.cpp
   backend/walk.cpp
   backend/cpu/blas.cpp
+  backend/cpu/blas_loops.cpp
   backend/cpu/crash.cpp
   backend/cpu/fft.cpp
   backend/cpu/jit.cpp
@@ -84,6 +87,7 @@ if(OUTLIVE_CUDA AND CUDAToolkit_FOUND)
   string(APPEND toolchain " CUDA ${CUDAToolkit_VERSION}")
   target_sources(outlive_objects PRIVATE
     backend/cuda/blas.cpp
+    backend/cuda/cublas.cpp
     backend/cuda/driver.cpp
     backend/cuda/engine.cpp
     backend/cuda/fft.cpp

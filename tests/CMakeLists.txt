@@ -13,6 +13,7 @@ add_compile_options(-O0)
 # One suite for both backends, through the public API of the shared library.
 add_executable(outlive-conformance
   conformance/blas_test.cpp
+  conformance/blas_routines_test.cpp
   conformance/fault_test.cpp
   conformance/fft_test.cpp
   conformance/jit_test.cpp

@@ -32,28 +32,6 @@ void check_dtypes(const blas::Gemm& command) {
     refuse("gemm: the dtypes differ: a is {}, b is {} and c is {}", input, command.b.dtype(),
            output);
   }
-  for (const Scalar& scale : {command.alpha, command.beta}) {
-    if (!complex_dtypes.contains(input) && complex_dtypes.contains(scale.dtype())) {
-      refuse("gemm: alpha or beta is complex, but the matrices are {}", input);
-    }
-  }
-}
-
-void check_layout(const char* name, const View& view) {
-  const auto matrix = as_blas_matrix(view);
-  if (!matrix) {
-    raise(ErrorKind::unsupported,
-          "gemm: {} {} has strides {}, but needs a stride of 1 along its rows or columns, which "
-          "must not overlap, and no negative stride; Copy it first",
-          name, view.shape(), view.strides());
-  }
-  // OpenBLAS counts in 32 bits.
-  if (Internals::allocation(view)->owner->info().backend == Backend::cpu &&
-      std::max({rows(view), columns(view), matrix->leading}) > INT32_MAX) {
-    raise(ErrorKind::unsupported,
-          "gemm: on the cpu backend, the extents and strides of {} {} must be under 2^31", name,
-          view.shape());
-  }
 }
 
 }  // namespace
@@ -61,29 +39,78 @@ void check_layout(const char* name, const View& view) {
 void Definition<blas::Gemm>::check(const Recorder& recorder, const blas::Gemm& command) {
   check_shapes(command.a, command.b, command.c);
   check_dtypes(command);
-  recorder.require_served(command.a.dtype());
-  check_layout("a", command.a);
-  check_layout("b", command.b);
-  check_layout("c", command.c);
+  const BlasChecks checks(recorder, command.a);
+  checks.coefficient("alpha", command.alpha, accumulator_of(command.a.dtype()));
+  checks.coefficient("beta", command.beta, accumulator_of(command.a.dtype()));
+  checks.layout("a", command.a);
+  checks.layout("b", command.b);
+  checks.layout("c", command.c);
+}
+
+void Definition<blas::Gemv>::check(const Recorder& recorder, const blas::Gemv& command) {
+  const BlasChecks checks(recorder, command.a);
+  checks.vector("y", command.y, checks.extent("a", command.a, 2, 0));
+  checks.vector("x", command.x, columns(command.a));
+  checks.layout("a", command.a);
+  checks.coefficient("alpha", command.alpha);
+  checks.coefficient("beta", command.beta);
+}
+
+void Definition<blas::Ger>::check(const Recorder& recorder, const blas::Ger& command) {
+  const BlasChecks checks(recorder, command.a);
+  checks.vector("x", command.x, checks.extent("a", command.a, 2, 0));
+  checks.vector("y", command.y, columns(command.a));
+  checks.layout("a", command.a);
+  checks.coefficient("alpha", command.alpha);
+}
+
+void Definition<blas::Geam>::check(const Recorder& recorder, const blas::Geam& command) {
+  const BlasChecks checks(recorder, command.a);
+  checks.extent("a", command.a, 2, 0);
+  checks.layout("a", command.a);
+  checks.matrix("b", command.b, command.a.shape());
+  checks.matrix("c", command.c, command.a.shape());
+  checks.coefficient("alpha", command.alpha);
+  checks.coefficient("beta", command.beta);
+}
+
+void Definition<blas::Syrk>::check(const Recorder& recorder, const blas::Syrk& command) {
+  const BlasChecks checks(recorder, command.a);
+  const std::int64_t order = checks.extent("a", command.a, 2, 0);
+  checks.layout("a", command.a);
+  checks.matrix("c", command.c, {order, order});
+  checks.coefficient("alpha", command.alpha);
+  checks.coefficient("beta", command.beta);
+}
+
+void Definition<blas::Trsm>::check(const Recorder& recorder, const blas::Trsm& command) {
+  const BlasChecks checks(recorder, command.b);
+  const std::int64_t order =
+      checks.extent("b", command.b, 2, command.side == blas::Side::left ? 0 : 1);
+  checks.layout("b", command.b);
+  checks.matrix("a", command.a, {order, order});
+  checks.coefficient("alpha", command.alpha);
 }
 
 void record(Program& program, const blas::Gemm& command) { record_defined(program, command); }
+void record(Program& program, const blas::Ger& command) { record_defined(program, command); }
+void record(Program& program, const blas::Geam& command) { record_defined(program, command); }
+void record(Program& program, const blas::Syrk& command) { record_defined(program, command); }
+void record(Program& program, const blas::Trsm& command) { record_defined(program, command); }
 
-std::optional<BlasMatrix> as_blas_matrix(const View& view) {
-  const bool empty = view.size() == 0;
-  const std::int64_t batch_stride = batch_size(view) > 1 && !empty ? view.strides()[0] : 0;
-  if (batch_stride < 0) return std::nullopt;
-  for (const bool transposed : {false, true}) {
-    const std::size_t inner = view.rank() - (transposed ? 1 : 2);
-    const std::size_t outer = view.rank() - (transposed ? 2 : 1);
-    const std::int64_t length = std::max<std::int64_t>(view.shape()[inner], 1);
-    // The stride of an axis with one element means nothing, but BLAS checks it all the same.
-    const std::int64_t leading = empty || view.shape()[outer] == 1 ? length : view.strides()[outer];
-    if ((empty || length == 1 || view.strides()[inner] == 1) && leading >= length) {
-      return BlasMatrix{address(view), transposed, leading, batch_stride};
-    }
-  }
-  return std::nullopt;
+void record(Program& program, const blas::Gemv& command) {
+  const View& y = command.y;
+  if (y.rank() != 1 || y.size() == 0 || command.a.shape() != Shape{y.size(), 0})
+    return record_defined(program, command);
+  // Over an empty sum BLAS's gemv leaves y alone, where its gemm scales it.
+  Program checked;
+  record_defined(checked, command);
+  const View rising = BlasVector(y).step < 0 ? y.slice(0, y.size() - 1, -1, -1) : y;
+  record(program, blas::Gemm{.a = command.a,
+                             .b = command.x.view({0, 1}),
+                             .c = rising.broadcast({1, y.size()}).transpose(),
+                             .alpha = command.alpha,
+                             .beta = command.beta});
 }
 
 BlasProduct::BlasProduct(const blas::Gemm& command)
@@ -91,14 +118,33 @@ BlasProduct::BlasProduct(const blas::Gemm& command)
       m(rows(command.c)),
       n(columns(command.c)),
       k(columns(command.a)),
-      a(as_blas_matrix(command.a).value()),
-      b(as_blas_matrix(command.b).value()),
-      c(as_blas_matrix(command.c).value()) {
+      a(blas_matrix(command.a)),
+      b(blas_matrix(command.b)),
+      c(blas_matrix(command.c)) {
   if (!c.transposed) return;
   // The transpose of a b is the product of their transposes, the other way round.
   std::swap(m, n);
   std::swap(a, b);
   for (BlasMatrix* matrix : {&a, &b, &c}) matrix->transposed = !matrix->transposed;
+}
+
+StoredMatrix::StoredMatrix(const View& view)
+    : BlasMatrix(blas_matrix(view)),
+      rows(view.shape()[transposed ? 1 : 0]),
+      columns(view.shape()[transposed ? 0 : 1]) {}
+
+BlasOuterProduct::BlasOuterProduct(const blas::Ger& command)
+    : a(blas_matrix(command.a)),
+      x(a.transposed ? command.y : command.x),
+      y(a.transposed ? command.x : command.y) {}
+
+// Transposing both sides of the equation moves a to the other side, transposed.
+BlasSolve::BlasSolve(const blas::Trsm& command)
+    : a(blas_matrix(command.a)),
+      b(command.b),
+      lower(stored_lower(command.triangle, a)),
+      left((command.side == blas::Side::left) != b.transposed) {
+  a.transposed = a.transposed != b.transposed;
 }
 
 }  // namespace outlive::detail

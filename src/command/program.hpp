@@ -12,7 +12,7 @@
 
 namespace outlive::detail {
 
-// The most that one job's commands may take on the wire: about 15,000 products.
+// The most that one job's commands may take on the wire: about 25,000 products.
 inline constexpr std::size_t max_program_bytes = std::size_t{4} << 20;
 
 struct Operand {

@@ -37,6 +37,7 @@ class Recorder {
   void kernel(std::shared_ptr<const Resource> kernel);
 
   // These follow the operands.
+  std::string_view provider() const { return row(formula_).on(owner_->info().backend).provider; }
   void require_served(DType dtype) const;
   void require_separate_outputs() const;
 

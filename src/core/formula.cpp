@@ -15,12 +15,20 @@ constexpr FormulaRow memory_row(std::string_view name, std::string_view on_cuda)
           {on_cuda, DTypeSet::all(), Fidelity::bit_identical}};
 }
 
+constexpr DTypeSet single_and_double{DType::f64, DType::f32, DType::complex64, DType::complex128};
+
+constexpr FormulaRow blas_row(std::string_view name, std::string_view on_cpu) {
+  return {name,
+          Library::blas,
+          {on_cpu, single_and_double, Fidelity::envelope},
+          {"cuBLAS", single_and_double, Fidelity::envelope}};
+}
+
 constexpr FormulaRow fft_row(std::string_view name) {
-  constexpr DTypeSet dtypes{DType::f64, DType::f32, DType::complex64, DType::complex128};
   return {name,
           Library::fft,
-          {"Eigen", dtypes, Fidelity::envelope},
-          {"cuFFT", dtypes, Fidelity::envelope}};
+          {"Eigen", single_and_double, Fidelity::envelope},
+          {"cuFFT", single_and_double, Fidelity::envelope}};
 }
 
 constexpr FormulaRow describe(Formula formula) {
@@ -40,6 +48,20 @@ constexpr FormulaRow describe(Formula formula) {
               Library::blas,
               {"OpenBLAS", gemm_dtypes, Fidelity::envelope},
               {"cuBLAS", gemm_dtypes, Fidelity::envelope}};
+    case Formula::gemv: return blas_row("gemv", "OpenBLAS");
+    case Formula::ger: return blas_row("ger", "OpenBLAS");
+    case Formula::geam: return blas_row("geam", "outlive");
+    case Formula::syrk: return blas_row("syrk", "OpenBLAS");
+    case Formula::trsm: return blas_row("trsm", "OpenBLAS");
+    case Formula::axpy: return blas_row("axpy", "outlive");
+    case Formula::scal: return blas_row("scal", "outlive");
+    case Formula::swap: return blas_row("swap", "outlive");
+    case Formula::rot: return blas_row("rot", "outlive");
+    case Formula::dot: return blas_row("dot", "outlive");
+    case Formula::nrm2: return blas_row("nrm2", "outlive");
+    case Formula::asum: return blas_row("asum", "outlive");
+    case Formula::iamax: return blas_row("iamax", "outlive");
+    case Formula::iamin: return blas_row("iamin", "outlive");
     case Formula::fft: return fft_row("fft");
     case Formula::ifft: return fft_row("ifft");
   }

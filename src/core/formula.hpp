@@ -14,7 +14,31 @@
 
 namespace outlive::detail {
 
-enum class Formula : std::uint8_t { upload, download, copy, fill, cast, launch, gemm, fft, ifft };
+enum class Formula : std::uint8_t {
+  upload,
+  download,
+  copy,
+  fill,
+  cast,
+  launch,
+  gemm,
+  gemv,
+  ger,
+  geam,
+  syrk,
+  trsm,
+  axpy,
+  scal,
+  swap,
+  rot,
+  dot,
+  nrm2,
+  asum,
+  iamax,
+  iamin,
+  fft,
+  ifft
+};
 
 inline constexpr std::size_t formula_count = static_cast<std::size_t>(Formula::ifft) + 1;
 inline constexpr std::size_t library_count = static_cast<std::size_t>(Library::fft) + 1;

@@ -26,6 +26,6 @@ class SharedLibrary {
 // Declares a member that holds the function `name` of the member `library`. The detour lets vendor
 // headers first rename the function to its versioned symbol.
 #define OUTLIVE_IMPORT(name) OUTLIVE_IMPORT_SYMBOL(name)
-#define OUTLIVE_IMPORT_SYMBOL(name)                                 \
-  decltype(&::name) name /* NOLINT(bugprone-macro-parentheses) */ = \
-      reinterpret_cast<decltype(&::name)>(library.symbol(#name))
+#define OUTLIVE_IMPORT_SYMBOL(name) \
+  decltype(&::name) name /* NOLINT(bugprone-macro-parentheses) */ = OUTLIVE_SYMBOL(name)
+#define OUTLIVE_SYMBOL(name) reinterpret_cast<decltype(&::name)>(library.symbol(#name))

@@ -73,6 +73,12 @@ class Command(unittest.TestCase):
             self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
             self.assertIn("16 of 16 echoes", done.stdout)
 
+    def test_conjugate_gradients_converge(self):
+        for device in devices():
+            done = run("outlive-conjugate-gradient", device)
+            self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+            self.assertLess(float(done.stdout.split()[-1]), 1e-10)
+
     def test_the_readme_shows_an_example_that_runs(self):
         root = Path(__file__).parents[2]
         source = (root / "examples/survive.cpp").read_text()

@@ -57,10 +57,10 @@ void check_product(const Device& device, const blas::Gemm& product) {
   const std::int64_t n = product.b.shape()[2];
   const double summing = std::min(unit_roundoff(product.a.dtype()), 0x1p-24);
   for (std::int64_t at = 0; at < product.c.size(); ++at) {
-    Wide sum = Wide(product.beta.as<Complex>()) * Wide(before[at]);
+    Wide sum = Wide(product.beta.number.as<Complex>()) * Wide(before[at]);
     long double magnitude = std::abs(sum);
     for (std::int64_t i = 0; i < k; ++i) {
-      const Wide term = Wide(product.alpha.as<Complex>()) * Wide(a[at / n * k + i]) *
+      const Wide term = Wide(product.alpha.number.as<Complex>()) * Wide(a[at / n * k + i]) *
                         Wide(b[(at / (m * n) * k + i) * n + at % n]);
       sum += term;
       magnitude += std::abs(term);

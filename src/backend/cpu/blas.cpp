@@ -1,10 +1,9 @@
-#include "command/blas.hpp"
-
 #include <cblas.h>
 
+#include "backend/cpu/blas_loops.hpp"
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/stream.hpp"
-#include "os/shared_library.hpp"
+#include "backend/routine_family.hpp"
 
 namespace outlive::detail::cpu {
 namespace {
@@ -12,10 +11,11 @@ namespace {
 // Loaded late, so that only a worker that multiplies starts OpenBLAS's threads.
 struct OpenBlas {
   SharedLibrary library{"OpenBLAS", {"libopenblas.so.0"}};
-  OUTLIVE_IMPORT(cblas_sgemm);
-  OUTLIVE_IMPORT(cblas_dgemm);
-  OUTLIVE_IMPORT(cblas_cgemm);
-  OUTLIVE_IMPORT(cblas_zgemm);
+  OUTLIVE_IMPORT_FAMILY(gemm, cblas_sgemm, cblas_dgemm, cblas_cgemm, cblas_zgemm);
+  OUTLIVE_IMPORT_FAMILY(gemv, cblas_sgemv, cblas_dgemv, cblas_cgemv, cblas_zgemv);
+  OUTLIVE_IMPORT_FAMILY(ger, cblas_sger, cblas_dger, cblas_cgeru, cblas_zgeru);
+  OUTLIVE_IMPORT_FAMILY(syrk, cblas_ssyrk, cblas_dsyrk, cblas_csyrk, cblas_zsyrk);
+  OUTLIVE_IMPORT_FAMILY(trsm, cblas_strsm, cblas_dtrsm, cblas_ctrsm, cblas_ztrsm);
 };
 
 const OpenBlas& open_blas() {
@@ -23,29 +23,39 @@ const OpenBlas& open_blas() {
   return loaded;
 }
 
-template <class T, class Function>
-void multiply(Function* gemm, const blas::Gemm& command) {
+// CBLAS takes a real coefficient by value, and a complex one by address.
+class Factor {
+ public:
+  Factor(const blas::Coefficient& coefficient, DType dtype) {
+    Internals::store(value_of(coefficient), dtype, bytes_.data());
+  }
+
+  operator float() const { return math::read<float>(bytes_.data()); }
+  operator double() const { return math::read<double>(bytes_.data()); }
+  operator const void*() const { return bytes_.data(); }
+
+ private:
+  alignas(16) std::array<std::byte, 16> bytes_{};
+};
+
+// The commands' checks keep sizes within 32 bits.
+int narrow(std::int64_t value) { return static_cast<int>(value); }
+
+CBLAS_TRANSPOSE operation(const BlasMatrix& matrix) {
+  return matrix.transposed ? CblasTrans : CblasNoTrans;
+}
+
+void multiply(const blas::Gemm& command) {
+  const DType dtype = command.a.dtype();
   const BlasProduct product(command);
-  const T alpha = command.alpha.as<T>();
-  const T beta = command.beta.as<T>();
-  const auto scale = [](const T& value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      return value;
-    } else {
-      return &value;
-    }
-  };
-  const auto op = [](const BlasMatrix& matrix) {
-    return matrix.transposed ? CblasTrans : CblasNoTrans;
-  };
-  const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   const auto& [batch, m, n, k, a, b, c] = product;
   for (std::int64_t i = 0; i < batch; ++i) {
-    const auto at = [i](const BlasMatrix& matrix) {
-      return reinterpret_cast<T*>(matrix.data) + i * matrix.batch_stride;
+    const auto at = [&](const BlasMatrix& matrix) {
+      return AnyPointer{matrix.data + i * matrix.batch_stride * element_size(dtype)};
     };
-    gemm(CblasColMajor, op(a), op(b), narrow(m), narrow(n), narrow(k), scale(alpha), at(a),
-         narrow(a.leading), at(b), narrow(b.leading), scale(beta), at(c), narrow(c.leading));
+    call_for(dtype, open_blas().gemm, CblasColMajor, operation(a), operation(b), narrow(m),
+             narrow(n), narrow(k), Factor(command.alpha, dtype), at(a), narrow(a.leading), at(b),
+             narrow(b.leading), Factor(command.beta, dtype), at(c), narrow(c.leading));
   }
 }
 
@@ -56,30 +66,63 @@ Dense<float> widened(const View& original, bool load) {
   return wide;
 }
 
-void multiply_widened(const blas::Gemm& command) {
+void compute(const blas::Gemm& command) {
+  if (command.c.size() == 0) return;
+  if (element_size(command.a.dtype()) > 2) return multiply(command);
   const Dense<float> a = widened(command.a, true);
   const Dense<float> b = widened(command.b, true);
-  const Dense<float> c = widened(command.c, command.beta.as<bool>());
-  multiply<float>(open_blas().cblas_sgemm, {a.view, b.view, c.view, command.alpha, command.beta});
+  const Dense<float> c = widened(command.c, reads(scaled_by(command.beta)));
+  multiply({a.view, b.view, c.view, command.alpha, command.beta});
   cast_now(c.view, command.c);
 }
 
-class BlasActor final : public Serves<BlasActor, blas::Gemm> {
+void compute(const blas::Gemv& command) {
+  const DType dtype = command.a.dtype();
+  const StoredMatrix a(command.a);
+  const BlasVector x(command.x);
+  const BlasVector y(command.y);
+  call_for(dtype, open_blas().gemv, CblasColMajor, operation(a), narrow(a.rows), narrow(a.columns),
+           Factor(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{x.data},
+           narrow(x.step), Factor(command.beta, dtype), AnyPointer{y.data}, narrow(y.step));
+}
+
+void compute(const blas::Ger& command) {
+  const DType dtype = command.a.dtype();
+  const auto [a, x, y] = BlasOuterProduct(command);
+  call_for(dtype, open_blas().ger, CblasColMajor, narrow(x.count), narrow(y.count),
+           Factor(command.alpha, dtype), AnyPointer{x.data}, narrow(x.step), AnyPointer{y.data},
+           narrow(y.step), AnyPointer{a.data}, narrow(a.leading));
+}
+
+void compute(const blas::Syrk& command) {
+  const DType dtype = command.a.dtype();
+  const BlasMatrix a = blas_matrix(command.a);
+  const BlasMatrix c = blas_matrix(command.c);
+  call_for(dtype, open_blas().syrk, CblasColMajor,
+           stored_lower(command.triangle, c) ? CblasLower : CblasUpper, operation(a),
+           narrow(command.a.shape()[0]), narrow(command.a.shape()[1]), Factor(command.alpha, dtype),
+           AnyPointer{a.data}, narrow(a.leading), Factor(command.beta, dtype), AnyPointer{c.data},
+           narrow(c.leading));
+}
+
+void compute(const blas::Trsm& command) {
+  const DType dtype = command.a.dtype();
+  const auto [a, b, lower, left] = BlasSolve(command);
+  call_for(dtype, open_blas().trsm, CblasColMajor, left ? CblasLeft : CblasRight,
+           lower ? CblasLower : CblasUpper, operation(a),
+           command.unit_diagonal ? CblasUnit : CblasNonUnit, narrow(b.rows), narrow(b.columns),
+           Factor(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{b.data},
+           narrow(b.leading));
+}
+
+using cpu::compute;
+
+class BlasActor final : public ServesBlas<BlasActor> {
  public:
   BlasActor() { open_blas(); }
 
-  static void run(const blas::Gemm& command, const Call& call) {
-    if (command.c.size() == 0) return;
-    ThreadStream::run(call, [command] {
-      const OpenBlas& api = open_blas();
-      switch (command.a.dtype()) {
-        case DType::f32: return multiply<float>(api.cblas_sgemm, command);
-        case DType::f64: return multiply<double>(api.cblas_dgemm, command);
-        case DType::complex64: return multiply<std::complex<float>>(api.cblas_cgemm, command);
-        case DType::complex128: return multiply<std::complex<double>>(api.cblas_zgemm, command);
-        default: return multiply_widened(command);
-      }
-    });
+  static void run(const auto& command, const Call& call) {
+    ThreadStream::run(call, [command] { compute(command); });
   }
 };
 

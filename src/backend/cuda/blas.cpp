@@ -1,46 +1,12 @@
-#include "command/blas.hpp"
+#include <cstdlib>
+#include <optional>
 
-#include <cublas_v2.h>
-
-#include <deque>
-
-#include "backend/cuda/libraries.hpp"
-#include "backend/cuda/stream.hpp"
-#include "core/format.hpp"
+#include "backend/cuda/cublas.hpp"
+#include "backend/cuda/memory.hpp"
+#include "core/layout.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
-
-struct Cublas {
-  SharedLibrary library = toolkit_library("cuBLAS", "cublas");
-  OUTLIVE_IMPORT(cublasCreate);
-  OUTLIVE_IMPORT(cublasDestroy);
-  OUTLIVE_IMPORT(cublasGetStatusString);
-  OUTLIVE_IMPORT(cublasSetMathMode);
-  OUTLIVE_IMPORT(cublasSetStream);
-  OUTLIVE_IMPORT(cublasSetWorkspace);
-  OUTLIVE_IMPORT(cublasGemmEx_64);
-  OUTLIVE_IMPORT(cublasGemmStridedBatchedEx_64);
-};
-
-const Cublas& cublas() {
-  static const auto& loaded = *new Cublas;  // Threads may outlive static objects.
-  return loaded;
-}
-
-void check_status(cublasStatus_t status, std::string_view action) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  const std::string message =
-      text("{}: cuBLAS says: {}", action, cublas().cublasGetStatusString(status));
-  switch (status) {
-    case CUBLAS_STATUS_ALLOC_FAILED: throw Error(ErrorKind::out_of_memory, message);
-    case CUBLAS_STATUS_NOT_SUPPORTED:
-    case CUBLAS_STATUS_ARCH_MISMATCH: throw Error(ErrorKind::unsupported, message);
-    case CUBLAS_STATUS_NOT_INITIALIZED:
-    case CUBLAS_STATUS_INTERNAL_ERROR: throw BrokenHandle(message);
-    default: throw Error(ErrorKind::library_error, message);
-  }
-}
 
 cublasComputeType_t compute_type(DType dtype, bool allow_tf32) {
   if (dtype == DType::f64 || dtype == DType::complex128) return CUBLAS_COMPUTE_64F;
@@ -51,86 +17,207 @@ cublasOperation_t operation(const BlasMatrix& matrix) {
   return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-class BlasActor final : public Serves<BlasActor, blas::Gemm> {
+cublasFillMode_t fill_mode(bool lower) {
+  return lower ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
+}
+
+// One call's coefficients. cuBLAS wants them all in one place, so a number that comes with a view
+// is sent after it.
+class Factors {
  public:
-  explicit BlasActor(const Lanes& lanes) {
-    cublasHandle_t handle = nullptr;
-    check_status(cublas().cublasCreate(&handle), "start");
-    handle_.reset(handle);
-    // Or a product that is split along k may add its parts in 16 bits.
-    check_status(
-        cublas().cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-        "start");
-    // Ahead, since allocating right after a failover waits for the lost worker's teardown.
-    const std::size_t ahead =
-        lanes.policy == StreamPolicy::pooled ? std::min<std::size_t>(lanes.width, 4) : 1;
-    while (workspaces_.size() < ahead) workspaces_.emplace_back(workspace_size);
+  Factors(MemoryActor& memory, const Call& call, DType dtype, const blas::Coefficient& first,
+          const blas::Coefficient* second = nullptr)
+      : on_device(first.on_device || (second != nullptr && second->on_device)) {
+    const auto place = [&](const blas::Coefficient& value, std::size_t index) -> void* {
+      if (value.on_device) return address(value.view);
+      if (!on_device) {
+        Internals::store(value.number, dtype, numbers_[index].data());
+        return numbers_[index].data();
+      }
+      void* const sent = sent_.emplace(stream_of(call).handle(), size_of(dtype)).get();
+      memory.run(
+          Fill{dense_view(nullptr, dtype, {}, reinterpret_cast<std::int64_t>(sent)), value.number},
+          call);
+      return sent;
+    };
+    alpha = {place(first, 0)};
+    if (second != nullptr) beta = {place(*second, 1)};
   }
+
+  bool on_device;
+  AnyPointer alpha{};
+  AnyPointer beta{};
+
+ private:
+  alignas(16) std::array<std::array<std::byte, 16>, 2> numbers_{};
+  std::optional<Temporary> sent_;
+};
+
+class BlasActor final : public ServesBlas<BlasActor> {
+ public:
+  explicit BlasActor(const Boot& boot)
+      : memory_(boot),
+        decrement_(
+            boot,
+            {.code =
+                 "__global__ void decrement(long long* index) { if (threadIdx.x == 0) --*index; }",
+             .name = "decrement"}),
+        handle_(boot.lanes) {}
 
   void run(const blas::Gemm& command, const Call& call) {
     if (command.c.size() == 0) return;
-    bind(stream_of(call));
     const DType dtype = command.a.dtype();
-    const DType scale_dtype = element_size(dtype) == 2 ? DType::f32 : dtype;
-    alignas(16) std::array<std::byte, 16> alpha{};
-    alignas(16) std::array<std::byte, 16> beta{};
-    Internals::store(command.alpha, scale_dtype, alpha.data());
-    Internals::store(command.beta, scale_dtype, beta.data());
-
+    const Factors factors(memory_, call, accumulator_of(dtype), command.alpha, &command.beta);
+    cublasHandle_t handle = handle_.on(stream_of(call), factors.on_device);
     const auto [batch, m, n, k, a, b, c] = BlasProduct(command);
     const cudaDataType input = data_type(dtype);
     const cudaDataType output = data_type(command.c.dtype());
     const cublasComputeType_t compute = compute_type(dtype, command.allow_tf32);
-    check_status(batch == 1 ? cublas().cublasGemmEx_64(
-                                  handle_.get(), operation(a), operation(b), m, n, k, alpha.data(),
-                                  a.data, input, a.leading, b.data, input, b.leading, beta.data(),
-                                  c.data, output, c.leading, compute, CUBLAS_GEMM_DEFAULT)
-                            : cublas().cublasGemmStridedBatchedEx_64(
-                                  handle_.get(), operation(a), operation(b), m, n, k, alpha.data(),
-                                  a.data, input, a.leading, a.batch_stride, b.data, input,
-                                  b.leading, b.batch_stride, beta.data(), c.data, output, c.leading,
-                                  c.batch_stride, batch, compute, CUBLAS_GEMM_DEFAULT),
-                 "gemm");
+    if (batch == 1) {
+      return check_status(
+          cublas().cublasGemmEx_64(handle, operation(a), operation(b), m, n, k, factors.alpha,
+                                   a.data, input, a.leading, b.data, input, b.leading, factors.beta,
+                                   c.data, output, c.leading, compute, CUBLAS_GEMM_DEFAULT),
+          "gemm");
+    }
+    check_status(
+        cublas().cublasGemmStridedBatchedEx_64(
+            handle, operation(a), operation(b), m, n, k, factors.alpha, a.data, input, a.leading,
+            a.batch_stride, b.data, input, b.leading, b.batch_stride, factors.beta, c.data, output,
+            c.leading, c.batch_stride, batch, compute, CUBLAS_GEMM_DEFAULT),
+        "gemm");
+  }
+
+  void run(const blas::Gemv& command, const Call& call) {
+    const Factors factors(memory_, call, command.a.dtype(), command.alpha, &command.beta);
+    const StoredMatrix a(command.a);
+    const BlasVector x(command.x);
+    const BlasVector y(command.y);
+    invoke("gemv", cublas().gemv, command.y, call, factors.on_device, operation(a), a.rows,
+           a.columns, factors.alpha, at(a), a.leading, at(x), x.step, factors.beta, at(y), y.step);
+  }
+
+  void run(const blas::Ger& command, const Call& call) {
+    const Factors factors(memory_, call, command.a.dtype(), command.alpha);
+    const auto [a, x, y] = BlasOuterProduct(command);
+    invoke("ger", cublas().ger, command.a, call, factors.on_device, x.count, y.count, factors.alpha,
+           at(x), x.step, at(y), y.step, at(a), a.leading);
+  }
+
+  void run(const blas::Geam& command, const Call& call) {
+    const Factors factors(memory_, call, command.a.dtype(), command.alpha, &command.beta);
+    const StoredMatrix c(command.c);
+    BlasMatrix a = blas_matrix(command.a);
+    BlasMatrix b = blas_matrix(command.b);
+    for (BlasMatrix* term : {&a, &b}) term->transposed = term->transposed != c.transposed;
+    invoke("geam", cublas().geam, command.c, call, factors.on_device, operation(a), operation(b),
+           c.rows, c.columns, factors.alpha, at(a), a.leading, factors.beta, at(b), b.leading,
+           at(c), c.leading);
+  }
+
+  void run(const blas::Syrk& command, const Call& call) {
+    const Factors factors(memory_, call, command.a.dtype(), command.alpha, &command.beta);
+    const BlasMatrix a = blas_matrix(command.a);
+    const BlasMatrix c = blas_matrix(command.c);
+    invoke("syrk", cublas().syrk, command.c, call, factors.on_device,
+           fill_mode(stored_lower(command.triangle, c)), operation(a), command.a.shape()[0],
+           command.a.shape()[1], factors.alpha, at(a), a.leading, factors.beta, at(c), c.leading);
+  }
+
+  void run(const blas::Trsm& command, const Call& call) {
+    const Factors factors(memory_, call, command.a.dtype(), command.alpha);
+    const auto [a, b, lower, left] = BlasSolve(command);
+    invoke("trsm", cublas().trsm, command.b, call, factors.on_device,
+           left ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT, fill_mode(lower), operation(a),
+           command.unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT, b.rows, b.columns,
+           factors.alpha, at(a), a.leading, at(b), b.leading);
+  }
+
+  void run(const blas::Axpy& command, const Call& call) {
+    const Factors factors(memory_, call, command.x.dtype(), command.alpha);
+    const BlasVector x(command.x);
+    const BlasVector y(command.y);
+    invoke("axpy", cublas().axpy, command.x, call, factors.on_device, x.count, factors.alpha, at(x),
+           x.step, at(y), y.step);
+  }
+
+  // A routine on one vector does nothing with a negative step, and the order does not matter to it.
+  void run(const blas::Scal& command, const Call& call) {
+    const Factors factors(memory_, call, command.x.dtype(), command.alpha);
+    const BlasVector x(command.x);
+    invoke("scal", cublas().scal, command.x, call, factors.on_device, x.count, factors.alpha, at(x),
+           std::abs(x.step));
+  }
+
+  void run(const blas::Swap& command, const Call& call) {
+    const BlasVector x(command.x);
+    const BlasVector y(command.y);
+    invoke("swap", cublas().swap, command.x, call, false, x.count, at(x), x.step, at(y), y.step);
+  }
+
+  void run(const blas::Rot& command, const Call& call) {
+    const Factors factors(memory_, call, real_of(command.x.dtype()), command.c, &command.s);
+    const BlasVector x(command.x);
+    const BlasVector y(command.y);
+    invoke("rot", cublas().rot, command.x, call, factors.on_device, x.count, at(x), x.step, at(y),
+           y.step, factors.alpha, factors.beta);
+  }
+
+  void run(const blas::Dot& command, const Call& call) {
+    const BlasVector x(command.x);
+    const BlasVector y(command.y);
+    if (x.count == 0) return memory_.run(Fill{command.result, 0}, call);
+    invoke("dot", command.conjugate ? cublas().conjugate_dot : cublas().dot, command.x, call, true,
+           x.count, at(x), x.step, at(y), y.step, AnyPointer{address(command.result)});
+  }
+
+  void run(const blas::Nrm2& command, const Call& call) {
+    reduce("nrm2", cublas().nrm2, command, call);
+  }
+  void run(const blas::Asum& command, const Call& call) {
+    reduce("asum", cublas().asum, command, call);
+  }
+  void run(const blas::Iamax& command, const Call& call) {
+    search("iamax", cublas().iamax, command, call);
+  }
+  void run(const blas::Iamin& command, const Call& call) {
+    search("iamin", cublas().iamin, command, call);
   }
 
  private:
-  struct Destroyer {
-    void operator()(cublasHandle_t handle) const { cublas().cublasDestroy(handle); }
-  };
+  static AnyPointer at(const auto& operand) { return {operand.data}; }
 
-  // What the cuBLAS manual recommends from Hopper on.
-  static constexpr std::size_t workspace_size = 32 << 20;
-
-  // cuBLAS repeats its bits across streams only if each has a workspace of its own.
-  void bind(const CudaStream& stream) {
-    if (stream.handle() == bound_) return;
-    std::size_t index = 0;  // A rehearsal touches no memory, so it may borrow any.
-    if (!stream.rehearsing()) {
-      index = static_cast<std::size_t>(std::ranges::find(users_, stream.handle()) - users_.begin());
-      if (index == workspaces_.size()) workspaces_.emplace_back(workspace_size);
-      if (index == users_.size()) users_.push_back(stream.handle());
-    }
-    // In this order, since setting the stream resets the workspace.
-    bound_ = nullptr;
-    check_status(cublas().cublasSetStream(handle_.get(), stream.handle()), "set the stream");
-    check_status(
-        cublas().cublasSetWorkspace(handle_.get(), workspaces_[index].get(), workspace_size),
-        "set the workspace");
-    bound_ = stream.handle();
+  // For the dtype of `subject`, unless that is empty.
+  void invoke(const char* name, const auto& family, const View& subject, const Call& call,
+              bool scalars_on_device, const auto&... arguments) {
+    if (subject.size() == 0) return;
+    check_status(call_for(subject.dtype(), family, handle_.on(stream_of(call), scalars_on_device),
+                          arguments...),
+                 name);
   }
 
-  std::deque<Scratch> workspaces_;
-  std::vector<CUstream> users_;  // Of the workspace with the same index.
-  CUstream bound_ = nullptr;
-  std::unique_ptr<cublasContext, Destroyer> handle_;
+  void reduce(const char* name, const auto& family, const auto& command, const Call& call) {
+    const BlasVector x(command.x);
+    if (x.count == 0) return memory_.run(Fill{command.result, 0}, call);
+    invoke(name, family, command.x, call, true, x.count, at(x), std::abs(x.step),
+           AnyPointer{address(command.result)});
+  }
+
+  // cuBLAS counts from 1.
+  void search(const char* name, const auto& family, const auto& command, const Call& call) {
+    reduce(name, family, command, call);
+    decrement_.launch(stream_of(call).handle(), 1, address(command.result));
+  }
+
+  MemoryActor memory_;
+  OwnKernel decrement_;
+  CublasHandle handle_;
 };
 
 }  // namespace
 
-void load_cublas() { cublas(); }
-
 std::unique_ptr<LibraryActor> start_blas(const Boot& boot) {
-  return std::make_unique<BlasActor>(boot.lanes);
+  return std::make_unique<BlasActor>(boot);
 }
 
 }  // namespace outlive::detail::cuda

@@ -3,6 +3,7 @@
 // Recording, differentiating, interpreting and emitting. None of it needs a Device.
 
 #include <outlive/files.hpp>
+#include <outlive/nn/gpt.hpp>
 #include <outlive/nn/layers.hpp>
 #include <outlive/nn/optimizers.hpp>
 #include <outlive/ops.hpp>

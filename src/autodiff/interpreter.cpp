@@ -1,10 +1,10 @@
 // The definition of `exact`: each node's `value`, one after another.
 
 #include <set>
-#include <stdexcept>
 
 #include "autodiff/ops/all.hpp"
 #include "autodiff/schedule.hpp"
+#include "core/host_memory.hpp"
 
 namespace outlive {
 namespace detail {
@@ -42,19 +42,15 @@ Parameters by_name(const Recording& recording, const std::vector<Feed>& feeds) {
 }
 
 Tensor value_of(const Node& node, std::span<const Tensor> operands) {
-  const auto shortage = [&] {
-    const auto name =
-        std::visit([](const auto& op) -> std::string_view { return op.name; }, node.op->kind);
-    return Error(ErrorKind::out_of_memory,
-                 text("{}: out of host memory for a result of {}", name, node.type.title()));
-  };
-  try {
-    return std::visit([&](const auto& op) { return op.value(operands, node.type); }, node.op->kind);
-  } catch (const std::bad_alloc&) {
-    throw shortage();
-  } catch (const std::length_error&) {
-    throw shortage();
-  }
+  return within_memory(
+      [&] {
+        return std::visit([&](const auto& op) { return op.value(operands, node.type); },
+                          node.op->kind);
+      },
+      [&] {
+        return text("{}: out of host memory for a result of {}", name_of(*node.op),
+                    node.type.title());
+      });
 }
 
 // The outputs, and then the values of the updates.

@@ -43,7 +43,7 @@ const Open& tape_of(std::span<const Value> values, std::string_view operation) {
 }
 
 Value append(const Open& tape, std::shared_ptr<const Op> op, std::span<const Value> inputs) {
-  const std::string_view name = std::visit([](const auto& kind) { return kind.name; }, op->kind);
+  const std::string_view name = name_of(*op);
   if (!tape || !tape->open) refuse("{}: the tape is finished", name);
   if (tape->nodes.size() == max_nodes) refuse("{}: a tape holds at most {} nodes", name, max_nodes);
   Node node{std::move(op), {}, {}};

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "core/format.hpp"
+#include "core/host_memory.hpp"
 #include "core/sparse_pattern.hpp"
 #include "device/transfers.hpp"
 
@@ -33,25 +34,13 @@ Pattern handle(std::shared_ptr<const SealedPattern> contents) {
   return pattern;
 }
 
-// A few indices can describe a pattern that no machine holds.
-HostPattern within_memory(const char* operation, const std::function<HostPattern()>& build) {
-  const auto shortage = [&] {
-    return Error(ErrorKind::out_of_memory,
-                 detail::text("{}: the pattern does not fit in the host's memory", operation));
-  };
-  try {
-    return build();
-  } catch (const std::bad_alloc&) {
-    throw shortage();
-  } catch (const std::length_error&) {
-    throw shortage();
-  }
-}
-
 std::shared_ptr<SealedPattern> seal(const char* operation, Runtime& runtime,
                                     const std::function<HostPattern()>& build) {
   const auto result = std::make_shared<SealedPattern>();
-  result->host = within_memory(operation, build);
+  // A few indices can describe a pattern that no machine holds.
+  result->host = detail::within_memory(build, [&] {
+    return detail::text("{}: the pattern does not fit in the host's memory", operation);
+  });
   const std::vector<std::byte>& bytes = *result->host.indices;
   const View memory = runtime.allocate(Placement::sealed, DType::u8, {bytes.size()});
   Internals::allocation(memory)->checked = true;

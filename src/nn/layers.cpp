@@ -25,6 +25,11 @@ Value by_channel(const Value& vector, std::size_t rank) {
   return reshape(vector, shape);
 }
 
+Value for_input(const Value& parameter, const Value& x) {
+  const bool narrow = x.dtype() == DType::f16 || x.dtype() == DType::bf16;
+  return narrow && parameter.dtype() == DType::f32 ? cast(parameter, x.dtype()) : parameter;
+}
+
 }  // namespace
 
 Linear::Linear(const Scope& scope, Index inputs, Index outputs, const Options& options)
@@ -34,8 +39,8 @@ Linear::Linear(const Scope& scope, Index inputs, Index outputs, const Options& o
 }
 
 Value Linear::operator()(const Value& x) const {
-  const Value product = matmul(x, transpose(weight));
-  return bias ? product + *bias : product;
+  const Value product = matmul(x, transpose(for_input(weight, x)));
+  return bias ? product + for_input(*bias, x) : product;
 }
 
 Embedding::Embedding(const Scope& scope, Index count, Index width, const Initializer& initializer)
@@ -55,8 +60,8 @@ Conv2d::Conv2d(const Scope& scope, Index inputs, Index outputs, const Shape& win
 }
 
 Value Conv2d::operator()(const Value& x) const {
-  const Value product = convolution(x, weight, sliding, groups);
-  return bias ? product + by_channel(*bias, 4) : product;
+  const Value product = convolution(x, for_input(weight, x), sliding, groups);
+  return bias ? product + by_channel(for_input(*bias, x), 4) : product;
 }
 
 BatchNorm::BatchNorm(const Scope& scope, Index channels)

@@ -1,7 +1,8 @@
 #pragma once
 
 // Layers and losses, with PyTorch's layouts, defaults and results. A layer is the Values of its
-// parameters, and calling it records its work.
+// parameters, and calling it records its work. Linear and Conv2d round f32 parameters to the
+// dtype of a 16-bit input, which is how precisions are mixed.
 
 #include <concepts>
 

@@ -77,6 +77,10 @@ Value apply(const Open& tape, Kind op, std::span<const Value> inputs) {
   }
 }
 
+inline std::string_view name_of(const Op& op) {
+  return std::visit([](const auto& kind) { return kind.name; }, op.kind);
+}
+
 inline const ops::Given* given_in(const Node& node) {
   return std::get_if<ops::Given>(&node.op->kind);
 }

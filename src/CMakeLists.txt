@@ -9,7 +9,7 @@ find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
 add_library(outlive_objects OBJECT)
 outlive_add_folders(outlive_objects
   core os actor command command/* toolchain backend backend/tensor backend/cpu backend/cpu/*
-  worker/graph worker device autodiff autodiff/* compile nn nn/*)
+  worker/graph worker device autodiff autodiff/* compile/* compile nn nn/*)
 target_include_directories(outlive_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE} ${OUTLIVE_LAPACK_INCLUDE})
@@ -18,6 +18,8 @@ target_link_libraries(outlive_objects PUBLIC fmt::fmt-header-only PRIVATE Eigen3
 target_compile_definitions(outlive_objects PUBLIC OUTLIVE_VERSION="${PROJECT_VERSION}")
 outlive_precompile(outlive_objects <fmt/core.h>)
 outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
+outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
+                    compile/kernels/*.cuh)
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
 
 # Only the toolkit's headers are used here. Its libraries are loaded when first needed.

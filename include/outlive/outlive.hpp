@@ -6,6 +6,7 @@
 #include <outlive/device.hpp>
 #include <outlive/dnn.hpp>
 #include <outlive/fft.hpp>
+#include <outlive/plan.hpp>
 #include <outlive/random.hpp>
 #include <outlive/solver.hpp>
 #include <outlive/sparse.hpp>

@@ -36,6 +36,7 @@ void record(Program& program, const Fill& command) { record_defined(program, com
 void record(Program& program, const Copy& command) { record_defined(program, command); }
 void record(Program& program, const Cast& command) { record_defined(program, command); }
 void record(Program& program, const Touch& command) { record_defined(program, command); }
+void record(Program& program, const Check& command) { record_defined(program, command); }
 void record(Program& program, const Upload& command) { record_defined(program, command); }
 void record(Program& program, const Download& command) { record_defined(program, command); }
 

@@ -2,6 +2,7 @@
 
 #include <outlive/memory.hpp>
 
+#include "command/finding.hpp"
 #include "command/wire.hpp"
 
 namespace outlive::detail {
@@ -17,12 +18,19 @@ struct Touch {
   View view{};
 };
 
+// Fails its job with `finding` unless the one i64 of `status` is 0.
+struct Check {
+  View status{};
+  math::Finding finding{};
+};
+
 // Notes the device's clock, in nanoseconds. The worker issues these itself, around a timed job.
 struct Stamp {
   std::uint64_t* to = nullptr;
 };
 
 void record(Program& program, const Touch& command);
+void record(Program& program, const Check& command);
 void record(Program& program, const Upload& command);
 void record(Program& program, const Download& command);
 
@@ -34,6 +42,17 @@ struct Definition<Touch> {
     visitor.operand("view", command.view, command.view.sealed() ? Access::read : Access::update);
   }
   static void check(const Recorder& /*recorder*/, const Touch& /*command*/) {}
+};
+
+template <>
+struct Definition<Check> {
+  static constexpr Formula formula = Formula::check;
+
+  static void fields(auto& visitor, auto& command) {
+    visitor.operand("status", command.status, Access::read);
+    visitor.value(command.finding);
+  }
+  static void check(const Recorder& /*recorder*/, const Check& /*command*/) {}
 };
 
 template <>

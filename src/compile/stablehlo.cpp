@@ -77,6 +77,7 @@ struct Translation {
 
   Name operator()(const ops::Given& /*op*/) const { return in[0]; }
   Name operator()(const ops::Custom& /*op*/) const { return in[0]; }
+  Name operator()(const ops::Mark& /*op*/) const { return in[0]; }
   Name operator()(const ops::Constant& op) const { return block.constant(op.tensor); }
   Name operator()(const ops::Filled& op) const { return block.filled(op.element, out.shape); }
   Name operator()(const ops::Arange& /*op*/) const {

@@ -25,6 +25,7 @@ enum class Formula : std::uint8_t {
   residence,
   touch,
   time,
+  check,
   graph,
   graph_if,
   graph_while,

@@ -103,6 +103,7 @@ constexpr FormulaRow describe(Formula formula) {
     case Formula::prefetch: return memory_row("prefetch", "driver");
     case Formula::advise: return memory_row("advise", "driver");
     case Formula::residence: return memory_row("residence", "driver");
+    case Formula::check: return memory_row("check", "outlive");
     case Formula::touch: return memory_row("touch", "outlive");
     case Formula::time: return memory_row("time", "outlive");
     case Formula::graph: return compound_row("graph", DTypeSet::all());

@@ -9,13 +9,13 @@ namespace {
 
 template <class Tasks>
 void expect_tasks_compile(const std::string& name) {
-  expect_kernel_takes<Tasks>(cuda::own_source("solver_tasks.cuh", "run_tasks<" + name + ">"));
+  expect_kernel_takes<Tasks>(own_source("solver_tasks.cuh", "run_tasks<" + name + ">"));
 }
 
 TEST(SolverKernels, AllCompile) {
   for (const std::string number : {"Number<float, 1>", "Number<double, 2>"}) {
     expect_kernel_takes<Transfer>(
-        cuda::own_source("solver_transfer.cuh", "transfer_matrices<" + number + ">"));
+        own_source("solver_transfer.cuh", "transfer_matrices<" + number + ">"));
   }
   expect_tasks_compile<CheckDiagonal>("CheckDiagonal");
   expect_tasks_compile<StorePivots>("StorePivots");

@@ -134,11 +134,15 @@ Value gelu(const Value& x) {
 }
 
 Value gelu_tanh(const Value& x) {
-  return detail::in_f32_at_least("gelu_tanh", x, [](const Value& wide) {
-    return wide * 0.5 *
-           (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi *
-                     (wide + 0.044715 * (wide * wide * wide))));
-  });
+  const auto whole =
+      std::make_shared<const ops::Composite>(ops::Composite{ops::Composite::Function::gelu_tanh});
+  const Value y =
+      detail::in_f32_at_least("gelu_tanh", apply(ops::Mark{whole, 0}, {x}), [](const Value& wide) {
+        return wide * 0.5 *
+               (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi *
+                         (wide + 0.044715 * (wide * wide * wide))));
+      });
+  return apply(ops::Mark{whole, ops::Mark::result}, {y});
 }
 
 // These two have rules of their own, since their steps overflow where their derivatives do not.

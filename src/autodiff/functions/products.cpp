@@ -48,6 +48,28 @@ Value masked(Value scores, const AttentionOptions& options) {
                scores, hidden);
 }
 
+Value attend(const Value& q, const Value& k, const Value& v, double scale,
+             const AttentionOptions& options) {
+  // The queries of all heads that share a key head are the rows of one product.
+  const Shape by_heads = leading(q.shape(), 1);
+  const Shape by_groups =
+      followed(leading(k.shape(), 2), {q.extent(-3) / k.extent(-3) * q.extent(-2)});
+  return detail::in_f32_at_least("attention", q, [&](const Value& wide) {
+    const Value products = matmul(reshape(wide, followed(by_groups, {q.extent(-1)})),
+                                  transpose(cast(k, wide.dtype())));
+    const Value scores =
+        masked(reshape(products, followed(by_heads, {k.extent(-2)})) * scale, options);
+    Value weights = softmax(scores);
+    if (options.mask) {
+      const Value blind = equal(max(scores, -1, /*keep=*/true), -math::infinity<double>());
+      weights = where(blind, 0, softmax(where(blind, 0, scores)));
+    }
+    const Value result =
+        matmul(reshape(weights, followed(by_groups, {k.extent(-2)})), cast(v, wide.dtype()));
+    return reshape(result, followed(by_heads, {v.extent(-1)}));
+  });
+}
+
 }  // namespace
 
 Value matmul(const Value& a, const Value& b) {
@@ -110,25 +132,16 @@ Value attention(const Value& q, const Value& k, const Value& v, const AttentionO
       k.extent(-3) == 0 || k.extent(-2) == 0 || q.extent(-3) % k.extent(-3) != 0) {
     refuse("attention: q {}, k {} and v {} do not go together", q.shape(), k.shape(), v.shape());
   }
-  // The queries of all heads that share a key head are the rows of one product.
-  const Shape by_heads = leading(q.shape(), 1);
-  const Shape by_groups =
-      followed(leading(k.shape(), 2), {q.extent(-3) / k.extent(-3) * q.extent(-2)});
   const double scale = options.scale.value_or(1 / math::sqrt(static_cast<double>(q.extent(-1))));
-  return detail::in_f32_at_least("attention", q, [&](const Value& wide) {
-    const Value products = matmul(reshape(wide, followed(by_groups, {q.extent(-1)})),
-                                  transpose(cast(k, wide.dtype())));
-    const Value scores =
-        masked(reshape(products, followed(by_heads, {k.extent(-2)})) * scale, options);
-    Value weights = softmax(scores);
-    if (options.mask) {
-      const Value blind = equal(max(scores, -1, /*keep=*/true), -math::infinity<double>());
-      weights = where(blind, 0, softmax(where(blind, 0, scores)));
-    }
-    const Value result =
-        matmul(reshape(weights, followed(by_groups, {k.extent(-2)})), cast(v, wide.dtype()));
-    return reshape(result, followed(by_heads, {v.extent(-1)}));
-  });
+  if (options.mask) return attend(q, k, v, scale, options);
+  const auto whole = std::make_shared<const ops::Composite>(
+      ops::Composite{ops::Composite::Function::attention, options.causal, scale});
+  const detail::Open tape = detail::tape_of(std::array{q, k, v}, "attention");
+  const auto mark = [&](const Value& x, int part) {
+    return detail::apply(tape, ops::Mark{whole, part}, std::array{x});
+  };
+  const std::array marked{mark(q, 0), mark(k, 1), mark(v, 2)};
+  return mark(attend(marked[0], marked[1], marked[2], scale, options), ops::Mark::result);
 }
 
 }  // namespace outlive

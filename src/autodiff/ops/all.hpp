@@ -23,6 +23,7 @@
 #include "autodiff/ops/given.hpp"
 #include "autodiff/ops/log.hpp"
 #include "autodiff/ops/log1p.hpp"
+#include "autodiff/ops/mark.hpp"
 #include "autodiff/ops/matmul.hpp"
 #include "autodiff/ops/maximum.hpp"
 #include "autodiff/ops/minimum.hpp"
@@ -60,9 +61,9 @@ struct Op {
   OneOp<ops::Given, ops::Constant, ops::Filled, ops::Arange, ops::Uniform, ops::Add, ops::Subtract,
         ops::Multiply, ops::Divide, ops::Power, ops::Maximum, ops::Minimum, ops::Negate, ops::Abs,
         ops::Exp, ops::Expm1, ops::Log, ops::Log1p, ops::Sqrt, ops::Tanh, ops::Sin, ops::Cos,
-        ops::Erf, ops::Compare, ops::Where, ops::Convert, ops::Custom, ops::Reshape, ops::Permute,
-        ops::Broadcast, ops::Slice, ops::Pad, ops::Concatenate, ops::Sum, ops::Extreme, ops::Gather,
-        ops::Scatter, ops::Matmul, ops::Convolution, ops::Pool>
+        ops::Erf, ops::Compare, ops::Where, ops::Convert, ops::Custom, ops::Mark, ops::Reshape,
+        ops::Permute, ops::Broadcast, ops::Slice, ops::Pad, ops::Concatenate, ops::Sum,
+        ops::Extreme, ops::Gather, ops::Scatter, ops::Matmul, ops::Convolution, ops::Pool>
       kind;
 };
 
@@ -83,6 +84,10 @@ inline std::string_view name_of(const Op& op) {
 
 inline const ops::Given* given_in(const Node& node) {
   return std::get_if<ops::Given>(&node.op->kind);
+}
+
+inline bool is_input(const Node& node) {
+  return given_in(node) != nullptr && given_in(node)->role == ops::Given::Role::input;
 }
 
 }  // namespace outlive::detail

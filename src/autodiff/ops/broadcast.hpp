@@ -19,16 +19,18 @@ struct Broadcast {
     return {in[0].dtype, shape};
   }
 
-  Tensor value(Tensors in, const Type& /*out*/) const {
-    const Reduced repeated = repeated_from(in[0].shape());
-    Shape strides = row_major_strides(repeated.kept_in(shape));
-    for (const std::int64_t axis : repeated.axes) strides[axis] = 0;
-    return take(in[0], {shape, strides});
-  }
+  Tensor value(Tensors in, const Type& /*out*/) const { return take(in[0], window(in[0].shape())); }
 
   Value derivative(const Pullback& pullback) const {
     const Shape from = pullback.inputs[0].shape();
     return reshape(sum(pullback.cotangent, repeated_from(from).axes), from);
+  }
+
+  Window window(const Shape& from) const {
+    const Reduced repeated = repeated_from(from);
+    Shape strides = row_major_strides(repeated.kept_in(shape));
+    for (const std::int64_t axis : repeated.axes) strides[axis] = 0;
+    return {shape, strides};
   }
 
   Reduced repeated_from(const Shape& from) const {

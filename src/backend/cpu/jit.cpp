@@ -17,7 +17,9 @@ namespace {
 std::string path_of(const File& file) { return text("/proc/self/fd/{}", file.get()); }
 
 void launch(Kernel& kernel, const PackedLaunch& shape, const std::vector<std::byte>& arguments) {
-  parallel_for(shape.blocks(), shape.threads(), [&](std::int64_t first, std::int64_t last) {
+  // A block of one thread is a task, and worth a core.
+  const std::int64_t cost = shape.threads() == 1 ? INT32_MAX : shape.threads();
+  parallel_for(shape.blocks(), cost, [&](std::int64_t first, std::int64_t last) {
     const KernelScope scope;
     kernel.entry()(shape.grid.data(), shape.block.data(), arguments.data(), first, last);
   });

@@ -73,7 +73,7 @@ void fill(const Fill& command) {
 }
 
 class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fill, Cast, Prefetch,
-                                        Advise, Inspect, Touch, Stamp> {
+                                        Advise, Inspect, Touch, Stamp, Check> {
  public:
   MemoryActor() = default;
 
@@ -96,6 +96,14 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
   static void run(const Inspect& command, const Call& call) { run(Fill{command.to, 0}, call); }
 
   static void run(const Touch& /*command*/, const Call& /*call*/) {}
+
+  static void run(const Check& command, const Call& call) {
+    ThreadStream::run(call, [command] {
+      math::Finding finding = command.finding;
+      finding.status = math::read<std::int64_t>(address(command.status));
+      if (finding.status != 0) throw decode(finding);
+    });
+  }
 
   static void run(const Stamp& command, const Call& call) {
     ThreadStream::run(call, [command] {

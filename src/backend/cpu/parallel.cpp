@@ -1,32 +1,108 @@
 #include "backend/cpu/parallel.hpp"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <algorithm>
-#include <future>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
-#include <vector>
+
+#include "os/waiting.hpp"
 
 namespace outlive::detail::cpu {
 namespace {
 
-// Below this many steps, starting helpers costs more than they save.
+// Below this many steps, handing work over costs more than it saves.
 constexpr std::int64_t worth_sharing = 1 << 16;
+
+// The next kernel of a plan comes within this time, and waking a thread takes longer than most.
+constexpr auto helper_spin = std::chrono::microseconds(100);
+
+struct Loop {
+  // Each thread claims a share of what is left, so one that comes late holds nobody up.
+  void help() {
+    for (std::int64_t first = next; first < count;) {
+      const std::int64_t last = std::min(count, first + std::max(least, (count - first) / shares));
+      if (!next.compare_exchange_weak(first, last)) continue;
+      try {
+        run(first, last);
+      } catch (...) {
+        if (!failed.exchange(true)) failure = std::current_exception();
+      }
+      done += last - first;
+      first = next;
+    }
+  }
+
+  const std::function<void(std::int64_t, std::int64_t)>& run;
+  std::int64_t count;
+  std::int64_t least;
+  std::int64_t shares;
+  std::atomic<std::int64_t> next{0};
+  std::atomic<std::int64_t> done{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure{};
+};
+
+// Helpers work on the latest loop, and whoever starts one works on it to its end.
+class Helpers {
+ public:
+  explicit Helpers(std::int64_t count) {
+    for (; count > 0; --count) std::thread([this] { serve(); }).detach();
+  }
+
+  void offer(const std::shared_ptr<Loop>& loop) {
+    {
+      const std::scoped_lock lock(mutex_);
+      latest_ = loop;
+      ++offers_;
+    }
+    offered_.notify_all();
+  }
+
+ private:
+  [[noreturn]] void serve() {
+    ::pthread_setname_np(::pthread_self(), "outlive-helper");
+    for (std::uint64_t seen = 0;;) {
+      const auto start = Clock::now();
+      for (auto now = start; offers_ == seen && now - start < helper_spin; now = Clock::now())
+        spin_once(now - start);
+      std::unique_lock lock(mutex_);
+      offered_.wait(lock, [&] { return offers_ != seen; });
+      seen = offers_;
+      const std::shared_ptr<Loop> loop = latest_;
+      lock.unlock();
+      loop->help();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable offered_;
+  std::atomic<std::uint64_t> offers_{0};
+  std::shared_ptr<Loop> latest_;
+};
+
+std::int64_t usable_cores() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
 
 }  // namespace
 
 void parallel_for(std::int64_t count, std::int64_t cost,
                   const std::function<void(std::int64_t, std::int64_t)>& run) {
-  static const std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
-  const std::int64_t items_per_part =
-      worth_sharing / std::clamp<std::int64_t>(cost, 1, worth_sharing);
-  const std::int64_t parts = std::clamp<std::int64_t>(count / items_per_part, 1, cores);
-  const std::int64_t share = count / parts + (count % parts == 0 ? 0 : 1);
-  std::vector<std::future<void>> helpers;
-  for (std::int64_t first = share; first < count; first += share) {
-    helpers.push_back(std::async(std::launch::async, std::cref(run), first,
-                                 first + std::min(share, count - first)));
-  }
-  if (count > 0) run(0, share);
-  for (auto& helper : helpers) helper.get();
+  static const std::int64_t cores = usable_cores();
+  const std::int64_t least = worth_sharing / std::clamp<std::int64_t>(cost, 1, worth_sharing);
+  if (count < 2 * least || cores == 1) return count > 0 ? run(0, count) : void();
+
+  static Helpers& helpers = *new Helpers(cores - 1);  // They last as long as the process.
+  const std::shared_ptr<Loop> loop(new Loop{run, count, least, 2 * cores});
+  helpers.offer(loop);
+  loop->help();
+  for (const auto start = Clock::now(); loop->done < count;) spin_once(Clock::now() - start);
+  if (loop->failed) std::rethrow_exception(loop->failure);
 }
 
 }  // namespace outlive::detail::cpu

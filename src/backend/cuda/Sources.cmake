@@ -5,7 +5,6 @@ outlive_add_folders(outlive_objects backend/cuda backend/cuda/blaslt backend/cud
 target_include_directories(outlive_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_property(SOURCE backend/cuda/driver.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_CUDA_LIBRARY_DIRECTORY="${CUDAToolkit_LIBRARY_DIR}")
-outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh)
 
 # These are no part of the toolkit. scripts/setup unpacks NVIDIA's wheels into build/wheels.
 set(hints ${CUDAToolkit_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/build/wheels/include

@@ -1,5 +1,6 @@
 #include "backend/cuda/memory.hpp"
 
+#include "backend/cuda/status.hpp"
 #include "backend/cuda/stream.hpp"
 #include "backend/cuda/tiles.hpp"
 #include "backend/walk.hpp"
@@ -28,7 +29,8 @@ void widen(Move& move) {
 MemoryActor::MemoryActor(const Boot& boot)
     : kernel_(boot, own_source("memory.cuh", "move_elements")),
       tiled_kernel_(boot, own_source("memory_tiles.cuh", "copy_tiles")),
-      pages_(boot.ordinal) {}
+      pages_(boot.ordinal),
+      scans_(boot, "status.cuh") {}
 
 void MemoryActor::run(const Copy& command, const Call& call) {
   Move move{.size = static_cast<int>(element_size(command.to.dtype())),
@@ -81,6 +83,16 @@ void MemoryActor::run(const Stamp& command, const Call& call) {
   kernel_.launch(
       call, OwnKernel::one_thread(),
       Move{.kind = Move::Kind::stamp, .walk = {.to = reinterpret_cast<char*>(command.to)}});
+}
+
+void MemoryActor::run(const Check& command, const Call& call) {
+  scans_.get(call, "scan_status")
+      .launch(call, OwnKernel::one_thread(),
+              StatusScan{.words = address(command.status),
+                         .count = 1,
+                         .wide = true,
+                         .report = report_of(call),
+                         .finding = command.finding});
 }
 
 void MemoryActor::launch(const Move& move, const Call& call) {

@@ -9,7 +9,7 @@ namespace outlive::detail::cuda {
 
 // Other actors hold one too, to stage operands that their library cannot take as they are.
 class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fill, Cast, Prefetch,
-                                        Advise, Inspect, Touch, Stamp> {
+                                        Advise, Inspect, Touch, Stamp, Check> {
  public:
   explicit MemoryActor(const Boot& boot);
 
@@ -17,6 +17,7 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
   void run(const Fill& command, const Call& call);
   void run(const Cast& command, const Call& call);
   void run(const Stamp& command, const Call& call);
+  void run(const Check& command, const Call& call);
   static void run(const Touch& /*command*/, const Call& /*call*/) {}
   void run(const OneOf<Prefetch, Advise, Inspect> auto& command, const Call& call) {
     pages_.run(command, call);
@@ -28,6 +29,7 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
   OwnKernel kernel_;
   OwnKernel tiled_kernel_;
   Pages pages_;
+  OwnKernels scans_;  // Built at the first check, since most programs have none.
 };
 
 }  // namespace outlive::detail::cuda

@@ -9,7 +9,7 @@ namespace outlive::detail::linalg {
 namespace {
 
 jit::Source tasks_source(const std::string& tasks) {
-  return cuda::own_source("solver_tasks.cuh", "run_tasks<" + tasks + ">");
+  return own_source("solver_tasks.cuh", "run_tasks<" + tasks + ">");
 }
 
 }  // namespace

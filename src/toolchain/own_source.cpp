@@ -1,10 +1,10 @@
-#include "backend/cuda/own_source.hpp"
+#include "toolchain/own_source.hpp"
 
 #include <string_view>
 
 #include "core/format.hpp"
 
-namespace outlive::detail::cuda {
+namespace outlive::detail {
 namespace {
 
 struct Embedded {
@@ -38,4 +38,4 @@ jit::Source own_source(const std::string& file, std::string name) {
   return generated_source(text("#include \"backend/cuda/kernels/{}\"", file), std::move(name));
 }
 
-}  // namespace outlive::detail::cuda
+}  // namespace outlive::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "compile/blueprint.hpp"
+#include "compile/state.hpp"
+
+namespace outlive::detail {
+
+// A Blueprint on a device.
+struct BuiltPlan {
+  BuiltPlan(Network of, Entry which, Device on, const PlanOptions& options);
+
+  Graph record(const LoadedState& state, const std::vector<View>& inputs,
+               const std::vector<View>& outputs) const;
+
+  Network network;
+  Entry entry;
+  Device device;
+  compiler::Blueprint blueprint;
+  std::vector<jit::Kernel> kernels;
+  View arena;
+  View constants;
+
+  // For `Plan::run`, from its first call on.
+  struct Staging {
+    std::vector<View> inputs;
+    std::vector<View> outputs;
+    View all_outputs;
+  };
+  std::mutex mutex;
+  std::optional<Staging> staging;
+  std::map<const LoadedState*, Graph> graphs;
+};
+
+}  // namespace outlive::detail

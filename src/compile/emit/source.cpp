@@ -1,0 +1,97 @@
+#include "compile/emit/source.hpp"
+
+#include "toolchain/own_source.hpp"
+
+namespace outlive::detail::compiler {
+namespace {
+
+constexpr const char* kernel_name = "outlive::generated::kernel";
+
+std::string opening(const char* backend, const std::vector<const Function*>& functions) {
+  const bool multiplies = std::ranges::any_of(functions, [](const Function* function) {
+    return function->code.find("Factor<") != std::string::npos;
+  });
+  return text("#include \"compile/kernels/{}{}.cuh\"\n\nnamespace outlive::generated {{\n\n",
+              backend, multiplies ? "_product" : "");
+}
+
+std::string parameters(std::size_t count) {
+  std::string list;
+  for (std::size_t i = 0; i < count; ++i) list += text("{}void* a{}", i == 0 ? "" : ", ", i);
+  return list;
+}
+
+// In the options, so that the cache keeps machines apart.
+std::vector<std::string> instruction_set() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("x86-64-v4")) return {"-march=x86-64-v4", "-mprefer-vector-width=512"};
+  if (__builtin_cpu_supports("x86-64-v3")) return {"-march=x86-64-v3"};
+#endif
+  return {};
+}
+
+}  // namespace
+
+jit::Source gpu_source(const std::vector<const Function*>& functions, Numerics numerics) {
+  std::string code = opening("gpu", functions);
+  std::string calls;
+  std::int64_t shared_bytes = 16;
+  std::int64_t blocks = 0;
+  std::size_t pointers = 0;
+  for (std::size_t first = 0, count = 0; first < functions.size(); first += count) {
+    const Function& function = *functions[first];
+    for (count = 1; first + count < functions.size() && *functions[first + count] == function;)
+      ++count;
+    code += text("INLINE void part{}{}\n", first, function.code);
+    shared_bytes = std::max(shared_bytes, function.shared_bytes);
+
+    // Equal functions are one call, which chooses its pointers.
+    const std::string own = blocks == 0 ? "blockIdx.x" : text("(blockIdx.x - {})", blocks);
+    blocks += static_cast<std::int64_t>(count) * function.blocks;
+    calls +=
+        first + count < functions.size() ? text("  if (blockIdx.x < {}) {{\n", blocks) : "  {\n";
+    if (count > 1) calls += text("    const unsigned which = {} / {};\n", own, function.blocks);
+    calls += text("    return part{}({}{}, shared", first, own,
+                  count > 1 ? text(" % {}", function.blocks) : "");
+    const std::size_t each = function.pointer_types.size();
+    for (std::size_t i = 0; i < each; ++i) {
+      calls += text(",\n        static_cast<{}>(", function.pointer_types[i]);
+      for (std::size_t which = 0; which + 1 < count; ++which)
+        calls += text("which == {} ? a{} : ", which, pointers + which * each + i);
+      calls += text("a{})", pointers + (count - 1) * each + i);
+    }
+    calls += ");\n  }\n";
+    pointers += count * each;
+  }
+  code += text(
+      "__global__ void __launch_bounds__({}) kernel({}) {{\n"
+      "  __shared__ __align__(16) char shared[{}];\n{}}}\n\n}}\n",
+      functions[0]->threads, parameters(pointers), shared_bytes, calls);
+  jit::Source source = generated_source(std::move(code), kernel_name);
+  source.options = {text("-DOUTLIVE_NUMERICS={}", static_cast<int>(numerics)), "-w"};
+  if (numerics == Numerics::exact) source.options.emplace_back("-fmad=false");
+  return source;
+}
+
+jit::Source cpu_source(const std::vector<const Function*>& functions, std::size_t pointers) {
+  std::string code = opening("cpu", functions);
+  std::string calls;
+  for (std::size_t which = 0; which < functions.size(); ++which) {
+    code += text("[[gnu::flatten, gnu::noinline]] static void part{}{}\n", which,
+                 functions[which]->code);
+    calls += text("  if (which == {0}) part{0}(blockIdx.x, nullptr", which);
+    for (std::size_t i = 0; i < functions[which]->pointer_types.size(); ++i)
+      calls += text(", static_cast<{}>(a{})", functions[which]->pointer_types[i], i);
+    calls += ");\n";
+  }
+  code += text("void kernel(int which, {}) {{\n{}}}\n\n}}\n", parameters(pointers), calls);
+  jit::Source source = generated_source(std::move(code), kernel_name);
+  source.options = instruction_set();
+  // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
+  source.options.insert(source.options.end(),
+                        {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno",
+                         "-fvect-cost-model=dynamic", "-w"});
+  return source;
+}
+
+}  // namespace outlive::detail::compiler

@@ -1,0 +1,292 @@
+#pragma once
+
+// What generated kernels compute with, on both backends. OUTLIVE_NUMERICS is 0 for `exact`, 1 for
+// `repeatable` and 2 for `fast`; the CPU has the functions of `exact` in each.
+
+#include "math/functions.hpp"
+#include "math/philox.hpp"
+#include "math/power.hpp"
+#include "math/trigonometric.hpp"
+
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __CUDACC_RTC__
+#define INLINE __device__ __forceinline__
+#define UNROLL(count) PRAGMA(unroll count)
+#else
+#define INLINE [[gnu::always_inline]] inline
+#define UNROLL(count)
+#endif
+
+namespace outlive::generated {
+
+using f64 = double;
+using f32 = float;
+using i8 = signed char;
+using u8 = unsigned char;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+struct f16 {
+  unsigned short bits;
+};
+struct bf16 {
+  unsigned short bits;
+};
+
+template <class T, class Other>
+constexpr bool is = false;
+template <class T>
+constexpr bool is<T, T> = true;
+template <class T>
+constexpr bool is_real = is<T, f64> || is<T, f32>;
+template <class T>
+constexpr bool is_half = is<T, f16> || is<T, bf16>;
+
+template <class T>
+constexpr math::Type type_of = is<T, f64>    ? math::Type::f64
+                               : is<T, f32>  ? math::Type::f32
+                               : is<T, f16>  ? math::Type::f16
+                               : is<T, bf16> ? math::Type::bf16
+                               : is<T, i8>   ? math::Type::i8
+                               : is<T, u8>   ? math::Type::u8
+                               : is<T, i32>  ? math::Type::i32
+                               : is<T, u32>  ? math::Type::u32
+                               : is<T, i64>  ? math::Type::i64
+                                             : math::Type::boolean;
+
+template <class T>
+INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class Signed, class Unsigned>
+INLINE Signed inside(Signed place, Signed extent) {
+  return Signed(lesser(Unsigned(place), Unsigned(extent - 1)));
+}
+
+INLINE f64 canonical(f64 x) { return x != x ? math::bit_cast<f64>(math::nan_bits) : x; }
+INLINE f32 canonical(f32 x) { return x != x ? math::bit_cast<f32>(0x7fc00000U) : x; }
+INLINE f16 canonical(f16 x) { return (x.bits & 0x7fff) > 0x7c00 ? f16{0x7e00} : x; }
+INLINE bf16 canonical(bf16 x) { return (x.bits & 0x7fff) > 0x7f80 ? bf16{0x7fc0} : x; }
+
+template <class T>
+INLINE T draw(u64 seed, u64 offset, u64 at) {
+  if constexpr (is<T, f32>) {
+    return f32(math::philox_word(seed, offset + at) >> 8) * 0x1p-24F;
+  } else {
+    const u64 high = math::philox_word(seed, offset + 2 * at + 1);
+    return f64((high << 32 | math::philox_word(seed, offset + 2 * at)) >> 11) * 0x1p-53;
+  }
+}
+
+// Of `count` keys in rising order.
+INLINE i64 count_below(const i64* keys, i64 count, i64 key) {
+  i64 below = 0;
+  for (; count > 1; count -= count / 2) below += keys[below + count / 2 - 1] < key ? count / 2 : 0;
+  return below + (keys[below] < key ? 1 : 0);
+}
+
+// Where a key belongs, once each `fan` sorted runs of its batch of distinct keys are one.
+template <i64 batch, i64 run, i64 fan>
+INLINE i64 merged_place(const i64* keys, i64 at) {
+  const i64 first = at - at % batch % (run * fan);
+  const i64 count = lesser(run * fan, batch - first % batch);
+  i64 place = first;
+  UNROLL(16)
+  for (i64 other = 0; other < count; other += run)
+    place += count_below(keys + first + other, batch % run == 0 ? run : lesser(run, count - other),
+                         keys[at]);
+  return place;
+}
+
+namespace op {
+
+// Integers wrap.
+template <class T>
+INLINE auto wrapping(T x) {
+  if constexpr (is_real<T>) {
+    return x;
+  } else if constexpr (sizeof(T) == 8) {
+    return u64(x);
+  } else {
+    return u32(x);
+  }
+}
+
+template <class T>
+INLINE T same(T x) {
+  return x;
+}
+template <class T>
+INLINE T add(T a, T b) {
+  return T(wrapping(a) + wrapping(b));
+}
+template <class T>
+INLINE T subtract(T a, T b) {
+  return T(wrapping(a) - wrapping(b));
+}
+template <class T>
+INLINE T multiply(T a, T b) {
+  return T(wrapping(a) * wrapping(b));
+}
+template <class T>
+INLINE T negate(T x) {
+  return T(-wrapping(x));
+}
+template <class T>
+INLINE T divide(T a, T b) {
+  return a / b;
+}
+template <class T>
+INLINE T where(bool mask, T a, T b) {
+  return mask ? a : b;
+}
+template <class T>
+INLINE bool equal(T a, T b) {
+  return a == b;
+}
+template <class T>
+INLINE bool less(T a, T b) {
+  return a < b;
+}
+template <class T>
+INLINE bool less_equal(T a, T b) {
+  return a <= b;
+}
+
+// A NaN wins, and -0 is less than +0.
+template <bool greatest, class T>
+INLINE T extreme(T a, T b) {
+  const T chosen = (greatest ? a < b : b < a) ? b : a;
+  if constexpr (is_real<T>) {
+    using Word = typename math::Binary<T>::Word;
+    const Word left = math::bit_cast<Word>(a);
+    const Word right = math::bit_cast<Word>(b);
+    const T tied = math::bit_cast<T>(greatest ? left & right : left | right);
+    return b != b ? b : a == b ? tied : chosen;
+  } else {
+    return chosen;
+  }
+}
+template <class T>
+INLINE T maximum(T a, T b) {
+  return extreme<true>(a, b);
+}
+template <class T>
+INLINE T minimum(T a, T b) {
+  return extreme<false>(a, b);
+}
+
+#define OUTLIVE_FUNCTION(name) \
+  template <class T>           \
+  INLINE T name(T x) {         \
+    return math::name(x);      \
+  }
+OUTLIVE_FUNCTION(abs)
+OUTLIVE_FUNCTION(sqrt)
+OUTLIVE_FUNCTION(exp)
+OUTLIVE_FUNCTION(expm1)
+OUTLIVE_FUNCTION(log)
+OUTLIVE_FUNCTION(log1p)
+OUTLIVE_FUNCTION(tanh)
+OUTLIVE_FUNCTION(sin)
+OUTLIVE_FUNCTION(cos)
+OUTLIVE_FUNCTION(erf)
+#undef OUTLIVE_FUNCTION
+
+template <class T>
+INLINE T power(T a, T b) {
+  return math::pow(a, b);
+}
+
+// These are chosen over the templates.
+#ifdef __CUDACC_RTC__
+#if __CUDA_ARCH__ >= 800
+INLINE f32 maximum(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+#if OUTLIVE_NUMERICS > 0
+INLINE f32 log(f32 x) { return ::logf(x); }
+INLINE f32 erf(f32 x) { return ::erff(x); }
+INLINE f64 power(f64 a, f64 b) { return ::pow(a, b); }
+#endif
+#if OUTLIVE_NUMERICS == 1
+INLINE f32 exp(f32 x) { return ::expf(x); }
+INLINE f32 tanh(f32 x) { return ::tanhf(x); }
+#elif OUTLIVE_NUMERICS == 2
+INLINE f32 exp(f32 x) { return __expf(x); }
+INLINE f32 divide(f32 a, f32 b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+INLINE f32 tanh(f32 x) {
+  f32 power;
+  f32 share;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 2.885390082F));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(power + 1));
+  return 1 - 2 * share;
+}
+#endif
+#endif
+
+INLINE bf16 to_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800
+  // The instruction for a pair is the faster.
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(x), "f"(0.0F));
+#else
+  const u32 bits = math::bit_cast<u32>(x);
+  const u32 pair = x != x ? 0x7fc00000U : bits + 0x7fff + (bits >> 16 & 1);
+#endif
+  return {static_cast<unsigned short>(pair >> 16)};
+}
+
+template <class To, class From>
+INLINE To convert(From x) {
+  if constexpr (is<From, bf16> && is<To, f32>) {
+    return math::bit_cast<f32>(u32(x.bits) << 16);
+  } else if constexpr (is<From, f32> && is<To, bf16>) {
+    return to_bf16(x);
+#ifdef __CUDACC_RTC__
+  } else if constexpr (is<From, f16> && is<To, f32>) {
+    f32 wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+    return wide;
+  } else if constexpr (is<From, f32> && is<To, f16>) {
+    f16 narrow;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
+    return narrow;
+#endif
+  } else if constexpr (!is_half<From> && !is_half<To> &&
+                       (!is_real<From> || is_real<To> || is<To, bool>)) {
+    return To(x);
+  } else {
+    To converted;
+    math::store(type_of<To>, &converted, math::load(type_of<From>, &x));
+    return converted;
+  }
+}
+
+}  // namespace op
+
+// The same as objects.
+namespace combine {
+
+#define OUTLIVE_COMBINING(name)           \
+  struct name {                           \
+    template <class T>                    \
+    INLINE T operator()(T a, T b) const { \
+      return op::name(a, b);              \
+    }                                     \
+  };
+OUTLIVE_COMBINING(add)
+OUTLIVE_COMBINING(maximum)
+OUTLIVE_COMBINING(minimum)
+#undef OUTLIVE_COMBINING
+
+}  // namespace combine
+}  // namespace outlive::generated

@@ -1,0 +1,144 @@
+// Products by our own tiled kernel, which reads its factors through any view. A convolution is such
+// a product, of an image that is unfolded only in its indices.
+
+#include "compile/lower/lowering.hpp"
+
+namespace outlive::detail::compiler {
+namespace {
+
+// A kernel reads each factor once for each tile, so it takes from memory all but moves and casts.
+void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
+  const Id base = ir.base(x);
+  const Node& node = ir[base];
+  if (node.kind == Kind::literal || node.kind == Kind::index) return;
+  const auto is_free = [&](Id input) { return ir[ir.base(input)].is_leaf(); };
+  if ((node.kind == Kind::gather && may_gather) ||
+      (node.name == "convert" && is_free(node.inputs[0]))) {
+    for (const Id input : node.inputs) hold(ir, input, /*may_gather=*/false, held);
+  } else {
+    held.push_back(base);
+  }
+}
+
+Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources) {
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const DType dtype = ir[a].dtype;
+  const std::int64_t size = batch * m * n;
+  if (k == 0) return ir.literal(dtype, 0, size);
+
+  // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
+  const bool few = size <= (lowering.target.on_gpu() ? 1 << 17 : 1 << 14);
+  const std::int64_t parts = few && k >= 2 * chain_length ? ceiling(k, chain_length) : 1;
+  Node node{.kind = Kind::product,
+            .dtype = accumulator_of(dtype),
+            .size = parts * size,
+            .inputs = {ir.widen(a), ir.widen(b)},
+            .name = why_generated(lowering.target, Library::blaslt, dtype, product.steps()),
+            .numbers = {batch, m, k, n, parts}};
+  for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
+  Id result = ir.add(std::move(node));
+  if (parts > 1)
+    result = ir.add({Kind::fold, ir[result].dtype, size, {result}, "add", {}, {parts, 1}});
+  return ir.convert(result, dtype);
+}
+
+// The three arrays of a convolution, as matrices for each group.
+class Unfolding {
+ public:
+  Unfolding(Lowering& lowering, const ops::Convolution& op)
+      : lowering_(lowering), ir_(lowering.ir), op_(op) {}
+
+  Id result(Id image, Id weight) const {
+    const Id unfolded =
+        unfold(image, {groups_, channels_, places_, batch_, windows_}, {0, 1, 2, 3, 4});
+    return by_batch(
+        generated(lowering_,
+                  {weight, unfolded, groups_, outputs_, channels_ * places_, batch_ * windows_},
+                  {weight, image}),
+        outputs_, windows_);
+  }
+
+  Id weight(Id image, Id result) const {
+    const Id unfolded =
+        unfold(image, {groups_, batch_, windows_, channels_, places_}, {0, 3, 4, 1, 2});
+    if (batch_ == 0) return ir_.literal(ir_[image].dtype, 0, count_of(op_.shapes[1]));
+    const Id rows = ir_.view(result, permuted({batch_, groups_ * outputs_, windows_}, {1, 0, 2}));
+    return generated(lowering_,
+                     {rows, unfolded, groups_, outputs_, batch_ * windows_, channels_ * places_},
+                     {result, image});
+  }
+
+  Id image(Id weight, Id result) const {
+    const ops::Windows& windows = op_.windows;
+    const std::int64_t area = count_of(windows.input);
+    if (outputs_ == 0) return ir_.literal(ir_[weight].dtype, 0, count_of(op_.shapes[0]));
+    const Shape shape{groups_ * outputs_, places_, batch_, area};
+    const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
+    const std::vector<Expr> pixel = unravel(at[3], windows.input);
+    const std::vector<Expr> offset = unravel(at[1], windows.window);
+
+    // The window that has the pixel at this place, if one starts there.
+    std::vector<Expr> guards;
+    std::vector<std::int64_t> extents;
+    Expr place = at[2] * (groups_ * outputs_) + at[0];
+    for (std::size_t axis = 0; axis < pixel.size(); ++axis) {
+      const Expr start =
+          pixel[axis] + windows.padding[axis] - offset[axis] * windows.dilation[axis];
+      const std::int64_t span = windows.output[axis] * windows.stride[axis];
+      guards.insert(guards.end(), {start, start.inside(span) % windows.stride[axis]});
+      extents.insert(extents.end(), {span, 1});
+      place = place * windows.output[axis] + start.inside(span) / windows.stride[axis];
+    }
+    const Id covering = ir_.guarded(result, place, guards, extents,
+                                    ir_.literal(ir_[result].dtype, 0, count_of(shape)));
+    const Id rows =
+        ir_.view(weight, permuted({groups_, outputs_, channels_, places_}, {0, 2, 1, 3}));
+    return by_batch(
+        generated(lowering_,
+                  {rows, covering, groups_, channels_, outputs_ * places_, batch_ * area},
+                  {weight, result}),
+        channels_, area);
+  }
+
+ private:
+  // `axes` says where in `shape` the group, the channel, the place, the batch and the window are.
+  Id unfold(Id image, const Shape& shape, const Shape& axes) const {
+    const Id zeros = ir_.literal(ir_[image].dtype, 0, count_of(shape));
+    if (count_of(shape) == 0) return zeros;
+    const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
+    const Expr plane = (at[axes[3]] * groups_ + at[axes[0]]) * channels_ + at[axes[1]];
+    return under_windows(ir_, image, op_.windows, plane, at[axes[4]], at[axes[2]], zeros);
+  }
+
+  Id by_batch(Id x, std::int64_t rows, std::int64_t columns) const {
+    return ir_.view(x, permuted({groups_ * rows, batch_, columns}, {1, 0, 2}));
+  }
+
+  Lowering& lowering_;
+  Ir& ir_;
+  const ops::Convolution& op_;
+  std::int64_t groups_ = op_.groups;
+  std::int64_t batch_ = op_.shapes[0][0];
+  std::int64_t channels_ = op_.shapes[1][1];
+  std::int64_t outputs_ = op_.shapes[1][0] / groups_;
+  std::int64_t places_ = count_of(op_.windows.window);
+  std::int64_t windows_ = count_of(op_.windows.output);
+};
+
+}  // namespace
+
+Id multiply(Lowering& lowering, const Product& product) {
+  const std::vector<Id> served = library_product(lowering, product);
+  return served.empty() ? generated(lowering, product, {product.a, product.b}) : served[0];
+}
+
+Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second) {
+  if (const auto served = library_convolution(lowering, op, first, second)) return *served;
+  const Unfolding unfolding(lowering, op);
+  return op.computed == ops::Convolution::result   ? unfolding.result(first, second)
+         : op.computed == ops::Convolution::weight ? unfolding.weight(first, second)
+                                                   : unfolding.image(first, second);
+}
+
+}  // namespace outlive::detail::compiler

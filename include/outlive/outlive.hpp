@@ -7,6 +7,7 @@
 #include <outlive/dnn.hpp>
 #include <outlive/fft.hpp>
 #include <outlive/plan.hpp>
+#include <outlive/nn/trainer.hpp>
 #include <outlive/random.hpp>
 #include <outlive/solver.hpp>
 #include <outlive/sparse.hpp>

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <outlive/nn/scope.hpp>
+#include <outlive/plan.hpp>
+
+namespace outlive::nn {
+
+/// Records a draw of i64 from 0 up to, but not, `count`, with replacement, for `gather` to take a
+/// batch with. It moves on the state "key" of `scope`, and gives the same on every device under any
+/// numerics. Each index has its chance to within a few parts in 2^53 / count.
+OUTLIVE_API Value draw_indices(const Scope& scope, Pass& pass, Index count, const Shape& shape);
+
+/// Runs a compiled step again and again, many ahead of the host, on parameters that it keeps on the
+/// device. When a worker is lost it restores its last snapshot and replays, so in `exact` and
+/// `repeatable` it ends on the bits of an undisturbed run.
+///
+/// After any call, also one that throws, it holds the parameters of `steps()` steps. One thread at
+/// a time; other threads may use the device meanwhile.
+class OUTLIVE_API Trainer {
+ public:
+  struct Options {
+    /// The most steps that a fault can undo. Each snapshot has the device to itself for a moment.
+    std::int64_t snapshot_interval = 1024;
+
+    /// A call throws once it has lost this many workers in a row without finishing a new step.
+    int max_attempts = 5;
+
+    /// For each step, as in `SubmitOptions`.
+    std::optional<std::chrono::nanoseconds> run_limit{};
+  };
+
+  struct Step {
+    std::int64_t index = 0;  ///< Among this Trainer's steps, from 0.
+    double loss = 0;
+  };
+
+  using Observer = std::function<void(const Step&)>;
+
+  /// The entry of `step` has updates, no inputs, and one output of one element: the loss.
+  Trainer(const Plan& step, const Parameters& parameters) : Trainer(step, parameters, Options()) {}
+  Trainer(const Plan& step, const Parameters& parameters, const Options& options);
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// Takes `count` more steps, and returns when they have ended. `observer` hears of each exactly
+  /// once, in order, on the calling thread. The device is ahead of it, so it may not run or read
+  /// this Trainer's parameters; if it throws, its step is the last.
+  void run(std::int64_t count, const Observer& observer = {});
+
+  // These two recover from faults as `run` does.
+
+  /// The outputs of another plan of the same network and device, which has no updates.
+  std::vector<Tensor> evaluate(const Plan& plan, const std::vector<Feed>& feeds = {});
+
+  /// With all states, as for a checkpoint.
+  Parameters parameters();
+
+  std::int64_t steps() const;
+
+  /// How often a lost worker has sent it back to a snapshot.
+  std::int64_t restarts() const;
+
+ private:
+  class Loop;
+  Loop& loop() const;
+
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace outlive::nn

@@ -1,10 +1,13 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # A client of the public API, like any other.
-add_executable(outlive-cli drill.cpp main.cpp report.cpp)
+add_executable(outlive-cli character_model.cpp checkpoint.cpp corpus.cpp drill.cpp main.cpp
+                           report.cpp train.cpp)
 target_include_directories(outlive-cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(outlive-cli PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(outlive-cli PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json
+                                          ZLIB::ZLIB)
 target_compile_definitions(outlive-cli PRIVATE OUTLIVE_VERSION="${PROJECT_VERSION}")
 set_target_properties(outlive-cli PROPERTIES OUTPUT_NAME outlive)
 install(TARGETS outlive-cli)

@@ -6,9 +6,58 @@
 
 #include "cli/drill.hpp"
 #include "cli/report.hpp"
+#include "cli/train.hpp"
+
+namespace {
+
+namespace cli = outlive::cli;
+
+constexpr const char* devices = "auto, cpu, cuda or cuda:N";
+
+CLI::Range not_negative() { return {std::int64_t{0}, INT64_MAX}; }
+
+CLI::App* add_train(CLI::App& app, cli::TrainOptions& options) {
+  using outlive::Numerics;
+  static const std::map<std::string, Numerics> numerics{
+      {"exact", Numerics::exact}, {"repeatable", Numerics::repeatable}, {"fast", Numerics::fast}};
+
+  CLI::App* train = app.add_subcommand("train", "Train a character model on a text.");
+  train->add_option("FILE", options.file, "UTF-8 text")->required();
+  train->add_option("--model", options.model, "By default mlp, or that of --resume")
+      ->check(CLI::IsMember({"mlp", "small"}));
+  train
+      ->add_option("--steps", options.steps,
+                   "In all, with those of --resume; by default 20000 for mlp and 1000 for small")
+      ->check(not_negative());
+  train
+      ->add_option_function<std::string>(
+          "--numerics", [&](const std::string& name) { options.numerics = numerics.at(name); },
+          "By default repeatable; exact gives one digest on every device")
+      ->check(CLI::IsMember(numerics));
+  train->add_option("--device", options.device, devices);
+  train->add_option("--seed", options.seed, "Of the first weights and the batches; by default 0")
+      ->check(not_negative());
+  train->add_option("--checkpoint", options.checkpoint, "A file to write at the end, or on Ctrl-C");
+  train->add_option("--resume", options.resume, "A checkpoint of the same text to go on from");
+  train->add_option("--kill-at", options.kill_at, "Kill the worker once, after this many steps")
+      ->check(not_negative());
+  return train;
+}
+
+CLI::App* add_sample(CLI::App& app, cli::SampleOptions& options) {
+  CLI::App* sample = app.add_subcommand("sample", "Generate text from a trained model.");
+  sample->add_option("CHECKPOINT", options.checkpoint, "From `train --checkpoint`")->required();
+  sample->add_option("--lines", options.lines, "Lines to write")->check(CLI::Range(1, 100'000));
+  sample->add_option("--length", options.length, "The most characters in a line")
+      ->check(CLI::Range(1, 10'000));
+  sample->add_option("--device", options.device, devices);
+  sample->add_option("--seed", options.seed, "Of the draws")->check(not_negative());
+  return sample;
+}
+
+}  // namespace
 
 int main(int count, char** arguments) try {
-  namespace cli = outlive::cli;
   CLI::App app("A GPU runtime whose callers outlive GPU faults.", "outlive");
   app.set_version_flag("--version", OUTLIVE_VERSION);
   app.require_subcommand(1);
@@ -17,13 +66,12 @@ int main(int count, char** arguments) try {
   bool as_json = false;
   CLI::App* info =
       app.add_subcommand("info", "List devices, and what each backend serves or why it cannot.");
-  info->add_flag("--json", as_json, "Print one line of JSON");
 
   cli::DrillOptions options;
   CLI::App* drill = app.add_subcommand("drill",
                                        "Serve checked products against sealed weights while other "
                                        "jobs fault. Fails if any request is wrong or lost.");
-  drill->add_option("--device", options.device, "auto, cpu, cuda or cuda:N");
+  drill->add_option("--device", options.device, devices);
   drill->add_option("--requests", options.requests, "Products to serve")
       ->check(CLI::Range(0, INT_MAX));
   drill
@@ -31,16 +79,25 @@ int main(int count, char** arguments) try {
                    "Extra jobs that fault in turn by an illegal address, a store into the weights "
                    "and a passed run limit")
       ->check(CLI::Range(0, INT_MAX));
-  drill->add_flag("--json", as_json, "Print one line of JSON");
+
+  cli::TrainOptions train_options;
+  CLI::App* train = add_train(app, train_options);
+  cli::SampleOptions sample_options;
+  CLI::App* sample = add_sample(app, sample_options);
+
+  for (CLI::App* command : {info, drill, train, sample}) {
+    command->add_flag("--json", as_json, "Print one line of JSON");
+  }
   CLI11_PARSE(app, count, arguments);
 
-  if (*info) {
-    cli::print_info(as_json);
-    return EXIT_SUCCESS;
+  if (*info) cli::print_info(as_json);
+  if (*train) cli::print_train(cli::run_train(train_options), as_json);
+  if (*sample) cli::print_samples(cli::run_sample(sample_options), as_json);
+  if (*drill) {
+    const cli::DrillReport report = cli::run_drill(options);
+    cli::print_drill(report, as_json);
+    if (!report.first_problem.empty()) throw std::runtime_error(report.first_problem);
   }
-  const cli::DrillReport report = cli::run_drill(options);
-  cli::print_drill(report, as_json);
-  if (!report.first_problem.empty()) throw std::runtime_error(report.first_problem);
   return EXIT_SUCCESS;
 } catch (const std::exception& error) {
   std::cerr << "outlive: " << error.what() << '\n';

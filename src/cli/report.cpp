@@ -2,11 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <set>
 
 #include <outlive/outlive.hpp>
+
+#include "cli/corpus.hpp"
 
 namespace outlive::cli {
 namespace {
@@ -14,8 +17,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 void print_json(const Json& value) {
-  // A loader's message may quote a path that is not UTF-8.
-  std::cout << value.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+  // A loader's message may quote a path that is not UTF-8. In ASCII, nothing can steer a terminal.
+  std::cout << value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
 }
 
 std::string capability(const DeviceInfo& device) {
@@ -64,6 +67,26 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
   }
 }
 
+void print_fields(const Json& fields) {
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [name, value] : fields.items()) {
+    rows.push_back({name, value.is_string() ? value.get<std::string>()
+                          : value.is_null() ? "-"
+                                            : value.dump()});
+  }
+  print_table(rows);
+}
+
+Json rounded(std::optional<double> number, double parts) {
+  return number ? Json(std::round(*number * parts) / parts) : Json();
+}
+
+Json as_strings(const std::vector<std::u32string>& texts) {
+  Json strings = Json::array();
+  for (const std::u32string& text : texts) strings.push_back(to_utf8(text));
+  return strings;
+}
+
 std::string dtype_list(const ManifestEntry& entry) {
   if (entry.dtypes.size() == static_cast<std::size_t>(DType::boolean) + 1) return "all";
   std::string list;
@@ -100,24 +123,47 @@ void print_info(bool as_json) {
 }
 
 void print_drill(const DrillReport& report, bool as_json) {
-  const Json fields{
-      {"device", report.device},
-      {"requests", report.requests},
-      {"right", report.right},
-      {"wrong", report.wrong},
-      {"lost", report.lost},
-      {"faults", report.faults},
-      {"generation", report.generation},
-      {"failover_ms",
-       report.failover_ms ? Json(std::round(*report.failover_ms * 1000) / 1000) : Json()}};
+  const Json fields{{"device", report.device},
+                    {"requests", report.requests},
+                    {"right", report.right},
+                    {"wrong", report.wrong},
+                    {"lost", report.lost},
+                    {"faults", report.faults},
+                    {"generation", report.generation},
+                    {"failover_ms", rounded(report.failover_ms, 1e3)}};
   if (as_json) return print_json(fields);
-  std::vector<std::vector<std::string>> rows;
-  for (const auto& [name, value] : fields.items()) {
-    rows.push_back({name, value.is_string() ? value.get<std::string>()
-                          : value.is_null() ? "-"
-                                            : value.dump()});
+  print_fields(fields);
+}
+
+void print_train(const TrainReport& report, bool as_json) {
+  Json fields{{"device", report.device},
+              {"model", report.model},
+              {"numerics", to_string(report.numerics)},
+              {"steps", report.steps},
+              {"loss", rounded(report.loss, 1e6)},
+              {"held_out_loss", rounded(report.held_out_loss, 1e6)},
+              {"digest", report.digest},
+              {"restarts", report.restarts},
+              {"us_per_step", rounded(report.us_per_step, 10)}};
+  if (as_json) {
+    fields["samples"] = as_strings(report.samples);
+    return print_json(fields);
   }
-  print_table(rows);
+  print_fields(fields);
+  std::cout << '\n';
+  print_samples(report.samples, /*as_json=*/false);
+}
+
+void print_samples(const std::vector<std::u32string>& samples, bool as_json) {
+  if (as_json) return print_json({{"samples", as_strings(samples)}});
+  // A model writes what it has read, and a terminal would obey the control characters among that.
+  const auto is_control = [](char32_t letter) {
+    return (letter < U' ' && letter != U'\t') || (letter >= 0x7f && letter < 0xa0);
+  };
+  for (std::u32string line : samples) {
+    std::ranges::replace_if(line, is_control, U'\ufffd');
+    std::cout << to_utf8(line) << '\n';
+  }
 }
 
 }  // namespace outlive::cli

@@ -1,0 +1,173 @@
+#include "cli/train.hpp"
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include <outlive/nn/trainer.hpp>
+
+#include "cli/checkpoint.hpp"
+#include "cli/progress.hpp"
+
+namespace outlive::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void require(bool holds, const std::string& otherwise) {
+  if (!holds) throw std::runtime_error(otherwise);
+}
+
+// While it lives, the first SIGINT or SIGTERM asks for a stop, and the second has its usual effect.
+class StopRequests {
+ public:
+  StopRequests() {
+    struct sigaction action{};
+    action.sa_handler = [](int /*signal*/) { made = true; };
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    ::sigaction(SIGINT, &action, &interrupt_);
+    ::sigaction(SIGTERM, &action, &terminate_);
+  }
+  StopRequests(const StopRequests&) = delete;
+  StopRequests& operator=(const StopRequests&) = delete;
+  ~StopRequests() {
+    ::sigaction(SIGINT, &interrupt_, nullptr);
+    ::sigaction(SIGTERM, &terminate_, nullptr);
+  }
+
+  static inline std::atomic<bool> made = false;
+
+ private:
+  struct sigaction interrupt_{};
+  struct sigaction terminate_{};
+};
+
+struct Stopped : std::exception {};
+
+// It waits until the device has noticed, so that even a kill at the last step costs a restart.
+void kill_worker(const Device& device) {
+  const auto await = [&](const auto& condition) {
+    Health health = device.health();
+    for (; !condition(health); health = device.health()) {
+      require(health.state != DeviceState::failed, "--kill-at: the device has failed");
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    return health;
+  };
+  const Health before = await([](const Health& now) { return now.worker_pid > 0; });
+  if (::kill(before.worker_pid, SIGKILL) != 0) {
+    throw std::system_error(errno, std::generic_category(), "--kill-at");
+  }
+  await([&](const Health& now) { return now.generation > before.generation; });
+}
+
+// A new run has no parameters yet.
+Checkpoint starting_point(const TrainOptions& options, const Corpus& corpus) {
+  if (!options.resume) {
+    return {.architecture = find_architecture(options.model.value_or("mlp")),
+            .vocabulary = corpus.vocabulary,
+            .seed = options.seed.value_or(0),
+            .text_checksum = corpus.checksum};
+  }
+  const std::string& path = *options.resume;
+  Checkpoint start = read_checkpoint(path);
+  const std::string model(start.architecture->name);
+  require(start.text_checksum == corpus.checksum && start.vocabulary == corpus.vocabulary,
+          path + " was trained on another text than " + options.file);
+  require(options.model.value_or(model) == model,
+          path + " holds the model " + model + ", and --model asks for another");
+  require(options.seed.value_or(start.seed) == start.seed,
+          path + " began with the seed " + std::to_string(start.seed) + ", and --seed is another");
+  return start;
+}
+
+void check_steps(const TrainOptions& options, std::int64_t first, std::int64_t end) {
+  const std::string path = options.resume.value_or("");
+  require(first >= 0, path + " is damaged: its step is negative");
+  require(end >= first, path + " is at step " + std::to_string(first) + ", past the " +
+                            std::to_string(end) + " of --steps, which counts from the very start");
+  const std::int64_t kill_at = options.kill_at.value_or(first);
+  require(kill_at >= first && kill_at <= end, "--kill-at must be among the steps of this run, " +
+                                                  std::to_string(first) + " to " +
+                                                  std::to_string(end));
+}
+
+}  // namespace
+
+TrainReport run_train(const TrainOptions& options) {
+  const Corpus corpus = read_corpus(options.file);
+  if (options.checkpoint) {
+    require_writable(*options.checkpoint);
+    std::error_code absent;
+    require(!std::filesystem::equivalent(*options.checkpoint, options.file, absent),
+            "--checkpoint would overwrite the text " + options.file);
+  }
+  Checkpoint run = starting_point(options, corpus);
+  const CharacterModel model(*run.architecture, run.vocabulary, run.seed, corpus.training);
+  const Network& network = model.network();
+  run.parameters =
+      options.resume ? parameters_for(network, run, *options.resume) : network.parameters();
+  const auto first = run.parameters.at("optimizer.step").item<std::int64_t>();
+  const std::int64_t end = options.steps.value_or(run.architecture->default_steps);
+  check_steps(options, first, end);
+
+  Progress progress(end);
+  progress.say("compiling");
+  const Device device = Device::open(options.device);
+  const PlanOptions numerics{.numerics = options.numerics};
+  nn::Trainer trainer(compile(network, model.step(), device, numerics), run.parameters);
+  const Plan prediction = compile(network, model.prediction(), device, numerics);
+
+  std::optional<StopRequests> stop_requests;
+  if (options.checkpoint) stop_requests.emplace();
+  if (options.kill_at == first) kill_worker(device);
+  const auto began = Clock::now();
+  bool stopped = false;
+  try {
+    trainer.run(end - first, [&](const nn::Trainer::Step& step) {
+      const std::int64_t taken = first + step.index + 1;
+      progress.step(taken, step.loss);
+      if (options.kill_at == taken) kill_worker(device);
+      if (StopRequests::made) throw Stopped();
+    });
+  } catch (const Stopped&) {
+    stopped = true;
+  }
+  const std::chrono::duration<double, std::micro> elapsed = Clock::now() - began;
+  run.parameters = trainer.parameters();
+  if (options.checkpoint) write_checkpoint(*options.checkpoint, run);
+  stop_requests.reset();
+  require(!stopped, "stopped at step " + std::to_string(first + trainer.steps()) +
+                        "; go on with --resume " + options.checkpoint.value_or(""));
+
+  progress.say("evaluating");
+  const auto predict = [&](const std::vector<Feed>& feeds) {
+    return trainer.evaluate(prediction, feeds);
+  };
+  const SampleOptions usual;
+  TrainReport report{.device = device.info().name,
+                     .model = std::string(run.architecture->name),
+                     .numerics = options.numerics,
+                     .steps = end,
+                     .loss = model.loss(predict, corpus.training),
+                     .held_out_loss = model.loss(predict, corpus.held_out),
+                     .digest = digest_of(run.parameters),
+                     .samples = model.sample(predict, usual.lines, usual.length, usual.seed)};
+  report.restarts = trainer.restarts();
+  if (end > first) report.us_per_step = elapsed.count() / static_cast<double>(end - first);
+  return report;
+}
+
+std::vector<std::u32string> run_sample(const SampleOptions& options) {
+  const Checkpoint checkpoint = read_checkpoint(options.checkpoint);
+  const CharacterModel model(*checkpoint.architecture, checkpoint.vocabulary, checkpoint.seed);
+  const Parameters parameters = parameters_for(model.network(), checkpoint, options.checkpoint);
+  // A checkpoint and a seed give one text, on any device.
+  const Plan plan = compile(model.network(), model.prediction(), Device::open(options.device),
+                            {.numerics = Numerics::exact});
+  const State state = plan.load(parameters, sealed);
+  return model.sample([&](const std::vector<Feed>& feeds) { return plan.run(state, feeds).get(); },
+                      options.lines, options.length, options.seed);
+}
+
+}  // namespace outlive::cli

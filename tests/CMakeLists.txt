@@ -67,9 +67,10 @@ endforeach()
 if(OUTLIVE_BUILD_TOOLS)
   find_program(OUTLIVE_PYTHON python3 REQUIRED)
   add_test(NAME commands COMMAND ${OUTLIVE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_commands.py)
+  add_test(NAME train COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_train.py)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
-  set_tests_properties(commands package PROPERTIES
+  set_tests_properties(commands train package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()

@@ -1,0 +1,225 @@
+"""`outlive train` and `outlive sample`, run as a user runs them.
+
+Each new size of text or vocabulary costs a compilation, so most cases share one text.
+"""
+
+import contextlib
+import itertools
+import json
+import math
+import os
+import pty
+import signal
+import struct
+import subprocess
+import tempfile
+import unittest
+import zlib
+from pathlib import Path
+
+from test_commands import PROGRAMS, devices, run
+
+NAMES = Path(os.environ.get("OUTLIVE_DATA", ".")) / "names.txt"
+
+# With characters of each length in UTF-8, and some that JSON or a terminal gives a meaning to.
+SYLLABLES = ("ka", "né", "語", "🙂o", '"\\', "\x1b\x9b")
+WORDS = ["".join(parts) for parts in itertools.product(SYLLABLES, repeat=3)]
+TEXT = "".join(word + "\n" for word in WORDS)
+RESULT = ("digest", "loss", "held_out_loss", "samples")
+
+
+def split(checkpoint):
+    content = checkpoint.read_bytes()
+    end = 8 + struct.unpack_from("<Q", content)[0]
+    return json.loads(content[8:end]), content[end:]
+
+
+class Train(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(suffix=" é")))
+        self.text = self.write(TEXT.encode(), "text")
+        self.saved = self.folder / "saved"
+
+    def write(self, content, name="other"):
+        (self.folder / name).write_bytes(content)
+        return self.folder / name
+
+    def report(self, *arguments):
+        done = run("outlive", *arguments, "--json")
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        return json.loads(done.stdout)
+
+    def train(self, text, steps, *flags, device="cpu", numerics="exact"):
+        flags = ("--steps", steps, "--device", device, "--numerics", numerics, *flags)
+        return self.report("train", text, *flags)
+
+    def assert_same(self, report, expected):
+        self.assertEqual([report[key] for key in RESULT], [expected[key] for key in RESULT])
+
+    def assert_refused(self, words, *arguments):
+        done = run("outlive", *arguments, "--device", "cpu")
+        self.assertNotEqual(done.returncode, 0)
+        self.assertEqual(done.stdout, "")
+        self.assertIn(words, done.stderr)
+
+    def one_digest(self, text, steps, *flags):
+        """The second half of each run is on the CPU, so a checkpoint also changes its device."""
+        expected = self.train(text, steps, *flags)
+        self.assertEqual((expected["steps"], expected["restarts"]), (steps, 0))
+        self.assertGreater(expected["us_per_step"], 0)
+        for device in devices():
+            with self.subTest(device):
+                killed = self.train(text, steps, *flags, "--kill-at", steps // 2, device=device)
+                self.assert_same(killed, expected)
+                self.assertEqual((killed["device"], killed["restarts"]), (device, 1))
+                part = self.train(
+                    text, steps // 3, *flags, "--checkpoint", self.saved, device=device
+                )
+                self.assertNotEqual(part["digest"], expected["digest"])
+                self.assert_same(self.train(text, steps, "--resume", self.saved), expected)
+        return expected
+
+    def test_mlp_has_one_digest_and_learns(self):
+        report = self.one_digest(self.text, 2500, "--seed", 7)
+        self.assertLess(report["loss"], 1.2)
+        self.assertLess(report["held_out_loss"], 1.4)
+        self.assertNotEqual(self.train(self.text, 2500)["digest"], report["digest"])
+
+    def test_small_has_one_digest_and_learns(self):
+        report = self.one_digest(self.text, 3, "--model", "small")
+        self.assertLess(report["loss"], math.log(len(set(TEXT))))
+
+    @unittest.skipUnless(NAMES.is_file(), "names.txt is not in OUTLIVE_DATA")
+    def test_names_have_one_digest(self):
+        self.assertLess(self.one_digest(NAMES, 3000)["held_out_loss"], 2.4)
+
+    def test_repeatable_ends_on_the_same_bits_after_a_kill_at_either_end(self):
+        for device in devices():
+            options = {"device": device, "numerics": "repeatable"}
+            expected = self.train(self.text, 200, **options)
+            for step in (0, 200):
+                killed = self.train(self.text, 200, "--kill-at", step, **options)
+                self.assert_same(killed, expected)
+                self.assertEqual(killed["restarts"], 1)
+
+    def test_the_way_a_text_was_saved_makes_no_difference(self):
+        expected = self.train(self.text, 20)
+        for variant in (
+            "\ufeff" + TEXT.replace("\n", "\r\n"),
+            "\n \n" + TEXT.replace("\n", " \r\t\r\r"),
+            TEXT.removesuffix("\n"),
+        ):
+            self.assert_same(self.train(self.write(variant.encode()), 20), expected)
+
+    def test_a_text_may_be_one_character_or_one_long_line(self):
+        tiny = self.train(self.write(b"a"), 100)
+        self.assertEqual((tiny["held_out_loss"], tiny["samples"][0]), (None, "a"))
+        long = self.train(self.write(b"abc" * 100_000), 300)
+        self.assertLess(long["held_out_loss"], 0.1)
+        self.assertEqual(max(map(len, long["samples"])), 120)
+
+    def test_a_bad_text_is_named(self):
+        for content, words in (
+            (b"", "is empty"),
+            (b"\xef\xbb\xbf \r\n\n", "is empty"),
+            ("a\nné\n".encode("latin-1"), "is not UTF-8 text: see line 2"),
+            ("ab\n".encode("utf-16"), "is not UTF-8"),
+            ("ab\n".encode("utf-16-le"), "is not UTF-8"),
+            ("a語".encode()[:-1], "is not UTF-8"),
+            (b"\xed\xa0\x80", "is not UTF-8"),
+            (b"\xf4\x90\x80\x80", "is not UTF-8"),
+            (b"a" * (2**26 + 1), "is larger than the limit of 64 MiB"),
+            ("".join(map(chr, range(0x4E00, 0x8E00))).encode(), "has 16385 different characters"),
+        ):
+            self.assert_refused(f"other {words}", "train", self.write(content))
+        self.assert_refused("No such file", "train", self.folder / "absent")
+        self.assert_refused("Is a directory", "train", self.folder)
+
+    def test_mistaken_flags_are_named(self):
+        self.train(self.text, 20, "--checkpoint", self.saved)
+        resume = ("--resume", self.saved)
+        for words, *flags in (
+            ("--model", "--model", "large"),
+            ("--numerics", "--numerics", "0"),
+            ("--steps", "--steps", "-1"),
+            ("--seed", "--seed", "-1"),
+            ("0 to 5", "--steps", 5, "--kill-at", 6),
+            ("20 to 30", "--steps", 30, "--kill-at", 19, *resume),
+            ("is at step 20", "--steps", 19, *resume),
+            ("holds the model mlp", "--model", "small", *resume),
+            ("began with the seed 0", "--seed", 1, *resume),
+            ("overwrite the text", "--checkpoint", self.text),
+            ("not a regular file", "--checkpoint", self.folder),
+            ("No such file", "--checkpoint", self.folder / "absent/saved", "--steps", 10**12),
+        ):
+            self.assert_refused(words, "train", self.text, *flags)
+        reordered = self.write("\n".join(reversed(WORDS)).encode())
+        self.assert_refused("another text", "train", reordered, *resume)
+
+    def test_a_bad_checkpoint_is_named(self):
+        self.train(self.text, 0, "--checkpoint", self.saved)
+        header, data = split(self.saved)
+
+        def changed(**metadata):
+            words = json.dumps({**header, "__metadata__": metadata}).encode()
+            return struct.pack("<Q", len(words)) + words + data
+
+        good = header["__metadata__"]
+        for content, words in (
+            (self.saved.read_bytes()[:-1], "cut short"),
+            (TEXT.encode(), "other: "),
+            (changed(), "not a checkpoint of `outlive train`"),
+            (changed(**{**good, "outlive_train": "2"}), "version 1"),
+            (changed(**{**good, "model": "large"}), "no valid model"),
+            (changed(**{**good, "seed": "1x"}), "no valid seed"),
+            (changed(**{**good, "vocabulary": ""}), "no valid vocabulary"),
+            (changed(**{**good, "vocabulary": "\nab"}), "is damaged"),
+            (changed(**{**good, "model": "small"}), "is damaged"),
+        ):
+            self.assert_refused(words, "sample", self.write(content))
+
+    def test_a_checkpoint_is_all_that_sample_needs(self):
+        trained = self.train(self.text, 1000, "--checkpoint", self.saved)
+        self.text.unlink()
+        header, data = split(self.saved)
+        del header["__metadata__"]
+        tensors = (data[slice(*header[name]["data_offsets"])] for name in sorted(header))
+        self.assertEqual(trained["digest"], f"{zlib.crc32(b''.join(tensors)):08x}")
+
+        for device in devices():
+            sample = ("sample", self.saved, "--device", device)
+            lines = self.report(*sample, "--lines", 43)["samples"]
+            self.assertEqual((len(lines), lines[:8]), (43, trained["samples"]))
+        self.assertEqual(set("".join(lines)), set("".join(SYLLABLES)))
+        self.assertGreater(len(set(lines)), 20)
+        self.assertNotEqual(self.report(*sample, "--seed", 1)["samples"], lines[:8])
+        shown = run("outlive", *sample, "--lines", 43, "--length", 4).stdout
+        harmless = str.maketrans("\x1b\x9b", "\ufffd\ufffd")
+        self.assertEqual(shown.splitlines(), [line[:4].translate(harmless) for line in lines])
+
+    def test_a_terminal_shows_progress_and_ctrl_c_leaves_a_checkpoint(self):
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        command = [PROGRAMS / "outlive", "train", self.text, "--steps", str(10**12)]
+        command += ["--device", "cpu", "--numerics", "exact", "--checkpoint", self.saved]
+        with subprocess.Popen(command, stderr=terminal) as process:
+            os.close(terminal)
+            shown = b""
+            try:
+                while b"loss" not in shown:
+                    shown += os.read(screen, 4096)
+            finally:
+                process.send_signal(signal.SIGINT)
+            with contextlib.suppress(OSError):  # How a terminal ends.
+                while more := os.read(screen, 4096):
+                    shown += more
+        self.assertEqual(process.returncode, 1)
+        self.assertRegex(shown, rb"\[\.{30}\] \d+/1000000000000  loss \d\.\d{4}")
+        steps = int(shown.split(b"stopped at step ")[1].split(b";")[0])
+        resumed = self.train(self.text, steps, "--resume", self.saved)
+        self.assertIsNone(resumed["us_per_step"])
+        self.assert_same(resumed, self.train(self.text, steps))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,309 @@
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <random>
+#include <thread>
+
+#include "support/backends.hpp"
+#include "support/errors.hpp"
+
+namespace outlive::test {
+namespace {
+
+using nn::Trainer;
+
+// A small classifier with each kind of state: moments, a step and two keys. Nearly all tests share
+// its step, since a plan takes seconds to compile.
+struct Classifier {
+  static constexpr std::int64_t never = -1;
+
+  Classifier() {
+    Tape tape;
+    const nn::Scope scope(tape, 5);
+    const Value points = constant(tape, nn::normal(0, 1)(DType::f32, {50, 4}, 1));
+    const Value labels = argmax(points, 1);
+    const nn::Linear layer(scope / "layer", 4, 4);
+
+    nn::Pass pass(nn::Pass::Mode::training);
+    // The state "bad_step" names a step whose indices are out of range.
+    const Value is_bad =
+        equal(scope.state("bad_step", never), (scope / "optimizer").state("step", std::int64_t{0}));
+    const Value rows =
+        nn::draw_indices(scope / "batch", pass, 50, {8}) + cast(is_bad, DType::i64) * 50;
+    const Value batch = nn::Dropout(scope / "dropout", 0.1)(gather(points, rows), pass);
+    const Value loss = nn::cross_entropy(layer(batch), gather(labels, rows));
+    step = {.outputs = {loss}, .updates = nn::minimize(tape, loss, nn::Adam{.rate = 0.01})};
+    step.updates.insert(step.updates.end(), pass.updates().begin(), pass.updates().end());
+
+    x = tape.input("x", DType::f32, {4});
+    logits = layer(x);
+    network = std::move(tape).finish();
+    initial = network->parameters();
+  }
+
+  Plan plan(const Device& device, Numerics numerics = Numerics::exact) const {
+    return compile(*network, step, device, {.numerics = numerics});
+  }
+
+  std::optional<Network> network;
+  Parameters initial;
+  Entry step;
+  Value x;
+  Value logits;
+};
+
+struct Outcome {
+  std::vector<double> losses;
+  Parameters parameters;
+};
+
+class Training : public OnEachBackend {
+ protected:
+  Outcome interpreted(std::int64_t steps) const {
+    Outcome outcome{{}, model.initial};
+    while (std::ssize(outcome.losses) < steps) {
+      outcome.losses.push_back(
+          model.network->interpret(model.step, outcome.parameters)[0].item<double>());
+    }
+    return outcome;
+  }
+
+  // Notes each loss, and then calls `after` with the number of steps so far.
+  Trainer::Observer noting(std::function<void(std::int64_t)> after = {}) {
+    return [this, after = std::move(after)](const Trainer::Step& step) {
+      EXPECT_EQ(step.index, std::ssize(losses));
+      losses.push_back(step.loss);
+      if (after) after(step.index + 1);
+    };
+  }
+
+  void expect_outcome(Trainer& trainer, const Outcome& expected) const {
+    EXPECT_EQ(losses, expected.losses);
+    EXPECT_EQ(trainer.steps(), std::ssize(expected.losses));
+    EXPECT_TRUE(trainer.parameters() == expected.parameters);
+  }
+
+  static void fault(const Device& device) {
+    EXPECT_FALSE(device.submit(null_store(device)).result());
+  }
+
+  Classifier model;
+  std::vector<double> losses;
+};
+
+TEST_P(Training, GivesTheInterpretersBitsHoweverItsStepsAreGrouped) {
+  const Plan plan = model.plan(shared());
+  const Outcome expected = interpreted(300);
+  EXPECT_LT(expected.losses.back(), expected.losses.front());
+  for (const std::int64_t interval : {std::int64_t{1}, std::int64_t{37}, INT64_MAX}) {
+    losses.clear();
+    Trainer trainer(plan, model.initial, {.snapshot_interval = interval});
+    for (const std::int64_t count : {0, 1, 170, 129}) trainer.run(count, noting());
+    expect_outcome(trainer, expected);
+    EXPECT_EQ(trainer.restarts(), 0);
+  }
+}
+
+TEST_P(Training, ShortStepsShareJobsAndStayAheadOfTheObserver) {
+  const Device device = open();
+  Trainer trainer(model.plan(device), model.initial);
+  const std::uint64_t before = device.load().bytes_downloaded;
+  trainer.run(256, [&](const Trainer::Step& step) {
+    if (step.index > 0) return;
+    device.synchronize().get();
+    EXPECT_GE(device.load().bytes_downloaded - before, 64 * sizeof(double));
+  });
+}
+
+TEST_P(Training, EndsOnTheSameBitsAfterAKillAndAFault) {
+  const Device device = open();
+  for (const Numerics numerics : {Numerics::exact, Numerics::repeatable}) {
+    const Plan plan = model.plan(device, numerics);
+    losses.clear();
+    Trainer calm(plan, model.initial);
+    calm.run(1500, noting());
+    const Outcome expected{std::exchange(losses, {}), calm.parameters()};
+
+    // One comes before the first update of the snapshot, and one after it.
+    Trainer trainer(plan, model.initial, {.snapshot_interval = 600});
+    trainer.run(1500, noting([&](std::int64_t taken) {
+                  if (taken == 10) kill_worker(device);
+                  if (taken == 1300) fault(device);
+                }));
+    expect_outcome(trainer, expected);
+    EXPECT_EQ(trainer.restarts(), 2);
+  }
+}
+
+TEST_P(Training, AFaultThatSpoilsASnapshotLeavesTheOneBefore) {
+  const Device device = open();
+  const Plan plan = model.plan(device);
+  // A snapshot waits for this job, and so for its fault.
+  const Graph late_fault = device.record(job_of(delay(device, 200ms), null_store(device)));
+  device.submit(late_fault);
+  Trainer trainer(plan, model.initial, {.snapshot_interval = 20});
+  trainer.run(70, noting([&](std::int64_t taken) {
+                if (taken == 40) device.submit(late_fault);
+              }));
+  expect_outcome(trainer, interpreted(70));
+  EXPECT_GE(trainer.restarts(), 1);
+}
+
+TEST_P(Training, SurvivesKillsAtAnyMoment) {
+  const Device device = open({.supervision = {.max_restarts = 1000}});
+  const Plan plan = model.plan(device);
+  // So short an interval puts much of the time into updates, and a kill with no pause before it
+  // meets the restore.
+  Trainer trainer(plan, model.initial, {.snapshot_interval = 3, .max_attempts = 1000});
+  std::atomic<bool> calm = false;
+  const std::jthread killer([&] {
+    std::mt19937 random(1);
+    for (int kills = on_gpu() ? 3 : 40; kills > 0; --kills) {
+      if (kills % 2 == 0) std::this_thread::sleep_for(random() % 3000 * 1us);
+      kill_worker(device);
+    }
+    calm = true;
+  });
+  while (!calm) trainer.run(10, noting());
+
+  const std::vector<double> disturbed = std::exchange(losses, {});
+  Trainer undisturbed(plan, model.initial);
+  undisturbed.run(trainer.steps(), noting());
+  expect_outcome(trainer, {disturbed, undisturbed.parameters()});
+  EXPECT_GT(trainer.restarts(), 0);
+}
+
+TEST_P(Training, FaultsBetweenWhichStepsEndAreNotCountedAgainstIt) {
+  const Device device = open();
+  Trainer trainer(model.plan(device), model.initial, {.snapshot_interval = 10, .max_attempts = 2});
+  trainer.run(40, noting([&](std::int64_t taken) {
+                if (taken % 10 == 0 && taken < 40) fault(device);
+              }));
+  expect_outcome(trainer, interpreted(40));
+  EXPECT_EQ(trainer.restarts(), 3);
+}
+
+TEST_P(Training, ReadingItsParametersRecoversToo) {
+  const Device device = open();
+  const Plan predict =
+      compile(*model.network, {model.logits}, device, {.numerics = Numerics::exact});
+  const std::vector<Feed> feeds{{model.x, std::vector<float>{1, 2, 3, 4}}};
+  const Outcome expected = interpreted(30);
+
+  Trainer trainer(model.plan(device), model.initial);
+  trainer.run(30, noting());
+  fault(device);
+  EXPECT_TRUE(trainer.evaluate(predict, feeds) ==
+              model.network->interpret({model.logits}, expected.parameters, feeds));
+  fault(device);
+  expect_outcome(trainer, expected);
+  EXPECT_EQ(trainer.restarts(), 2);
+
+  EXPECT_REFUSED(trainer.evaluate(predict), "x");
+  EXPECT_REFUSED(Trainer(predict, model.initial), "no inputs");
+}
+
+TEST_P(Training, BadDataStopsItAtThatStepWithTheStepsBeforeKept) {
+  model.initial["bad_step"] = std::int64_t{77};
+  Trainer trainer(model.plan(shared()), model.initial);
+  for (int tries = 0; tries < 2; ++tries) {
+    EXPECT_TRUE(throws([&] { trainer.run(500, noting()); }, ErrorKind::invalid_data, {"step 77:"}));
+    expect_outcome(trainer, interpreted(77));
+  }
+  EXPECT_EQ(trainer.restarts(), 0);
+}
+
+TEST_P(Training, AnObserverThatThrowsMakesItsStepTheLast) {
+  Trainer trainer(model.plan(shared()), model.initial, {.snapshot_interval = 128});
+  // Of a kind that the Trainer would recover from, were it the device's.
+  const Trainer::Observer observer = noting([](std::int64_t taken) {
+    if (taken == 130) throw Error(ErrorKind::stale_buffer, "enough");
+  });
+  EXPECT_TRUE(throws([&] { trainer.run(1000, observer); }, ErrorKind::stale_buffer, {"enough"}));
+  expect_outcome(trainer, interpreted(130));
+  trainer.run(20, observer);
+  expect_outcome(trainer, interpreted(150));
+  EXPECT_EQ(trainer.restarts(), 0);
+}
+
+TEST_P(Training, GivesUpOnAStepThatLosesAWorkerEveryTime) {
+  Tape tape;
+  const Value w = tape.parameter("w", Tensor::filled(DType::f32, {on_gpu() ? 16384 : 2048, 1}, 1));
+  const Value square = tanh(w + transpose(w));
+  const Value loss = sum(tanh(matmul(square, square)));
+  const Network network = std::move(tape).finish();
+  const Device device = open();
+  Trainer trainer(compile(network, {.outputs = {loss}, .updates = {{w, w}}}, device),
+                  network.parameters(), {.max_attempts = 2, .run_limit = 1us});
+
+  EXPECT_TRUE(throws([&] { trainer.run(1, noting()); }, ErrorKind::timeout,
+                     {"gave up at step 0", "2 attempts", "run limit"}));
+  EXPECT_EQ(device.health().generation, 2);
+  expect_outcome(trainer, {{}, network.parameters()});
+}
+
+TEST_P(Training, EndsWhenItsDeviceDoes) {
+  const Device device =
+      open({.supervision = {.decider = [](const Error&) { return Directive::escalate; }}});
+  Trainer trainer(model.plan(device), model.initial);
+  const Trainer::Observer observer = noting([&](std::int64_t taken) {
+    if (taken == 1) fault(device);
+  });
+  EXPECT_TRUE(throws([&] { trainer.run(5000, observer); }, ErrorKind::device_failed));
+}
+
+TEST_P(Training, RefusesMistakes) {
+  const Plan plan = model.plan(shared());
+  EXPECT_REFUSED(Trainer(Plan(), model.initial));
+  EXPECT_REFUSED(Trainer(plan, {}));
+  EXPECT_REFUSED(Trainer(plan, model.initial, {.snapshot_interval = 0}), "positive");
+  EXPECT_REFUSED(Trainer(plan, model.initial, {.max_attempts = 0}), "positive");
+  EXPECT_REFUSED(Trainer(plan, model.initial, {.run_limit = 0s}), "positive");
+
+  Trainer trainer(plan, model.initial);
+  EXPECT_REFUSED(trainer.run(-1), "-1");
+  EXPECT_REFUSED(trainer.evaluate(plan), "updates");
+  trainer.run(1, noting([&](std::int64_t) {
+                EXPECT_REFUSED(trainer.parameters(), "observer");
+                EXPECT_REFUSED(trainer.run(1), "observer");
+              }));
+  expect_outcome(trainer, interpreted(1));
+}
+
+OUTLIVE_ON_EACH_BACKEND(Training);
+
+std::vector<std::int64_t> drawn(std::int64_t count) {
+  Tape tape;
+  nn::Pass pass(nn::Pass::Mode::training);
+  const Value first = nn::draw_indices(nn::Scope(tape), pass, count, {3000});
+  const Value both = concatenate({first, nn::draw_indices(nn::Scope(tape), pass, count, {3000})});
+  const Network network = std::move(tape).finish();
+  return network.interpret({both}, network.parameters())[0].to<std::int64_t>();
+}
+
+TEST(DrawIndices, AreEvenInTheirHighAndLowBits) {
+  for (const std::int64_t count : {std::int64_t{3}, std::int64_t{3} << 40}) {
+    std::array<int, 3> high{};
+    std::array<int, 3> low{};
+    for (const std::int64_t index : drawn(count)) {
+      ++high.at(index / (count / 3));
+      ++low.at(index % 3);
+    }
+    // The deviation is 37.
+    const auto near_a_third = testing::Each(testing::AllOf(testing::Gt(1850), testing::Lt(2150)));
+    EXPECT_THAT(high, near_a_third);
+    EXPECT_THAT(low, near_a_third);
+  }
+}
+
+TEST(DrawIndices, NeverRepeatADraw) {
+  // An f32 draw has only 2^24 values, and a key that stood still would give each twice.
+  std::vector<std::int64_t> indices = drawn(std::int64_t{1} << 53);
+  EXPECT_TRUE(std::ranges::any_of(indices, [](std::int64_t index) { return index % 2 == 1; }));
+  std::ranges::sort(indices);
+  EXPECT_EQ(std::ranges::adjacent_find(indices), indices.end());
+  EXPECT_REFUSED(drawn(0), "from 1");
+}
+
+}  // namespace
+}  // namespace outlive::test

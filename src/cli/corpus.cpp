@@ -85,9 +85,10 @@ std::u32string from_utf8(std::string_view bytes, const std::string& what) {
   // No text has a zero byte, but UTF-16 and binary files do, and may otherwise pass.
   const std::size_t bad = std::min(bytes.size() - left, bytes.find('\0'));
   if (bad == bytes.size()) return text;
-  throw std::runtime_error(what + " is not UTF-8 text: see line " +
-                           std::to_string(std::ranges::count(bytes.substr(0, bad), '\n') + 1) +
-                           ", at offset " + std::to_string(bad) + ". Save it as UTF-8");
+  const auto line = std::ranges::count(bytes.substr(0, bad), '\n') + 1;
+  throw std::runtime_error(what + " is not UTF-8 text: line " + std::to_string(line) + " has " +
+                           (bytes[bad] == '\0' ? "a zero byte" : "an invalid byte") +
+                           ", at offset " + std::to_string(bad));
 }
 
 std::string to_utf8(std::u32string_view text) {

@@ -122,9 +122,12 @@ class Train(unittest.TestCase):
         for content, words in (
             (b"", "is empty"),
             (b"\xef\xbb\xbf \r\n\n", "is empty"),
-            ("a\nné\n".encode("latin-1"), "is not UTF-8 text: see line 2"),
+            (
+                "a\nné\n".encode("latin-1"),
+                "is not UTF-8 text: line 2 has an invalid byte, at offset 3",
+            ),
             ("ab\n".encode("utf-16"), "is not UTF-8"),
-            ("ab\n".encode("utf-16-le"), "is not UTF-8"),
+            ("ab\n".encode("utf-16-le"), "is not UTF-8 text: line 1 has a zero byte"),
             ("a語".encode()[:-1], "is not UTF-8"),
             (b"\xed\xa0\x80", "is not UTF-8"),
             (b"\xf4\x90\x80\x80", "is not UTF-8"),

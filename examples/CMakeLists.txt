@@ -3,8 +3,11 @@ add_subdirectory(hopper)
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 
-add_executable(outlive-nearest nearest/idx.cpp nearest/main.cpp nearest/search.cpp)
-target_link_libraries(outlive-nearest PRIVATE outlive CLI11::CLI11 ZLIB::ZLIB)
+add_library(outlive_idx STATIC common/idx.cpp)
+target_link_libraries(outlive_idx PRIVATE ZLIB::ZLIB)
+
+add_executable(outlive-nearest nearest/main.cpp nearest/search.cpp)
+target_link_libraries(outlive-nearest PRIVATE outlive outlive_idx CLI11::CLI11)
 install(TARGETS outlive-nearest)
 
 add_executable(outlive-conjugate-gradient conjugate_gradient.cpp)

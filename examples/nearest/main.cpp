@@ -14,9 +14,9 @@ namespace ol = outlive;
 
 void classify(const std::string& directory, const std::string& device_name, int faults) {
   const ol::Device device = ol::Device::open(device_name);
-  const nearest::Images references = nearest::read_images(directory, "train");
-  const nearest::Images tests = nearest::read_images(directory, "t10k");
-  if (tests.size != references.size)
+  const examples::Images references = examples::read_images(directory, "train");
+  const examples::Images tests = examples::read_images(directory, "t10k");
+  if (tests.size() != references.size())
     throw std::runtime_error("the two sets' images differ in size");
   const nearest::Search search(device, references);
   const ol::jit::Launch crash{
@@ -39,7 +39,7 @@ void classify(const std::string& directory, const std::string& device_name, int 
   for (std::int64_t done = 0; done < tests.count;) {
     const std::int64_t batch = std::min(nearest::Search::max_batch, tests.count - done);
     answers.push_back(
-        search.submit(std::span(tests.pixels).subspan(done * tests.size, batch * tests.size)));
+        search.submit(std::span(tests.pixels).subspan(done * tests.size(), batch * tests.size())));
     done += batch;
     // Evenly spread, each with batches in flight.
     for (; faults_sent < faults && (faults_sent + 1) * tests.count <= done * (faults + 1);
@@ -53,7 +53,7 @@ void classify(const std::string& directory, const std::string& device_name, int 
 
   const double query_bytes = 4.0 * static_cast<double>(tests.pixels.size());
   const double reference_bytes =
-      4.0 * static_cast<double>(references.count * (references.size + 1));
+      4.0 * static_cast<double>(references.count * (references.size() + 1));
   std::cout << right << " right of " << tests.count << " on " << device.info().name << '\n'
             << "faults: " << faults_sent << ", generation: " << device.health().generation
             << ", uploads of the references: "

@@ -54,8 +54,8 @@ std::int64_t pieces(std::int64_t count, std::int64_t size) { return (count + siz
 
 }  // namespace
 
-Search::Search(ol::Device device, const Images& references)
-    : device_(std::move(device)), count_(references.count), size_(references.size) {
+Search::Search(ol::Device device, const examples::Images& references)
+    : device_(std::move(device)), count_(references.count), size_(references.size()) {
   if (size_ > max_pixels) {
     throw std::runtime_error("an image has " + std::to_string(size_) +
                              " pixels; the limit is 1024");

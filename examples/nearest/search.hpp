@@ -6,7 +6,7 @@
 
 #include <outlive/outlive.hpp>
 
-#include "idx.hpp"
+#include "../common/idx.hpp"
 
 namespace nearest {
 
@@ -16,7 +16,7 @@ class Search {
   static constexpr std::int64_t max_batch = 500;
 
   // Uploads and seals the references. Nothing uploads them again, whatever faults follow.
-  Search(outlive::Device device, const Images& references);
+  Search(outlive::Device device, const examples::Images& references);
 
   // The index of a reference for each image in `pixels`.
   outlive::Future<std::vector<int>> submit(std::span<const std::uint8_t> pixels) const;

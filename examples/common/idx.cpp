@@ -6,7 +6,7 @@
 #include <memory>
 #include <stdexcept>
 
-namespace nearest {
+namespace examples {
 namespace {
 
 namespace fs = std::filesystem;
@@ -78,8 +78,8 @@ Images read_images(const fs::path& directory, const std::string& set) {
     throw std::runtime_error("the " + set + " set has " + std::to_string(images.shape[0]) +
                              " images but " + std::to_string(labels.shape[0]) + " labels");
   }
-  return {images.shape[0], images.shape[1] * images.shape[2], std::move(images.bytes),
+  return {images.shape[0], images.shape[1], images.shape[2], std::move(images.bytes),
           std::move(labels.bytes)};
 }
 
-}  // namespace nearest
+}  // namespace examples

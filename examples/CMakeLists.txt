@@ -28,3 +28,14 @@ foreach(name greeks stages)
   add_executable(outlive-${name} ${name}.cpp)
   target_link_libraries(outlive-${name} PRIVATE outlive)
 endforeach()
+
+add_executable(outlive-fashion fashion.cpp)
+target_link_libraries(outlive-fashion PRIVATE outlive outlive_idx CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# The static library comes first, so that a packed build needs nothing more where it runs.
+find_path(OUTLIVE_PCRE2_INCLUDE pcre2.h REQUIRED)
+find_library(OUTLIVE_PCRE2 NAMES libpcre2-8.a pcre2-8 REQUIRED)
+add_executable(outlive-gpt2 gpt2/decoder.cpp gpt2/main.cpp gpt2/model.cpp gpt2/tokenizer.cpp)
+target_include_directories(outlive-gpt2 SYSTEM PRIVATE ${OUTLIVE_PCRE2_INCLUDE})
+target_link_libraries(outlive-gpt2 PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json ${OUTLIVE_PCRE2})
+install(TARGETS outlive-fashion outlive-gpt2)

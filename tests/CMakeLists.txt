@@ -74,3 +74,9 @@ if(OUTLIVE_BUILD_TOOLS)
   set_tests_properties(commands train package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()
+
+if(OUTLIVE_BUILD_TOOLS)
+  add_test(NAME models COMMAND ${references} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_models.py)
+  set_tests_properties(models PROPERTIES
+                       TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
+endif()

@@ -1,0 +1,158 @@
+// Each operation and its gradients, compiled, against the interpreter.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include <outlive/plan.hpp>
+
+#include "autodiff/cases/cases.hpp"
+#include "support/backends.hpp"
+#include "support/same_bits.hpp"
+
+namespace outlive::test {
+namespace {
+
+struct Sample {
+  OpCase op;
+  DType dtype;
+};
+
+// Compiling is what takes the time, so the cases take turns in the dtypes, starting with `turn`.
+std::vector<Sample> samples(std::size_t turn, bool with_edges) {
+  const char* variable = std::getenv("OUTLIVE_EVERY_DTYPE");  // NOLINT(concurrency-mt-unsafe)
+  const bool every = variable != nullptr && std::string_view(variable) == "1";
+  const std::array dtypes{DType::f32, DType::bf16, DType::f64, DType::f16};
+  std::vector<Sample> chosen;
+  for (const OpCase& op : op_cases()) {
+    if (op.at_edges && !with_edges) continue;
+    // A case's edges come right after it, and would otherwise never meet half of the dtypes.
+    if (!op.at_edges) ++turn;
+    for (std::size_t i = 0; i < (every ? dtypes.size() : 1); ++i)
+      chosen.push_back({op, dtypes[(turn + i + (op.at_edges ? 1 : 0)) % dtypes.size()]});
+  }
+  return chosen;
+}
+
+// Many cases in one network. Their operands are inputs, which a compiler cannot fold.
+class Batch {
+ public:
+  // With `in_f64`, operands are rounded to their dtypes all the same.
+  Batch(std::span<const Sample> samples, bool in_f64) {
+    for (const Sample& sample : samples) add(sample, in_f64 ? DType::f64 : sample.dtype);
+    network_ = std::move(tape_).finish();
+  }
+
+  const std::vector<std::string>& titles() const { return titles_; }
+
+  std::vector<Tensor> interpreted() const {
+    return network_->interpret(entry_.outputs, {}, feeds_);
+  }
+
+  std::vector<Tensor> compiled(const Device& device, Numerics numerics) const {
+    const Plan plan = compile(*network_, entry_, device, {.numerics = numerics});
+    return plan.run(plan.load({}), feeds_).get();
+  }
+
+ private:
+  Value input(const Tensor& tensor) {
+    const Value value = tape_.input(std::to_string(feeds_.size()), tensor.dtype(), tensor.shape());
+    entry_.inputs.push_back(value);
+    feeds_.push_back({value, tensor});
+    return value;
+  }
+
+  void add(const Sample& sample, DType dtype) {
+    const auto real = [&](const Tensor& wide) {
+      return input(wide.cast(sample.dtype).cast(dtype));
+    };
+    Values operands;
+    Values reals;
+    for (const Tensor& tensor : sample.op.inputs) {
+      operands.push_back(tensor.dtype() == DType::f64 ? reals.emplace_back(real(tensor))
+                                                      : input(tensor));
+    }
+    const Value result = sample.op.function(operands);
+    const std::string title = sample.op.name + " in " + std::string(to_string(sample.dtype));
+    entry_.outputs.push_back(result);
+    titles_.push_back(title);
+    const Values gradients = vjp({result}, reals, {real(drawn(random_, result.shape()))});
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      entry_.outputs.push_back(gradients[i]);
+      titles_.push_back(title + ", gradient " + std::to_string(i));
+    }
+  }
+
+  std::mt19937 random_{2};
+  Tape tape_;
+  std::optional<Network> network_;
+  Entry entry_;
+  std::vector<Feed> feeds_;
+  std::vector<std::string> titles_;  // Of the outputs.
+};
+
+void in_batches(const std::vector<Sample>& all,
+                const std::function<void(std::span<const Sample>)>& check) {
+  constexpr std::size_t size = 48;
+  for (std::size_t first = 0; first < all.size(); first += size)
+    check(std::span(all).subspan(first, std::min(size, all.size() - first)));
+}
+
+double roundoff_of(DType dtype) {
+  if (dtype == DType::f64) return 0x1p-53;
+  return dtype == DType::f32 ? 0x1p-24 : dtype == DType::f16 ? 0x1p-11 : 0x1p-8;
+}
+
+// The first-order bound for a result that is rounded to its dtype at 8 steps on its way, and that
+// holds a sum of 300 terms, in any order and in f32 or wider. No case has more of either. Terms
+// cancel, so it is relative to the greatest element, and at least to the operands' size of 1.
+testing::AssertionResult within_roundoff(const Tensor& actual, const Tensor& reference) {
+  if (actual.shape() != reference.shape())
+    return testing::AssertionFailure() << "its shape is " << to_string(actual.shape());
+  const std::vector values = actual.to<double>();
+  const std::vector wanted = reference.to<double>();
+  double scale = 1;
+  for (const double value : wanted) scale = std::max(scale, std::abs(value));
+  const double roundoff = roundoff_of(actual.dtype());
+  const double bound = scale * (8 * roundoff + 300 * std::min(roundoff, roundoff_of(DType::f32)));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::abs(values[i] - wanted[i]) <= bound) continue;
+    return testing::AssertionFailure() << "element " << i << " is " << values[i] << ", not within "
+                                       << bound << " of " << wanted[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+class PlanOps : public OnEachBackend {
+ protected:
+  static void expect_close(Numerics numerics, std::size_t turn) {
+    in_batches(samples(turn, /*with_edges=*/false), [&](std::span<const Sample> some) {
+      const Batch batch(some, /*in_f64=*/false);
+      const std::vector results = batch.compiled(shared(), numerics);
+      const std::vector references = Batch(some, /*in_f64=*/true).interpreted();
+      ASSERT_EQ(results.size(), references.size());
+      for (std::size_t i = 0; i < results.size(); ++i)
+        EXPECT_TRUE(within_roundoff(results[i], references[i])) << batch.titles()[i];
+    });
+  }
+};
+
+TEST_P(PlanOps, HaveTheInterpretersBitsInExact) {
+  in_batches(samples(0, /*with_edges=*/true), [](std::span<const Sample> some) {
+    const Batch batch(some, /*in_f64=*/false);
+    const std::vector results = batch.compiled(shared(), Numerics::exact);
+    const std::vector expected = batch.interpreted();
+    ASSERT_EQ(results.size(), expected.size());
+    for (std::size_t i = 0; i < results.size(); ++i)
+      EXPECT_TRUE(same_bits(results[i], expected[i])) << batch.titles()[i];
+  });
+}
+
+TEST_P(PlanOps, AreWithinRoundoffInRepeatable) { expect_close(Numerics::repeatable, 2); }
+
+TEST_P(PlanOps, AreWithinRoundoffInFast) { expect_close(Numerics::fast, 3); }
+
+OUTLIVE_ON_EACH_BACKEND(PlanOps);
+
+}  // namespace
+}  // namespace outlive::test

@@ -1,17 +1,25 @@
 add_executable(outlive-bench-tape tape/scaling.cpp)
 target_link_libraries(outlive-bench-tape PRIVATE outlive)
 
-# The baselines are written against CUDA itself.
+find_package(nlohmann_json REQUIRED)
+add_library(outlive_bench_rows STATIC row.cpp)
+target_include_directories(outlive_bench_rows PUBLIC .)
+target_link_libraries(outlive_bench_rows PUBLIC outlive nlohmann_json::nlohmann_json)
+
+add_executable(outlive-bench-compile)
+outlive_add_folders(outlive-bench-compile compile)
+outlive_precompile(outlive-bench-compile)
+target_link_libraries(outlive-bench-compile PRIVATE outlive_bench_rows)
+
+# The other suites' baselines are written against CUDA itself.
 if(NOT OUTLIVE_HAS_CUDA)
   return()
 endif()
-find_package(nlohmann_json REQUIRED)
 
-add_executable(outlive-bench)
-outlive_add_folders(outlive-bench . graphs libraries)
+add_executable(outlive-bench baseline.cpp comparison.cpp faults.cpp idle.cpp main.cpp runtime.cpp)
+outlive_add_folders(outlive-bench graphs libraries)
 outlive_precompile(outlive-bench)
-target_include_directories(outlive-bench PRIVATE .)
 target_link_libraries(outlive-bench PRIVATE
-  outlive_hopper_gemm outlive nlohmann_json::nlohmann_json CUDA::cuda_driver CUDA::cublas
+  outlive_bench_rows outlive_hopper_gemm CUDA::cuda_driver CUDA::cublas
   CUDA::cublasLt CUDA::cufft CUDA::curand CUDA::cusolver CUDA::cusparse CUDA::nvrtc)
 include(libraries/dnn/Sources.cmake OPTIONAL)

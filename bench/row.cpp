@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <limits>
 #include <random>
 #include <stdexcept>
 #include <thread>
@@ -27,30 +28,40 @@ double spread_of(const Samples& samples) {
 
 }  // namespace
 
+double Row::in_unit(Seconds time) const {
+  return time.count() * (unit == "us" ? 1e6 : unit == "ms" ? 1e3 : 1);
+}
+
+Seconds median_of(const Samples& samples) { return Seconds(quantile(samples, 0.5)); }
+
 bool Session::wants(const std::string& suite, const std::string& row) const {
   return selection.empty() || std::ranges::count(selection, suite) > 0 ||
          std::ranges::count(selection, suite + '/' + row) > 0;
 }
 
 void Session::print(const Row& row) const {
-  const double scale = row.unit == "us" ? 1e6 : row.unit == "ms" ? 1e3 : 1;
-  const double ours = scale * quantile(row.ours, 0.5);
-  const double baseline = scale * quantile(row.baseline, 0.5);
+  const double ours = row.in_unit(median_of(row.ours));
+  // In JSON a NaN becomes null.
+  const double baseline = row.baseline.empty() ? std::numeric_limits<double>::quiet_NaN()
+                                               : row.in_unit(median_of(row.baseline));
   const double spread = spread_of(row.ours);
   if (as_json) {
-    const nlohmann::ordered_json line{{"name", row.name},
-                                      {"ours", ours},
-                                      {"baseline", baseline},
-                                      {"unit", row.unit},
-                                      {"baseline_is", row.baseline_is},
-                                      {"ratio", ours / baseline},
-                                      {"spread", spread},
-                                      {"device", device}};
+    nlohmann::ordered_json line{{"name", row.name},
+                                {"ours", ours},
+                                {"baseline", baseline},
+                                {"unit", row.unit},
+                                {"baseline_is", row.baseline_is},
+                                {"ratio", ours / baseline},
+                                {"spread", spread},
+                                {"device", device}};
+    for (const auto& [name, figure] : row.figures) line[name] = figure;
     std::puts(line.dump().c_str());
   } else {
-    std::printf("%-20s %10.3f against %10.3f %-2s  ratio %-8.4g spread %5.1f%%  %s\n",
+    std::printf("%-20s %10.3f against %10.3f %-2s  ratio %-8.4g spread %5.1f%%  %s",
                 row.name.c_str(), ours, baseline, row.unit.c_str(), ours / baseline, 100 * spread,
                 row.baseline_is.c_str());
+    for (const auto& [name, figure] : row.figures) std::printf("  %s=%.4g", name.c_str(), figure);
+    std::puts("");
   }
   std::fflush(stdout);
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,10 @@ struct Row {
   std::string unit;  // "us", "ms" or "s".
   std::string baseline_is;
   Samples ours{};
-  Samples baseline{};
+  Samples baseline{};                       // Empty if there was none.
+  std::map<std::string, double> figures{};  // Printed after the rest.
+
+  double in_unit(Seconds time) const;
 };
 
 // What a suite is run with.
@@ -31,6 +35,8 @@ struct Session {
   bool wants(const std::string& suite, const std::string& row) const;
   void print(const Row& row) const;
 };
+
+Seconds median_of(const Samples& samples);
 
 Seconds time_of(const std::function<void()>& work);
 

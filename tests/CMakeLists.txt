@@ -37,7 +37,7 @@ add_dependencies(outlive-conformance outlive-test-caller outlive-test-peer outli
                  outlive-worker)
 
 # The private parts, linked directly.
-add_suite(outlive-unit actor backend command core device math toolchain worker)
+add_suite(outlive-unit actor backend command compile core device math toolchain worker)
 find_library(OUTLIVE_MPFR NAMES libmpfr.a REQUIRED)
 find_library(OUTLIVE_GMP NAMES libgmp.a REQUIRED)
 target_link_libraries(outlive-unit PRIVATE ${OUTLIVE_MPFR} ${OUTLIVE_GMP})
@@ -45,13 +45,18 @@ target_link_libraries(outlive-unit PRIVATE outlive_objects outlive_test_support)
 target_compile_definitions(outlive-unit PRIVATE $<$<BOOL:${OUTLIVE_HAS_CUDA}>:OUTLIVE_HAS_CUDA>)
 add_dependencies(outlive-unit outlive-worker)
 
-add_library(outlive_test_cases STATIC autodiff/cases/cases.cpp)
-target_link_libraries(outlive_test_cases PUBLIC outlive_test_support outlive)
+target_sources(outlive-unit PRIVATE compile/emulation.cpp)
+outlive_embed(../tests/compile/threads.cuh)
+
+add_library(outlive_test_cases STATIC)
+outlive_add_folders(outlive_test_cases autodiff/cases)
+target_link_libraries(outlive_test_cases PUBLIC outlive_test_support)
+target_link_libraries(outlive-unit PRIVATE outlive_test_cases)
 target_link_libraries(outlive-conformance PRIVATE outlive_test_cases)
 
 # These compare with outside references, and fail where scripts/setup has not installed those.
 add_executable(outlive-test-samples autodiff/main/samples.cpp)
-target_link_libraries(outlive-test-samples PRIVATE outlive_test_cases)
+target_link_libraries(outlive-test-samples PRIVATE outlive_test_cases outlive)
 set(references ${PROJECT_SOURCE_DIR}/build/references/bin/python)
 add_test(NAME pytorch COMMAND /usr/bin/python3 ${CMAKE_CURRENT_SOURCE_DIR}/reference/test_pytorch.py)
 add_test(NAME xla COMMAND ${references} ${CMAKE_CURRENT_SOURCE_DIR}/reference/test_xla.py)

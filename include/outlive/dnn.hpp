@@ -270,6 +270,7 @@ struct AttentionBackward {
   std::optional<double> scale{};
   bool causal = false;
   std::int64_t window = 0;
+  bool repeatable = true;  ///< If not, a GPU may add up with atomics, which is faster.
 };
 
 /// Zeroes each element with `probability`, and divides the others by 1 - probability. Element i, in

@@ -93,7 +93,7 @@ void Blueprint::write_gpu_sources() {
     std::vector<const Function*> functions;
     functions.reserve(step.parts.size());
     for (const Part& part : step.parts) functions.push_back(&part.function);
-    jit::Source source = gpu_source(functions, target.options.numerics);
+    jit::Source source = gpu_source(functions, step.parts[0].summary, target.options.numerics);
     const auto [entry, added] = known.try_emplace(source.code, sources.size());
     if (added) sources.push_back(std::move(source));
     step.source = entry->second;

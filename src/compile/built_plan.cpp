@@ -9,22 +9,6 @@ namespace {
 
 using namespace compiler;  // NOLINT(google-build-using-namespace)
 
-Target target_of(const DeviceInfo& device, const PlanOptions& options) {
-  if (options.numerics > Numerics::fast)
-    refuse("compile: {} is not a Numerics", static_cast<int>(options.numerics));
-  if (options.numerics == Numerics::exact && options.allow_tf32)
-    refuse("compile: TF32 cannot give the bits of `exact`");
-  const auto known = std::make_shared<std::map<Library, std::string>>();
-  return {device, options, [known, backend = device.backend](Library library) {
-            if (!known->contains(library)) {
-              const LibraryState state = platform(backend).probe(library);
-              (*known)[library] =
-                  state.status == Status::ready ? "" : unavailable(library, state).what();
-            }
-            return known->at(library);
-          }};
-}
-
 bool share_memory(const View& a, const View& b) {
   return Internals::allocation(a) == Internals::allocation(b) && Region(a).overlaps(Region(b));
 }
@@ -150,11 +134,27 @@ class Binding {
 
 }  // namespace
 
-BuiltPlan::BuiltPlan(Network of, Entry which, Device on, const PlanOptions& options)
+Target target_of(const DeviceInfo& device, const PlanOptions& options) {
+  if (options.numerics > Numerics::fast)
+    refuse("compile: {} is not a Numerics", static_cast<int>(options.numerics));
+  if (options.numerics == Numerics::exact && options.allow_tf32)
+    refuse("compile: TF32 cannot give the bits of `exact`");
+  const auto known = std::make_shared<std::map<Library, std::string>>();
+  return {device, options, [known, backend = device.backend](Library library) {
+            if (!known->contains(library)) {
+              const LibraryState state = platform(backend).probe(library);
+              (*known)[library] =
+                  state.status == Status::ready ? "" : unavailable(library, state).what();
+            }
+            return known->at(library);
+          }};
+}
+
+BuiltPlan::BuiltPlan(Network of, Entry which, Device on, Blueprint design)
     : network(std::move(of)),
       entry(std::move(which)),
       device(std::move(on)),
-      blueprint(Schedule(network, entry, "compile"), target_of(device.info(), options)),
+      blueprint(std::move(design)),
       arena(device.alloc(DType::u8, {blueprint.arena_bytes})) {
   // The longest first, so that the compilers end together.
   std::multimap<std::size_t, std::size_t, std::greater<>> by_length;

@@ -5,9 +5,11 @@
 
 namespace outlive::detail {
 
+compiler::Target target_of(const DeviceInfo& device, const PlanOptions& options);
+
 // A Blueprint on a device.
 struct BuiltPlan {
-  BuiltPlan(Network of, Entry which, Device on, const PlanOptions& options);
+  BuiltPlan(Network of, Entry which, Device on, compiler::Blueprint design);
 
   Graph record(const LoadedState& state, const std::vector<View>& inputs,
                const std::vector<View>& outputs) const;

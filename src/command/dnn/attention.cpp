@@ -21,7 +21,7 @@ void check_bias(const Recorder& recorder, const Attending& attention) {
 }
 
 void check_gradients(const Recorder& recorder, const Attending& attention) {
-  const auto& [dy, dq, dk, dv, dbias] = *attention.gradients;
+  const auto& [dy, dq, dk, dv, dbias, repeatable] = *attention.gradients;
   const DType dtype = attention.q.dtype();
   recorder.require("dy", dy, dtype, attention.y.shape());
   recorder.require("dq", dq, dtype, attention.q.shape());

@@ -20,13 +20,14 @@ struct Attending : dnn::Attention {
     View dk;
     View dv;
     std::optional<View> dbias;
+    bool repeatable;
   };
 
   Attending(const dnn::Attention& command) : Attention(command) {}
   Attending(const dnn::AttentionBackward& command)
       : Attention{command.q,    command.k,     command.v,      command.y,     command.logsumexp,
                   command.bias, command.scale, command.causal, command.window},
-        gradients({command.dy, command.dq, command.dk, command.dv, command.dbias}) {}
+        gradients({command.dy, command.dq, command.dk, command.dv, command.dbias, command.repeatable}) {}
 
   std::int64_t batch() const { return q.shape()[0]; }
   std::int64_t heads() const { return q.shape()[1]; }
@@ -84,6 +85,7 @@ struct Definition<dnn::AttentionBackward> : neural::AttentionDefinition {
     visitor.operand("dk", command.dk, Access::write);
     visitor.operand("dv", command.dv, Access::write);
     optional_operand(visitor, "dbias", command.dbias, Access::write);
+    visitor.value(command.repeatable);
   }
 };
 

@@ -1,11 +1,26 @@
 #include "compile/emit/source.hpp"
 
+#include <cctype>
+
 #include "toolchain/own_source.hpp"
 
 namespace outlive::detail::compiler {
 namespace {
 
-constexpr const char* kernel_name = "outlive::generated::kernel";
+constexpr std::size_t max_name_length = 60;
+
+// "product f32[64, 30] by ..." gives "of_product_f32_64_30_by_...".
+std::string identifier(std::string_view title) {
+  std::string name = "of_";
+  for (const char each : title.substr(0, std::min(title.find('('), max_name_length))) {
+    if (std::isalnum(static_cast<unsigned char>(each)) != 0) {
+      name += each;
+    } else if (name.back() != '_') {
+      name += '_';
+    }
+  }
+  return name.substr(0, name.find_last_not_of('_') + 1);
+}
 
 std::string opening(const char* backend, const std::vector<const Function*>& functions) {
   const bool multiplies = std::ranges::any_of(functions, [](const Function* function) {
@@ -32,7 +47,7 @@ std::vector<std::string> instruction_set() {
 
 }  // namespace
 
-jit::Source gpu_source(const std::vector<const Function*>& functions, Numerics numerics) {
+jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title, Numerics numerics) {
   std::string code = opening("gpu", functions);
   std::string calls;
   std::int64_t shared_bytes = 16;
@@ -64,10 +79,10 @@ jit::Source gpu_source(const std::vector<const Function*>& functions, Numerics n
     pointers += count * each;
   }
   code += text(
-      "__global__ void __launch_bounds__({}) kernel({}) {{\n"
+      "__global__ void __launch_bounds__({}) {}({}) {{\n"
       "  __shared__ __align__(16) char shared[{}];\n{}}}\n\n}}\n",
-      functions[0]->threads, parameters(pointers), shared_bytes, calls);
-  jit::Source source = generated_source(std::move(code), kernel_name);
+      functions[0]->threads, identifier(title), parameters(pointers), shared_bytes, calls);
+  jit::Source source = generated_source(std::move(code), "outlive::generated::" + identifier(title));
   source.options = {text("-DOUTLIVE_NUMERICS={}", static_cast<int>(numerics)), "-w"};
   if (numerics == Numerics::exact) source.options.emplace_back("-fmad=false");
   return source;
@@ -85,7 +100,7 @@ jit::Source cpu_source(const std::vector<const Function*>& functions, std::size_
     calls += ");\n";
   }
   code += text("void kernel(int which, {}) {{\n{}}}\n\n}}\n", parameters(pointers), calls);
-  jit::Source source = generated_source(std::move(code), kernel_name);
+  jit::Source source = generated_source(std::move(code), "outlive::generated::kernel");
   source.options = instruction_set();
   // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
   source.options.insert(source.options.end(),

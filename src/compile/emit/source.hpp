@@ -5,8 +5,9 @@
 namespace outlive::detail::compiler {
 
 // Functions that run side by side in one launch, each in blocks of its own. Its parameters are the
-// pointers of each in turn, and equal functions follow each other.
-jit::Source gpu_source(const std::vector<const Function*>& functions, Numerics numerics);
+// pointers of each in turn, and equal functions follow each other. Profilers show its `title`.
+jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title,
+                       Numerics numerics);
 
 // A process of the host's compiler costs more than a function does, so several share one. The
 // kernel takes the number of a function, and `pointers` pointers.

@@ -235,7 +235,7 @@ std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& 
   for (const Shape& shape : attending.shapes)
     types.push_back(by_tokens(lowering.ir[cotangent].dtype, in_heads(shape)));
   std::vector<Id> gradients =
-      caller.finish(types, 3, [how = attending.how](Job& job, Views in, Views out) {
+      caller.finish(types, 3, [how = attending.how, numerics = lowering.target.options.numerics](Job& job, Views in, Views out) {
         job.add(dnn::AttentionBackward{.q = in[0],
                                        .k = in[1],
                                        .v = in[2],
@@ -246,7 +246,8 @@ std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& 
                                        .dk = out[1].permute(swap_heads()),
                                        .dv = out[2].permute(swap_heads()),
                                        .scale = how.scale,
-                                       .causal = how.causal});
+                                       .causal = how.causal,
+                                       .repeatable = numerics != Numerics::fast});
       });
   for (std::size_t i = 0; i < 3; ++i)
     gradients[i] = by_heads(lowering.ir, gradients[i], in_heads(attending.shapes[i]));

@@ -19,8 +19,9 @@ bool goes_to_cudnn(const neural::Attending& attention, int generation) {
       !bias || (bias->shape()[2] == attention.queries() && bias->shape()[3] == attention.keys() &&
                 attention.keys() % pack == 0);
   // Its backward pass is repeatable only on Hopper.
-  const bool pass_fits =
-      attention.gradients ? generation == 9 && !attention.gradients->dbias : generation >= 8;
+  const auto& backward = attention.gradients;
+  const bool pass_fits = generation >= 8 &&
+      (!backward || (!backward->dbias && (generation == 9 || !backward->repeatable)));
   return element_size(attention.q.dtype()) == 2 && attention.q.size() > 0 && fits(attention.q) &&
          fits(attention.v) && bias_fits && pass_fits && attention.keys() > 1 &&
          std::max(attention.batch(), attention.heads()) <= 65535 &&
@@ -44,7 +45,8 @@ View stage(DnnRunner& runner, const View& view, Access access) {
 }
 
 void bind_backward(DnnRunner& runner, const neural::Attending& attention, CudnnCall& graph) {
-  const auto& [dy, dq, dk, dv, dbias] = *attention.gradients;
+  const auto& [dy, dq, dk, dv, dbias, repeatable] = *attention.gradients;
+  graph.key.repeatable = repeatable;
   // Its kernels take the strides of y for those of dy.
   for (const auto& [port, view] : {std::pair(CudnnKey::y, attention.y), {CudnnKey::dy, dy}}) {
     const bool alike = attention.y.strides() == dy.strides() &&

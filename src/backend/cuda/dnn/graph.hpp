@@ -61,6 +61,7 @@ struct CudnnKey {
   Shape dilation{};
   bool relu = false;
   bool allow_tf32 = false;
+  bool repeatable = true;
 
   float scale = 1;
   std::optional<int> left_bound{};   // Query i sees the keys past i - left_bound,
@@ -71,7 +72,7 @@ struct CudnnKey {
 
 using CudnnAddresses = std::array<void*, CudnnKey::ports>;
 
-// A plan by the first engine of cuDNN's heuristics that is repeatable and keeps the precision.
+// A plan by the first engine of cuDNN's heuristics that keeps the precision, and is repeatable.
 class CudnnGraph {
  public:
   CudnnGraph(cudnnContext* handle, const CudnnKey& key);

@@ -1,17 +1,46 @@
-// Each operation and its gradients, compiled, against the interpreter.
+#include "autodiff/cases/plan_checks.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
-#include <outlive/plan.hpp>
-
 #include "autodiff/cases/cases.hpp"
-#include "support/backends.hpp"
+#include "support/random_network.hpp"
 #include "support/same_bits.hpp"
 
 namespace outlive::test {
 namespace {
+
+std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
+  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? std::stoull(value) : otherwise;
+}
+
+// The second run starts from the updates of the first, and from its leavings in working memory.
+testing::AssertionResult follows_the_interpreter(const RandomNetwork& sample, const Plan& plan) {
+  Parameters parameters = sample.parameters;
+  const State state = plan.load(parameters);
+  for (int run = 1; run <= 2; ++run) {
+    const std::vector expected = sample.network.interpret(sample.entry, parameters, sample.feeds);
+    const std::vector outputs = plan.run(state, sample.feeds).get();
+    if (outputs.size() != expected.size())
+      return testing::AssertionFailure() << outputs.size() << " outputs, not " << expected.size();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (const auto same = same_bits(outputs[i], expected[i]); !same) {
+        return testing::AssertionFailure()
+               << "run " << run << ", output " << i << ": " << same.message();
+      }
+    }
+    const Parameters stored = state.download().get();
+    for (const auto& [name, tensor] : parameters) {
+      if (const auto same = same_bits(stored.at(name), tensor); !same) {
+        return testing::AssertionFailure()
+               << "after run " << run << ", \"" << name << "\": " << same.message();
+      }
+    }
+  }
+  return testing::AssertionSuccess();
+}
 
 struct Sample {
   OpCase op;
@@ -20,8 +49,7 @@ struct Sample {
 
 // Compiling is what takes the time, so the cases take turns in the dtypes, starting with `turn`.
 std::vector<Sample> samples(std::size_t turn, bool with_edges) {
-  const char* variable = std::getenv("OUTLIVE_EVERY_DTYPE");  // NOLINT(concurrency-mt-unsafe)
-  const bool every = variable != nullptr && std::string_view(variable) == "1";
+  const bool every = setting("OUTLIVE_EVERY_DTYPE", 0) == 1;
   const std::array dtypes{DType::f32, DType::bf16, DType::f64, DType::f16};
   std::vector<Sample> chosen;
   for (const OpCase& op : op_cases()) {
@@ -49,8 +77,8 @@ class Batch {
     return network_->interpret(entry_.outputs, {}, feeds_);
   }
 
-  std::vector<Tensor> compiled(const Device& device, Numerics numerics) const {
-    const Plan plan = compile(*network_, entry_, device, {.numerics = numerics});
+  std::vector<Tensor> compiled(const Compile& compile) const {
+    const Plan plan = compile(*network_, entry_);
     return plan.run(plan.load({}), feeds_).get();
   }
 
@@ -123,24 +151,12 @@ testing::AssertionResult within_roundoff(const Tensor& actual, const Tensor& ref
   return testing::AssertionSuccess();
 }
 
-class PlanOps : public OnEachBackend {
- protected:
-  static void expect_close(Numerics numerics, std::size_t turn) {
-    in_batches(samples(turn, /*with_edges=*/false), [&](std::span<const Sample> some) {
-      const Batch batch(some, /*in_f64=*/false);
-      const std::vector results = batch.compiled(shared(), numerics);
-      const std::vector references = Batch(some, /*in_f64=*/true).interpreted();
-      ASSERT_EQ(results.size(), references.size());
-      for (std::size_t i = 0; i < results.size(); ++i)
-        EXPECT_TRUE(within_roundoff(results[i], references[i])) << batch.titles()[i];
-    });
-  }
-};
+}  // namespace
 
-TEST_P(PlanOps, HaveTheInterpretersBitsInExact) {
-  in_batches(samples(0, /*with_edges=*/true), [](std::span<const Sample> some) {
+void expect_exact_operations(const Compile& compile, std::size_t turn) {
+  in_batches(samples(turn, /*with_edges=*/true), [&](std::span<const Sample> some) {
     const Batch batch(some, /*in_f64=*/false);
-    const std::vector results = batch.compiled(shared(), Numerics::exact);
+    const std::vector results = batch.compiled(compile);
     const std::vector expected = batch.interpreted();
     ASSERT_EQ(results.size(), expected.size());
     for (std::size_t i = 0; i < results.size(); ++i)
@@ -148,11 +164,34 @@ TEST_P(PlanOps, HaveTheInterpretersBitsInExact) {
   });
 }
 
-TEST_P(PlanOps, AreWithinRoundoffInRepeatable) { expect_close(Numerics::repeatable, 2); }
+void expect_close_operations(const Compile& compile, std::size_t turn) {
+  in_batches(samples(turn, /*with_edges=*/false), [&](std::span<const Sample> some) {
+    const Batch batch(some, /*in_f64=*/false);
+    const std::vector results = batch.compiled(compile);
+    const std::vector references = Batch(some, /*in_f64=*/true).interpreted();
+    ASSERT_EQ(results.size(), references.size());
+    for (std::size_t i = 0; i < results.size(); ++i)
+      EXPECT_TRUE(within_roundoff(results[i], references[i])) << batch.titles()[i];
+  });
+}
 
-TEST_P(PlanOps, AreWithinRoundoffInFast) { expect_close(Numerics::fast, 3); }
+void expect_exact_random_networks(const Compile& compile, std::uint64_t first, std::uint64_t count) {
+  first = setting("OUTLIVE_FIRST_SEED", first);
+  count = setting("OUTLIVE_SEEDS", count);
+  const std::uint64_t most_steps = setting("OUTLIVE_MOST_STEPS", 1000);
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    const RandomNetwork sample = random_network(seed, most_steps);
+    const std::string title = "seed " + std::to_string(seed);
+    try {
+      const Plan plan = compile(sample.network, sample.entry);
+      EXPECT_TRUE(follows_the_interpreter(sample, plan))
+          << title << '\n'
+          << sample.network.listing(sample.entry) << plan.describe();
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << title << " threw: " << error.what() << '\n'
+                    << sample.network.listing(sample.entry);
+    }
+  }
+}
 
-OUTLIVE_ON_EACH_BACKEND(PlanOps);
-
-}  // namespace
 }  // namespace outlive::test

@@ -1,0 +1,17 @@
+#pragma once
+
+// Plans for a GPU, where there is none.
+
+#include "compile/blueprint.hpp"
+
+namespace outlive::test {
+
+// For an H100 that has every library.
+detail::compiler::Blueprint gpu_blueprint(const Network& network, const Entry& entry,
+                                          Numerics numerics);
+
+// The same steps and kernels, run by the CPU backend with threads.cuh. What only NVRTC compiles,
+// such as a GPU's approximate functions, is left out.
+Plan emulated(const Network& network, const Entry& entry, Numerics numerics);
+
+}  // namespace outlive::test

@@ -1,0 +1,97 @@
+// Runs a block of a GPU's kernel on the CPU, each thread as a fiber. A warp runs ahead as far as it
+// can, and blocks take their warps in opposite orders, so a missing barrier gives wrong results.
+
+#include <stdlib.h>
+#include <ucontext.h>
+
+#include <mutex>
+
+namespace emulator {
+
+constexpr unsigned warp_size = 32;
+constexpr unsigned stack_bytes = 128 << 10;
+
+enum class Wait { none, shuffle, barrier, end };
+
+struct Fiber {
+  ~Fiber() { free(stack); }
+
+  void* stack;
+  void* jump[5];
+  Wait wait;
+  char offered[8];
+  char published[8];
+};
+
+static Fiber fibers[1024];
+static void* scheduler[5];
+static uint3 thread;
+static uint3 block;
+static void (*kernel)(void**);
+static void** arguments;
+static std::mutex turn;
+
+[[gnu::noinline]] static void jump_to(void** place) { __builtin_longjmp(place, 1); }
+
+[[gnu::noinline]] static void wait_for(Wait wait) {
+  fibers[thread.x].wait = wait;
+  if (__builtin_setjmp(fibers[thread.x].jump) == 0) jump_to(scheduler);
+}
+
+static void live() {
+  for (;; wait_for(Wait::end)) kernel(arguments);
+}
+
+[[gnu::noinline]] static void resume(unsigned which) {
+  thread.x = which;
+  if (__builtin_setjmp(scheduler) != 0) return;
+  if (fibers[which].stack != nullptr) jump_to(fibers[which].jump);
+  ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {fibers[which].stack = malloc(stack_bytes), 0, stack_bytes};
+  makecontext(&start, live, 0);
+  setcontext(&start);
+}
+
+// Threads that should meet, and wait for different things, would hang a GPU.
+static Wait common_wait(unsigned first, unsigned count) {
+  for (unsigned i = first; i < first + count; ++i) {
+    if (fibers[i].wait != fibers[first].wait) __builtin_trap();
+  }
+  return fibers[first].wait;
+}
+
+static void run_block(void (*function)(void**), void** pointers, unsigned threads) {
+  const std::lock_guard lock(turn);
+  kernel = function;
+  arguments = pointers;
+  block = blockIdx;
+  do {
+    for (unsigned ahead = 0; ahead < threads; ahead += warp_size) {
+      const unsigned first = block.x % 2 == 0 ? threads - warp_size - ahead : ahead;
+      do {
+        for (unsigned i = first; i < first + warp_size; ++i)
+          memcpy(fibers[i].published, fibers[i].offered, 8);
+        for (unsigned i = first; i < first + warp_size; ++i) resume(i);
+      } while (common_wait(first, warp_size) == Wait::shuffle);
+    }
+  } while (common_wait(0, threads) == Wait::barrier);
+}
+
+}  // namespace emulator
+
+template <class T>
+T __shfl_xor_sync(unsigned, T x, int step) {
+  memcpy(emulator::fibers[emulator::thread.x].offered, &x, sizeof x);
+  emulator::wait_for(emulator::Wait::shuffle);
+  memcpy(&x, emulator::fibers[emulator::thread.x ^ step].published, sizeof x);
+  return x;
+}
+
+#undef __shared__
+#undef __syncthreads
+#define __shared__ static
+#define __syncthreads() emulator::wait_for(emulator::Wait::barrier)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define threadIdx emulator::thread
+#define blockIdx emulator::block

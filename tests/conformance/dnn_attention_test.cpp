@@ -20,6 +20,7 @@ struct Form {
   bool dbias = false;
   std::optional<double> scale{};
   bool positions_first = false;  // In memory, before the heads.
+  bool repeatable = true;
 };
 
 class Case {
@@ -43,7 +44,7 @@ class Case {
     EXPECT_TRUE(arrays_.run(dnn::AttentionBackward{
         q_.view, k_.view, v_.view, y.view, logsumexp.view, dy_.view, dq.view, dk.view, dv.view,
         bias, form_.dbias ? std::optional(dbias.view) : std::nullopt, form_.scale, form_.causal,
-        form_.window}));
+        form_.window, form_.repeatable}));
     for (std::int64_t row = 0; row < logsumexp.size(); ++row) backward(row, forward(row));
     EXPECT_TRUE(arrays_.holds(y, y_));
     EXPECT_TRUE(arrays_.holds(logsumexp, logsumexp_));
@@ -176,6 +177,13 @@ TEST_P(DnnAttention, HalvesMatchWhenCausal) {
        DType::bf16, Storage::row_major)
       .check();
   Case(arrays, {{1, 1, 70, 8}, {1, 1, 3, 8}, true}, DType::f16, Storage::awkward).check();
+}
+
+TEST_P(DnnAttention, HalvesMatchWhereTheyNeedNotRepeat) {
+  Arrays arrays(shared(), 9);
+  Case(arrays, {.q = {1, 2, 130, 64}, .v = {1, 2, 130, 64}, .causal = true, .repeatable = false},
+       DType::bf16, Storage::row_major)
+      .check();
 }
 
 TEST_P(DnnAttention, HalvesMatchInAWindow) {

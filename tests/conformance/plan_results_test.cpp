@@ -21,21 +21,104 @@ class PlanResults : public OnEachBackend {
 };
 
 TEST_P(PlanResults, OperationsHaveTheInterpretersBitsInExact) {
-  expect_exact_operations(in(Numerics::exact), 0);
+  expect_exact(in(Numerics::exact), op_cases(), 0);
 }
 
 TEST_P(PlanResults, OperationsAreWithinRoundoffInRepeatable) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has the same kernels in every numerics";
-  expect_close_operations(in(Numerics::repeatable), 2);
+  expect_close(in(Numerics::repeatable), op_cases(), 2);
 }
 
 TEST_P(PlanResults, OperationsAreWithinRoundoffInFast) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has the same kernels in every numerics";
-  expect_close_operations(in(Numerics::fast), 3);
+  expect_close(in(Numerics::fast), op_cases(), 3);
 }
 
 TEST_P(PlanResults, RandomNetworksHaveTheInterpretersBitsInExact) {
   expect_exact_random_networks(in(Numerics::exact), 0, 10);
+}
+
+TEST_P(PlanResults, LargeShapesHaveTheInterpretersBitsInExact) {
+  expect_exact(in(Numerics::exact), large_cases(), 0);
+}
+
+TEST_P(PlanResults, LargeShapesAreWithinRoundoffInRepeatable) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has the same kernels in every numerics";
+  expect_close(in(Numerics::repeatable), large_cases(), 1);
+}
+
+TEST_P(PlanResults, ATransformerHasTheInterpretersBitsInExact) {
+  expect_exact_transformer(in(Numerics::exact), on_gpu() ? DType::bf16 : DType::f32);
+}
+
+TEST_P(PlanResults, LibrariesServeMixedPrecision) {
+  if (!on_gpu()) GTEST_SKIP() << "the test of the emulated GPU has this plan on the CPU's libraries";
+  const Transformer model(DType::bf16, nn::Sgd{.rate = 1}, {1, 128, 4, 160});
+  for (const Numerics numerics : {Numerics::repeatable, Numerics::fast}) {
+    const Plan plan = in(numerics)(model.network, model.step);
+    EXPECT_THAT(plan.describe(), testing::AllOf(testing::HasSubstr("gelu_tanh, by cuBLASLt"),
+                                                testing::HasSubstr("attention_backward")));
+    expect_close_transformer(plan, model);
+    if (numerics == Numerics::fast) continue;
+    const auto stepped = [&] {
+      const State state = plan.load(model.network.parameters());
+      plan.run(state, model.feeds);
+      return state.download().get();
+    };
+    EXPECT_TRUE(stepped() == stepped());
+  }
+}
+
+TEST_P(PlanResults, ALibraryServesALargeProductWithItsBias) {
+  constexpr std::int64_t size = 704;
+  Tape tape;
+  const Value at = cast(arange(tape, size), DType::f32);
+  const Value x = tape.input("x", DType::f32, {size, size});
+  const Value y = matmul(x, transpose(x)) + at;
+  const Network network = std::move(tape).finish();
+  const Plan plan = compile(network, {y}, shared());
+  EXPECT_THAT(plan.describe(), testing::HasSubstr("+ bias, by "));
+
+  // Row i is i % 5 throughout, so that no sum is rounded.
+  std::vector<float> rows(size * size);
+  std::vector<float> expected(size * size);
+  for (std::int64_t i = 0; i < size * size; ++i) {
+    rows[i] = static_cast<float>(i / size % 5);
+    expected[i] = static_cast<float>(i / size % 5 * (i % size % 5) * size + i % size);
+  }
+  EXPECT_EQ(plan.run(plan.load({}), {{x, Tensor(rows, x.shape())}}).get()[0].to<float>(), expected);
+}
+
+// The table in docs/numerics.md.
+TEST_P(PlanResults, FunctionsStayInsideTheEnvelope) {
+  std::mt19937 random(5);
+  const Tensor points = drawn(random, {1 << 14}, -12, 12).cast(DType::f32);
+  Tape tape;
+  const Value x = tape.input("x", DType::f32, points.shape());
+  const auto functions = [](const Value& of) {
+    return std::vector{exp(of), log(abs(of)), erf(of), 3 / of, tanh(of)};
+  };
+  const Entry entry{{x}, functions(x)};
+  const std::vector wide = functions(cast(x, DType::f64));
+  const Network network = std::move(tape).finish();
+  const std::vector references = network.interpret(wide, {}, {{x, points}});
+  const std::vector arguments = points.to<double>();
+  for (const Numerics numerics : {Numerics::repeatable, Numerics::fast}) {
+    const Plan plan = in(numerics)(network, entry);
+    const std::vector results = plan.run(plan.load({}), {{x, points}}).get();
+    const bool fast = numerics == Numerics::fast;
+    for (std::size_t which = 0; which < results.size(); ++which) {
+      const std::vector wanted = references[which].to<double>();
+      double worst = 0;
+      for (std::size_t i = 0; const double value : results[which].to<double>()) {
+        const double ulp = std::ldexp(1, std::ilogb(wanted[i]) - 23);
+        const std::array bounds{(fast ? 2.5 + 1.173 * std::abs(arguments[i]) : 2.5) * ulp, 1.5 * ulp,
+                                2.5 * ulp, (fast ? 2.5 : 0.5) * ulp, fast ? 0x1p-21 : 2.5 * ulp};
+        worst = std::max(worst, std::abs(value - wanted[i++]) / bounds.at(which));
+      }
+      EXPECT_LE(worst, 1) << "function " << which << " in " << to_string(numerics);
+    }
+  }
 }
 
 OUTLIVE_ON_EACH_BACKEND(PlanResults);

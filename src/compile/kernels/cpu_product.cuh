@@ -21,9 +21,9 @@ constexpr int block_rows = 4;
 template <class T>
 using Vector [[gnu::vector_size(vector_bytes), gnu::may_alias]] = T;
 
-template <class T>
-INLINE Vector<T> fused(T a, Vector<T> b, Vector<T> c) {
-  const Vector<T> all = a - Vector<T>{};
+template <class T, class Lanes>
+INLINE Lanes fused(T a, Lanes b, Lanes c) {
+  const Lanes all = a - Lanes{};
 #ifdef __AVX512F__
   if constexpr (is<T, f32>) return __builtin_ia32_vfmaddps512_mask(all, b, c, -1, 4);
   if constexpr (is<T, f64>) return __builtin_ia32_vfmaddpd512_mask(all, b, c, -1, 4);

@@ -20,6 +20,9 @@ struct OpCase {
 
 std::vector<OpCase> op_cases();
 
+// A few of them again, for plans. These are too large for finite differences.
+std::vector<OpCase> large_cases();
+
 // Of f64.
 Tensor drawn(std::mt19937& random, const Shape& shape, double low = -1, double high = 1);
 

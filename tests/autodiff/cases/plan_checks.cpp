@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "autodiff/cases/cases.hpp"
 #include "support/random_network.hpp"
 #include "support/same_bits.hpp"
 
@@ -48,11 +47,11 @@ struct Sample {
 };
 
 // Compiling is what takes the time, so the cases take turns in the dtypes, starting with `turn`.
-std::vector<Sample> samples(std::size_t turn, bool with_edges) {
+std::vector<Sample> samples(const std::vector<OpCase>& cases, std::size_t turn, bool with_edges) {
   const bool every = setting("OUTLIVE_EVERY_DTYPE", 0) == 1;
   const std::array dtypes{DType::f32, DType::bf16, DType::f64, DType::f16};
   std::vector<Sample> chosen;
-  for (const OpCase& op : op_cases()) {
+  for (const OpCase& op : cases) {
     if (op.at_edges && !with_edges) continue;
     // A case's edges come right after it, and would otherwise never meet half of the dtypes.
     if (!op.at_edges) ++turn;
@@ -132,7 +131,7 @@ double roundoff_of(DType dtype) {
 }
 
 // The first-order bound for a result that is rounded to its dtype at 8 steps on its way, and that
-// holds a sum of 300 terms, in any order and in f32 or wider. No case has more of either. Terms
+// holds a sum that is 300 additions deep, in f32 or wider. Longer sums are trees. Terms
 // cancel, so it is relative to the greatest element, and at least to the operands' size of 1.
 testing::AssertionResult within_roundoff(const Tensor& actual, const Tensor& reference) {
   if (actual.shape() != reference.shape())
@@ -153,8 +152,8 @@ testing::AssertionResult within_roundoff(const Tensor& actual, const Tensor& ref
 
 }  // namespace
 
-void expect_exact_operations(const Compile& compile, std::size_t turn) {
-  in_batches(samples(turn, /*with_edges=*/true), [&](std::span<const Sample> some) {
+void expect_exact(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn) {
+  in_batches(samples(cases, turn, /*with_edges=*/true), [&](std::span<const Sample> some) {
     const Batch batch(some, /*in_f64=*/false);
     const std::vector results = batch.compiled(compile);
     const std::vector expected = batch.interpreted();
@@ -164,8 +163,8 @@ void expect_exact_operations(const Compile& compile, std::size_t turn) {
   });
 }
 
-void expect_close_operations(const Compile& compile, std::size_t turn) {
-  in_batches(samples(turn, /*with_edges=*/false), [&](std::span<const Sample> some) {
+void expect_close(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn) {
+  in_batches(samples(cases, turn, /*with_edges=*/false), [&](std::span<const Sample> some) {
     const Batch batch(some, /*in_f64=*/false);
     const std::vector results = batch.compiled(compile);
     const std::vector references = Batch(some, /*in_f64=*/true).interpreted();
@@ -173,6 +172,37 @@ void expect_close_operations(const Compile& compile, std::size_t turn) {
     for (std::size_t i = 0; i < results.size(); ++i)
       EXPECT_TRUE(within_roundoff(results[i], references[i])) << batch.titles()[i];
   });
+}
+
+void expect_exact_transformer(const Compile& compile, DType compute) {
+  const Transformer model(compute, nn::AdamW{});
+  const RandomNetwork sample{model.network, model.step, model.network.parameters(), model.feeds};
+  EXPECT_TRUE(follows_the_interpreter(sample, compile(model.network, model.step)));
+}
+
+// A gradient has passed through some dozens of roundings to bf16, whose errors add up as a random
+// walk. One that a library got wrong is off by about its own size.
+void expect_close_transformer(const Plan& plan, const Transformer& model) {
+  const Transformer wide(DType::f32, model.optimizer, model.shape);
+  const Parameters before = wide.network.parameters();
+  Parameters expected = before;
+  const auto loss = wide.network.interpret(wide.step, expected, wide.feeds)[0].item<double>();
+  const State state = plan.load(before);
+  EXPECT_NEAR(plan.run(state, model.feeds).get()[0].item<double>(), loss, 0x1p-8 * loss);
+  for (const auto& [name, tensor] : state.download().get()) {
+    // No score depends on the keys' bias, whose gradient is therefore all roundoff.
+    if (name.ends_with("key.bias")) continue;
+    const std::vector old = before.at(name).to<double>();
+    const std::vector wanted = expected.at(name).to<double>();
+    double change = 0;
+    double error = 0;
+    for (std::size_t i = 0; const double value : tensor.to<double>()) {
+      change += (wanted[i] - old[i]) * (wanted[i] - old[i]);
+      error += (value - wanted[i]) * (value - wanted[i]);
+      ++i;
+    }
+    EXPECT_LE(std::sqrt(error), 8 * 0x1p-8 * std::sqrt(change)) << name;
+  }
 }
 
 void expect_exact_random_networks(const Compile& compile, std::uint64_t first, std::uint64_t count) {

@@ -6,14 +6,22 @@
 
 #include <outlive/plan.hpp>
 
+#include "autodiff/cases/cases.hpp"
+#include "autodiff/cases/transformer.hpp"
+
 namespace outlive::test {
 
 using Compile = std::function<Plan(const Network&, const Entry&)>;
 
-// Each operation and its gradients. The cases take turns in the dtypes, starting with `turn`, or
-// have each under OUTLIVE_EVERY_DTYPE=1.
-void expect_exact_operations(const Compile& compile, std::size_t turn);
-void expect_close_operations(const Compile& compile, std::size_t turn);
+// Each case and its gradients. The cases take turns in the dtypes, starting with `turn`, or have
+// each under OUTLIVE_EVERY_DTYPE=1.
+void expect_exact(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn);
+void expect_close(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn);
+
+void expect_exact_transformer(const Compile& compile, DType compute);
+
+// Of a step in bf16 with plain SGD, against the interpreter in f32.
+void expect_close_transformer(const Plan& plan, const Transformer& model);
 
 // OUTLIVE_FIRST_SEED and OUTLIVE_SEEDS replace these; OUTLIVE_MOST_STEPS cuts each network short,
 // to find the step that brings a failure.

@@ -1,0 +1,73 @@
+// How many passes over memory a GPU makes.
+
+#include <gmock/gmock.h>
+
+#include "autodiff/cases/transformer.hpp"
+#include "compile/emulation.hpp"
+
+namespace outlive::test {
+namespace {
+
+using detail::compiler::Blueprint;
+using Values = std::vector<Value>;
+
+Blueprint planned(const std::function<Values(Tape&, const Value&)>& function) {
+  Tape tape;
+  const Value x = tape.input("x", DType::f32, {4096, 512});
+  const Entry entry{{x}, function(tape, x)};
+  return gpu_blueprint(std::move(tape).finish(), entry, Numerics::repeatable);
+}
+
+testing::AssertionResult is_one_pass(const Blueprint& blueprint) {
+  return testing::AssertionResult(blueprint.steps.size() == 1 && blueprint.arena_bytes == 0)
+         << blueprint.describe();
+}
+
+TEST(Fusion, ChainsNormsAndSoftmaxTakeOnePass) {
+  EXPECT_TRUE(is_one_pass(planned([](Tape&, const Value& x) {
+    return Values{transpose(tanh(slice(x, 1, 0, 512, 2) * 2 + 1))};
+  })));
+  EXPECT_TRUE(is_one_pass(planned([](Tape&, const Value& x) { return Values{softmax(x)}; })));
+  EXPECT_TRUE(is_one_pass(
+      planned([](Tape& tape, const Value& x) { return Values{nn::LayerNorm(tape, 512)(x)}; })));
+  EXPECT_TRUE(is_one_pass(
+      planned([](Tape& tape, const Value& x) { return Values{nn::RmsNorm(tape, 512)(x)}; })));
+}
+
+TEST(Fusion, CrossEntropyAndItsGradientReadTheLogitsOnce) {
+  const Blueprint blueprint = planned([](Tape& tape, const Value& x) {
+    const Value loss = nn::cross_entropy(x, minimum(arange(tape, 4096), 511));
+    return Values{loss, grad(loss, x)};
+  });
+  EXPECT_LE(blueprint.steps.size(), 2) << blueprint.describe();
+  EXPECT_LE(blueprint.arena_bytes, 4 * 4096 * sizeof(float)) << blueprint.describe();
+}
+
+TEST(Fusion, DeadRepeatedAndConstantWorkIsGone) {
+  const Blueprint blueprint = planned([](Tape& tape, const Value& x) {
+    sin(x);
+    const Value known = cos(cast(arange(tape, 512), DType::f32) + constant(tape, 2.0F));
+    return Values{exp(x) + exp(transpose(transpose(x))) + log(constant(tape, 3.0F)), known};
+  });
+  EXPECT_THAT(blueprint.describe(), testing::HasSubstr("2097152 elements: exp, 2 add\n"));
+  EXPECT_THAT(blueprint.describe(), testing::Not(testing::HasSubstr("sin")));
+}
+
+TEST(Fusion, TheOptimizerTakesAFewLaunchesAndUpdatesInPlace) {
+  const Transformer model(DType::f32, nn::AdamW{}, {4, 64, 8, 32});
+  const Blueprint blueprint = gpu_blueprint(model.network, model.step, Numerics::repeatable);
+  const auto updates = [&](const detail::compiler::Part& part) {
+    return std::ranges::any_of(part.pointers, [&](const auto& pointer) {
+      return pointer.written && blueprint.fused.ir()[pointer.node].is_leaf();
+    });
+  };
+  EXPECT_LE(std::ranges::count_if(
+                blueprint.steps,
+                [&](const auto& step) { return std::ranges::any_of(step.parts, updates); }),
+            6)
+      << blueprint.describe();
+  EXPECT_THAT(blueprint.fused.late_copies, testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace outlive::test

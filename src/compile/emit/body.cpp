@@ -76,7 +76,7 @@ std::string Body::let(const std::string& type, const std::string& expression) {
   for (const auto& scope : scopes_) {
     if (const auto found = scope.find(key); found != scope.end()) return found->second;
   }
-  const std::string name = fresh(type == "I" ? 'i' : 'v');
+  const std::string name = fresh(type == "I" ? 'j' : 'v');
   line(text("const {} {} = {};", type, name, expression));
   return scopes_.back()[key] = name;
 }
@@ -95,7 +95,7 @@ Expr Body::variable(const std::string& expression, std::int64_t extent) {
 }
 
 Expr Body::loop(std::int64_t extent) {
-  const std::string name = fresh('i');
+  const std::string name = fresh('j');
   reach_ = std::max(reach_, extent);
   open(text("for (I {0} = 0; {0} < {1}; ++{0})", name, extent));
   return Expr::variable(name, extent);
@@ -260,7 +260,7 @@ std::string Body::scattering(const Node& node, const Expr& at) {
   const std::string first = value(node.inputs[2], bound);
   const std::string last = value(node.inputs[2], bound + 1);
   const std::string sum = fresh('v');
-  const std::string turn = fresh('i');
+  const std::string turn = fresh('j');
   line(text("{} {} = 0;", type_name(node.dtype), sum));
   line("UNROLL(8)");
   open(text("for (I {0} = I({1}); {0} < I({2}); ++{0})", turn, first, last));

@@ -89,7 +89,7 @@ class Sweep {
 
   // Over `count` numbers from `first` on, of those below `extent`: the turn, and the number.
   std::pair<Expr, Expr> bounded_loop(const Expr& first, std::int64_t count, std::int64_t extent) {
-    const std::string turn = body_.fresh('i');
+    const std::string turn = body_.fresh('j');
     const std::string limit = extent % count == 0
                                   ? std::to_string(count)
                                   : text("lesser<I>({}, {})", count, body_.code(extent - first));

@@ -74,7 +74,7 @@ class Fuser {
       readers.push_back(id);
     }
     for (const Id producer : producers) {
-      if (!would_hold_up(producer, producers)) try_merging(group_of_[producer], group_of_[id]);
+      if (!would_hold_up(id, producer, producers)) try_merging(group_of_[producer], group_of_[id]);
     }
     for (const Id sibling : siblings) {
       const std::size_t other = group_of_[sibling];
@@ -83,10 +83,14 @@ class Fuser {
     }
   }
 
-  // As an epilogue, a sum of products would keep them from running side by side.
-  bool would_hold_up(Id producer, const auto& producers) {
+  // As an epilogue, a sum of products would keep them from running side by side, and an update
+  // would keep its product waiting for all that read the old contents.
+  bool would_hold_up(Id id, Id producer, const auto& producers) {
     const std::size_t group = group_of_[producer];
-    return groups_[group].form == Form::product && std::ranges::any_of(producers, [&](Id other) {
+    if (groups_[group].form != Form::product) return false;
+    return std::ranges::any_of(groups_[group_of_[id]].roots,
+                               [&](Id each) { return updates_.contains(each); }) ||
+           std::ranges::any_of(producers, [&](Id other) {
              return other != producer && ir_[other].kind == Kind::product &&
                     !grouping_.leads(group_of_[other], group);
            });
@@ -156,6 +160,7 @@ class Fuser {
 
   const Ir& ir_;
   const Roots& roots_;
+  std::set<std::optional<Id>> updates_{roots_.updates.begin(), roots_.updates.end()};
   Grouping grouping_;
   std::vector<Group>& groups_ = grouping_.groups;
   std::map<Id, std::size_t>& group_of_ = grouping_.group_of;

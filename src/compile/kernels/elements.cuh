@@ -13,7 +13,7 @@
 #define INLINE __device__ __forceinline__
 #define UNROLL(count) PRAGMA(unroll count)
 #else
-#define INLINE [[gnu::always_inline]] inline
+#define INLINE inline __attribute__((always_inline))
 #define UNROLL(count)
 #endif
 

@@ -6,8 +6,8 @@
 #include <outlive/device.hpp>
 #include <outlive/dnn.hpp>
 #include <outlive/fft.hpp>
-#include <outlive/plan.hpp>
 #include <outlive/nn/trainer.hpp>
+#include <outlive/plan.hpp>
 #include <outlive/random.hpp>
 #include <outlive/solver.hpp>
 #include <outlive/sparse.hpp>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "core/format.hpp"
@@ -54,8 +55,9 @@ class Gaps {
 Arena lay_out(std::span<const Lifetime> lifetimes) {
   std::vector<std::size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(
-      order, {}, [&](std::size_t i) { return std::pair(lifetimes[i].first, -lifetimes[i].bytes); });
+  std::ranges::sort(order, {}, [&](std::size_t i) {
+    return std::tuple(lifetimes[i].first, -lifetimes[i].bytes, i);
+  });
 
   Arena arena{.offsets = std::vector<std::int64_t>(lifetimes.size())};
   Gaps gaps;

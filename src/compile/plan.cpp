@@ -149,8 +149,10 @@ std::int64_t Plan::peak_memory() const {
 Plan compile(const Network& network, const Entry& entry, const Device& device,
              const PlanOptions& options) {
   Plan plan;
-  PlanAccess::built(plan) = std::make_shared<BuiltPlan>(network, entry, device,
-      detail::compiler::Blueprint(detail::Schedule(network, entry, "compile"), detail::target_of(device.info(), options)));
+  PlanAccess::built(plan) = std::make_shared<BuiltPlan>(
+      network, entry, device,
+      detail::compiler::Blueprint(detail::Schedule(network, entry, "compile"),
+                                  detail::target_of(device.info(), options)));
   return plan;
 }
 

@@ -5,7 +5,7 @@
 namespace outlive::nn {
 namespace {
 
-const Gpt::Options& checked(const Gpt::Options& options) {
+Gpt::Options checked(const Gpt::Options& options) {
   require(options.vocabulary > 0 && options.context > 0 && options.width > 0 && options.layers >= 0,
           "Gpt: the vocabulary, the context and the width must be positive, and the layers not "
           "negative");

@@ -47,8 +47,9 @@ void move_to_cpu(Blueprint& blueprint) {
   }
   code += text("void kernel(int which{}) {{\nvoid* all[]{{{}}};\n{}}}\n", parameters, all, calls);
   blueprint.sources = {detail::generated_source(code, "kernel")};
-  blueprint.sources[0].options = {"-O0", "-ffp-contract=off", "-fcf-protection=none", "-w",
-                                  "-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"};
+  blueprint.sources[0].options = {
+      "-O0", "-ffp-contract=off",           "-fcf-protection=none",
+      "-w",  "-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"};
   blueprint.pointer_counts = {most};
   blueprint.target.device.backend = Backend::cpu;
 }
@@ -56,7 +57,10 @@ void move_to_cpu(Blueprint& blueprint) {
 }  // namespace
 
 Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics numerics) {
-  const DeviceInfo card{.name = "cuda:0", .backend = Backend::cuda, .compute_capability = {9, 0}, .multiprocessors = 132};
+  const DeviceInfo card{.name = "cuda:0",
+                        .backend = Backend::cuda,
+                        .compute_capability = {9, 0},
+                        .multiprocessors = 132};
   return {detail::Schedule(network, entry, "compile"),
           {card, {.numerics = numerics}, [](Library /*library*/) { return ""; }}};
 }

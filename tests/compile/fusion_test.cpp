@@ -40,7 +40,7 @@ TEST(Fusion, CrossEntropyAndItsGradientReadTheLogitsOnce) {
     return Values{loss, grad(loss, x)};
   });
   EXPECT_LE(blueprint.steps.size(), 2) << blueprint.describe();
-  EXPECT_LE(blueprint.arena_bytes, 4 * 4096 * sizeof(float)) << blueprint.describe();
+  EXPECT_LE(blueprint.arena_bytes, sizeof(float) * 4 * 4096) << blueprint.describe();
 }
 
 TEST(Fusion, DeadRepeatedAndConstantWorkIsGone) {

@@ -61,7 +61,8 @@ TEST(GpuPlans, NvrtcCompilesEachKernel) {
       if (step.call || step.source % targets.size() != turn) continue;
       std::size_t pointers = 0;
       for (const auto& part : step.parts) pointers += part.pointers.size();
-      EXPECT_EQ(detail::parameters_for(capability, blueprint.sources[step.source]).size(), pointers);
+      EXPECT_EQ(detail::parameters_for(capability, blueprint.sources[step.source]).size(),
+                pointers);
     }
   }
 }

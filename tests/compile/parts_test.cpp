@@ -12,7 +12,9 @@ namespace {
 
 TEST(Expr, SimplifyingChangesNoValue) {
   std::mt19937 random(1);
-  const auto some = [&] { return std::array<std::int64_t, 8>{1, 2, 3, 4, 6, 8, 12, 24}[random() % 8]; };
+  const auto some = [&] {
+    return std::array<std::int64_t, 8>{1, 2, 3, 4, 6, 8, 12, 24}[random() % 8];
+  };
   for (int round = 0; round < 300; ++round) {
     const std::int64_t size = some() * some();
     std::vector<Expr> exprs{element(size)};
@@ -41,7 +43,7 @@ TEST(Expr, SimplifyingChangesNoValue) {
 }
 
 TEST(Expr, ViewsThatCancelLeaveTheVariable) {
-  const Expr at = element(2 * 3 * 4 * 5);
+  const Expr at = element(120);
   EXPECT_EQ(ravel(unravel(at, {2, 3, 4, 5}), {2, 3, 4, 5}), at);
   const std::vector places = unravel(at, {6, 20});
   const std::vector back = unravel(ravel({places[1], places[0]}, {20, 6}), {20, 6});
@@ -64,7 +66,8 @@ TEST(Arena, ArraysThatLiveTogetherShareNoByte) {
     ASSERT_LE(offsets[i] + all[i].bytes, bytes);
     for (std::size_t j = 0; j < i; ++j) {
       ASSERT_TRUE(all[i].last < all[j].first || all[j].last < all[i].first ||
-                  offsets[i] + all[i].bytes <= offsets[j] || offsets[j] + all[j].bytes <= offsets[i]);
+                  offsets[i] + all[i].bytes <= offsets[j] ||
+                  offsets[j] + all[j].bytes <= offsets[i]);
     }
   }
 }

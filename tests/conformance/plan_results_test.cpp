@@ -25,12 +25,12 @@ TEST_P(PlanResults, OperationsHaveTheInterpretersBitsInExact) {
 }
 
 TEST_P(PlanResults, OperationsAreWithinRoundoffInRepeatable) {
-  if (!on_gpu()) GTEST_SKIP() << "the CPU has the same kernels in every numerics";
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has the functions of exact in every numerics";
   expect_close(in(Numerics::repeatable), op_cases(), 2);
 }
 
 TEST_P(PlanResults, OperationsAreWithinRoundoffInFast) {
-  if (!on_gpu()) GTEST_SKIP() << "the CPU has the same kernels in every numerics";
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has the functions of exact in every numerics";
   expect_close(in(Numerics::fast), op_cases(), 3);
 }
 
@@ -43,7 +43,6 @@ TEST_P(PlanResults, LargeShapesHaveTheInterpretersBitsInExact) {
 }
 
 TEST_P(PlanResults, LargeShapesAreWithinRoundoffInRepeatable) {
-  if (!on_gpu()) GTEST_SKIP() << "the CPU has the same kernels in every numerics";
   expect_close(in(Numerics::repeatable), large_cases(), 1);
 }
 
@@ -52,7 +51,8 @@ TEST_P(PlanResults, ATransformerHasTheInterpretersBitsInExact) {
 }
 
 TEST_P(PlanResults, LibrariesServeMixedPrecision) {
-  if (!on_gpu()) GTEST_SKIP() << "the test of the emulated GPU has this plan on the CPU's libraries";
+  if (!on_gpu())
+    GTEST_SKIP() << "the test of the emulated GPU has this plan on the CPU's libraries";
   const Transformer model(DType::bf16, nn::Sgd{.rate = 1}, {1, 128, 4, 160});
   for (const Numerics numerics : {Numerics::repeatable, Numerics::fast}) {
     const Plan plan = in(numerics)(model.network, model.step);
@@ -112,8 +112,9 @@ TEST_P(PlanResults, FunctionsStayInsideTheEnvelope) {
       double worst = 0;
       for (std::size_t i = 0; const double value : results[which].to<double>()) {
         const double ulp = std::ldexp(1, std::ilogb(wanted[i]) - 23);
-        const std::array bounds{(fast ? 2.5 + 1.173 * std::abs(arguments[i]) : 2.5) * ulp, 1.5 * ulp,
-                                2.5 * ulp, (fast ? 2.5 : 0.5) * ulp, fast ? 0x1p-21 : 2.5 * ulp};
+        const std::array bounds{(fast ? 2.5 + 1.173 * std::abs(arguments[i]) : 2.5) * ulp,
+                                1.5 * ulp, 2.5 * ulp, (fast ? 2.5 : 0.5) * ulp,
+                                fast ? 0x1p-21 : 2.5 * ulp};
         worst = std::max(worst, std::abs(value - wanted[i++]) / bounds.at(which));
       }
       EXPECT_LE(worst, 1) << "function " << which << " in " << to_string(numerics);

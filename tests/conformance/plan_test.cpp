@@ -1,7 +1,6 @@
 // Using Plans and States.
 
 #include <gmock/gmock.h>
-
 #include <sys/stat.h>
 
 #include <thread>
@@ -20,7 +19,8 @@ using testing::HasSubstr;
 struct Lookup {
   Lookup() {
     Tape tape;
-    const Value table = tape.parameter("table", Tensor(std::vector<float>{1, 2, 3, 4, 5, 6}, {3, 2}));
+    const Value table =
+        tape.parameter("table", Tensor(std::vector<float>{1, 2, 3, 4, 5, 6}, {3, 2}));
     const Value total = tape.state("total", std::vector<float>{0, 0});
     row = tape.input("row", DType::i32, {});
     found = gather(table, row);
@@ -37,7 +37,9 @@ struct Lookup {
 class Plans : public OnEachBackend {
  protected:
   Plan adding(const Device& device) const { return compile(*model.network, model.add, device); }
-  Plan finding(const Device& device) const { return compile(*model.network, {model.found}, device); }
+  Plan finding(const Device& device) const {
+    return compile(*model.network, {model.found}, device);
+  }
 
   Future<std::vector<Tensor>> start(const Plan& plan, const State& state, std::int32_t row) const {
     return plan.run(state, {{model.row, row}});
@@ -112,7 +114,8 @@ TEST_P(Plans, ARecordedRunTakesAnyLayout) {
 TEST_P(Plans, AnIndexOutOfRangeFailsThatRun) {
   const Plan plan = finding(shared());
   const State state = plan.load(initial);
-  EXPECT_TRUE(fails(start(plan, state, 3), ErrorKind::invalid_data, {"gather", "index 3", "3 elements"}));
+  EXPECT_TRUE(
+      fails(start(plan, state, 3), ErrorKind::invalid_data, {"gather", "index 3", "3 elements"}));
   EXPECT_TRUE(fails(start(plan, state, -7), ErrorKind::invalid_data, {"index -7"}));
   EXPECT_THAT(run(plan, state, 2), ElementsAre(5, 6));
 }
@@ -162,11 +165,13 @@ TEST_P(Plans, DescribeThemselvesAndKeepNamesOutOfTheirSource) {
   const Value y = softmax(matmul(x, x));
   const Network network = std::move(tape).finish();
   const Plan plan = compile(network, {y}, shared(), {.numerics = Numerics::exact});
-  EXPECT_THAT(plan.describe(),
-              testing::AllOf(HasSubstr("2 steps"), HasSubstr("no library has the order of `exact`"),
-                             HasSubstr("8 rows of 8: maximum of rows"), HasSubstr("working memory")));
-  EXPECT_THAT(plan.source(), testing::AllOf(HasSubstr("op::exp("), testing::Not(HasSubstr("#error"))));
-  EXPECT_EQ(plan.peak_memory(), 8 * 8 * sizeof(float));
+  EXPECT_THAT(
+      plan.describe(),
+      testing::AllOf(HasSubstr("2 steps"), HasSubstr("no library has the order of `exact`"),
+                     HasSubstr("8 rows of 8: maximum of rows"), HasSubstr("working memory")));
+  EXPECT_THAT(plan.source(),
+              testing::AllOf(HasSubstr("op::exp("), testing::Not(HasSubstr("#error"))));
+  EXPECT_EQ(plan.peak_memory(), sizeof(float) * 8 * 8);
 }
 
 TEST_P(Plans, FindTheirKernelsOnDisk) {
@@ -174,7 +179,7 @@ TEST_P(Plans, FindTheirKernelsOnDisk) {
   const auto files = [&] {
     std::map<std::filesystem::path, ino_t> found;
     for (const auto& each : std::filesystem::recursive_directory_iterator(folder.path())) {
-      struct stat status {};
+      struct stat status{};
       if (::stat(each.path().c_str(), &status) == 0) found[each.path()] = status.st_ino;
     }
     return found;
@@ -199,7 +204,9 @@ TEST_P(Plans, RefuseMistakes) {
   EXPECT_REFUSED(state.view("totals"), "totals");
   EXPECT_REFUSED(state.upload({{"total", 1.0F}}), "total", "f32[2]");
   EXPECT_REFUSED(start(plan, adding(open({.spares = 0})).load(initial), 0), "another Device");
-  EXPECT_REFUSED(compile(*model.network, model.add, device, {.numerics = Numerics::exact, .allow_tf32 = true}), "TF32");
+  EXPECT_REFUSED(
+      compile(*model.network, model.add, device, {.numerics = Numerics::exact, .allow_tf32 = true}),
+      "TF32");
 
   const View row = device.alloc(DType::i32, {});
   EXPECT_REFUSED(plan.record(state, {row}, {}), "1 output");

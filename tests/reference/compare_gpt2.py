@@ -20,9 +20,6 @@ from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
 
 TOLERANCE = 1e-3
-# GPT-2's logits pass 300, and there the library's own f32 can be over 1e-3 from its f64. So in f32
-# this share of a logit's size is allowed besides.
-ROUNDING = 1e-5
 END = "<|endoftext|>"
 PROMPTS = [
     "Hello, I'm a language model,",
@@ -84,15 +81,18 @@ def compare(arguments, folder, scratch):
         same &= report["text"] == tokenizer.decode(added, clean_up_tokenization_spaces=False)
         read = torch.tensor([report["prompt"] + report["tokens"][:-1]])
         theirs, unrounded = (each(read).logits[0].numpy() for each in (model, wide))
-        errors = np.abs(np.load(scratch / "logits.npy") - theirs)
+        errors = np.load(scratch / "logits.npy") - theirs
+        # In f32 either side shifts whole rows by more than the tolerance, against its own f64.
+        # No probability depends on such a shift.
+        raw, centred = (np.abs(each).max() for each in (errors, errors - errors.mean(1)[:, None]))
         print(
             f"{len(report['prompt'])} + {len(report['tokens'])} tokens on {report['device']}:",
-            f"{'the same' if same else 'DIFFERENT'} text, logits within {errors.max():.1e}",
+            f"{'the same' if same else 'DIFFERENT'} text, logits within {raw:.1e},",
+            f"or {centred:.1e} but for each row's shift",
             f"(the library's are within {np.abs(theirs - unrounded).max():.1e} of its f64):",
             ascii(report["text"]),
         )
-        allowed = TOLERANCE + (0 if arguments.f64 else ROUNDING * np.abs(theirs))
-        agrees &= same and (errors <= allowed).all()
+        agrees &= same and (raw if arguments.f64 else centred) <= TOLERANCE
     return agrees
 
 

@@ -119,7 +119,7 @@ class Builder {
     });
     if (found) return *found;
     Shape shape = dice_.shape(least_rank + dice_.below(2), most_elements / 4);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
       if (shape[axis] == 0) shape[axis] = 1;
     }
     return given(dtype_, shape);
@@ -156,7 +156,7 @@ class Builder {
   Value beside(const Value& x, DType dtype) {
     Shape shape = x.shape();
     if (dice_.one_in(2)) return operand(dtype, shape);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
       if (dice_.one_in(2)) shape[axis] = 1;
     }
     return operand(dtype, Shape(std::span(shape).subspan(dice_.below(shape.size() / 2 + 1))));
@@ -301,7 +301,7 @@ class Builder {
         Shape shape;
         std::int64_t rest = x.size();
         for (std::int64_t more = dice_.below(4); more > 0; --more) {
-          shape.push_back(std::gcd(rest, dice_.among<std::int64_t>({2, 3, 4, 33, 35, 32 * 31})));
+          shape.push_back(std::gcd(rest, dice_.among<std::int64_t>({2, 3, 4, 33, 35, 992})));
           rest /= shape[shape.size() - 1];
         }
         shape.push_back(rest);

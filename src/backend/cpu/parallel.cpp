@@ -98,7 +98,7 @@ void parallel_for(std::int64_t count, std::int64_t cost,
   if (count < 2 * least || cores == 1) return count > 0 ? run(0, count) : void();
 
   static Helpers& helpers = *new Helpers(cores - 1);  // They last as long as the process.
-  const std::shared_ptr<Loop> loop(new Loop{run, count, least, 2 * cores});
+  const auto loop = std::make_shared<Loop>(run, count, least, 2 * cores);
   helpers.offer(loop);
   loop->help();
   for (const auto start = Clock::now(); loop->done < count;) spin_once(Clock::now() - start);

@@ -27,7 +27,8 @@ struct Attending : dnn::Attention {
   Attending(const dnn::AttentionBackward& command)
       : Attention{command.q,    command.k,     command.v,      command.y,     command.logsumexp,
                   command.bias, command.scale, command.causal, command.window},
-        gradients({command.dy, command.dq, command.dk, command.dv, command.dbias, command.repeatable}) {}
+        gradients(
+            {command.dy, command.dq, command.dk, command.dv, command.dbias, command.repeatable}) {}
 
   std::int64_t batch() const { return q.shape()[0]; }
   std::int64_t heads() const { return q.shape()[1]; }

@@ -31,7 +31,7 @@ std::string joined(const std::vector<std::string>& parts, const char* between) {
 
 // In `describe`; empty for what is no work.
 std::string work_of(const Node& node) {
-  const std::string combining = node.name == "add" ? "sum" : node.name;
+  std::string combining = node.name == "add" ? "sum" : node.name;
   switch (node.kind) {
     case Kind::map: return node.name == "same" ? "" : node.name;
     case Kind::select: return "pad";
@@ -203,17 +203,18 @@ std::string Body::compute(Id id, const Expr& at) {
 
 std::string Body::selection(const Node& node, const Expr& at) {
   std::vector<std::string> tests;
+  tests.reserve(node.places.size());
   for (std::size_t i = 0; i < node.places.size(); ++i)
     tests.push_back(all_inside({{node.places[i].at(at), node.numbers[i]}}));
   if (std::ranges::count(tests, "false") > 0) return moved(node.inputs[1], at);
   const std::string test = joined(tests, " && ");
-  const std::string inner = moved(node.inputs[0], at);
+  std::string inner = moved(node.inputs[0], at);
   if (test.empty()) return inner;
   const std::string outer = moved(node.inputs[1], at);
   return let(type_name(node.dtype), text("{} ? {} : {}", test, inner, outer));
 }
 
-std::string Body::identity(const Node& node) const {
+std::string Body::identity(const Node& node) {
   const double beyond = node.name == "maximum" ? -HUGE_VAL : HUGE_VAL;
   if (node.dtype == DType::boolean) return beyond > 0 ? "true" : "false";
   return literal_of(Tensor(node.name == "add" ? -0.0 : beyond).cast(node.dtype));

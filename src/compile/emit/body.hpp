@@ -37,7 +37,7 @@ std::string type_name(DType dtype);
 // each scope. The threads are the business of whoever calls it.
 class Body {
  public:
-  Body(const Fused& fused, const Group& group, const Target& target);
+  Body(const Fused& of, const Group& part, const Target& on);
 
   const Fused& fused;
   const Ir& ir;
@@ -67,7 +67,7 @@ class Body {
   void bind(Id root, std::string name) { bound_[root] = std::move(name); }
 
   // What leaves a term unchanged, for `node`'s way of combining.
-  std::string identity(const Node& node) const;
+  static std::string identity(const Node& node);
   std::string combine(const Node& node, const std::string& a, const std::string& b);
   std::string pairwise(const Node& node, std::vector<std::string> terms);
 

@@ -63,15 +63,15 @@ Geometry geometry_of(const Body& body) {
     if (!body.target.exact())
       shape.trips = std::min(ceiling(chunks, usual_threads), max_trips_in_registers);
     const std::int64_t team = ceiling(chunks, shape.trips);
-    shape.team = team <= warp ? power_of_two_from(team) : ceiling(team, warp) * warp;
+    // A lone row gets the usual block, so that it can share a launch.
+    const bool rounded = team <= warp || (shape.rows == 1 && team <= usual_threads);
+    shape.team = rounded ? power_of_two_from(team) : ceiling(team, warp) * warp;
     if (shape.team > 512 && !body.target.exact()) {
       shape.team = shape.trips * 1024 < chunks ? 1024 : 512;
       shape.trips = ceiling(chunks, shape.team);
     }
   } else if (group.band > 0) {
     shape.team = std::min(power_of_two_from(ceiling(shape.columns, shape.lanes)), warp);
-  } else if (group.size >= 1 << 23) {
-    shape.trips = 2;  // More loads in flight.
   }
   if (group.band > 0) shape.team = std::max(shape.team, usual_threads / group.band);
   shape.teams = static_cast<std::int64_t>(
@@ -152,10 +152,10 @@ class Sweep {
   }
 
   std::string term(const Node& node, const Expr& place, const std::string& condition) {
-    const std::string value = body_.value(node.inputs[0], place);
+    std::string value = body_.value(node.inputs[0], place);
     if (condition.empty()) return value;
     return body_.let(type_name(node.dtype),
-                     text("{} ? {} : {}", condition, value, body_.identity(node)));
+                     text("{} ? {} : {}", condition, value, Body::identity(node)));
   }
 
   void write_row() {
@@ -203,7 +203,7 @@ class Sweep {
     std::map<Id, std::string> sums;
     for (const Id id : round) {
       sums[id] = body_.fresh('r');
-      body_.line(text("{} {} = {};", type_name(ir_[id].dtype), sums[id], body_.identity(ir_[id])));
+      body_.line(text("{} {} = {};", type_name(ir_[id].dtype), sums[id], Body::identity(ir_[id])));
     }
     for_each_chunk([&](const Chunk& chunk) {
       const bool alike = chunk.in_row.front() == chunk.in_row.back();
@@ -233,7 +233,7 @@ class Sweep {
     if (!slots.empty()) body_.line("__syncthreads();");
     for (const auto& [id, place] : slots) {
       body_.line(text("{} = across_team<{}>(combine::{}(), {}, {});", sums[id], shape_.team / warp,
-                      ir_[id].name, place, body_.identity(ir_[id])));
+                      ir_[id].name, place, Body::identity(ir_[id])));
     }
   }
 

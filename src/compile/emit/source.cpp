@@ -47,7 +47,8 @@ std::vector<std::string> instruction_set() {
 
 }  // namespace
 
-jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title, Numerics numerics) {
+jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title,
+                       Numerics numerics) {
   std::string code = opening("gpu", functions);
   std::string calls;
   std::int64_t shared_bytes = 16;
@@ -82,7 +83,8 @@ jit::Source gpu_source(const std::vector<const Function*>& functions, std::strin
       "__global__ void __launch_bounds__({}) {}({}) {{\n"
       "  __shared__ __align__(16) char shared[{}];\n{}}}\n\n}}\n",
       functions[0]->threads, identifier(title), parameters(pointers), shared_bytes, calls);
-  jit::Source source = generated_source(std::move(code), "outlive::generated::" + identifier(title));
+  jit::Source source =
+      generated_source(std::move(code), "outlive::generated::" + identifier(title));
   source.options = {text("-DOUTLIVE_NUMERICS={}", static_cast<int>(numerics)), "-w"};
   if (numerics == Numerics::exact) source.options.emplace_back("-fmad=false");
   return source;

@@ -117,7 +117,8 @@ std::string why_generated(const Target& target, Library library, DType dtype, do
   if (target.exact()) return "no library has the order of `exact`";
   // Up to here our kernel is as fast as one without tensor cores, and takes its neighbours in.
   const bool tensor_cores = target.on_gpu() && (dtype != DType::f32 || target.options.allow_tf32);
-  if (steps <= (tensor_cores ? 0x1p23 : 0x1p28)) return "it is small, and so gains by fusing";
+  if (steps <= (tensor_cores ? 0x1p23 : double(1L << knob("LIB", 28))))
+    return "it is small, and so gains by fusing";
   return target.obstacle(library);
 }
 
@@ -129,7 +130,7 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
     return count == 1 ? Shape{rows, columns} : Shape{count, rows, columns};
   };
   // A few rows take as long as a whole tile of ours, and a library has kernels for them.
-  const double rows = static_cast<double>(std::min(m, n));
+  const auto rows = static_cast<double>(std::min(m, n));
   const double steps = product.steps() * (lowering.target.on_gpu() && rows < 16 ? 1024 / rows : 1);
   if (std::max({batch, m, k, n}) > INT32_MAX ||
       !why_generated(lowering.target, Library::blaslt, dtype, steps).empty()) {
@@ -235,20 +236,22 @@ std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& 
   for (const Shape& shape : attending.shapes)
     types.push_back(by_tokens(lowering.ir[cotangent].dtype, in_heads(shape)));
   std::vector<Id> gradients =
-      caller.finish(types, 3, [how = attending.how, numerics = lowering.target.options.numerics](Job& job, Views in, Views out) {
-        job.add(dnn::AttentionBackward{.q = in[0],
-                                       .k = in[1],
-                                       .v = in[2],
-                                       .y = in[3],
-                                       .logsumexp = in[4],
-                                       .dy = in[5],
-                                       .dq = out[0].permute(swap_heads()),
-                                       .dk = out[1].permute(swap_heads()),
-                                       .dv = out[2].permute(swap_heads()),
-                                       .scale = how.scale,
-                                       .causal = how.causal,
-                                       .repeatable = numerics != Numerics::fast});
-      });
+      caller.finish(types, 3,
+                    [how = attending.how, numerics = lowering.target.options.numerics](
+                        Job& job, Views in, Views out) {
+                      job.add(dnn::AttentionBackward{.q = in[0],
+                                                     .k = in[1],
+                                                     .v = in[2],
+                                                     .y = in[3],
+                                                     .logsumexp = in[4],
+                                                     .dy = in[5],
+                                                     .dq = out[0].permute(swap_heads()),
+                                                     .dk = out[1].permute(swap_heads()),
+                                                     .dv = out[2].permute(swap_heads()),
+                                                     .scale = how.scale,
+                                                     .causal = how.causal,
+                                                     .repeatable = numerics != Numerics::fast});
+                    });
   for (std::size_t i = 0; i < 3; ++i)
     gradients[i] = by_heads(lowering.ir, gradients[i], in_heads(attending.shapes[i]));
   return gradients;

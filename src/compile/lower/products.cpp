@@ -28,7 +28,7 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   if (k == 0) return ir.literal(dtype, 0, size);
 
   // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
-  const bool few = size <= (lowering.target.on_gpu() ? 1 << 17 : 1 << 14);
+  const bool few = size <= (lowering.target.on_gpu() ? 1 << knob("FEW", 17) : 1 << 14);
   const std::int64_t parts = few && k >= 2 * chain_length ? ceiling(k, chain_length) : 1;
   Node node{.kind = Kind::product,
             .dtype = accumulator_of(dtype),
@@ -41,6 +41,29 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   if (parts > 1)
     result = ir.add({Kind::fold, ir[result].dtype, size, {result}, "add", {}, {parts, 1}});
   return ir.convert(result, dtype);
+}
+
+// A vector times a matrix is bound by memory, and a tile would be nearly empty. As a sum of rows or
+// of columns it reads the matrix as that lies, and fuses with what follows.
+Id as_sum(Lowering& lowering, const Product& product) {
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const std::optional<Window> matrix =
+      m == 1 ? ir.window(b, {batch, k, n}) : ir.window(a, {batch, m, k});
+  const bool along_k = m * n == 1 || !matrix || matrix->strides[m == 1 ? 1 : 2] == 1;
+  const Shape shape = along_k ? Shape{batch, m, n, k} : Shape{batch, k, m, n};
+  const auto spread = [&](Id x, const Shape& strides) {
+    return ir.widen(ir.view(x, Window{shape, strides}));
+  };
+  Node terms{.kind = Kind::map,
+             .dtype = accumulator_of(ir[a].dtype),
+             .size = count_of(shape),
+             .inputs = {spread(a, along_k ? Shape{m * k, k, 0, 1} : Shape{m * k, 1, k, 0}),
+                        spread(b, along_k ? Shape{k * n, 0, 1, n} : Shape{k * n, n, 0, 1})},
+             .name = "multiply"};
+  hold(ir, m == 1 ? a : b, /*may_gather=*/false, terms.held);
+  return ir.convert(reduce(lowering, "add", ir.add(std::move(terms)), shape, {{along_k ? 3 : 1}}),
+                    ir[a].dtype);
 }
 
 // The three arrays of a convolution, as matrices for each group.
@@ -129,6 +152,9 @@ class Unfolding {
 }  // namespace
 
 Id multiply(Lowering& lowering, const Product& product) {
+  if (!lowering.target.exact() && std::min(product.m, product.n) == 1 && product.k > 0 &&
+      !knob("NOSUM", 0))
+    return as_sum(lowering, product);
   const std::vector<Id> served = library_product(lowering, product);
   return served.empty() ? generated(lowering, product, {product.a, product.b}) : served[0];
 }

@@ -47,14 +47,16 @@ std::vector<OpCase> large_cases() {
   add("sum", {{70'001}}, [](const Values& in) { return sum(in[0]); });
   add("sum of columns", {{5000, 33}}, [](const Values& in) { return sum(in[0], 0); });
   add("max of columns", {{5, 150, 40}}, [](const Values& in) { return max(in[0], 1); });
-  add("embedding", {{50, 24}}, [](const Values& in) { return gather(in[0], in[1]); })
-      .inputs.push_back(indices_below(random, 5000, 50));
+  add("embedding", {{50, 24}}, [](const Values& in) {
+    return gather(in[0], in[1]);
+  }).inputs.push_back(indices_below(random, 5000, 50));
   const auto product = [](const Values& in) { return matmul(in[0], in[1]); };
   add("matmul", {{2048, 8}, {8, 512}}, product);
   add("matmul", {{1030, 12}, {12, 500}}, product);
   add("matmul", {{130, 300}, {300, 70}}, product);
   add("matmul", {{30, 1100}, {1100, 40}}, product);
   add("matmul", {{1, 520}, {520, 260}}, product);
+  add("matmul", {{3, 70, 130}, {3, 130, 1}}, product);
   add("matmul", {{130, 64, 8}, {130, 8, 32}}, product);
   add("convolution", {{4, 8, 14, 14}, {16, 8, 3, 3}},
       [](const Values& in) { return convolution(in[0], in[1], {.padding = {1, 1}}); });

@@ -205,7 +205,8 @@ void expect_close_transformer(const Plan& plan, const Transformer& model) {
   }
 }
 
-void expect_exact_random_networks(const Compile& compile, std::uint64_t first, std::uint64_t count) {
+void expect_exact_random_networks(const Compile& compile, std::uint64_t first,
+                                  std::uint64_t count) {
   first = setting("OUTLIVE_FIRST_SEED", first);
   count = setting("OUTLIVE_SEEDS", count);
   const std::uint64_t most_steps = setting("OUTLIVE_MOST_STEPS", 1000);

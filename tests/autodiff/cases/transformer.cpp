@@ -4,8 +4,8 @@
 
 namespace outlive::test {
 
-Transformer::Transformer(DType compute, const nn::Optimizer& by, const Sizes& sizes)
-    : optimizer(by), shape(sizes), network(record(compute)) {}
+Transformer::Transformer(DType compute, nn::Optimizer by, const Sizes& sizes)
+    : optimizer(std::move(by)), shape(sizes), network(record(compute)) {}
 
 Network Transformer::record(DType compute) {
   constexpr std::int64_t vocabulary = 40;

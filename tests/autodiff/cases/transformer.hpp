@@ -14,7 +14,7 @@ struct Transformer {
     std::int64_t tokens;
   };
 
-  Transformer(DType compute, const nn::Optimizer& by, const Sizes& sizes = {1, 32, 3, 12});
+  Transformer(DType compute, nn::Optimizer by, const Sizes& sizes = {1, 32, 3, 12});
 
   nn::Optimizer optimizer;
   Sizes shape;

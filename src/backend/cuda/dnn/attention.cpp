@@ -20,7 +20,8 @@ bool goes_to_cudnn(const neural::Attending& attention, int generation) {
                 attention.keys() % pack == 0);
   // Its backward pass is repeatable only on Hopper.
   const auto& backward = attention.gradients;
-  const bool pass_fits = generation >= 8 &&
+  const bool pass_fits =
+      generation >= 8 &&
       (!backward || (!backward->dbias && (generation == 9 || !backward->repeatable)));
   return element_size(attention.q.dtype()) == 2 && attention.q.size() > 0 && fits(attention.q) &&
          fits(attention.v) && bias_fits && pass_fits && attention.keys() > 1 &&

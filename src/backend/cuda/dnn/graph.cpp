@@ -161,7 +161,8 @@ class Builder {
   void attention_backward() {
     const auto [of_q, of_k, of_v] = graph_.sdpa_backward(
         input(q), input(k), input(v), input(y), input(dy), input(logsumexp),
-        scoring<frontend::graph::SDPA_backward_attributes>().set_deterministic_algorithm(key_.repeatable));
+        scoring<frontend::graph::SDPA_backward_attributes>().set_deterministic_algorithm(
+            key_.repeatable));
     output(dq, of_q);
     output(dk, of_k);
     output(dv, of_v);
@@ -173,8 +174,8 @@ class Builder {
 
 std::vector<Note> barred_notes(const CudnnKey& key) {
   // Transforms err in proportion to the largest element near by, not to the terms of a sum.
-  std::vector<Note> notes{Note::DOWN_CONVERT_INPUTS,
-                          Note::REDUCED_PRECISION_REDUCTION, Note::FFT, Note::WINOGRAD};
+  std::vector<Note> notes{Note::DOWN_CONVERT_INPUTS, Note::REDUCED_PRECISION_REDUCTION, Note::FFT,
+                          Note::WINOGRAD};
   if (key.repeatable) notes.push_back(Note::NONDETERMINISTIC);
   if (key.tensors[y]->dtype == DType::f32 && !key.allow_tf32) notes.push_back(Note::TENSOR_CORE);
   return notes;

@@ -96,10 +96,9 @@ struct Tile {
 };
 
 Tile gpu_tile(const Problem& problem, std::int64_t multiprocessors) {
-  if (problem.parts > 2) multiprocessors = ceiling(multiprocessors, knob("SHARE", 1));
-  const std::array tiles{Tile{128, 64, 8, 4, 72}, Tile{64, 64, knob("DOWN", 4), 4, 40},
-                         Tile{64, 32, 4, 4, 24},  Tile{32, 64, 4, 4, 24},
-                         Tile{32, 32, 2, 2, 18},  Tile{16, 16, 1, 1, 10}};
+  constexpr std::array tiles{Tile{128, 64, 8, 4, 72}, Tile{64, 64, 4, 4, 40},
+                             Tile{64, 32, 4, 4, 24},  Tile{32, 64, 4, 4, 24},
+                             Tile{32, 32, 2, 2, 18},  Tile{16, 16, 1, 1, 10}};
   const auto time = [&](const Tile& tile) {
     return tile.cycles *
            static_cast<double>(ceiling(problem.tiles(tile.rows, tile.columns), multiprocessors));
@@ -112,7 +111,7 @@ std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
   const std::int64_t room =
       (36 << 10) / element_size(problem.node.dtype) / (tile.rows + tile.columns) - 4;
   const std::int64_t all = ceiling(problem.terms, 4) * 4;
-  const std::int64_t most = tile.down > 2 ? knob("STEP", 32) : tile.down == 2 ? 64 : chain_length;
+  const std::int64_t most = tile.down > 2 ? 32 : tile.down == 2 ? 64 : chain_length;
   if (all <= std::min(room, most)) return all;
   return std::min(most, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(room)));
 }

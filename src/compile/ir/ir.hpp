@@ -113,11 +113,6 @@ class Ir {
   std::unordered_map<std::string, Id> known_;
 };
 
-inline int knob(const char* name, int otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : otherwise;
-}
-
 constexpr std::int64_t ceiling(std::int64_t count, std::int64_t unit) {
   return (count + unit - 1) / unit;
 }

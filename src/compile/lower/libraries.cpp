@@ -117,8 +117,7 @@ std::string why_generated(const Target& target, Library library, DType dtype, do
   if (target.exact()) return "no library has the order of `exact`";
   // Up to here our kernel is as fast as one without tensor cores, and takes its neighbours in.
   const bool tensor_cores = target.on_gpu() && (dtype != DType::f32 || target.options.allow_tf32);
-  if (steps <= (tensor_cores ? 0x1p23 : double(1L << knob("LIB", 28))))
-    return "it is small, and so gains by fusing";
+  if (steps <= (tensor_cores ? 0x1p23 : 0x1p28)) return "it is small, and so gains by fusing";
   return target.obstacle(library);
 }
 

@@ -28,7 +28,7 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   if (k == 0) return ir.literal(dtype, 0, size);
 
   // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
-  const bool few = size <= (lowering.target.on_gpu() ? 1 << knob("FEW", 17) : 1 << 14);
+  const bool few = size <= (lowering.target.on_gpu() ? 1 << 18 : 1 << 14);
   const std::int64_t parts = few && k >= 2 * chain_length ? ceiling(k, chain_length) : 1;
   Node node{.kind = Kind::product,
             .dtype = accumulator_of(dtype),
@@ -152,8 +152,7 @@ class Unfolding {
 }  // namespace
 
 Id multiply(Lowering& lowering, const Product& product) {
-  if (!lowering.target.exact() && std::min(product.m, product.n) == 1 && product.k > 0 &&
-      !knob("NOSUM", 0))
+  if (!lowering.target.exact() && std::min(product.m, product.n) == 1 && product.k > 0)
     return as_sum(lowering, product);
   const std::vector<Id> served = library_product(lowering, product);
   return served.empty() ? generated(lowering, product, {product.a, product.b}) : served[0];

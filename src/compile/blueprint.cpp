@@ -134,7 +134,8 @@ std::map<std::int64_t, Id> Blueprint::results(const Step& step) const {
 void Blueprint::place_arrays() {
   const Ir& ir = fused.ir();
   std::map<Id, Lifetime> lifetimes;
-  const auto use = [&](Id id, std::size_t step) {
+  const auto use = [&](Id node, std::size_t step) {
+    const Id id = fused.storage(node);
     if (fused.homes[id].space != Home::Space::arena) return;
     const std::int64_t bytes = ir[id].bytes();
     Lifetime& lifetime = lifetimes.try_emplace(id, Lifetime{bytes, step, step}).first->second;
@@ -159,6 +160,7 @@ void Blueprint::place_arrays() {
   for (std::size_t i = 0; const auto& [id, lifetime] : lifetimes)
     fused.homes[id].where = arena.offsets[i++];
   for (auto& [id, home] : fused.homes) {
+    if (home.space == Home::Space::arena) home = fused.homes.at(fused.storage(id));
     if (home.space == Home::Space::constant)
       home.where = std::exchange(constant_bytes, constant_bytes + aligned(ir[id].bytes()));
   }

@@ -43,6 +43,27 @@ TEST(Fusion, CrossEntropyAndItsGradientReadTheLogitsOnce) {
   EXPECT_LE(blueprint.arena_bytes, sizeof(float) * 4 * 4096) << blueprint.describe();
 }
 
+TEST(Fusion, TheGradientOfTheLogitsTakesTheirPlace) {
+  constexpr std::int64_t classes = 8192;
+  const Blueprint blueprint = planned([](Tape& tape, const Value& x) {
+    const Value w = tape.state("w", Tensor::filled(DType::f32, {512, classes}));
+    const Value logits = matmul(x, w);
+    const Value loss = nn::cross_entropy(logits, arange(tape, 4096));
+    return Values{loss, grad(loss, x)};
+  });
+  EXPECT_LT(blueprint.arena_bytes, sizeof(float) * classes * 4096 * 5 / 4) << blueprint.describe();
+}
+
+TEST(Fusion, ALayerKeepsNoGeluForItsGradient) {
+  constexpr std::int64_t size = std::int64_t{256} * 64 * 1024;
+  const auto bytes = [](std::int64_t layers) {
+    const Transformer model(DType::bf16, nn::Sgd{}, {layers, 256, 64, 1024});
+    return gpu_blueprint(model.network, model.step, Numerics::fast).arena_bytes;
+  };
+  // Two sums in f32; in bf16 two norms, the four arrays of attention, and the GELU's input.
+  EXPECT_LT(bytes(3) - bytes(2), size * (2 * 4 + 2 * (2 + 4 + 4) + 1));
+}
+
 TEST(Fusion, DeadRepeatedAndConstantWorkIsGone) {
   const Blueprint blueprint = planned([](Tape& tape, const Value& x) {
     sin(x);

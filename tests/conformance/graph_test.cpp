@@ -143,7 +143,8 @@ TEST_P(Graphs, TheSameCommandsOnMemoryThatWasMappedAnewReachThatMemory) {
 }
 
 TEST_P(Graphs, AThousandAreRecordedWhileAnotherThreadWorks) {
-  const Device& device = shared();
+  const Device device =
+      open({.spares = 0});  // They fill a cache, and later graphs would run plainly.
   const std::jthread other([&](const std::stop_token& stop) {
     for (int i = 0; !stop.stop_requested(); ++i) {
       device.submit(Fill{device.alloc<float>(1 + i % 7 * 100'000), 1}).get();

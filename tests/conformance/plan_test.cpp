@@ -184,11 +184,14 @@ TEST_P(Plans, FindTheirKernelsOnDisk) {
     }
     return found;
   };
-  finding(open({.spares = 0, .cache_directory = folder.path()}));
+  const auto use = [&] {
+    const Plan plan = finding(open({.spares = 0, .cache_directory = folder.path()}));
+    EXPECT_THAT(run(plan, plan.load(initial), 1), ElementsAre(3, 4));
+  };
+  use();
   const auto first = files();
   EXPECT_FALSE(first.empty());
-  const Plan plan = finding(open({.spares = 0, .cache_directory = folder.path()}));
-  EXPECT_THAT(run(plan, plan.load(initial), 1), ElementsAre(3, 4));
+  use();
   EXPECT_EQ(files(), first);  // One that is written again is renamed into place.
 }
 

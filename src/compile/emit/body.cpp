@@ -127,9 +127,7 @@ std::string Body::value(Id id, const Expr& at) {
 }
 
 std::string Body::pointer(Id id, bool written) {
-  // An update in place is one buffer with what it replaces.
-  if (const Home& home = fused.homes.at(id); home.space == Home::Space::state)
-    id = static_cast<Id>(home.where);
+  id = fused.storage(id);
   auto found = std::ranges::find(pointers_, id, &Part::Pointer::node);
   if (found == pointers_.end()) found = pointers_.insert(found, {id});
   (written ? found->written : found->read) = true;
@@ -294,6 +292,14 @@ void Body::store(Id root, const Expr& at, const std::vector<std::string>& values
        (values.size() == 1 ? text("{}[{}] = {};", to, code(at), kept[0])
                            : text("store<{}>({} + ({}), {{{}}});", kept.size(), to, code(at),
                                   joined(kept, ", "))));
+}
+
+void Body::store_row(const Expr& row, const std::string& condition) {
+  for (const Id id : group.roots) {
+    if (ir[id].kind == Kind::columns || group.per_element(ir[id])) continue;
+    bind(id, value(id, row));
+    if (fused.homes.contains(id)) store(id, row, {bound_[id]}, condition);
+  }
 }
 
 void Body::store_elements(const std::function<Expr(std::int64_t)>& at, std::int64_t count,

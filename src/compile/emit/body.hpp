@@ -79,6 +79,9 @@ class Body {
   void store(Id root, const Expr& at, const std::vector<std::string>& values,
              const std::string& condition = "");
 
+  // Those that have a value for each row. What comes after finds them computed.
+  void store_row(const Expr& row, const std::string& condition = "");
+
   // Those that have a value for each element, at `count` neighbours. All loads come first, since
   // an update overwrites what it reads.
   void store_elements(const std::function<Expr(std::int64_t)>& at, std::int64_t count,

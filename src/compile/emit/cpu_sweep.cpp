@@ -54,10 +54,7 @@ class Sweep {
     const auto [turn, row] = bounded_loop(down * depth_, depth_, rows_);
     row_ = row;
     for (const std::vector<Id>& round : body_.rounds()) write_round(round);
-    const auto per_row = [&](const Node& node) {
-      return node.kind != Kind::columns && !group_.per_element(node);
-    };
-    for (const Id id : body_.stored(per_row)) body_.store(id, row_, {body_.value(id, row_)});
+    body_.store_row(row_);
     for_each_column([&, depth = turn](const Expr& local, const Expr& column) {
       const Expr at = row_ * columns_ + column;
       for (const auto& [id, name] : terms) {

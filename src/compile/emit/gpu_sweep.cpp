@@ -165,12 +165,8 @@ class Sweep {
     if (!looped()) for_each_chunk([&](const Chunk& chunk) { load_ahead(chunk); });
     for (const std::vector<Id>& round : body_.rounds()) write_round(round);
 
-    const auto per_row = [&](const Node& node) {
-      return node.kind != Kind::columns && !body_.group.per_element(node);
-    };
-    for (const Id id : body_.stored(per_row))
-      body_.store(id, row_, {body_.value(id, row_)},
-                  both(exists, body_.all_inside({{member_, 1}})));
+    body_.store_row(row_, both(exists, body_.all_inside({{member_, 1}})));
+    if (body_.group.picks_before_storing) body_.line("__syncthreads();");
 
     for_each_chunk([&](const Chunk& chunk) {
       for (const auto& [id, name] : running_) {

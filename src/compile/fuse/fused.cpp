@@ -7,7 +7,13 @@ using Space = Home::Space;
 Fused::Fused(Lowered from)
     : lowered(std::move(from)), roots(find_roots(lowered)), grouping(fuse(lowered.ir, roots)) {
   find_homes();
+  reuse_inputs();
   find_stages();
+}
+
+Id Fused::storage(Id id) const {
+  const auto found = storage_.find(id);
+  return found == storage_.end() ? id : found->second;
 }
 
 void Fused::find_homes() {
@@ -40,6 +46,7 @@ void Fused::find_homes() {
     homes[target] = {Space::state, target};
     if (write_in_place(root, target, readers[target])) {
       homes[root] = homes[target];
+      storage_[root] = target;
     } else {
       homes[root] = {};
       late_copies.emplace_back(root, target);
@@ -67,6 +74,50 @@ bool Fused::write_in_place(Id root, Id target, const std::vector<Id>& readers) {
     }
   }
   return true;
+}
+
+// A sweep overwrites what it alone reads, so that logits and their gradient take the room of one.
+// A band is left out, since its stores would keep the loads of its next row waiting.
+void Fused::reuse_inputs() {
+  std::map<Id, std::set<std::size_t>> readers;
+  for (const auto& [id, root] : roots.all) {
+    for (const Access& access : root.accesses)
+      readers[access.source].insert(grouping.group_of.at(id));
+  }
+  for (const auto& [root, given] : late_copies) readers.erase(root);
+  for (auto& [source, groups] : readers) {
+    if (ir()[source].is_leaf()) continue;
+    groups.erase(grouping.group_of.at(source));
+    if (groups.size() != 1 || ir()[source].kind == Kind::call) continue;
+    Group& group = grouping.groups[*groups.begin()];
+    if (group.form == Group::Form::sweep && group.band == 0 && ir()[source].size == group.size &&
+        homes.at(source).space == Space::arena) {
+      take_over(source, group);
+    }
+  }
+}
+
+void Fused::take_over(Id source, Group& group) {
+  bool picks = false;
+  for (const Id id : group.roots) {
+    const bool per_row = domain(ir(), id) != group.size;
+    const Expr own = element(domain(ir(), id));
+    for (const auto& [read, place] : roots.all.at(id).accesses) {
+      if (read != source) continue;
+      if (!place || (per_row ? *place / group.columns : *place) != own) return;
+      picks = picks || per_row;
+    }
+  }
+  // A later root is met later as a source, and so finds its storage settled.
+  const auto heir = std::ranges::find_if(group.roots, [&](Id id) {
+    const auto home = homes.find(id);
+    return id > source && home != homes.end() && home->second.space == Space::arena &&
+           !storage_.contains(id) && group.per_element(ir()[id]) &&
+           ir()[id].dtype == ir()[source].dtype;
+  });
+  if (heir == group.roots.end()) return;
+  storage_[*heir] = storage(source);
+  group.picks_before_storing = group.picks_before_storing || picks;
 }
 
 // An optimizer's sweeps, and the last stages of the sums that they read, hold little memory.

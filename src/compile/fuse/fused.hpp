@@ -18,6 +18,9 @@ struct Fused {
 
   const Ir& ir() const { return lowered.ir; }
 
+  // Whose memory a node lies in: its own, or that of what it overwrites.
+  Id storage(Id id) const;
+
   Lowered lowered;
   Roots roots;
   Grouping grouping;
@@ -35,8 +38,12 @@ struct Fused {
  private:
   void find_homes();
   bool write_in_place(Id root, Id target, const std::vector<Id>& readers);
+  void reuse_inputs();
+  void take_over(Id source, Group& group);
   void find_stages();
   bool can_wait(const Group& group) const;
+
+  std::map<Id, Id> storage_;
 };
 
 }  // namespace outlive::detail::compiler

@@ -20,7 +20,8 @@ struct Group {
   std::int64_t columns = 0;
   std::int64_t band = 0;
   bool reduces_rows = false;
-  std::set<std::size_t> before{};  // The groups that it waits for.
+  bool picks_before_storing = false;  // From a row that it then overwrites.
+  std::set<std::size_t> before{};     // The groups that it waits for.
   std::set<std::size_t> after{};
 
   std::string title() const {

@@ -104,7 +104,11 @@ class Finder {
     const bool worth_keeping =
         (facts.repeated && facts.cost > max_repeated_cost) ||
         (facts.uses > 1 && (facts.cost > max_shared_cost || 2 * read > 3 * node.bytes()));
-    facts.root |= node.is_joint() || node.kind == Kind::copy || costly ||
+    // One element of each row, as in cross-entropy, is best picked by the kernel that reduces them.
+    const bool picks = node.kind == Kind::gather && std::ranges::any_of(sources, [&](Id source) {
+                         return ir_[source].kind == Kind::rows && ir_[source].size == node.size;
+                       });
+    facts.root |= node.is_joint() || node.kind == Kind::copy || costly || picks ||
                   (worth_keeping && node.kind != Kind::view);
     if (!facts.root) return;
 
@@ -130,9 +134,13 @@ class Finder {
     }
     if (node.kind == Kind::view)
       return visit(node.inputs[0], at ? std::optional(node.places[0].at(*at)) : at);
+    if (node.kind == Kind::gather && at) {
+      const Expr index = Expr::variable(text("index{}", seen_.size()), node.numbers[1]);
+      visit(node.inputs[0], node.places[0].at(*at) + index * node.numbers[0]);
+      return visit(node.inputs[1], at);
+    }
     const bool aligned = node.kind <= Kind::map || node.is_reduction();
-    for (std::size_t i = 0; i < node.inputs.size(); ++i)
-      visit(node.inputs[i], aligned || (node.kind == Kind::gather && i == 1) ? at : std::nullopt);
+    for (const Id input : node.inputs) visit(input, aligned ? at : std::nullopt);
   }
 
   Lowered& lowered_;

@@ -10,7 +10,9 @@ namespace outlive::detail::compiler {
 // A root reads another root, or a leaf.
 struct Access {
   Id source;
-  std::optional<Expr> place;  // Of an element of its `domain`. Nothing if it depends on more.
+
+  // Of an element of its `domain`, and of the indices of gathers. Nothing if it depends on more.
+  std::optional<Expr> place;
 };
 
 struct Root {

@@ -70,6 +70,8 @@ class Translator {
     for (const NodeIndex index : schedule_.outputs) uses_[index] += 2;
     for (const auto& [target, value] : schedule_.updates) uses_[value] += 2;
     for (const NodeIndex index : schedule_.nodes) {
+      if (const auto* mark = std::get_if<ops::Mark>(&nodes_[index].op->kind))
+        marked_[mark->composite.get()].differentiated |= mark->order > 0;
       for (const NodeIndex input : nodes_[index].inputs) {
         ++uses_[input];
         last_user_[input] = index;
@@ -90,6 +92,13 @@ class Translator {
     Attending attending;
     int operands = 0;
     std::vector<Id> served;
+    bool differentiated = false;
+  };
+
+  // A GELU that a library has computed.
+  struct Activation {
+    Id again;  // The same, from its input.
+    bool multiplied = false;
   };
 
   Id in(std::size_t which) const { return ids_[node_->inputs[which]]; }
@@ -213,9 +222,8 @@ class Translator {
 
   Id operator()(const ops::Matmul& /*op*/) {
     const std::size_t last = shape(0).size() - 1;
-    const Product product{
-        in(0),          in(1),         count_of(shape(0), 0, last - 1), shape(0)[last - 1],
-        shape(0)[last], shape(1)[last]};
+    const Product product{factor(0),          factor(1),      count_of(shape(0), 0, last - 1),
+                          shape(0)[last - 1], shape(0)[last], shape(1)[last]};
     const auto [a, b, batch, m, k, n] = product;
     const auto* user = std::get_if<ops::Permute>(&nodes_[last_user_[index_]].op->kind);
     if (uses_[index_] == 1 && k > 0 && user != nullptr &&
@@ -230,6 +238,17 @@ class Translator {
     const Id result = multiply(lowering_, product);
     if (ir_[result].kind == Kind::result && batch == 1) served_.insert({result, {product, {}}});
     return result;
+  }
+
+  // The gradient of a GELU keeps its input, and passes over that anyway. So the gradient of the
+  // next weight takes the GELU from that pass, and the first one's memory is free long before.
+  Id factor(std::size_t which) {
+    const Node& node = ir_[in(which)];
+    const bool is_view = node.kind == Kind::view;
+    const auto found = activations_.find(is_view ? node.inputs[0] : in(which));
+    if (found == activations_.end() || !std::exchange(found->second.multiplied, true))
+      return in(which);
+    return is_view ? ir_.view(found->second.again, node.size, node.places[0]) : found->second.again;
   }
 
   std::vector<Id> widened_inputs() {
@@ -269,7 +288,11 @@ class Translator {
     Marked& marked = marked_[op.composite.get()];
     const bool attends = op.composite->function == ops::Composite::Function::attention;
     const bool is_result = op.part == ops::Mark::result;
-    if (op.order == 0 && is_result) return marked.served.empty() ? in(0) : marked.served[0];
+    if (op.order == 0 && is_result) {
+      if (marked.served.empty()) return in(0);
+      if (!attends && marked.differentiated) activations_.insert({marked.served[0], {in(0)}});
+      return marked.served[0];
+    }
     if (op.order == 0 && attends) {
       marked.attending.how = *op.composite;
       marked.attending.operands[op.part] = in(0);
@@ -324,6 +347,7 @@ class Translator {
   std::vector<NodeIndex> last_user_;
   std::map<Id, std::pair<Product, Epilogue>> served_;  // Results whose epilogue may still grow.
   std::map<const ops::Composite*, Marked> marked_;
+  std::map<Id, Activation> activations_;
 
   NodeIndex index_ = 0;
   const detail::Node* node_ = nullptr;

@@ -44,6 +44,12 @@ std::vector<OpCase> large_cases() {
       return cast(nn::cross_entropy(in[0], in[1]) * in[1].size(), in[0].dtype());
     }).inputs.push_back(indices_below(random, shape[0], shape[1]));
   }
+  // Here the logits and their gradient are both working memory, and so are one array.
+  for (const std::int64_t classes : {20, 700, 20'000}) {
+    add("classifier", {{5, 3}, {3, classes}}, [](const Values& in) {
+      return cast(nn::cross_entropy(matmul(in[0], in[1]), in[2]), in[0].dtype());
+    }).inputs.push_back(indices_below(random, 5, classes));
+  }
   add("sum", {{70'001}}, [](const Values& in) { return sum(in[0]); });
   add("sum of columns", {{5000, 33}}, [](const Values& in) { return sum(in[0], 0); });
   add("max of columns", {{5, 150, 40}}, [](const Values& in) { return max(in[0], 1); });

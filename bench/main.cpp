@@ -34,7 +34,7 @@ int main(int count, char** arguments) try {
       std::cerr << "usage: bench/run [SUITE | SUITE/ROW]... [--json]\nThere is no " << word
                 << ", only:\n";
       for (const std::string& name : known) std::cerr << "  " << name << '\n';
-      std::cerr << "  compile\n  cpu\n";  // Which bench/run gives to another program.
+      std::cerr << "  compile\n  cpu\n  services\n";  // Which bench/run gives to another program.
       return 2;
     }
   }

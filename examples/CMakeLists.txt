@@ -32,6 +32,9 @@ endforeach()
 add_executable(outlive-fashion fashion.cpp)
 target_link_libraries(outlive-fashion PRIVATE outlive outlive_idx CLI11::CLI11 nlohmann_json::nlohmann_json)
 
+add_executable(outlive-serve serve.cpp)
+target_link_libraries(outlive-serve PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json)
+
 # The static library comes first, so that a packed build needs nothing more where it runs.
 find_path(OUTLIVE_PCRE2_INCLUDE pcre2.h REQUIRED)
 find_library(OUTLIVE_PCRE2 NAMES libpcre2-8.a pcre2-8 REQUIRED)

@@ -1,6 +1,7 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_path(OUTLIVE_SQLITE_INCLUDE sqlite3.h REQUIRED)
 find_path(OUTLIVE_CBLAS_INCLUDE cblas.h PATH_SUFFIXES openblas REQUIRED)
 find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
 
@@ -9,10 +10,12 @@ find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
 add_library(outlive_objects OBJECT)
 outlive_add_folders(outlive_objects
   core os actor command command/* toolchain backend backend/tensor backend/cpu backend/cpu/*
-  worker/graph worker device autodiff autodiff/* compile/* compile nn nn/*)
+  worker/graph worker device device/* autodiff autodiff/* compile/* compile service service/world
+  nn nn/*)
 target_include_directories(outlive_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
-target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE} ${OUTLIVE_LAPACK_INCLUDE})
+target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE} ${OUTLIVE_LAPACK_INCLUDE}
+                           ${OUTLIVE_SQLITE_INCLUDE})
 target_link_libraries(outlive_objects PUBLIC fmt::fmt-header-only PRIVATE Eigen3::Eigen
                       nlohmann_json::nlohmann_json)
 target_compile_definitions(outlive_objects PUBLIC OUTLIVE_VERSION="${PROJECT_VERSION}")
@@ -52,3 +55,17 @@ target_include_directories(outlive-worker PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(outlive-worker PRIVATE outlive)
 set_target_properties(outlive-worker PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive INSTALL_RPATH "$ORIGIN/..")
+
+# Beside the worker, so that nothing else needs MPI to load.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  add_library(outlive-mpi MODULE service/world/mpi/module.cpp)
+  target_link_libraries(outlive-mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(outlive-mpi PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive)
+  add_dependencies(outlive-worker outlive-mpi)
+  install(TARGETS outlive-mpi DESTINATION ${CMAKE_INSTALL_LIBDIR}/outlive)
+else()
+  message(STATUS "Building Outlive without MPI")
+endif()

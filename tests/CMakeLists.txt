@@ -24,7 +24,8 @@ endfunction()
 
 # One suite for both backends, through the public API of the shared library.
 add_suite(outlive-conformance conformance autodiff)
-target_link_libraries(outlive-conformance PRIVATE outlive_test_support outlive)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(outlive-conformance PRIVATE outlive_test_support outlive nlohmann_json::nlohmann_json)
 
 add_executable(outlive-test-caller support/main/caller.cpp)
 target_link_libraries(outlive-test-caller PRIVATE outlive_test_support outlive)
@@ -73,10 +74,11 @@ if(OUTLIVE_BUILD_TOOLS)
   find_program(OUTLIVE_PYTHON python3 REQUIRED)
   add_test(NAME commands COMMAND ${OUTLIVE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_commands.py)
   add_test(NAME train COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_train.py)
+  add_test(NAME services COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_services.py)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
-  set_tests_properties(commands train package PROPERTIES
+  set_tests_properties(commands train services package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()
 

@@ -49,8 +49,10 @@ ol::Plan Suite::compile(const std::string& row, const ol::Network& network, cons
 int main(int count, char** arguments) try {
   if (count < 2) throw std::runtime_error("start this through bench/run");
   const std::vector<std::string> known{
-      "compile",       "compile/mlp",        "compile/small", "compile/gpt2", "compile/exact",
-      "compile/fused", "compile/first_step", "cpu",           "cpu/mlp",      "cpu/small"};
+      "compile",          "compile/mlp",   "compile/small",      "compile/gpt2",
+      "compile/exact",    "compile/fused", "compile/first_step", "cpu",
+      "cpu/mlp",          "cpu/small",     "services",           "services/pipeline",
+      "services/observed"};
   bench::Suite suite;
   suite.session.pytorch_script = arguments[1];
   for (const std::string word : std::span(arguments + 2, arguments + count)) {
@@ -80,6 +82,7 @@ int main(int count, char** arguments) try {
   bench::fused_rows(suite);
   bench::first_step_row(suite);  // By now the files of both compilers are in the page cache.
   bench::cpu_rows(suite);
+  bench::service_rows(suite);
   return suite.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 } catch (const std::exception& error) {
   std::cerr << "bench: " << error.what() << '\n';

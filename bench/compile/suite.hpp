@@ -1,6 +1,7 @@
 #pragma once
 
-// The suites `compile` and `cpu`. They use no CUDA of their own, so they run on any machine.
+// The suites `compile`, `cpu` and `services`. They use no CUDA of their own, so they run on any
+// machine.
 
 #include <filesystem>
 
@@ -28,7 +29,7 @@ class Suite {
                    const ol::Device& on, ol::Numerics numerics) const;
 
   Session session;
-  std::string device = "cuda:0";  // Of the suite `compile`.
+  std::string device = "cuda:0";  // Of all but the suite `cpu`.
   bool only_ours = false;
   bool describe = false;
   Seconds patience{150};          // For each answer of a baseline, and so for its compiler.
@@ -48,5 +49,6 @@ void exact_row(Suite& suite);
 void fused_rows(Suite& suite);
 void first_step_row(Suite& suite);
 void cpu_rows(Suite& suite);
+void service_rows(Suite& suite);
 
 }  // namespace bench

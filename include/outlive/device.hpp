@@ -203,6 +203,10 @@ class OUTLIVE_API Device {
   /// throws is dropped.
   Subscription watch(std::function<void(const Health&)> watcher) const;
 
+  /// Waits until the journal's sink has all that was submitted so far. If the sink has failed,
+  /// which ends the recording but no job, this throws its error.
+  void flush_journal() const;
+
   /// Lets submitted work finish for up to `shutdown_timeout`, fails the rest with `closed`, and
   /// ends the workers.
   void close() const;

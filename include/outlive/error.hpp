@@ -28,6 +28,8 @@ enum class ErrorKind : std::uint8_t {
   device_failed,      ///< The device has given up for good.
   closed,             ///< The device was closed.
   would_deadlock,     ///< A wait on a completion thread.
+  overloaded,         ///< A queue was full, so the request was refused.
+  aborted,            ///< The epoch of this collective ended.
   exception,          ///< A continuation or a task threw something other than an Error.
 };
 

@@ -90,6 +90,9 @@ class OUTLIVE_API Job {
     return download_as<HostBuffer<T>>(from);
   }
 
+  /// Names it in traces, logs and journals.
+  void label(std::string text);
+
   /// True if it reads only sealed buffers, its own uploads and its own results.
   Replayability replayable() const;
 

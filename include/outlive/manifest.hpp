@@ -24,7 +24,8 @@ enum class Library : std::uint8_t {
   sparse,
   tensor,
   cutensor,
-  custom
+  custom,
+  collective
 };
 
 /// What a caller asks of a result.

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -66,6 +67,33 @@ struct AutoGraphs {
   int least_commands = 8;  ///< In a row, with no transfer or custom call among them.
 };
 
+struct LogEntry {
+  enum class Level : std::uint8_t { info, warning, error };
+
+  Level level = Level::info;
+  std::string device{};  ///< Its label.
+  std::string message{};
+};
+
+/// What a device notes besides its counters. All is off by default.
+struct Observation {
+  /// Histograms for `metrics`, of the time from each submit to the job's end.
+  bool latency = false;
+
+  /// How many of the latest jobs and faults `trace` shows. The device stamps each job's start and
+  /// end, which on a GPU takes two tiny kernels.
+  std::int64_t trace = 0;
+
+  /// Ranges for Nsight: one for each job, and in the worker one for each command.
+  bool nvtx = false;
+
+  /// Hears of changes of state, failed jobs and lack of memory, in order, on the completion thread.
+  /// What it throws is dropped.
+  std::function<void(const LogEntry&)> log{};
+};
+
+class JournalSink;
+
 struct DeviceOptions {
   Isolation isolation = Isolation::process;
 
@@ -113,6 +141,14 @@ struct DeviceOptions {
 
   /// Bytes of managed memory. Each worker reserves addresses for all of it.
   std::int64_t managed_limit = 0;
+
+  /// Names the device in metrics, traces and logs; by default, its name does.
+  std::string label{};
+
+  Observation observation{};
+
+  /// Records all work, for `replay`. One sink serves one device.
+  std::shared_ptr<JournalSink> journal{};
 };
 
 }  // namespace outlive

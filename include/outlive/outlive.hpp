@@ -1,12 +1,18 @@
 #pragma once
 
 #include <outlive/autodiff.hpp>
+#include <outlive/batcher.hpp>
 #include <outlive/blas.hpp>
 #include <outlive/blaslt.hpp>
+#include <outlive/collective.hpp>
 #include <outlive/device.hpp>
 #include <outlive/dnn.hpp>
 #include <outlive/fft.hpp>
+#include <outlive/journal.hpp>
 #include <outlive/nn/trainer.hpp>
+#include <outlive/observe.hpp>
+#include <outlive/pipeline.hpp>
+#include <outlive/placement.hpp>
 #include <outlive/plan.hpp>
 #include <outlive/random.hpp>
 #include <outlive/solver.hpp>

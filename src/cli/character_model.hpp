@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <outlive/tape.hpp>
+#include <outlive/world.hpp>
 
 #include "cli/corpus.hpp"
 
@@ -32,11 +33,13 @@ class CharacterModel {
   // Runs `prediction()`, on whatever holds the parameters.
   using Predictor = std::function<std::vector<Tensor>(const std::vector<Feed>&)>;
 
-  // With no `training` tokens it has no `step()`.
+  // With no `training` tokens it has no `step()`. Among several ranks, each takes its share of one
+  // batch, and the step comes after `gradients()`.
   CharacterModel(const Architecture& architecture, std::u32string vocabulary, std::uint64_t seed,
-                 const Tokens& training = {});
+                 const Tokens& training = {}, const World::Launch& launch = {});
 
   const Network& network() const { return *network_; }
+  const Entry& gradients() const { return gradients_; }
   const Entry& step() const { return step_; }
   const Entry& prediction() const { return prediction_; }
 
@@ -58,6 +61,7 @@ class CharacterModel {
   Architecture architecture_;
   std::u32string vocabulary_;
   std::optional<Network> network_;
+  Entry gradients_;
   Entry step_;
   Entry prediction_;
 };

@@ -42,8 +42,12 @@ __global__ void overstay() {
 
 class Drill {
  public:
-  explicit Drill(const std::string& name)
-      : device_(Device::open(name, {.libraries = {Library::blas}})),
+  explicit Drill(const DrillOptions& options)
+      : device_(Device::open(
+            options.device,
+            {.libraries = {Library::blas},
+             .journal = options.journal ? create_journal(*options.journal) : nullptr})),
+        records_(options.journal.has_value()),
         host_weights_(draw(width * width)),
         weights_(device_.upload(host_weights_, sealed)),
         store_(device_.compile({.code = bad_kernels, .name = "store"}).get()),
@@ -73,6 +77,7 @@ class Drill {
     send_until(requests);
     while (!pending_.empty()) settle_oldest();
 
+    if (records_) device_.flush_journal();
     report_.generation = device_.health().generation;
     std::ranges::sort(failovers_ms_);
     if (!failovers_ms_.empty()) report_.failover_ms = failovers_ms_[failovers_ms_.size() / 2];
@@ -165,6 +170,7 @@ class Drill {
 
   std::mt19937 random_{1};
   Device device_;
+  bool records_;
   std::vector<float> host_weights_;
   Buffer<float> weights_;
   jit::Kernel store_;
@@ -177,7 +183,7 @@ class Drill {
 }  // namespace
 
 DrillReport run_drill(const DrillOptions& options) {
-  return Drill(options.device).run(options.requests, options.faults);
+  return Drill(options).run(options.requests, options.faults);
 }
 
 }  // namespace outlive::cli

@@ -10,6 +10,7 @@ struct DrillOptions {
   std::string device = "auto";
   int requests = 1000;
   int faults = 3;
+  std::optional<std::string> journal;
 };
 
 struct DrillReport {

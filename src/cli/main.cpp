@@ -21,7 +21,8 @@ CLI::App* add_train(CLI::App& app, cli::TrainOptions& options) {
   static const std::map<std::string, Numerics> numerics{
       {"exact", Numerics::exact}, {"repeatable", Numerics::repeatable}, {"fast", Numerics::fast}};
 
-  CLI::App* train = app.add_subcommand("train", "Train a character model on a text.");
+  CLI::App* train = app.add_subcommand(
+      "train", "Train a character model on a text; under mpirun or srun, on all ranks together.");
   train->add_option("FILE", options.file, "UTF-8 text")->required();
   train->add_option("--model", options.model, "By default mlp, or that of --resume")
       ->check(CLI::IsMember({"mlp", "small"}));
@@ -79,19 +80,38 @@ int main(int count, char** arguments) try {
                    "Extra jobs that fault in turn by an illegal address, a store into the weights "
                    "and a passed run limit")
       ->check(CLI::Range(0, INT_MAX));
+  drill->add_option("--journal", options.journal, "A new file to record all work in, for `replay`");
+
+  std::string journal;
+  std::string replay_device;
+  CLI::App* replay = app.add_subcommand(
+      "replay",
+      "Run a journal again, and report the first result that differs. This compiles and runs the "
+      "code in the journal: replay only one that you trust.");
+  replay->add_option("FILE", journal, "A journal")->required();
+  replay->add_option("--device", replay_device,
+                     "By default the recorded one; or cpu, cuda or cuda:N");
 
   cli::TrainOptions train_options;
   CLI::App* train = add_train(app, train_options);
   cli::SampleOptions sample_options;
   CLI::App* sample = add_sample(app, sample_options);
 
-  for (CLI::App* command : {info, drill, train, sample}) {
+  for (CLI::App* command : {info, drill, replay, train, sample}) {
     command->add_flag("--json", as_json, "Print one line of JSON");
   }
   CLI11_PARSE(app, count, arguments);
 
   if (*info) cli::print_info(as_json);
-  if (*train) cli::print_train(cli::run_train(train_options), as_json);
+  if (*train) {
+    if (const auto report = cli::run_train(train_options)) cli::print_train(*report, as_json);
+  }
+  if (*replay) {
+    const auto report = outlive::replay(outlive::open_journal(journal), replay_device);
+    cli::print_replay(report, as_json);
+    if (report.difference)
+      throw std::runtime_error("job " + std::to_string(report.difference->job) + " differs");
+  }
   if (*sample) cli::print_samples(cli::run_sample(sample_options), as_json);
   if (*drill) {
     const cli::DrillReport report = cli::run_drill(options);

@@ -16,7 +16,8 @@ namespace outlive::cli {
 // One line on standard error, if that is a terminal. It is wiped at the end.
 class Progress {
  public:
-  explicit Progress(std::int64_t total) : total_(total) {}
+  Progress(std::int64_t total, bool wanted)
+      : shown_(wanted && ::isatty(STDERR_FILENO) == 1), total_(total) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { say(""); }
@@ -49,7 +50,7 @@ class Progress {
   }
 
  private:
-  bool shown_ = ::isatty(STDERR_FILENO) == 1;
+  bool shown_;
   std::int64_t total_;
   std::chrono::steady_clock::time_point due_;
   double losses_ = 0;

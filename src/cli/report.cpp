@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iomanip>
 #include <iostream>
 #include <set>
 
@@ -143,6 +144,7 @@ void print_train(const TrainReport& report, bool as_json) {
               {"loss", rounded(report.loss, 1e6)},
               {"held_out_loss", rounded(report.held_out_loss, 1e6)},
               {"digest", report.digest},
+              {"ranks", report.ranks},
               {"restarts", report.restarts},
               {"us_per_step", rounded(report.us_per_step, 10)}};
   if (as_json) {
@@ -152,6 +154,28 @@ void print_train(const TrainReport& report, bool as_json) {
   print_fields(fields);
   std::cout << '\n';
   print_samples(report.samples, /*as_json=*/false);
+}
+
+void print_replay(const ReplayReport& report, bool as_json) {
+  const auto as_object = [](const ReplayReport::Finding& finding) {
+    return Json{{"job", finding.job}, {"title", finding.title}, {"detail", finding.detail}};
+  };
+  Json fields{{"recorded_on", report.recorded_on},
+              {"device", report.device},
+              {"jobs", report.jobs},
+              {"skipped", report.skipped},
+              {"unfinished", report.unfinished},
+              {"failures", Json::array()},
+              {"difference", report.difference ? as_object(*report.difference) : Json()}};
+  for (const auto& failure : report.failures) fields["failures"].push_back(as_object(failure));
+  if (as_json) return print_json(fields);
+  // Each word of a journal is its author's, so all go out as JSON.
+  for (const auto& [name, value] : fields.items()) {
+    for (const Json& each : value.is_array() ? value : Json::array({value})) {
+      std::cout << std::left << std::setw(13) << name;
+      print_json(each);
+    }
+  }
 }
 
 void print_samples(const std::vector<std::u32string>& samples, bool as_json) {

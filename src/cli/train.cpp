@@ -92,18 +92,35 @@ void check_steps(const TrainOptions& options, std::int64_t first, std::int64_t e
                                                   std::to_string(end));
 }
 
+// The ranks of one host take its GPUs in turn, unless one is named.
+Device device_for(const std::string& name, const World::Launch& launch) {
+  const std::size_t gpus =
+      launch.size > 1 && (name == "auto" || name == "cuda") ? devices().size() - 1 : 0;
+  return Device::open(gpus > 0 ? "cuda:" + std::to_string(launch.local_rank % gpus) : name);
+}
+
+nn::Trainer trainer_for(const CharacterModel& model, const Parameters& parameters,
+                        const Device& device, const PlanOptions& options) {
+  const Plan step = compile(model.network(), model.step(), device, options);
+  if (World::launch().size == 1) return {step, parameters};
+  const Plan gradients = compile(model.network(), model.gradients(), device, options);
+  return {nn::Trainer::Rank{World::join(device), gradients, step}, parameters};
+}
+
 }  // namespace
 
-TrainReport run_train(const TrainOptions& options) {
+std::optional<TrainReport> run_train(const TrainOptions& options) {
+  const World::Launch launch = World::launch();
+  const bool leads = launch.rank == 0;
   const Corpus corpus = read_corpus(options.file);
-  if (options.checkpoint) {
+  if (options.checkpoint && leads) {
     require_writable(*options.checkpoint);
     std::error_code absent;
     require(!std::filesystem::equivalent(*options.checkpoint, options.file, absent),
             "--checkpoint would overwrite the text " + options.file);
   }
   Checkpoint run = starting_point(options, corpus);
-  const CharacterModel model(*run.architecture, run.vocabulary, run.seed, corpus.training);
+  const CharacterModel model(*run.architecture, run.vocabulary, run.seed, corpus.training, launch);
   const Network& network = model.network();
   run.parameters =
       options.resume ? parameters_for(network, run, *options.resume) : network.parameters();
@@ -111,38 +128,45 @@ TrainReport run_train(const TrainOptions& options) {
   const std::int64_t end = options.steps.value_or(run.architecture->default_steps);
   check_steps(options, first, end);
 
-  Progress progress(end);
+  Progress progress(end, leads);
   progress.say("compiling");
-  const Device device = Device::open(options.device);
+  const Device device = device_for(options.device, launch);
   const PlanOptions numerics{.numerics = options.numerics};
-  nn::Trainer trainer(compile(network, model.step(), device, numerics), run.parameters);
-  const Plan prediction = compile(network, model.prediction(), device, numerics);
+  nn::Trainer trainer = trainer_for(model, run.parameters, device, numerics);
 
   std::optional<StopRequests> stop_requests;
   if (options.checkpoint) stop_requests.emplace();
-  if (options.kill_at == first) kill_worker(device);
+  const auto kill_at = launch.rank == launch.size - 1 ? options.kill_at : std::nullopt;
+  if (kill_at == first) kill_worker(device);
   const auto began = Clock::now();
   bool stopped = false;
   try {
     trainer.run(end - first, [&](const nn::Trainer::Step& step) {
       const std::int64_t taken = first + step.index + 1;
       progress.step(taken, step.loss);
-      if (options.kill_at == taken) kill_worker(device);
+      if (kill_at == taken) kill_worker(device);
       if (StopRequests::made) throw Stopped();
     });
   } catch (const Stopped&) {
     stopped = true;
+  } catch (const Error& error) {
+    // Another rank heard the signal first.
+    stopped = error.kind() == ErrorKind::aborted && options.checkpoint;
+    if (!stopped) throw;
   }
   const std::chrono::duration<double, std::micro> elapsed = Clock::now() - began;
   run.parameters = trainer.parameters();
+  if (!leads) return std::nullopt;
   if (options.checkpoint) write_checkpoint(*options.checkpoint, run);
   stop_requests.reset();
   require(!stopped, "stopped at step " + std::to_string(first + trainer.steps()) +
                         "; go on with --resume " + options.checkpoint.value_or(""));
 
   progress.say("evaluating");
+  const Plan prediction = compile(network, model.prediction(), device, numerics);
+  const State state = prediction.load(run.parameters, sealed);
   const auto predict = [&](const std::vector<Feed>& feeds) {
-    return trainer.evaluate(prediction, feeds);
+    return prediction.run(state, feeds).get();
   };
   const SampleOptions usual;
   TrainReport report{.device = device.info().name,
@@ -154,6 +178,7 @@ TrainReport run_train(const TrainOptions& options) {
                      .digest = digest_of(run.parameters),
                      .samples = model.sample(predict, usual.lines, usual.length, usual.seed)};
   report.restarts = trainer.restarts();
+  report.ranks = launch.size;
   if (end > first) report.us_per_step = elapsed.count() / static_cast<double>(end - first);
   return report;
 }

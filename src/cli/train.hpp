@@ -31,6 +31,7 @@ struct TrainReport {
   std::optional<double> held_out_loss{};
   std::string digest{};
   std::int64_t restarts = 0;
+  int ranks = 1;
   std::optional<double> us_per_step{};  // Nothing if this run took no step.
   std::vector<std::u32string> samples{};
 };
@@ -43,7 +44,8 @@ struct SampleOptions {
   int length = 120;
 };
 
-TrainReport run_train(const TrainOptions& options);
+// Under a launcher each process trains a rank, and only rank 0 has a report.
+std::optional<TrainReport> run_train(const TrainOptions& options);
 std::vector<std::u32string> run_sample(const SampleOptions& options);
 
 }  // namespace outlive::cli

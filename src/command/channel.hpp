@@ -60,6 +60,7 @@ struct Boot {
   std::int64_t host_arena = 0;
   std::int64_t managed_arena = 0;
   std::optional<AutoGraphs> auto_graphs{};
+  bool nvtx = false;
   std::array<char, PATH_MAX> cache_directory{};
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "command/graph/wire.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
@@ -28,6 +29,22 @@ struct SameUse {
 }  // namespace
 
 std::string Operand::title() const { return text("{}'s {}", row(formula).name, name); }
+
+Program Program::restored(std::vector<std::byte> bytes, std::vector<Operand> operands,
+                          std::vector<KernelUse> kernels, const Driver& owner) {
+  Program program;
+  program.bytes_ = std::move(bytes);
+  program.operands_ = std::move(operands);
+  program.kernels_ = std::move(kernels);
+  program.owner_ = &owner;
+  for_each_nested(program.bytes_,
+                  [&](Formula formula) { program.libraries_ |= only(row(formula).library); });
+  if (const std::vector<Step> steps = steps_of(program.bytes_); !steps.empty()) {
+    program.first_library_ = row(steps.front().formula).library;
+    program.last_library_ = row(steps.back().formula).library;
+  }
+  return program;
+}
 
 void Program::emit(std::byte* out, const Bases& bases) const {
   std::ranges::copy(bytes_, out);

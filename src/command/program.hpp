@@ -69,6 +69,10 @@ class Packed;
 // program can be sent to any worker.
 class Program {
  public:
+  // Of expanded commands that were recorded in another process, and whose headers are sound.
+  static Program restored(std::vector<std::byte> bytes, std::vector<Operand> operands,
+                          std::vector<KernelUse> kernels, const Driver& owner);
+
   std::span<const std::byte> bytes() const { return bytes_; }
   std::span<const Operand> operands() const { return operands_; }
   std::span<Operand> operands() { return operands_; }

@@ -145,7 +145,8 @@ void Recorder::commit() {
   std::memcpy(&program_.bytes_[first_byte_], &header, sizeof header);
 
   const Library library = row(formula_).library;
-  if (library != Library::memory && library != Library::jit && library != Library::custom) {
+  if (library != Library::memory && library != Library::jit && library != Library::custom &&
+      library != Library::collective) {
     program_.rehearsals_.push_back(
         {key_, static_cast<std::uint32_t>(first_byte_), static_cast<std::uint32_t>(end)});
   }

@@ -41,6 +41,7 @@ struct CompiledKernel : Resource {
   std::string name;
   std::vector<Parameter> parameters;
   std::shared_ptr<const std::string> binary;
+  jit::Source source{};  // For a journal.
 };
 
 // Refuses an empty handle.

@@ -14,6 +14,7 @@
 
 namespace outlive::detail {
 
+// Journals store these numbers, so a new one goes at the end.
 enum class Formula : std::uint8_t {
   upload,
   download,
@@ -110,10 +111,21 @@ enum class Formula : std::uint8_t {
   reduce_by_cutensor,
   elementwise_by_cutensor,
   call,
+  all_reduce,
+  broadcast,
+  reduce_to_root,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  send,
+  receive,
+  group,
+  connect,
 };
 
-inline constexpr std::size_t formula_count = static_cast<std::size_t>(Formula::call) + 1;
-inline constexpr std::size_t library_count = static_cast<std::size_t>(Library::custom) + 1;
+inline constexpr std::size_t formula_count = static_cast<std::size_t>(Formula::connect) + 1;
+inline constexpr std::size_t library_count = static_cast<std::size_t>(Library::collective) + 1;
+inline constexpr std::size_t error_kind_count = static_cast<std::size_t>(ErrorKind::exception) + 1;
 
 // Whether such a command changes no byte, though it is ordered like a write.
 constexpr bool is_inert(Formula formula) {

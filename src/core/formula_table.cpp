@@ -33,6 +33,23 @@ constexpr FormulaRow blas_row(std::string_view name, std::string_view on_cpu) {
           {"cuBLAS", single_and_double, Fidelity::envelope}};
 }
 
+constexpr DTypeSet reduced_dtypes{DType::f64, DType::f32, DType::f16, DType::bf16, DType::i8,
+                                  DType::u8,  DType::i32, DType::u32, DType::i64,  DType::u64};
+
+constexpr FormulaRow reducing_row(std::string_view name, DTypeSet dtypes = reduced_dtypes) {
+  return {name,
+          Library::collective,
+          {"outlive", dtypes, Fidelity::envelope},
+          {"NCCL", dtypes, Fidelity::envelope}};
+}
+
+constexpr FormulaRow moving_row(std::string_view name) {
+  return {name,
+          Library::collective,
+          {"outlive", DTypeSet::all(), Fidelity::bit_identical},
+          {"NCCL", DTypeSet::all(), Fidelity::bit_identical}};
+}
+
 constexpr FormulaRow fft_row(std::string_view name) {
   return {name,
           Library::fft,
@@ -208,6 +225,16 @@ constexpr FormulaRow describe(Formula formula) {
       const Implementation users{"the user", DTypeSet::all(), Fidelity::envelope};
       return {"call", Library::custom, users, users};
     }
+    case Formula::all_reduce: return reducing_row("all_reduce");
+    case Formula::broadcast: return moving_row("broadcast");
+    case Formula::reduce_to_root: return reducing_row("reduce");
+    case Formula::all_gather: return moving_row("all_gather");
+    case Formula::reduce_scatter: return reducing_row("reduce_scatter");
+    case Formula::all_to_all: return moving_row("all_to_all");
+    case Formula::send: return moving_row("send");
+    case Formula::receive: return moving_row("receive");
+    case Formula::group: return reducing_row("group", DTypeSet::all());
+    case Formula::connect: return moving_row("connect");
   }
   __builtin_unreachable();
 }

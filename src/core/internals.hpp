@@ -46,6 +46,7 @@ struct Internals {
   static auto& runtime(const auto& device) { return device.runtime(); }
   static std::unique_ptr<Work>& work(Job& job) { return job.work_; }
   static const Work* work(const Job& job) { return job.work_.get(); }
+  static auto& seat(auto& world) { return world.seat_; }
   static auto& packed(auto& graph) { return graph.packed_; }
 };
 

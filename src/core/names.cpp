@@ -26,6 +26,8 @@ std::string_view to_string(ErrorKind kind) {
     case ErrorKind::closed: return "closed";
     case ErrorKind::would_deadlock: return "would_deadlock";
     case ErrorKind::exception: return "exception";
+    case ErrorKind::overloaded: return "overloaded";
+    case ErrorKind::aborted: return "aborted";
   }
   return "unknown";
 }
@@ -73,6 +75,7 @@ std::string_view to_string(Library library) {
     case Library::tensor: return "tensor";
     case Library::cutensor: return "cutensor";
     case Library::custom: return "custom";
+    case Library::collective: return "collective";
   }
   return "unknown";
 }

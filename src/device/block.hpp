@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -35,9 +36,22 @@ struct Block : Allocation {
   Block& operator=(const Block&) = delete;
   ~Block() { pool.give(lease); }
 
+  // By swapping memory with a block of the same size. Under the scheduler's lock.
+  void take_contents(Block& other) {
+    std::swap(version, other.version);
+    std::swap(offset, other.offset);
+    std::swap(lease, other.lease);
+    damage.clear();
+  }
+
   Pool& pool;
   Pool::Lease lease;
   bool shareable = false;  // It is alone in its slab, and this device made it.
+  bool foreign = false;    // Another device made it.
+
+  // Hears of each job that was to write it and failed, before that job's future resolves. It is set
+  // before the first job, and must be quick.
+  std::function<void(const Error&)> on_failure;
 
   // For a HostBuffer: submitted jobs that read it.
   std::atomic<int> uploads{0};
@@ -64,6 +78,15 @@ template <class Visit>
 void for_each_on_device(const Program& program, const Visit& visit) {
   for (const Operand& operand : program.operands()) {
     if (!on_host(operand.allocation().placement)) visit(operand, block_of(operand));
+  }
+}
+
+// While a job or the journal reads a HostBuffer, its owner may not write it.
+inline void count_uploads(const Program& program, int change) {
+  for (const Operand& operand : program.operands()) {
+    if (on_host(operand.allocation().placement) && reads(operand.access)) {
+      block_of(operand).uploads += change;
+    }
   }
 }
 

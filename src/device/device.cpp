@@ -130,6 +130,8 @@ Subscription Device::watch(std::function<void(const Health&)> watcher) const {
   return Subscription(runtime().monitor().watch(std::move(watcher)));
 }
 
+void Device::flush_journal() const { runtime().flush_journal(); }
+
 void Device::close() const { runtime().close(); }
 
 }  // namespace outlive

@@ -38,7 +38,7 @@ void Flight::send(WorkPointer work) {
       .lane = route.first_lane,
       .wait_count = static_cast<std::uint8_t>(route.waits.size()),
       .limited = work->options.run_limit.has_value(),
-      .timed = work->elapsed != nullptr,
+      .timed = work->timed(),
       .watched = work->watched()};
   std::byte* out = channel_->at(ring_head_);
   std::memcpy(out, &header, sizeof header);
@@ -64,8 +64,10 @@ std::optional<Flight::Landed> Flight::next_finished() {
       continue;
     }
     const JobStatus& status = channel_->status(route.use.slot);
-    if (const auto& elapsed = lanes_[lane].front()->elapsed) {
-      *elapsed = std::chrono::nanoseconds(status.end_stamp - status.start_stamp);
+    if (Work& work = *lanes_[lane].front(); work.timed()) {
+      work.stamps = {status.start_stamp, status.end_stamp};
+      if (work.elapsed)
+        *work.elapsed = std::chrono::nanoseconds(status.end_stamp - status.start_stamp);
     }
     auto refusal = status.failure_of(route.use.ticket, latest_);
     return Landed{remove_first(lane), std::move(refusal)};

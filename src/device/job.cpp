@@ -53,6 +53,23 @@ void add_download(Work& work, const View& from, std::shared_ptr<Sink> sink) {
   work.deliveries.push_back({std::move(staging), std::move(sink)});
 }
 
+std::string Work::title() const {
+  if (!label.empty()) return label;
+  constexpr std::size_t most = 4;
+  const std::vector<Step> steps = steps_of(program.bytes());
+  std::string names;
+  for (const Step& step : std::span(steps).first(std::min(steps.size(), most))) {
+    std::string_view name = row(step.formula).name;
+    for (const KernelUse& use : program.kernels()) {
+      if (&program.bytes()[use.command] == step.bytes.data())
+        name = static_cast<const CompiledKernel&>(*use.kernel).name;
+    }
+    names += text("{}{}", names.empty() ? "" : ", ", name);
+  }
+  if (steps.size() > most) names += text(" and {} more", steps.size() - most);
+  return names.empty() ? "synchronize" : names;
+}
+
 void PinnedMemory::wait_for_uploads() const {
   driver_of(view)->attend();
   nap_until([&] { return *uploads == 0; }, never);
@@ -81,6 +98,11 @@ void Job::add_download(const View& from, const std::shared_ptr<detail::Sink>& si
   detail::check_download(from, *sink);
   program();
   detail::add_download(*work_, from, sink);
+}
+
+void Job::label(std::string text) {
+  program();
+  work_->label = std::move(text);
 }
 
 Replayability Job::replayable() const {

@@ -76,7 +76,8 @@ jit::Kernel Kernels::install(const std::shared_ptr<Driver>& owner, const Recipe&
       inventory_.add({{.kind = Request::Kind::load_kernel},
                       [binary](const Bases&) { return File::holding(*binary); }});
   const std::shared_ptr<const CompiledKernel> kernel(
-      new CompiledKernel{{owner, version}, recipe.source().name, std::move(parameters), binary},
+      new CompiledKernel{
+          {owner, version}, recipe.source().name, std::move(parameters), binary, recipe.source()},
       [this](const CompiledKernel* unused) {
         inventory_.remove(unused->version);
         delete unused;

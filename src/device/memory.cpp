@@ -30,6 +30,7 @@ std::shared_ptr<Block> Memory::take(std::shared_ptr<Driver> owner, Placement pla
       Allocation{{std::move(owner), lease->piece.slab}, lease->piece.offset, bytes, placement},
       pool(placement), *lease);
   block->shareable = origin.alone && !origin.memory;
+  block->foreign = origin.memory != nullptr;
   return block;
 }
 

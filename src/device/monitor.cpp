@@ -29,6 +29,7 @@ void Monitor::set(const Health& health) {
   if (!changed) return;
   const auto watchers = watchers_;
   lock.unlock();
+  first_(health);
   for (const std::weak_ptr<Watcher>& watcher : watchers) {
     driver_.post([watcher, health] {
       if (const auto alive = watcher.lock()) alive->call(health);

@@ -14,7 +14,9 @@ namespace outlive::detail {
 // A device's health, and those who watch it. Any thread may read; one at a time may change it.
 class Monitor {
  public:
-  explicit Monitor(Driver& driver) : driver_(driver) {}
+  // `first` hears of each change before any watcher, on the thread that makes it.
+  Monitor(Driver& driver, std::function<void(const Health&)> first)
+      : driver_(driver), first_(std::move(first)) {}
 
   Health health() const;
 
@@ -28,6 +30,7 @@ class Monitor {
   struct Watcher;
 
   Driver& driver_;
+  std::function<void(const Health&)> first_;
   mutable std::mutex mutex_;
   Health health_;
   std::vector<std::weak_ptr<Watcher>> watchers_;

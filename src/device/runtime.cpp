@@ -15,12 +15,11 @@ using namespace std::chrono_literals;
 // sometime.
 constexpr int max_waits_for_memory = 8;
 
-void count_uploads(const Program& program, int change) {
-  for (const Operand& operand : program.operands()) {
-    if (on_host(operand.allocation().placement) && reads(operand.access)) {
-      block_of(operand).uploads += change;
-    }
-  }
+void tell_outputs(const Work& failed) {
+  for_each_on_device(failed.program, [&](const Operand& operand, const Block& block) {
+    if (block.on_failure && writes(operand.access) && !is_inert(operand.formula))
+      block.on_failure(failed.failure->error);
+  });
 }
 
 }  // namespace
@@ -32,10 +31,13 @@ Runtime::Runtime(DeviceInfo info, DeviceOptions options)
       scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_),
       kernels_(inventory_, DiskCache(boot_.cache_directory.data())),
       supervisor_(boot_, {options_, doorbell_, inventory_, scheduler_, monitor_,
-                          [this] { return settle(); }}) {}
+                          [this] { return settle(); }}) {
+  if (options_.journal) journal_.emplace(memory_, chronicle_, options_);
+}
 
 void Runtime::start() {
   completion_.post(become_completion_thread);
+  if (journal_) journal_->begin(shared_from_this());
   inventory_.require(boot_.libraries);
   supervisor_.start();
   const Readiness worker = scheduler_.tally().worker;
@@ -52,6 +54,7 @@ void Runtime::close() {
   nap_until([&] { return scheduler_.unfinished() == 0; }, after(options_.shutdown_timeout));
   supervisor_.stop();
   copier_.stop(never);
+  if (journal_) journal_->stop(after(options_.shutdown_timeout));
   completion_.stop(after(1s));
   trim();
 }
@@ -78,6 +81,11 @@ void Runtime::post(std::function<void()> continuation) {
 
 Future<jit::Kernel> Runtime::compile(const jit::Source& source) {
   return kernels_.compile(shared_from_this(), source);
+}
+
+void Runtime::flush_journal() {
+  if (!journal_) refuse("flush_journal: this device has no journal");
+  journal_->flush();
 }
 
 Load Runtime::load() {
@@ -122,7 +130,9 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
   for (int waits = 0; bytes <= limit && waits < max_waits_for_memory; ++waits) {
     const std::uint64_t submitted = submitted_;
     const bool idle = concluded_ >= submitted;
-    if (take() || (release_unused(placement) && take())) return block;
+    if (take()) return block;
+    if (journal_) journal_->catch_up();  // It holds the buffers of jobs that it has yet to write.
+    if ((journal_ && take()) || (release_unused(placement) && take())) return block;
     if (idle) break;
     std::uint64_t tried_at = concluded_;
     nap_until(
@@ -135,14 +145,15 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
     if (block) return block;
   }
   const PoolStatistics pool = memory_.pool(placement).statistics();
-  raise(
-      ErrorKind::out_of_memory,
+  const std::string message = text(
       "out of {} memory on {}: {} were asked for, with {} in use and {} reserved of a limit of {}",
       on_host(placement)                ? "pinned"
       : placement == Placement::managed ? "managed"
                                         : "device",
       info_.name, byte_count(bytes), byte_count(pool.in_use), byte_count(pool.reserved),
       byte_count(pool.limit));
+  chronicle_.ran_out(message);
+  throw Error(ErrorKind::out_of_memory, message);
 }
 
 View Runtime::allocate(Placement placement, DType dtype, const Shape& shape, const Origin& origin) {
@@ -211,12 +222,13 @@ Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
     });
   }
   expect(work.program);
+  if (chronicle_.follows_jobs()) chronicle_.submitted(work);
   return Internals::future(work.done);
 }
 
 bool Runtime::admit(WorkPointer& work) {
   count_uploads(work->program, 1);
-  if (!scheduler_.admit(work)) {
+  if (!(journal_ ? journal_->admit(work, scheduler_) : scheduler_.admit(work))) {
     count_uploads(work->program, -1);
     return false;
   }
@@ -227,6 +239,7 @@ bool Runtime::admit(WorkPointer& work) {
 
 Future<void> Runtime::submit(WorkPointer& work, const SubmitOptions& options) {
   Future<void> future = prepare(*work, options);
+  if (journal_) nap_until([&] { return journal_->has_room(); }, work->deadline);
   while (!admit(work)) {
     spin_until([&] { return std::cmp_less(scheduler_.unfinished(), options_.queue_limit); },
                work->deadline);
@@ -237,7 +250,8 @@ Future<void> Runtime::submit(WorkPointer& work, const SubmitOptions& options) {
 
 std::optional<Future<void>> Runtime::try_submit(WorkPointer& work, const SubmitOptions& options) {
   Future<void> future = prepare(*work, options);
-  if (admit(work)) return future;
+  if ((!journal_ || journal_->has_room()) && admit(work)) return future;
+  Chronicle::withdrawn(*work);
   return std::nullopt;
 }
 
@@ -258,6 +272,9 @@ bool Runtime::settle() {
   scheduler_.take_outcomes(outcomes);
   const ResolvingFor resolving(*this);
   for (WorkPointer& work : outcomes.ended) {
+    if (journal_) journal_->ended(*work);
+    if (work->failure || chronicle_.follows_jobs()) chronicle_.ended(*work);
+    if (work->failure) tell_outputs(*work);
     if (!work->slow_to_deliver || work->failure) {
       conclude(std::move(work));
       continue;

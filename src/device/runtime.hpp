@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "actor/actor.hpp"
+#include "device/chronicle.hpp"
+#include "device/journal/journal.hpp"
 #include "device/kernels.hpp"
 #include "device/memory.hpp"
 #include "device/supervisor.hpp"
@@ -28,6 +30,11 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
 
   const DeviceOptions& options() const { return options_; }
   Monitor& monitor() { return monitor_; }
+  Supervisor& supervisor() { return supervisor_; }
+  Chronicle& chronicle() { return chronicle_; }
+  std::array<std::uint64_t, formula_count> served() const { return scheduler_.tally().served; }
+  std::uint64_t jobs_ended() const { return concluded_; }
+  void flush_journal();
   Future<jit::Kernel> compile(const jit::Source& source);
   Load load();
   std::vector<ManifestEntry> manifest();
@@ -37,6 +44,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
                                   const Origin& origin = {});
   View allocate(Placement placement, DType dtype, const Shape& shape, const Origin& origin = {});
   PinnedMemory pin(Placement placement, DType dtype, const Shape& shape);
+  std::byte* host_address(const Allocation& pinned) const { return memory_.host_address(pinned); }
   void trim();
 
   // Where a worker in this process has a managed view.
@@ -79,7 +87,9 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   Inventory inventory_{doorbell_};
   Memory memory_{info_, options_, inventory_};
   Scheduler scheduler_;
-  Monitor monitor_{*this};
+  Chronicle chronicle_{*this, options_};
+  Monitor monitor_{*this, [this](const Health& health) { chronicle_.changed(health); }};
+  std::optional<Journal> journal_;
   Kernels kernels_;
   std::recursive_mutex settling_;  // After a close, continuations run within it.
   Outcomes spent_outcomes_;        // Empty, and kept for its capacity.

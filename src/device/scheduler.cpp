@@ -73,7 +73,7 @@ void Scheduler::retire_finished() {
       validity_.heal_outputs(work.program);
       count_served(work.program);
       if (work.elapsed) ++tally_.served[static_cast<std::size_t>(Formula::time)];
-      if (work.on_success) work.on_success();
+      if (work.swapped[0]) work.swapped[0]->take_contents(*work.swapped[1]);
     }
     outcomes_.ended.push_back(std::move(landed->work));
   }

@@ -61,6 +61,7 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
     require_within("auto_graphs.after", options.auto_graphs->after, 1);
     require_within("auto_graphs.least_commands", options.auto_graphs->least_commands, 1);
   }
+  require_within("observation.trace", options.observation.trace, 0, 1 << 24);
   require_within("spin (us)", options.spin.value_or(0us).count(), 0, 60s / 1us);
   require_within("max_restarts", options.supervision.max_restarts, 0);
   require_within("first_backoff (ms)", options.supervision.first_backoff.count(), 0, 24h / 1ms);
@@ -74,6 +75,7 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
   options.memory_limit = std::min(
       options.memory_limit.value_or(device.total_memory - room_for_workers(options, device)),
       device.total_memory);
+  if (options.label.empty()) options.label = device.name;
   options.managed_limit = round_up(options.managed_limit, slab_granule);
   options.spin = options.spin.value_or(device.backend == Backend::cpu ? 50us : 10ms);
   std::string cache = options.cache_directory.value_or(DiskCache::default_directory());
@@ -97,7 +99,8 @@ Boot make_boot(const DeviceOptions& options, const DeviceInfo& device) {
             .device_arena = Pool::arena_size(options.memory_limit.value()),
             .host_arena = Pool::arena_size(options.pinned_limit),
             .managed_arena = options.managed_limit,
-            .auto_graphs = options.auto_graphs};
+            .auto_graphs = options.auto_graphs,
+            .nvtx = options.observation.nvtx};
   for (const Library library : options.libraries) boot.libraries |= only(library);
   options.cache_directory.value().copy(boot.cache_directory.data(),
                                        boot.cache_directory.size() - 1);

@@ -43,12 +43,7 @@ Future<void> Snapshot::update() {
   for (std::size_t i = 0; i < self.views.size(); ++i) {
     detail::record(work->program, Copy{self.views[i], self.copy_of(i, self.draft)});
   }
-  work->on_success = [good = self.good, draft = self.draft] {
-    std::swap(good->version, draft->version);
-    std::swap(good->offset, draft->offset);
-    std::swap(good->lease, draft->lease);
-    good->damage.clear();
-  };
+  work->swapped = {self.good, self.draft};
   Future<void> updated = self.runtime->submit(work);
   const std::scoped_lock lock(self.mutex);
   self.updated = updated;

@@ -48,6 +48,12 @@ void Supervisor::report(const Error& refusal) {
   parts_.doorbell.ring();
 }
 
+void Supervisor::evict(std::uint64_t generation, const Error& cause) {
+  const std::scoped_lock lock(mutex_);
+  evictions_.emplace(generation, cause);
+  parts_.doorbell.ring();
+}
+
 std::int64_t Supervisor::free_memory() {
   if (!measure_.exchange(true)) parts_.doorbell.ring();
   return free_memory_;
@@ -90,7 +96,7 @@ void Supervisor::step() {
   promote();
   parts_.scheduler.collect();
   if (const auto overdue = parts_.scheduler.keep_time(now)) lose_worker(*overdue);
-  hear_refusals();
+  hear_reports();
   if (const auto& failure = crew_.failure()) finish(*failure);
 
   if (const WorkerLink* worker = crew_.serving()) {
@@ -104,10 +110,15 @@ void Supervisor::step() {
   settled_ = crew_.settled();
 }
 
-void Supervisor::hear_refusals() {
+void Supervisor::hear_reports() {
   std::unique_lock lock(mutex_);
   const std::vector<Error> refusals = std::exchange(refusals_, {});
+  const auto evictions = std::exchange(evictions_, {});
   lock.unlock();
+  if (const auto found = evictions.find(health_.generation);
+      found != evictions.end() && !finished_ && crew_.serving() != nullptr) {
+    lose_worker({found->second});
+  }
   for (const Error& refusal : refusals) {
     const Directive directive = finished_ ? Directive::resume : decide(refusal);
     if (directive == Directive::resume || crew_.serving() == nullptr) continue;

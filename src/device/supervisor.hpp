@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <future>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -45,6 +46,9 @@ class Supervisor {
   // A worker refused a command.
   void report(const Error& refusal);
 
+  // Kills the worker of this generation, if it still serves.
+  void evict(std::uint64_t generation, const Error& cause);
+
   // As last measured. Asks for a new measurement if that one is old.
   std::int64_t free_memory();
 
@@ -54,7 +58,7 @@ class Supervisor {
  private:
   void run();
   void step();
-  void hear_refusals();
+  void hear_reports();
   void lose_worker(const Loss& loss, std::optional<Directive> decided = {});
   void promote();
   void announce_end(const Error& error);
@@ -76,6 +80,7 @@ class Supervisor {
 
   std::mutex mutex_;
   std::vector<Error> refusals_;
+  std::map<std::uint64_t, Error> evictions_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> attention_{false};
   std::atomic<bool> spinning_{false};

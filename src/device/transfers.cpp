@@ -220,8 +220,9 @@ Future<void> transfer(Runtime& runtime, const View& from, const View& to) {
   Runtime& origin = runtime_of(from);
   if (&origin == &runtime) return runtime.run(Copy{from, to});
   const std::int64_t size = element_size(to.dtype());
-  const bool linked =
-      to.size() >= least_direct_bytes / size && peer_link(runtime.info(), origin.info()).access;
+  // A journal sees only what passes through the host.
+  const bool linked = !runtime.options().journal && to.size() >= least_direct_bytes / size &&
+                      peer_link(runtime.info(), origin.info()).access;
   const std::int64_t limit = linked ? max_direct_bytes / size : INT64_MAX;
   const std::vector<View> sources = split(from, limit);
   const std::vector<View> targets = split(to, limit);

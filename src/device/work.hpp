@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -27,8 +26,10 @@ struct Work {
   // If set, the job waits for this future, and fails with it.
   std::shared_ptr<StateBase> gate;
 
-  // Runs under the scheduler's lock, before any later job is sent.
-  std::function<void()> on_success;
+  // If it succeeds these two swap their memory, before any later job is sent.
+  std::array<std::shared_ptr<Block>, 2> swapped;
+
+  std::string label;
 
   // If set, it gets the time that the device took.
   std::shared_ptr<std::chrono::nanoseconds> elapsed;
@@ -37,6 +38,13 @@ struct Work {
   std::shared_ptr<State<void>> done;
   SubmitOptions options;
   Clock::time_point deadline = never;
+
+  // For those who observe.
+  Clock::time_point submitted;
+  std::int64_t number = 0;  // In the journal.
+  std::uint64_t range = 0;  // Of NVTX.
+  bool traced = false;
+  std::optional<std::array<std::uint64_t, 2>> stamps;  // Its start and end, by the device's clock.
 
   // The scheduler's.
   int attempts = 0;
@@ -47,9 +55,14 @@ struct Work {
   // Once set, the job stays queued only to mark its outputs, in its turn.
   std::optional<Failure> failure;
 
+  bool timed() const { return elapsed || traced; }
+
+  // Its label, or else its first commands.
+  std::string title() const;
+
   bool watched() const {
     return (done && done->handles.load(std::memory_order_relaxed) > 0) || !deliveries.empty() ||
-           deadline != never || options.run_limit || elapsed;
+           deadline != never || options.run_limit || timed();
   }
 
   // A second attempt runs alone, so that a second fault has one suspect and no bystanders.

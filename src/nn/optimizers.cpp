@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -129,6 +130,31 @@ std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& opt
   const std::vector<Value> gradients = grad(tape.recall(loss), parameters);
   return step(Scope(tape) / "optimizer", optimizer, parameters,
               max_norm ? clip_by_norm(gradients, *max_norm) : gradients);
+}
+
+SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
+                             std::optional<double> max_norm) {
+  const std::vector<Value> parameters = tape.parameters();
+  std::vector<Value> parts = grad(tape.recall(loss), parameters);
+  parts.push_back(tape.recall(loss));
+  const bool wide = std::ranges::count(parts, DType::f64, &Value::dtype) > 0;
+  for (Value& part : parts)
+    part = cast(reshape(part, {part.size()}), wide ? DType::f64 : DType::f32);
+  const Value own = concatenate(parts);
+
+  const Value mean = tape.input("optimizer.gradients", own.dtype(), own.shape());
+  std::vector<Value> gradients;
+  std::int64_t first = 0;
+  for (const Value& parameter : parameters) {
+    gradients.push_back(
+        reshape(slice(mean, 0, first, first + parameter.size()), parameter.shape()));
+    first += parameter.size();
+  }
+  return {.gradients = {.outputs = {own}},
+          .update = {{mean},
+                     {reshape(slice(mean, 0, first, first + 1), {})},
+                     step(Scope(tape) / "optimizer", optimizer, parameters,
+                          max_norm ? clip_by_norm(gradients, *max_norm) : gradients)}};
 }
 
 std::vector<Value> clip_by_norm(const std::vector<Value>& gradients, double max_norm) {

@@ -2,6 +2,7 @@
 #include <bit>
 #include <deque>
 
+#include <outlive/collective.hpp>
 #include <outlive/nn/trainer.hpp>
 
 #include "nn/support.hpp"
@@ -30,15 +31,20 @@ Failure failure_of(const Action& action) {
 
 bool lost_worker(const Error& error) {
   return error.kind() == ErrorKind::fault || error.kind() == ErrorKind::timeout ||
-         error.kind() == ErrorKind::device_lost || error.kind() == ErrorKind::stale_buffer;
+         error.kind() == ErrorKind::device_lost || error.kind() == ErrorKind::stale_buffer ||
+         error.kind() == ErrorKind::aborted;
 }
 
 Error explained(const std::string& context, const Error& error) {
   return {error.kind(), context + ": " + error.what(), error.may_have_run()};
 }
 
-void check(const Entry& entry, const Trainer::Options& options) {
-  require(entry.inputs.empty(),
+void check(const Trainer::Rank& rank, const Trainer::Options& options) {
+  const Entry& entry = rank.update.entry();
+  const Entry& first = rank.world.valid() ? rank.gradients.entry() : entry;
+  require(!rank.world.valid() || (first.outputs.size() == 1 && entry.inputs.size() == 1),
+          "Trainer: the plan of gradients must have one output, and that of the update one input");
+  require(first.inputs.empty(),
           "Trainer: a step can have no inputs, since a replay could not feed them again; draw its "
           "batch on the device");
   require(entry.outputs.size() == 1 && entry.outputs.front().size() == 1,
@@ -64,10 +70,11 @@ Value draw_indices(const Scope& scope, Pass& pass, Index count, const Shape& sha
 
 class Trainer::Loop {
  public:
-  Loop(Plan step, const Parameters& parameters, const Options& options)
-      : plan_(std::move(step)), options_(options) {
-    check(plan_.entry(), options_);
-    persist([&] { return failure_of([&] { load(parameters); }); });
+  // Alone, it has no World, and `update` is the whole step.
+  Loop(Rank rank, const Parameters& parameters, const Options& options)
+      : rank_(std::move(rank)), options_(options) {
+    check(rank_, options_);
+    persist([&] { return together([&] { return failure_of([&] { load(parameters); }); }); });
     record();
     restarts_ = 0;
   }
@@ -78,10 +85,10 @@ class Trainer::Loop {
     const std::int64_t end = steps_ + count;
     persist([&] {
       Failure failure = catch_up();
-      while (!failure && steps_ < end) {
-        const std::int64_t room = options_.snapshot_interval - (steps_ - saved_);
-        failure =
-            room == 0 ? save() : advance(steps_, steps_ + std::min(room, end - steps_), observer);
+      while (!failure && agreed_ < end) {
+        const std::int64_t room = options_.snapshot_interval - (agreed_ - saved_);
+        failure = room == 0 ? save()
+                            : advance(agreed_, agreed_ + std::min(room, end - agreed_), observer);
       }
       return failure;
     });
@@ -92,7 +99,8 @@ class Trainer::Loop {
     typename decltype(submit(state_))::value_type value;
     persist([&] {
       const Failure failure = catch_up();
-      return failure ? failure : failure_of([&] { value = submit(state_).get(); });
+      return failure ? failure
+                     : together([&] { return failure_of([&] { value = submit(state_).get(); }); });
     });
     return value;
   }
@@ -101,41 +109,89 @@ class Trainer::Loop {
   std::int64_t restarts() const { return restarts_; }
 
  private:
+  enum class Outcome : std::uint8_t { fine, lost, stopped };
+
   struct Sent {
     std::int64_t first;
     std::int64_t count;
     Future<std::vector<double>> losses;
   };
 
+  bool alone() const { return !rank_.world.valid(); }
+
   void load(const Parameters& parameters) {
-    state_ = plan_.load(parameters, sealed);
+    state_ = alone() ? rank_.update.load(parameters, sealed) : rank_.update.load(parameters);
     snapshot_ = state_.snapshot();
+    spare_ = alone() ? snapshot_ : state_.snapshot();
     snapshot_.updated().get();
     current_ = true;
   }
 
+  void add_step(Job& job, const View& loss) const {
+    if (alone()) return job.add(rank_.update.record(state_, {}, {loss}));
+    job.add(rank_.gradients.record(state_, {}, {gradients_}));
+    job.add(
+        collective::AllReduce{rank_.world, gradients_, gradients_, collective::Reduction::average});
+    job.add(rank_.update.record(state_, {gradients_}, {loss}));
+  }
+
   void record() {
-    const Device& device = plan_.device();
-    const Value& loss = plan_.entry().outputs.front();
+    const Device& device = rank_.update.device();
+    const Entry& entry = rank_.update.entry();
+    const Value& loss = entry.outputs.front();
     const View written = device.alloc(loss.dtype(), {most_steps_in_burst});
     losses_ = device.alloc(DType::f64, {most_steps_in_burst});
+    if (!alone()) gradients_ = device.alloc(entry.inputs[0].dtype(), entry.inputs[0].shape());
 
-    std::vector<Graph> steps;
     const auto graph_of = [&](std::int64_t count) {
-      for (std::int64_t i = std::ssize(steps); i < count; ++i) {
-        steps.push_back(plan_.record(state_, {}, {written.slice(0, i, i + 1).view(loss.shape())}));
-      }
       Job job;
-      for (const Graph& step : steps) job.add(step);
+      for (std::int64_t i = 0; i < count; ++i)
+        add_step(job, written.slice(0, i, i + 1).view(loss.shape()));
       job.add(Cast{written.slice(0, 0, count), losses_.slice(0, 0, count)});
       return device.record(job);
     };
-    single_ = graph_of(1);
+    burst_ = single_ = graph_of(1);
+    if (!alone()) return;  // No CUDA graph reaches past a collective.
     // A power of two, so that the usual intervals leave no steps over.
+    const std::int64_t commands =
+        rank_.update.record(state_, {}, {written.slice(0, 0, 1).view(loss.shape())}).size();
     burst_length_ = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
-        std::clamp(most_commands_in_burst / std::max<std::int64_t>(steps.front().size(), 1),
-                   std::int64_t{1}, std::min(most_steps_in_burst, options_.snapshot_interval))));
+        std::clamp(most_commands_in_burst / std::max<std::int64_t>(commands, 1), std::int64_t{1},
+                   std::min(most_steps_in_burst, options_.snapshot_interval))));
     burst_ = graph_of(burst_length_);
+  }
+
+  // Runs `phase` on all ranks. They agree on how it went, so all take the same way from here.
+  Failure together(const std::function<Failure()>& phase) {
+    Failure failure;
+    try {
+      failure = phase();
+    } catch (...) {
+      agree(Outcome::stopped);
+      throw;
+    }
+    const Outcome own = !failure                ? Outcome::fine
+                        : lost_worker(*failure) ? Outcome::lost
+                                                : Outcome::stopped;
+    const auto [worst, rank] = agree(own);
+    if (worst == own) return failure;
+    const std::string who = "Trainer: rank " + std::to_string(rank);
+    if (worst == Outcome::stopped) throw Error(ErrorKind::aborted, who + " has stopped");
+    return Error(ErrorKind::aborted, who + " lost a worker");
+  }
+
+  // The worst outcome, and whose it is.
+  std::pair<Outcome, std::int64_t> agree(Outcome own) {
+    agreed_ = steps_;
+    if (alone()) return {own, 0};
+    if (own != Outcome::fine) rank_.world.abort("the Trainer was interrupted");
+    const std::vector all = rank_.world.gather(steps_ * 4 + static_cast<int>(own)).get();
+    const auto outcome_in = [](std::int64_t number) { return static_cast<Outcome>(number % 4); };
+    const auto worst = std::ranges::max_element(all, {}, outcome_in);
+    agreed_ = std::ranges::min(all) / 4;
+    if (outcome_in(*worst) != Outcome::fine) current_ = false;
+    if (outcome_in(*worst) == Outcome::stopped) steps_ = agreed_;
+    return {outcome_in(*worst), worst - all.begin()};
   }
 
   // Repeats `attempt` for as long as it fails by a lost worker, and new steps end in between.
@@ -144,13 +200,14 @@ class Trainer::Loop {
     busy_ = true;
     const std::unique_ptr<bool, void (*)(bool*)> idle(&busy_, [](bool* busy) { *busy = false; });
     for (int attempts = 1;; ++attempts) {
-      const std::int64_t before = steps_;
+      const std::int64_t before = agreed_;
       const Failure failure = attempt();
       if (!failure) return;
       if (!lost_worker(*failure)) failure->rethrow();
       current_ = false;
-      if (steps_ > before) attempts = 1;
+      if (agreed_ > before) attempts = 1;
       if (attempts == options_.max_attempts) {
+        steps_ = agreed_;
         throw explained("Trainer: gave up at step " + std::to_string(steps_) + ", after " +
                             std::to_string(attempts) + " attempts that each lost a worker",
                         *failure);
@@ -159,25 +216,35 @@ class Trainer::Loop {
     }
   }
 
-  // Brings the state back to the last step that was reported.
+  // Brings the state back to the last step that all have reported.
   Failure catch_up() {
     if (current_) return std::nullopt;
-    if (Failure failure = failure_of([&] { snapshot_.restore().get(); })) return failure;
-    if (Failure failure = advance(saved_, steps_, {})) return failure;
+    if (!alone()) rank_.world.rebuild().get();
+    const std::int64_t end = agreed_;
+    if (Failure failure = together([&] { return failure_of([&] { snapshot_.restore().get(); }); }))
+      return failure;
+    if (Failure failure = advance(saved_, end, {})) return failure;
     // Or faults that come more often than snapshots would undo the same steps for ever.
-    return steps_ > saved_ ? save() : std::nullopt;
+    return end > saved_ ? save() : std::nullopt;
   }
 
   // Only with nothing in flight, so that the snapshot is never ahead of what was reported. That
-  // costs little, as an update waits for the device to drain anyway.
+  // costs little, as an update waits for the device to drain anyway. A rank keeps the one before
+  // until all have the new one.
   Failure save() {
-    Failure failure = failure_of([&] { snapshot_.update().get(); });
-    if (!failure) saved_ = steps_;
-    return failure;
+    Failure failure = together([&] { return failure_of([&] { spare_.update().get(); }); });
+    if (failure) return failure;
+    std::swap(snapshot_, spare_);
+    saved_ = agreed_;
+    return std::nullopt;
   }
 
   // Takes the state from step `next` to step `end`, and reports the steps that are new.
   Failure advance(std::int64_t next, std::int64_t end, const Observer& observer) {
+    return together([&] { return take_steps(next, end, observer); });
+  }
+
+  Failure take_steps(std::int64_t next, std::int64_t end, const Observer& observer) {
     current_ = false;
     std::deque<Sent> flight;
     while (next < end || !flight.empty()) {
@@ -209,7 +276,7 @@ class Trainer::Loop {
       options.run_limit =
           std::min(*options_.run_limit, std::chrono::nanoseconds::max() / count) * count;
     }
-    plan_.device().submit(std::move(job), options);
+    rank_.update.device().submit(std::move(job), options);
     return sent;
   }
 
@@ -218,28 +285,38 @@ class Trainer::Loop {
     const bool narrows = failed.count > 1 && failed.first >= steps_;
     if (narrows) suspects_end_ = failed.first + failed.count;
     if (lost_worker(error)) return error;
-    return narrows ? catch_up() : explained("Trainer: step " + std::to_string(failed.first), error);
+    if (!narrows) return explained("Trainer: step " + std::to_string(failed.first), error);
+    agreed_ = steps_;
+    return catch_up();
   }
 
-  Plan plan_;
+  Rank rank_;
   Options options_;
   State state_;
   Snapshot snapshot_;
+  Snapshot spare_;  // The next to be updated. Alone, it is the same.
+  View gradients_;
   View losses_;
   Graph single_;
   Graph burst_;
   std::int64_t burst_length_ = 1;
 
   std::int64_t steps_ = 0;         // That were reported.
+  std::int64_t agreed_ = 0;        // Of those, the ones that all ranks are known to have reported.
   std::int64_t saved_ = 0;         // Of those, the ones in the snapshot.
   std::int64_t suspects_end_ = 0;  // Of the last burst that failed.
   std::int64_t restarts_ = 0;
-  bool current_ = false;  // Whether the state is that of `steps_`, unless a worker was lost since.
+  bool current_ = false;  // Whether the state is that of `agreed_`, unless a worker was lost since.
   bool busy_ = false;
 };
 
 Trainer::Trainer(const Plan& step, const Parameters& parameters, const Options& options)
-    : loop_(std::make_unique<Loop>(step, parameters, options)) {}
+    : loop_(std::make_unique<Loop>(Rank{{}, {}, step}, parameters, options)) {}
+
+Trainer::Trainer(const Rank& rank, const Parameters& parameters, const Options& options) {
+  require(rank.world.valid(), "Trainer: the World is empty");
+  loop_ = std::make_unique<Loop>(rank, parameters, options);
+}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;

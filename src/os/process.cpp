@@ -102,7 +102,8 @@ std::string worker_executable() {
 }
 
 std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one.
+  const char* value =
+      std::getenv(name);  // NOLINT(concurrency-mt-unsafe): a worker sets some only as it starts.
   return value != nullptr ? value : "";
 }
 

@@ -1,5 +1,7 @@
 // What a worker does only when it has a process of its own.
 
+#include "os/process.hpp"
+
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -26,6 +28,18 @@ namespace {
   ::_exit(EXIT_SUCCESS);
 }
 
+// NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
+void pose_as_own_host() {
+  const std::string host = "outlive-" + std::to_string(::getpid());
+  for (const auto& [name, value] : {std::pair("NCCL_HOSTID", host.c_str()),
+                                    {"NCCL_SOCKET_IFNAME", "lo"},
+                                    {"NCCL_NET", "Socket"},
+                                    {"NCCL_IB_DISABLE", "1"},
+                                    {"NCCL_RAS_ENABLE", "0"}}) {
+    ::setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe): no other thread has started.
+  }
+}
+
 }  // namespace
 
 int worker_main(int count, const char* const* arguments) {
@@ -38,6 +52,7 @@ int worker_main(int count, const char* const* arguments) {
     std::fputs("Outlive starts this program itself; see the `outlive` command.\n", stderr);
     return 2;
   }
+  if (environment("OUTLIVE_RANKS_SHARE_GPU") == "1") pose_as_own_host();
   std::thread(exit_with, caller.pid, worker_socket_descriptor).detach();
   // A worker ends without flushing, and what its kernels print must not be lost.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "backend/platform.hpp"
+#include "worker/annotated.hpp"
 #include "worker/dispatcher.hpp"
 
 namespace outlive::detail {
@@ -22,7 +23,7 @@ class Worker {
         engine_(platform(channel_.boot().backend).make_engine(channel_)),
         slabs_(*engine_),
         libraries_(
-            [this](Library library) { return engine_->start(library); },
+            [this](Library library) { return start(library); },
             [this](Library library, const LibraryState& state) { announce(library, state); }),
         rehearsal_stream_(engine_->make_stream(Priority::normal)),
         dispatcher_(*engine_, channel_, libraries_, slabs_) {}
@@ -56,6 +57,11 @@ class Worker {
   }
 
  private:
+  std::unique_ptr<LibraryActor> start(Library library) const {
+    auto actor = engine_->start(library);
+    return channel_.boot().nvtx ? std::make_unique<Annotated>(std::move(actor)) : std::move(actor);
+  }
+
   void reply(const Reply& message) const { socket_.send(message, Blocking::yes); }
 
   void announce(Library library, const LibraryState& state) const {

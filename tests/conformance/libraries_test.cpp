@@ -41,7 +41,7 @@ TEST_P(Libraries, EachServesAgainAfterAFault) {
   for (const ManifestEntry& entry : device.manifest()) {
     if (entry.served > 0) idle.erase(entry.library);
   }
-  EXPECT_EQ(idle, (std::set{Library::cutensor, Library::custom}));
+  EXPECT_EQ(idle, (std::set{Library::cutensor, Library::custom, Library::collective}));
 }
 
 TEST_P(Libraries, ACommandThatWaitsForItsStreamHoldsUpNoOtherStream) {

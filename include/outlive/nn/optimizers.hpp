@@ -72,6 +72,16 @@ OUTLIVE_API std::vector<Update> step(const Scope& scope, const Optimizer& optimi
 OUTLIVE_API std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& optimizer,
                                          std::optional<double> max_norm = {});
 
+/// A step in two halves, between which ranks average their gradients.
+struct SplitStep {
+  Entry gradients;  ///< Its one output has all gradients and then the loss, flat.
+  Entry update;     ///< It takes that as its one input, makes the step, and gives the loss.
+};
+
+/// As `minimize`. The updates of a Pass belong among those of `gradients`.
+OUTLIVE_API SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
+                                         std::optional<double> max_norm = {});
+
 /// Scales all gradients alike, so that their joint norm is at most `max_norm`.
 OUTLIVE_API std::vector<Value> clip_by_norm(const std::vector<Value>& gradients, double max_norm);
 

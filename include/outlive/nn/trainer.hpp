@@ -9,6 +9,7 @@
 
 #include <outlive/nn/scope.hpp>
 #include <outlive/plan.hpp>
+#include <outlive/world.hpp>
 
 namespace outlive::nn {
 
@@ -46,6 +47,21 @@ class OUTLIVE_API Trainer {
   /// The entry of `step` has updates, no inputs, and one output of one element: the loss.
   Trainer(const Plan& step, const Parameters& parameters) : Trainer(step, parameters, Options()) {}
   Trainer(const Plan& step, const Parameters& parameters, const Options& options);
+
+  /// One rank of data-parallel training: the two plans of `minimize_in_halves`, on the World's
+  /// device.
+  struct Rank {
+    World world;
+    Plan gradients;
+    Plan update;
+  };
+
+  /// All ranks start from the same parameters and options, and make the same calls, each from a
+  /// thread or process of its own. After a lost worker all go back to one snapshot. If a call
+  /// throws on one it throws on all, and they keep the steps that all had reported.
+  Trainer(const Rank& rank, const Parameters& parameters) : Trainer(rank, parameters, Options()) {}
+  Trainer(const Rank& rank, const Parameters& parameters, const Options& options);
+
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();

@@ -43,6 +43,7 @@ std::unique_ptr<LibraryActor> start_solver();
 std::unique_ptr<LibraryActor> start_sparse();
 std::unique_ptr<LibraryActor> start_tensor();
 std::unique_ptr<LibraryActor> start_custom();
+std::unique_ptr<LibraryActor> start_collective();
 
 // A zeroed, row-major array of the worker's own, with a view of it.
 template <Element T>

@@ -69,6 +69,7 @@ class CpuEngine final : public Engine {
       case Library::sparse: return start_sparse();
       case Library::tensor: return start_tensor();
       case Library::custom: return start_custom();
+      case Library::collective: return start_collective();
       case Library::cutensor: break;  // Its commands are refused before they are sent.
     }
     raise(ErrorKind::unavailable, "the cpu backend has no {}", library);

@@ -185,6 +185,7 @@ class CudaEngine final : public Engine {
       case Library::tensor: return start_tensor(boot_);
       case Library::cutensor: return start_cutensor(boot_);
       case Library::custom: return start_custom();
+      case Library::collective: return start_collective(boot_);
     }
     return nullptr;
   }

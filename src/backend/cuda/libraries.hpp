@@ -23,6 +23,7 @@ std::unique_ptr<LibraryActor> start_sparse(const Boot& boot);
 std::unique_ptr<LibraryActor> start_tensor(const Boot& boot);
 std::unique_ptr<LibraryActor> start_cutensor(const Boot& boot);
 std::unique_ptr<LibraryActor> start_custom();
+std::unique_ptr<LibraryActor> start_collective(const Boot& boot);
 
 std::shared_ptr<Capturer> make_capturer(const Boot& boot, Stream& lane);
 
@@ -34,6 +35,7 @@ void load_cufft();
 void load_cusolver();
 void load_cusparse();
 void load_cutensor();
+void load_nccl();
 void load_nvrtc();
 
 }  // namespace outlive::detail::cuda

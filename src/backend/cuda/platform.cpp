@@ -78,6 +78,7 @@ class CudaPlatform final : public Platform {
         case Library::solver: load_cusolver(); break;
         case Library::sparse: load_cusparse(); break;
         case Library::cutensor: load_cutensor(); break;
+        case Library::collective: load_nccl(); break;
         case Library::custom: break;
       }
       return {};

@@ -9,10 +9,11 @@ namespace {
 // not bound by its launches.
 constexpr std::size_t max_automatic_workspace = 16 << 20;
 
-// Transfers change their staging address, and a user's function expects to be called.
+// Transfers change their staging address, a user's function expects to be called, and a collective
+// belongs to one epoch.
 bool can_repeat(Formula formula) {
   return formula != Formula::upload && formula != Formula::download && formula != Formula::call &&
-         !is_inert(formula) && !is_compound(formula);
+         !is_inert(formula) && !is_compound(formula) && row(formula).library != Library::collective;
 }
 
 Order in_a_row(std::size_t count) {

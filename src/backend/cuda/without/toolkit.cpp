@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "backend/nvtx.hpp"
 #include "backend/platform.hpp"
 
 namespace outlive::detail {
@@ -27,6 +28,11 @@ Platform& cuda_platform() {
   static AbsentPlatform instance;
   return instance;
 }
+
+std::uint64_t nvtx::begin(const std::string& /*name*/) { return 0; }
+void nvtx::end(std::uint64_t /*range*/) {}
+void nvtx::push(const std::string& /*name*/) {}
+void nvtx::pop() {}
 
 int run_nvrtc(std::span<const char* const> /*arguments*/) { return EXIT_FAILURE; }
 

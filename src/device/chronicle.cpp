@@ -1,0 +1,96 @@
+#include "device/chronicle.hpp"
+
+#include "backend/nvtx.hpp"
+#include "core/format.hpp"
+
+namespace outlive::detail {
+
+using Level = LogEntry::Level;
+
+void Chronicle::Histogram::add(std::chrono::duration<double> time) {
+  ++counts[std::ranges::lower_bound(bounds, time.count()) - bounds.begin()];
+  sum += time.count();
+}
+
+Chronicle::Chronicle(Driver& driver, const DeviceOptions& options)
+    : driver_(driver),
+      wanted_(options.observation),
+      label_(options.label),
+      log_(std::make_shared<const std::function<void(const LogEntry&)>>(wanted_.log)),
+      follows_jobs_(wanted_.latency || wanted_.trace > 0 || wanted_.nvtx) {}
+
+void Chronicle::submitted(Work& work) const {
+  work.submitted = Clock::now();
+  work.traced = wanted_.trace > 0;
+  if (wanted_.nvtx) work.range = nvtx::begin(work.title());
+}
+
+void Chronicle::withdrawn(Work& work) {
+  if (work.range != 0) nvtx::end(std::exchange(work.range, 0));
+}
+
+void Chronicle::ended(Work& work) {
+  withdrawn(work);
+  const auto now = Clock::now();
+  std::optional<Error> error;
+  if (work.failure) error = work.failure->error;
+  if (error && wanted_.log)
+    log(Level::warning, text("a job failed ({}): {}", work.title(), error->what()));
+  const std::scoped_lock lock(mutex_);
+  if (error) ++counts_.failed_jobs[static_cast<std::size_t>(error->kind())];
+  if (wanted_.latency) counts_.latency.add(now - work.submitted);
+  if (work.traced)
+    keep({work.title(), error, work.submitted, now, work.stamps, work.route.use.lane});
+}
+
+void Chronicle::changed(const Health& health) {
+  std::unique_lock lock(mutex_);
+  const bool lost = std::exchange(generation_, health.generation) != health.generation;
+  if (lost) {
+    ++counts_.lost_workers[static_cast<std::size_t>(health.last_error->kind())];
+    keep({.title = text("worker {} lost", health.generation - 1),
+          .error = health.last_error,
+          .ended = health.last_error_time});
+  }
+  lock.unlock();
+  const bool failed = health.state == DeviceState::failed;
+  log(failed ? Level::error
+      : lost ? Level::warning
+             : Level::info,
+      text("{} in generation {}{}", health.state, health.generation,
+           lost || failed ? text(": {}", health.last_error->what()) : ""));
+}
+
+void Chronicle::ran_out(const std::string& message) {
+  log(Level::warning, message);
+  const std::scoped_lock lock(mutex_);
+  ++counts_.out_of_memory;
+}
+
+void Chronicle::log(Level level, std::string message) const {
+  if (!wanted_.log) return;
+  driver_.post([callback = log_, entry = LogEntry{level, label_, std::move(message)}] {
+    try {
+      (*callback)(entry);
+    } catch (...) {
+      return;  // It must not end the completion thread.
+    }
+  });
+}
+
+void Chronicle::keep(Event event) {
+  events_.push_back(std::move(event));
+  if (std::ssize(events_) > wanted_.trace) events_.pop_front();
+}
+
+Chronicle::Counts Chronicle::counts() const {
+  const std::scoped_lock lock(mutex_);
+  return counts_;
+}
+
+std::deque<Chronicle::Event> Chronicle::events() const {
+  const std::scoped_lock lock(mutex_);
+  return events_;
+}
+
+}  // namespace outlive::detail

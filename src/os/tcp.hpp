@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "core/time.hpp"
+#include "os/file.hpp"
+
+namespace outlive::detail {
+
+std::string host_name();
+
+// On a port that the system picks.
+class Listener {
+ public:
+  // With `one_host` only the loopback interface reaches it.
+  explicit Listener(bool one_host);
+
+  // As "host port".
+  const std::string& address() const { return address_; }
+
+  // A connection that began with `greeting.size()` bytes, which are now there; or, after `limit`
+  // or a stranger's silence, no file.
+  File accept(std::span<std::byte> greeting, Clock::time_point limit) const;
+
+ private:
+  File file_;
+  std::string address_;
+};
+
+File connect_to(const std::string& address);
+
+// Both ends of a connection within this process.
+std::pair<File, File> connected_pair();
+
+// These block, and return false if the connection has ended.
+bool send_all(const File& connection, std::span<const std::byte> bytes);
+bool receive_all(const File& connection, std::span<std::byte> bytes,
+                 Clock::time_point limit = never);
+
+// Wakes all who use it, at both ends.
+void hang_up(const File& connection);
+
+}  // namespace outlive::detail

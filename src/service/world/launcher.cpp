@@ -1,0 +1,144 @@
+#include "service/world/launcher.hpp"
+
+#include <filesystem>
+#include <random>
+
+#include "core/format.hpp"
+#include "os/process.hpp"
+#include "os/shared_library.hpp"
+
+extern "C" {
+int outlive_mpi_begin(int* rank, int* size);
+int outlive_mpi_gather(const void* own, void* all, int bytes);
+int outlive_mpi_end();
+}
+
+namespace outlive::detail {
+namespace {
+
+constexpr auto join_limit = std::chrono::minutes(10);
+
+struct Mpi {
+  SharedLibrary library{
+      "Outlive's part for MPI, which is built where MPI is installed",
+      {std::filesystem::path(worker_executable()).replace_filename("outlive-mpi.so")}};
+  OUTLIVE_IMPORT(outlive_mpi_begin);
+  OUTLIVE_IMPORT(outlive_mpi_gather);
+  OUTLIVE_IMPORT(outlive_mpi_end);
+};
+
+struct Card {
+  Address address{};
+  Secret secret{};
+};
+
+struct Greeting {
+  Secret secret;
+  std::int32_t rank;
+};
+
+Secret new_secret() {
+  std::random_device random;
+  return {random(), random(), random(), random()};
+}
+
+// By Open MPI, MPICH and srun. A batch script of Slurm is no step, and so is alone.
+std::string announced_size() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (std::string size = environment(name); !size.empty()) return size;
+  }
+  return "1";
+}
+
+struct Meeting {
+  Meeting() {
+    const std::string announced = announced_size();
+    if (announced == "1") return;
+    const Mpi mpi;
+    if (mpi.outlive_mpi_begin(&launch.rank, &launch.size) != 0)
+      raise(ErrorKind::unavailable, "MPI did not start");
+    if (std::to_string(launch.size) != announced || launch.size > max_ranks) {
+      mpi.outlive_mpi_end();
+      raise(ErrorKind::unavailable,
+            "the launcher started {} processes, of which MPI sees {}, and a World holds {}; is it "
+            "the MPI that Outlive was built with, and has srun the right --mpi?",
+            announced, launch.size, max_ranks);
+    }
+    const auto trade = [&](const std::string& words) {
+      Card own{.secret = new_secret()};
+      words.copy(own.address.data(), own.address.size() - 1);
+      std::vector<Card> all(launch.size);
+      if (mpi.outlive_mpi_gather(&own, all.data(), sizeof own) != 0)
+        raise(ErrorKind::unavailable, "MPI_Allgather failed");
+      return all;
+    };
+    const std::vector<Card> hosts = trade(host_name());
+    const auto neighbours = [&](int below) {
+      return static_cast<int>(std::ranges::count(std::span(hosts).first(below),
+                                                 hosts[launch.rank].address, &Card::address));
+    };
+    launch.local_rank = neighbours(launch.rank);
+    one_host = neighbours(launch.size) == launch.size;
+    first = trade(launch.rank == 0 ? listener.emplace(one_host).address() : "").front();
+    mpi.outlive_mpi_end();
+  }
+
+  // A join ends only when all are connected, so those of two Worlds never mix.
+  std::vector<File> accept_all() const {
+    std::vector<File> ranks(launch.size);
+    const auto limit = after(join_limit);
+    for (int missing = launch.size; missing > 0;) {
+      if (Clock::now() >= limit)
+        raise(ErrorKind::unavailable, "join: {} ranks did not come within 10 minutes", missing);
+      Greeting other{};
+      File connection = listener->accept(std::as_writable_bytes(std::span(&other, 1)), limit);
+      if (!connection || other.secret != first.secret || other.rank < 0 ||
+          other.rank >= launch.size || ranks[other.rank])
+        continue;
+      ranks[other.rank] = std::move(connection);
+      --missing;
+    }
+    return ranks;
+  }
+
+  World::Launch launch;
+  bool one_host = true;
+  std::optional<Listener> listener;
+  Card first;  // Of rank 0.
+};
+
+const Meeting& meeting() {
+  static const auto& once = *new Meeting;
+  return once;
+}
+
+}  // namespace
+
+std::vector<Line> lines_within_process(int size) {
+  const Secret secret = new_secret();
+  std::vector<Line> lines;
+  std::vector<File> ends;
+  for (int rank = 0; rank < size; ++rank) {
+    auto [own, other] = connected_pair();
+    lines.push_back({.rank = rank, .size = size, .secret = secret, .connection = std::move(own)});
+    ends.push_back(std::move(other));
+  }
+  const auto hub = std::make_shared<Hub>(std::move(ends));
+  for (Line& line : lines) line.hub = hub;
+  return lines;
+}
+
+World::Launch launch_of_process() { return meeting().launch; }
+
+Line line_to_other_processes() {
+  const Meeting& met = meeting();
+  if (met.launch.size == 1) return std::move(lines_within_process(1).front());
+  Line line{met.launch.rank, met.launch.size, met.one_host, met.first.secret,
+            connect_to(met.first.address.data())};
+  const Greeting greeting{line.secret, line.rank};
+  send_all(line.connection, std::as_bytes(std::span(&greeting, 1)));
+  if (line.rank == 0) line.hub = std::make_shared<Hub>(met.accept_all());
+  return line;
+}
+
+}  // namespace outlive::detail

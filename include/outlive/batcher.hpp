@@ -61,7 +61,7 @@ class OUTLIVE_API Batcher {
 
   /// Records another model, such as one with new weights, while the old one serves. Each batch has
   /// one model, and those formed after this returns have the new one.
-  void swap(const Model& model) const;
+  void replace(const Model& model) const;
 
   Statistics statistics() const;
 

@@ -56,7 +56,7 @@ class Batcher::Desk {
         options_(checked(std::move(options))),
         inputs_(allocated(device_, options_.inputs, options_.sizes.back())),
         outputs_(allocated(device_, options_.outputs, options_.sizes.back())) {
-    swap(model);
+    replace(model);
     gatherer_.post([this] { gather(); });
   }
   Desk(const Desk&) = delete;
@@ -86,7 +86,7 @@ class Batcher::Desk {
     return answer;
   }
 
-  void swap(const Model& model) {
+  void replace(const Model& model) {
     if (!model) refuse("Batcher: the model is empty");
     auto graphs = std::make_shared<Graphs>();
     for (const std::int64_t size : options_.sizes) {
@@ -249,7 +249,7 @@ Batcher::Desk& Batcher::desk() const {
 Future<std::vector<Tensor>> Batcher::submit(std::vector<Tensor> inputs) const {
   return desk().submit(std::move(inputs));
 }
-void Batcher::swap(const Model& model) const { desk().swap(model); }
+void Batcher::replace(const Model& model) const { desk().replace(model); }
 Batcher::Statistics Batcher::statistics() const { return desk().statistics(); }
 
 }  // namespace outlive

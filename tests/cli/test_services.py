@@ -120,7 +120,7 @@ class Ranks(InFolder):
         for device in devices():
             with self.subTest(device):
                 wanted = f"--gtest_filter=Collective*/{device.partition(':')[0]}"
-                done = under_mpirun(PROGRAMS / "outlive-conformance", wanted)
+                done = under_mpirun(PROGRAMS / "outlive-conformance", wanted, "--gtest_color=no")
                 self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
                 self.assertEqual(done.stdout.count("OK ] Collectives.WhenAWorkerDies"), 2)
 

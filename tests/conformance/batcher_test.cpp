@@ -111,7 +111,7 @@ TEST_P(Batching, WeightsAreSwappedBetweenBatchesWhileWorkersAreKilled) {
     });
   }
   for (int weight = 11; weight < 15; ++weight) {
-    quick.swap(model(device, weight));
+    quick.replace(model(device, weight));
     least_weight = weight;
     if (weight % 2 == 0) kill_worker(device);
     ASSERT_TRUE(eventually([&, goal = answered + 50] { return answered > goal; }));
@@ -124,8 +124,8 @@ TEST_P(Batching, MistakesAreRefusedAndLeaveItServing) {
   const Batcher quick = batcher(shared(), 0ms);
   EXPECT_REFUSED(quick.submit({}), "has 1 inputs");
   EXPECT_REFUSED(quick.submit({1.5F}), "must be i32");
-  EXPECT_REFUSED(quick.swap({}), "empty");
-  EXPECT_REFUSED(quick.swap([](auto, const auto&, const auto&) { return Graph(); }));
+  EXPECT_REFUSED(quick.replace({}), "empty");
+  EXPECT_REFUSED(quick.replace([](auto, const auto&, const auto&) { return Graph(); }));
   EXPECT_REFUSED(Batcher(shared(), model(shared(), 1), {.outputs = {{}}, .sizes = {0}}),
                  "positive");
   EXPECT_EQ(product(quick.submit({3})), 30);

@@ -6,24 +6,24 @@
 namespace outlive::detail {
 namespace {
 
-constexpr int max_attempts = 5;
+// An attempt that loses a worker says little of the network, and so counts for less.
+constexpr int max_failed_attempts = 3;
+constexpr int max_attempts = 100;
 
 std::uint64_t next_id() {
   static std::atomic<std::uint64_t> made{0};
   return ++made;
 }
 
-// An offer is a plus and what came of some work, or a minus and why nothing did.
-std::string offer_of(int rank, const std::function<std::string()>& work) try {
-  return '+' + work();
-} catch (const std::exception& error) {
-  return text("-rank {}: {}", rank, error.what());
-}
+// An offer begins with one of these, and goes on with what came of some work or why nothing did.
+constexpr char done = '+';
+constexpr char failed = '-';
+constexpr char lost_worker = '!';
 
 std::string complaints_in(const std::vector<std::string>& offers) {
   std::string all;
   for (const std::string& offer : offers) {
-    if (offer.starts_with('-') && all.size() < 1000)
+    if (!offer.starts_with(done) && all.size() < 1000)
       all += (all.empty() ? "" : "; ") + offer.substr(1);
   }
   return all;
@@ -214,27 +214,40 @@ Future<void> Member::rebuild() {
 
 // All ranks see the same offers, and so make the same number of attempts.
 void Member::reconnect() {
-  std::string complaints;
-  for (int attempt = 0; attempt < max_attempts; ++attempt) {
-    complaints = try_connecting();
+  for (int attempts = 1, failures = 0;; ++attempts) {
+    const std::vector<std::string> offers = try_connecting();
+    const std::string complaints = complaints_in(offers);
     if (complaints.empty()) return;
+    if (std::ranges::none_of(
+            offers, [](const std::string& offer) { return offer.starts_with(lost_worker); }))
+      ++failures;
+    if (failures == max_failed_attempts || attempts == max_attempts)
+      raise(ErrorKind::unavailable, "the ranks could not connect in {} attempts: {}", attempts,
+            complaints);
   }
-  raise(ErrorKind::unavailable, "the ranks could not connect in {} attempts: {}", max_attempts,
-        complaints);
 }
 
-std::string Member::try_connecting() {
+// Gives the offers of its last round.
+std::vector<std::string> Member::try_connecting() {
   abort("a rebuild began");
   drains(never, [] { return false; });
-  std::uint64_t generation = 0;
+  const std::uint64_t generation = runtime_.monitor().health().generation;
+  const auto offer_of = [&](const std::function<std::string()>& work) {
+    try {
+      return done + work();
+    } catch (const std::exception& error) {
+      return text("{}rank {}: {}",
+                  runtime_.monitor().health().generation > generation ? lost_worker : failed, rank,
+                  error.what());
+    }
+  };
   const auto backend = static_cast<char>(runtime_.info().backend);
-  const std::vector<std::string> offers =
-      round(Topic::addresses, offer_of(rank, [&] {
-              generation = runtime_.monitor().health().generation;
+  std::vector<std::string> offers =
+      round(Topic::addresses, offer_of([&] {
               submit(Connect::Phase::prepare).get();
               return std::string(board().address.begin(), board().address.end()) + backend;
             }));
-  if (std::string complaints = complaints_in(offers); !complaints.empty()) return complaints;
+  if (!complaints_in(offers).empty()) return offers;
   std::vector<Address> addresses(size);
   for (int peer = 0; peer < size; ++peer) {
     if (offers[peer].back() != backend)
@@ -248,10 +261,10 @@ std::string Member::try_connecting() {
   generation_ = generation;
   board().ended = ended_ >= epoch_ || broken_ ? 1 : 0;
   lock.unlock();
-  return complaints_in(round(Topic::outcomes, offer_of(rank, [&] {
-                               submit(Connect::Phase::join, addresses).get();
-                               return "";
-                             })));
+  return round(Topic::outcomes, offer_of([&] {
+                 submit(Connect::Phase::join, addresses).get();
+                 return "";
+               }));
 }
 
 Future<void> Member::submit(Connect::Phase phase, std::vector<Address> addresses) {

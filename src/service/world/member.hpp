@@ -45,7 +45,7 @@ class Member : public Seat, public std::enable_shared_from_this<Member> {
   bool drains(Clock::time_point limit, const std::function<bool()>& moot);
   Future<void> submit(Connect::Phase phase, std::vector<Address> addresses = {});
   void reconnect();
-  std::string try_connecting();
+  std::vector<std::string> try_connecting();
 
   Noticeboard& board() const { return *static_cast<Noticeboard*>(board_.data); }
 

@@ -37,6 +37,13 @@ target_link_options(outlive-test-functions PRIVATE LINKER:--no-undefined)
 add_dependencies(outlive-conformance outlive-test-caller outlive-test-peer outlive-test-functions
                  outlive-worker)
 
+if(OUTLIVE_HAS_CUDA)
+  add_library(outlive-test-profiler MODULE support/main/profiler.cpp)
+  target_include_directories(outlive-test-profiler SYSTEM PRIVATE
+                             $<TARGET_PROPERTY:CUDA::toolkit,INTERFACE_INCLUDE_DIRECTORIES>)
+  add_dependencies(outlive-conformance outlive-test-profiler)
+endif()
+
 # The private parts, linked directly.
 add_suite(outlive-unit actor backend command compile core device math toolchain worker)
 find_library(OUTLIVE_MPFR NAMES libmpfr.a REQUIRED)

@@ -65,7 +65,7 @@ class Pipeline {
                    detail::Conveyor& conveyor, Future<In> item) {
           return through<0>(conveyor, all, std::move(item));
         }),
-        conveyor_(std::make_unique<detail::Conveyor>(capacity, sizeof...(Stages))) {}
+        conveyor_(capacity, sizeof...(Stages)) {}
 
   /// Waits for room. Once the pipeline is closed it returns false.
   bool push(In item) { return admit(item, /*wait=*/true); }
@@ -75,14 +75,14 @@ class Pipeline {
 
   /// Waits for the oldest item. Nothing once the pipeline is closed and empty.
   std::optional<Result<Out>> pop() {
-    const auto next = std::static_pointer_cast<Future<Out>>(conveyor_->take());
+    const auto next = std::static_pointer_cast<Future<Out>>(conveyor_.take());
     if (!next) return std::nullopt;
-    const std::shared_ptr<void> room(nullptr, [this](void* /*none*/) { conveyor_->release(); });
+    const std::shared_ptr<void> room(nullptr, [this](void* /*none*/) { conveyor_.release(); });
     return std::move(*next).result();
   }
 
   /// Refuses more items. Those inside go on.
-  void close() { conveyor_->close(); }
+  void close() { conveyor_.close(); }
 
  private:
   template <std::size_t index, class T, class... Stages>
@@ -101,15 +101,15 @@ class Pipeline {
   }
 
   bool admit(In& item, bool wait) {
-    return conveyor_->admit(wait, [&] {
+    return conveyor_.admit(wait, [&] {
       const detail::Promise<In> given;
       given.succeed(std::move(item));
-      return std::make_shared<Future<Out>>(start_(*conveyor_, given.future()));
+      return std::make_shared<Future<Out>>(start_(conveyor_, given.future()));
     });
   }
 
   std::function<Future<Out>(detail::Conveyor&, Future<In>)> start_;
-  std::unique_ptr<detail::Conveyor> conveyor_;
+  detail::Conveyor conveyor_;
 };
 
 /// Works out the type of the results.

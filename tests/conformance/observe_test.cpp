@@ -3,8 +3,11 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include <fstream>
+
 #include "support/backends.hpp"
 #include "support/errors.hpp"
+#include "support/system.hpp"
 
 namespace outlive::test {
 namespace {
@@ -80,6 +83,29 @@ TEST_P(Observing, ATraceHasALaneForEachStreamAndMarksFaults) {
   EXPECT_GE(events["worker 0 lost"]["ts"], events["two"]["ts"].get<double>() + 49'000);
   EXPECT_THAT(events["store"]["args"]["error"].get<std::string>(), testing::StartsWith("fault: "));
   EXPECT_REFUSED(trace({shared()}), "observation.trace");
+}
+
+TEST_P(Observing, AProfilerGetsARangeForEachJobAndCommand) {
+  const std::string profiler = built("lib/liboutlive-test-profiler.so");
+  if (!std::filesystem::exists(profiler)) GTEST_SKIP() << "NVTX comes with the CUDA toolkit";
+  const TemporaryDirectory folder;
+  const ScopedVariable injected("NVTX_INJECTION64_PATH", profiler);
+  const ScopedVariable ranges("OUTLIVE_TEST_RANGES", folder.path() / "ranges");
+  for (const bool wanted : {false, true}) {
+    const Device device = open({.spares = 0, .observation = {.nvtx = wanted}});
+    Job job = job_of(Fill{device.alloc<int>(1), 1});
+    device.synchronize().get();
+    std::filesystem::remove(folder.path() / "ranges");
+    job.label("mine");
+    device.submit(std::move(job)).get();
+    device.close();
+    std::vector<std::string> lines;
+    std::ifstream file(folder.path() / "ranges");
+    for (std::string line; std::getline(file, line);) lines.push_back(line);
+    const std::vector<std::string> all{"begin mine", "push fill", "pop", "end 7"};
+    EXPECT_THAT(lines,
+                testing::UnorderedElementsAreArray(all.begin(), wanted ? all.end() : all.begin()));
+  }
 }
 
 TEST_P(Observing, TheLogTellsWhatHappenedInOrder) {

@@ -91,6 +91,7 @@ TEST(Pipeline, AFullOneHoldsItsSourceBack) {
   EXPECT_TRUE(pipeline.push("a") && pipeline.try_push("bb"));
   std::string third = "ccc";
   EXPECT_FALSE(pipeline.try_push(std::move(third)));
+  // NOLINTNEXTLINE(bugprone-use-after-move): an item that is refused is not moved from.
   std::jthread source([&] { EXPECT_TRUE(pipeline.push(third)); });
   EXPECT_EQ(pipeline.pop()->value(), 1);
   source.join();

@@ -46,7 +46,7 @@ struct StoredOperand {
   std::string name{};
   std::uint32_t position = 0;
   std::uint32_t command = 0;
-  Access access{};
+  Access access = Access::read;
   bool certain = true;
   bool own = false;
 };

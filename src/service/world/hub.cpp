@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t max_text = 4096;
 
 struct Head {
-  Frame::Kind kind;
+  std::uint32_t kind;
   std::uint32_t size;
   std::uint64_t number;
 };
@@ -18,7 +18,8 @@ struct Head {
 }  // namespace
 
 bool Frame::send(const File& connection) const {
-  const Head head{kind, static_cast<std::uint32_t>(std::min(text.size(), max_text)), number};
+  const Head head{static_cast<std::uint32_t>(kind),
+                  static_cast<std::uint32_t>(std::min(text.size(), max_text)), number};
   const std::string whole =
       std::string(reinterpret_cast<const char*>(&head), sizeof head).append(text, 0, head.size);
   return send_all(connection, std::as_bytes(std::span(whole)));
@@ -28,7 +29,7 @@ std::optional<Frame> Frame::receive(const File& connection) {
   Head head{};
   if (!receive_all(connection, std::as_writable_bytes(std::span(&head, 1))) || head.size > max_text)
     return std::nullopt;
-  Frame frame{head.kind, head.number, std::string(head.size, 0)};
+  Frame frame{static_cast<Frame::Kind>(head.kind), head.number, std::string(head.size, 0)};
   if (!receive_all(connection, std::as_writable_bytes(std::span(frame.text)))) return std::nullopt;
   return frame;
 }

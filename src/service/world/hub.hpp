@@ -12,7 +12,7 @@
 namespace outlive::detail {
 
 struct Frame {
-  enum class Kind : std::uint32_t {
+  enum class Kind : std::uint8_t {
     end,       // Of the epoch `number`, for the reason in `text`. The hub passes it on.
     offer,     // A rank's part in a round. Once all have made one, each gets them all, in order.
     farewell,  // The rank `number` has left in good order,

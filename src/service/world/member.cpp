@@ -41,14 +41,12 @@ Member::Member(Device device, Line line, const WorldOptions& options)
   new (board_.data) Noticeboard{1, {}};
 }
 
-void Member::start() {
+void Member::start(const std::weak_ptr<Member>& self) {
   // The job that zeroes the token may be ending now, and would read the hook if it failed.
   drains(never, [] { return false; });
-  static_cast<Block&>(*Internals::allocation(token)).on_failure =
-      [weak = weak_from_this()](const Error& error) {
-        if (const auto self = weak.lock())
-          self->abort(text("a collective failed: {}", error.what()));
-      };
+  static_cast<Block&>(*Internals::allocation(token)).on_failure = [self](const Error& error) {
+    if (const auto alive = self.lock()) alive->abort(text("a collective failed: {}", error.what()));
+  };
   watching_ = device_->watch([this](const Health& health) {
     const std::scoped_lock lock(mutex_);
     if (health.state == DeviceState::failed || health.state == DeviceState::closed) {

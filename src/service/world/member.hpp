@@ -10,12 +10,12 @@ namespace outlive::detail {
 
 // One rank, on the caller's side. It keeps its epochs in step with the others'. Any thread may
 // call.
-class Member : public Seat, public std::enable_shared_from_this<Member> {
+class Member : public Seat {
  public:
   Member(Device device, Line line, const WorldOptions& options);
 
   // After `close` no thread of its own runs, so any thread may destroy it.
-  void start();
+  void start(const std::weak_ptr<Member>& self);
   void close();
 
   const Device& device() const { return *device_; }

@@ -24,7 +24,7 @@ World seated(const Device& device, detail::Line line, const WorldOptions& option
     // A forked child has none of the threads.
     ::getpid() == maker ? member->close() : static_cast<void>(new std::shared_ptr<Member>(member));
   });
-  member->start();
+  member->start(member);
   return world;
 }
 

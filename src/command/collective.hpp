@@ -6,6 +6,7 @@
 
 #include "command/finding.hpp"
 #include "command/wire.hpp"
+#include "os/tcp.hpp"
 
 namespace outlive::detail {
 
@@ -45,7 +46,6 @@ struct WireCollective {
 
 // How to reach a worker: NCCL's unique id, or a host and a port.
 using Address = std::array<char, 128>;
-using Secret = std::array<std::uint32_t, 4>;
 
 // In pinned memory, through which a caller reaches a worker whose streams are stuck.
 struct Noticeboard {

@@ -32,9 +32,10 @@ jit::Source image_of(const CompiledKernel& kernel, jit::Format format) {
 
 }  // namespace
 
-Kernels::Kernels(Inventory& inventory, DiskCache disk)
+Kernels::Kernels(Inventory& inventory, DiskCache disk, bool keeps_sources)
     : inventory_(inventory),
       disk_(std::move(disk)),
+      keeps_sources_(keeps_sources),
       compilers_("outlive-compile", max_waiting,
                  std::clamp(std::thread::hardware_concurrency(), 1U, 8U)) {}
 
@@ -76,8 +77,11 @@ jit::Kernel Kernels::install(const std::shared_ptr<Driver>& owner, const Recipe&
       inventory_.add({{.kind = Request::Kind::load_kernel},
                       [binary](const Bases&) { return File::holding(*binary); }});
   const std::shared_ptr<const CompiledKernel> kernel(
-      new CompiledKernel{
-          {owner, version}, recipe.source().name, std::move(parameters), binary, recipe.source()},
+      new CompiledKernel{{owner, version},
+                         recipe.source().name,
+                         std::move(parameters),
+                         binary,
+                         keeps_sources_ ? recipe.source() : jit::Source()},
       [this](const CompiledKernel* unused) {
         inventory_.remove(unused->version);
         delete unused;

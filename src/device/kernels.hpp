@@ -20,7 +20,8 @@ namespace outlive::detail {
 // kernel in the inventory. A fault interrupts none of this. Any thread may call.
 class Kernels {
  public:
-  Kernels(Inventory& inventory, DiskCache disk);
+  // Only a journal needs the sources.
+  Kernels(Inventory& inventory, DiskCache disk, bool keeps_sources);
 
   // `owner` keeps this object alive for the compilation and for the kernel.
   Future<jit::Kernel> compile(const std::shared_ptr<Driver>& owner, const jit::Source& source);
@@ -40,6 +41,7 @@ class Kernels {
 
   Inventory& inventory_;
   DiskCache disk_;
+  bool keeps_sources_;
   std::mutex mutex_;
   std::unordered_map<std::string, Remembered> memory_;
   std::deque<const std::string*> oldest_first_;

@@ -29,7 +29,7 @@ Runtime::Runtime(DeviceInfo info, DeviceOptions options)
       options_(std::move(options)),
       boot_(make_boot(options_, info_)),
       scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_),
-      kernels_(inventory_, DiskCache(boot_.cache_directory.data())),
+      kernels_(inventory_, DiskCache(boot_.cache_directory.data()), options_.journal != nullptr),
       supervisor_(boot_, {options_, doorbell_, inventory_, scheduler_, monitor_,
                           [this] { return settle(); }}) {
   if (options_.journal) journal_.emplace(memory_, chronicle_, options_);

@@ -18,6 +18,11 @@ namespace {
 
 constexpr auto greeting_limit = std::chrono::seconds(5);
 
+struct Greeting {
+  Secret secret;
+  std::int32_t rank;
+};
+
 File new_socket() {
   File file(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!file) raise_errno("open a socket");
@@ -64,16 +69,25 @@ Listener::Listener(bool one_host) : file_(new_socket()) {
   address_ = text("{} {}", one_host ? "127.0.0.1" : host_name(), ntohs(place.sin_port));
 }
 
-File Listener::accept(std::span<std::byte> greeting, Clock::time_point limit) const {
-  if (!becomes_readable(file_, limit)) return {};
+bool Listener::admit(const Secret& secret, std::span<File> ranks, int first,
+                     Clock::time_point limit) const {
+  if (!becomes_readable(file_, limit)) return false;
   File connection(::accept4(file_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!connection && errno != ECONNABORTED && errno != EINTR) raise_errno("accept another rank");
-  if (!connection || !receive_all(connection, greeting, after(greeting_limit))) return {};
+  Greeting other{};
+  if (!connection ||
+      !receive_all(connection, std::as_writable_bytes(std::span(&other, 1)),
+                   after(greeting_limit)) ||
+      other.secret != secret || other.rank < first || other.rank >= std::ssize(ranks) ||
+      ranks[other.rank]) {
+    return false;
+  }
   tune(connection);
-  return connection;
+  ranks[other.rank] = std::move(connection);
+  return true;
 }
 
-File connect_to(const std::string& address) {
+File connect_to(const std::string& address, const Secret& secret, int rank) {
   const std::size_t space = address.rfind(' ');
   addrinfo wanted{};
   wanted.ai_family = AF_INET;
@@ -88,6 +102,8 @@ File connect_to(const std::string& address) {
   while (::connect(connection.get(), found->ai_addr, found->ai_addrlen) != 0 && errno != EISCONN) {
     if (errno != EINTR) raise_errno("connect to " + address);
   }
+  const Greeting own{secret, rank};
+  send_all(connection, std::as_bytes(std::span(&own, 1)));
   return connection;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -8,6 +10,9 @@
 #include "os/file.hpp"
 
 namespace outlive::detail {
+
+// What the ranks of one launch show each other.
+using Secret = std::array<std::uint32_t, 4>;
 
 std::string host_name();
 
@@ -20,16 +25,16 @@ class Listener {
   // As "host port".
   const std::string& address() const { return address_; }
 
-  // A connection that began with `greeting.size()` bytes, which are now there; or, after `limit`
-  // or a stranger's silence, no file.
-  File accept(std::span<std::byte> greeting, Clock::time_point limit) const;
+  // Waits until `limit` for one connection. If that shows the secret and a rank from `first` on
+  // that has none yet, it becomes that rank's. Returns whether it did.
+  bool admit(const Secret& secret, std::span<File> ranks, int first, Clock::time_point limit) const;
 
  private:
   File file_;
   std::string address_;
 };
 
-File connect_to(const std::string& address);
+File connect_to(const std::string& address, const Secret& secret, int rank);
 
 // Both ends of a connection within this process.
 std::pair<File, File> connected_pair();

@@ -87,11 +87,7 @@ class Replayer {
     const auto finding = [&](std::string detail) {
       return ReplayReport::Finding{waiting.job.number, waiting.job.title, std::move(detail)};
     };
-    std::vector<View> downloads;
-    for (const Operand& operand : waiting.work->program.operands()) {
-      if (operand.formula == Formula::download && writes(operand.access))
-        downloads.push_back(operand.view);
-    }
+    const std::vector<View> downloads = downloads_of(waiting.work->program);
     // A job that kept its limit may take longer here.
     SubmitOptions options;
     if (waiting.job.run_limit > 0 && (recorded == nullptr || recorded->failed))

@@ -83,10 +83,7 @@ void Journal::ended(const Work& work) {
     result.error = work.failure->error.kind();
     result.message = work.failure->error.what();
   } else {
-    for (const Operand& operand : work.program.operands()) {
-      if (operand.formula == Formula::download && writes(operand.access))
-        downloads.push_back(operand.view);
-    }
+    downloads = journal::downloads_of(work.program);
   }
   // A HostBuffer is handed over at once, and its owner's writes wait for this.
   const auto hold = [downloads](int change) {

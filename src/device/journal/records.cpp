@@ -126,9 +126,23 @@ Record decode(const JournalRecord& stored) try {
   raise(ErrorKind::invalid_data, "{}", error.what());
 }
 
+Bytes copy_of(std::span<const std::byte> bytes) {
+  const auto* first = reinterpret_cast<const std::uint8_t*>(bytes.data());
+  return {first, first + bytes.size()};
+}
+
+std::vector<View> downloads_of(const Program& program) {
+  std::vector<View> downloads;
+  for (const Operand& operand : program.operands()) {
+    if (operand.formula == Formula::download && writes(operand.access))
+      downloads.push_back(operand.view);
+  }
+  return downloads;
+}
+
 Downloaded summary_of(std::span<const std::byte> download) {
-  const auto* first = reinterpret_cast<const std::uint8_t*>(download.data());
-  return {checksum_of(download), {first, first + std::min(download.size(), max_start_bytes)}};
+  return {checksum_of(download),
+          copy_of(download.first(std::min(download.size(), max_start_bytes)))};
 }
 
 #define OUTLIVE_RECORD(Record)                  \

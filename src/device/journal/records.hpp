@@ -109,6 +109,10 @@ JournalRecord encode(const Record& record);
 template <class Record>
 Record decode(const JournalRecord& stored);
 
+Bytes copy_of(std::span<const std::byte> bytes);
+
+// Those that a result sums up, in its order.
+std::vector<View> downloads_of(const Program& program);
 Downloaded summary_of(std::span<const std::byte> download);
 
 }  // namespace outlive::detail::journal

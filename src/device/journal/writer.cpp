@@ -12,11 +12,6 @@ constexpr std::size_t max_data_bytes = 16 << 20;
 constexpr std::int64_t max_gathered = 64 << 20;
 constexpr std::int64_t bookkeeping_bytes = 4096;
 
-Bytes copy_of(std::span<const std::byte> bytes) {
-  const auto* first = reinterpret_cast<const std::uint8_t*>(bytes.data());
-  return {first, first + bytes.size()};
-}
-
 }  // namespace
 
 void Writer::begin(const DeviceInfo& device, const DeviceOptions& options) {

@@ -32,11 +32,6 @@ struct Card {
   Secret secret{};
 };
 
-struct Greeting {
-  Secret secret;
-  std::int32_t rank;
-};
-
 Secret new_secret() {
   std::random_device random;
   return {random(), random(), random(), random()};
@@ -90,13 +85,7 @@ struct Meeting {
     for (int missing = launch.size; missing > 0;) {
       if (Clock::now() >= limit)
         raise(ErrorKind::unavailable, "join: {} ranks did not come within 10 minutes", missing);
-      Greeting other{};
-      File connection = listener->accept(std::as_writable_bytes(std::span(&other, 1)), limit);
-      if (!connection || other.secret != first.secret || other.rank < 0 ||
-          other.rank >= launch.size || ranks[other.rank])
-        continue;
-      ranks[other.rank] = std::move(connection);
-      --missing;
+      if (listener->admit(first.secret, ranks, 0, limit)) --missing;
     }
     return ranks;
   }
@@ -134,9 +123,7 @@ Line line_to_other_processes() {
   const Meeting& met = meeting();
   if (met.launch.size == 1) return std::move(lines_within_process(1).front());
   Line line{met.launch.rank, met.launch.size, met.one_host, met.first.secret,
-            connect_to(met.first.address.data())};
-  const Greeting greeting{line.secret, line.rank};
-  send_all(line.connection, std::as_bytes(std::span(&greeting, 1)));
+            connect_to(met.first.address.data(), met.first.secret, met.launch.rank)};
   if (line.rank == 0) line.hub = std::make_shared<Hub>(met.accept_all());
   return line;
 }

@@ -15,11 +15,6 @@ namespace {
 // Between looks at the noticeboard.
 constexpr auto patience = std::chrono::milliseconds(5);
 
-struct Greeting {
-  Secret secret;
-  std::int32_t rank;
-};
-
 std::string title_of(const Mesh::Header& header) {
   if (static_cast<std::size_t>(header.formula) >= formula_count) return "nonsense";
   return text("{} of {} {} (root {}, reduction {})", row(header.formula).name, header.count,
@@ -36,22 +31,14 @@ struct Mesh::Transfer {
 
 Mesh::Mesh(const Connect& join, const Listener& listener)
     : rank_(join.terms.rank), board_(join.noticeboard()), peers_(join.terms.size) {
-  const Greeting own{join.terms.secret, rank_};
   for (int peer = 0; peer < rank_; ++peer) {
     const Address& address = join.addresses[peer];
-    peers_[peer] = connect_to({address.begin(), std::ranges::find(address, 0)});
-    send_all(peers_[peer], std::as_bytes(std::span(&own, 1)));
+    peers_[peer] =
+        connect_to({address.begin(), std::ranges::find(address, 0)}, join.terms.secret, rank_);
   }
   for (int missing = size() - 1 - rank_; missing > 0;) {
     require_epoch();
-    Greeting other{};
-    File connection =
-        listener.accept(std::as_writable_bytes(std::span(&other, 1)), after(patience));
-    if (!connection || other.secret != own.secret || other.rank <= rank_ || other.rank >= size() ||
-        peers_[other.rank])
-      continue;
-    peers_[other.rank] = std::move(connection);
-    --missing;
+    if (listener.admit(join.terms.secret, peers_, rank_ + 1, after(patience))) --missing;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "conformance/ranks.hpp"
 #include "support/errors.hpp"
+#include "support/system.hpp"
 
 namespace outlive::test {
 namespace {
@@ -205,8 +206,11 @@ TEST_P(Collectives, ADeadlineEndsTheWaitForARankThatNeverComes) {
 TEST_P(Collectives, AWorkerThatDoesNotAbortIsKilled) {
   on_each_rank(
       [](const World& world) {
+        // A job whose memory the worker has yet to map would wait for the next worker.
+        head_count(world).get();
+        meet(world);
         if (is_last(world)) {
-          ::kill(world.device().health().worker_pid, SIGSTOP);
+          freeze(world.device().health().worker_pid);
           const Future<Ints> stuck = head_count(world);
           world.abort("enough");
           EXPECT_TRUE(fails(stuck, ErrorKind::device_lost, {"still in a collective"}));

@@ -1,8 +1,11 @@
 #include "support/system.hpp"
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
+#include <thread>
 
 namespace outlive::test {
 namespace {
@@ -37,6 +40,16 @@ bool is_running(int process) {
   // The first thread of a process is a zombie while the others are still ending.
   const std::string threads = field_of(proc(process), "Threads");
   return !threads.empty() && (field_of(proc(process), "State") != "Z" || threads != "1");
+}
+
+void freeze(int process) {
+  ::kill(process, SIGSTOP);
+  const auto runs = [](const fs::directory_entry& thread) {
+    const std::string state = field_of(thread.path(), "State");
+    return !state.empty() && state != "T";
+  };
+  while (std::ranges::any_of(fs::directory_iterator(proc(process) / "task"), runs))
+    std::this_thread::yield();
 }
 
 std::int64_t open_descriptors(int process) {

@@ -15,6 +15,9 @@ std::vector<int> children_of(int parent);
 // False for a zombie too.
 bool is_running(int process);
 
+// Returns once each of its threads has stopped. They run on for a while after the signal.
+void freeze(int process);
+
 std::int64_t open_descriptors(int process);
 
 // A number from /proc/PID/status, such as "RssAnon" (in KiB) or "Threads".

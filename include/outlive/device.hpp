@@ -32,11 +32,15 @@ inline constexpr struct Sealed {
 inline constexpr struct Shareable {
 } shareable;
 
+/// Asks for memory that holds anything, for a caller whose next command overwrites all of it.
+inline constexpr struct Uninitialized {
+} uninitialized;
+
 /// A stable address for a GPU or the CPU, in front of a worker that may be replaced at any time.
 ///
 /// Work on a buffer takes effect in the order of submission, whichever thread submits it and
 /// whichever stream runs it; independent work overlaps. Copies of a Device share it, any thread may
-/// call any member, and the last copy closes it.
+/// call any member, and the last copy closes it. In a forked child every use throws `closed`.
 class OUTLIVE_API Device {
  public:
   /// `name` is "cpu", "cuda:N", "cuda" for "cuda:0", or "auto" for the first of `devices()`.
@@ -55,6 +59,7 @@ class OUTLIVE_API Device {
   }
   View alloc(DType dtype, const Shape& shape) const;
   View alloc(DType dtype, const Shape& shape, Shareable /*tag*/) const;
+  View alloc(DType dtype, const Shape& shape, Uninitialized /*tag*/) const;
 
   /// Zeroed, and free to move between the device and the host. It needs a `managed_limit`.
   template <Element T>
@@ -138,6 +143,12 @@ class OUTLIVE_API Device {
   /// Waits for what another Device has sent, and maps it. It is sealed here if it is sealed there.
   View receive(int socket) const;
 
+  /// Waits for the work so far on `view`, and gives the address of its first element to other code
+  /// in this process. It keeps the buffer alive, and is read-only if that is sealed. On a GPU it is
+  /// a device pointer in the primary context, which this creates if need be, and letting go of it
+  /// waits for that context's work. Nothing orders later work with that code's.
+  std::shared_ptr<void> map(const View& view) const;
+
   /// Copies `views` into sealed memory, from where they can be restored after a fault.
   Snapshot snapshot(std::vector<View> views) const;
 
@@ -177,6 +188,9 @@ class OUTLIVE_API Device {
 
   /// Resolves when all work submitted so far has ended, well or badly. Later work waits for it.
   Future<void> synchronize() const;
+
+  /// Resolves when the work so far on `view` has ended, and fails as reading it would.
+  Future<void> synchronize(const View& view) const;
 
   /// Builds a kernel in a process of its own, or finds it in the memory or the disk cache.
   Future<jit::Kernel> compile(const jit::Source& source) const;

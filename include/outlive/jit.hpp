@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -92,8 +93,7 @@ class Argument {
   friend Argument out(View view);
   friend Argument in(TensorMap map);
   friend Argument out(TensorMap map);
-  template <class T>
-  friend Argument by_value(const T& value);
+  friend Argument by_value(std::span<const std::byte> bytes);
 
   enum class Use : std::uint8_t { by_signature, in, out };
   struct Pointer {
@@ -129,11 +129,13 @@ inline Argument in(TensorMap map) { return {std::move(map), Argument::Use::in}; 
 inline Argument out(TensorMap map) { return {std::move(map), Argument::Use::out}; }
 
 /// The bytes of `value`, for a parameter of class type. Only the size can be checked.
+inline Argument by_value(std::span<const std::byte> bytes) {
+  return {std::in_place, std::vector<std::byte>(bytes.begin(), bytes.end())};
+}
 template <class T>
 Argument by_value(const T& value) {
   static_assert(std::is_trivially_copyable_v<T>);
-  const auto* first = reinterpret_cast<const std::byte*>(&value);
-  return {std::in_place, std::vector<std::byte>(first, first + sizeof value)};
+  return by_value(std::as_bytes(std::span<const T>(&value, 1)));
 }
 
 /// The size of a grid, a cluster or a block: one number, or up to three in braces.

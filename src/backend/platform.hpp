@@ -12,7 +12,7 @@ namespace outlive::detail {
 // The same in every process, unlike an ordinal.
 using Identity = std::array<char, 16>;
 
-// A backend's way in. Only `make_engine` creates a context. Any thread may call.
+// A backend's way in. Only `make_engine` and `map` create a context. Any thread may call.
 class Platform {
  public:
   virtual ~Platform() = default;
@@ -30,6 +30,10 @@ class Platform {
 
   // Memory that outlives any process that maps it. Throws `out_of_memory`.
   virtual File allocate(int ordinal, std::int64_t size) = 0;
+
+  // All of such memory, for the caller's own code. Letting go waits for that code's queued work.
+  virtual std::shared_ptr<std::byte> map(int ordinal, const File& memory, std::int64_t size,
+                                         Protection protection) = 0;
 
   // Whether a worker that reports a fault has already stopped storing.
   virtual bool stops_at_fault() const = 0;

@@ -1,7 +1,6 @@
-#include <unistd.h>
-
 #include <outlive/device.hpp>
 
+#include "command/memory.hpp"
 #include "core/format.hpp"
 #include "device/settings.hpp"
 #include "device/snapshot.hpp"
@@ -25,9 +24,9 @@ detail::WorkPointer& work_of(Job& job) {
 Device Device::open(std::string_view name, DeviceOptions options) {
   const DeviceInfo info = detail::find_device(name);
   const auto runtime = std::make_shared<Runtime>(info, detail::complete(std::move(options), info));
-  const auto close = [runtime, opener = ::getpid()](Runtime* /*same*/) {
+  const auto close = [runtime](Runtime* /*same*/) {
     // A forked child has none of the threads, and the workers are not its own to end.
-    if (::getpid() != opener) return static_cast<void>(new std::shared_ptr<Runtime>(runtime));
+    if (runtime->inherited()) return static_cast<void>(new std::shared_ptr<Runtime>(runtime));
     runtime->close();
   };
   Device device(std::shared_ptr<Runtime>(runtime.get(), close));
@@ -37,6 +36,7 @@ Device Device::open(std::string_view name, DeviceOptions options) {
 
 Runtime& Device::runtime() const {
   if (!runtime_) detail::refuse("this Device has been moved from");
+  runtime_->refuse_if_inherited();
   return *runtime_;
 }
 
@@ -48,6 +48,10 @@ View Device::alloc(DType dtype, const Shape& shape) const {
 
 View Device::alloc(DType dtype, const Shape& shape, Shareable /*tag*/) const {
   return detail::zeroed(runtime().allocate(Placement::device, dtype, shape, {.alone = true}));
+}
+
+View Device::alloc(DType dtype, const Shape& shape, Uninitialized /*tag*/) const {
+  return runtime().allocate(Placement::device, dtype, shape);
 }
 
 detail::PinnedMemory Device::pin(DType dtype, std::int64_t count) const {
@@ -116,6 +120,15 @@ Future<void> Device::synchronize() const {
   return submit(std::move(job), {.exclusive = true});
 }
 
+Future<void> Device::synchronize(const View& view) const {
+  runtime().require_own("synchronize", view);
+  View distinct = view;
+  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+    if (view.strides()[axis] == 0 && view.shape()[axis] > 1) distinct = distinct.slice(axis, 0, 1);
+  }
+  return runtime().run(detail::Touch{distinct});
+}
+
 Future<jit::Kernel> Device::compile(const jit::Source& source) const {
   return runtime().compile(source);
 }
@@ -132,6 +145,8 @@ Subscription Device::watch(std::function<void(const Health&)> watcher) const {
 
 void Device::flush_journal() const { runtime().flush_journal(); }
 
-void Device::close() const { runtime().close(); }
+void Device::close() const {
+  if (!runtime_ || !runtime_->inherited()) runtime().close();
+}
 
 }  // namespace outlive

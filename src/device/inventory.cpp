@@ -48,6 +48,7 @@ std::uint64_t Inventory::add(Entry entry) {
 }
 
 std::uint64_t Inventory::remove(std::uint64_t version) {
+  if (birthplace_.left()) return version;
   std::unique_lock lock(mutex_);
   const auto removed = entries_.extract(version);  // Closing its descriptor can take a while.
   lock.unlock();

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "command/control.hpp"
+#include "os/birthplace.hpp"
 #include "os/waiting.hpp"
 
 namespace outlive::detail {
@@ -46,6 +47,7 @@ class Inventory {
   void close();
 
  private:
+  Birthplace birthplace_;
   const Doorbell& supervisor_;
   mutable std::mutex mutex_;
   std::map<std::uint64_t, Entry> entries_;

@@ -4,7 +4,6 @@
 
 #include <outlive/device.hpp>
 
-#include "command/memory.hpp"
 #include "core/format.hpp"
 #include "device/transfers.hpp"
 #include "device/when_done.hpp"
@@ -40,7 +39,7 @@ void* Device::host_address(const View& view) const {
     detail::refuse(
         "on_host: managed pages belong to the worker's process; open the device in_process");
   }
-  runtime().run(detail::Touch{view}).get();
+  synchronize(view).get();
   return runtime().managed_address(view);
 }
 

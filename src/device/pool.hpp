@@ -75,6 +75,7 @@ class Pool {
   void remove(std::uint64_t name, const Slab& slab);
   void release(const Slab& slab);
 
+  Birthplace birthplace_;
   Inventory& inventory_;
   Extent extent_;
   Source source_;

@@ -59,6 +59,19 @@ void Runtime::close() {
   trim();
 }
 
+void Runtime::refuse_if_inherited() const {
+  if (!inherited()) return;
+  raise(ErrorKind::closed,
+        "{} was opened before this process was forked, and serves only the parent: open a device "
+        "in the child, or start the child by spawning",
+        info_.name);
+}
+
+void Runtime::attend() {
+  refuse_if_inherited();
+  supervisor_.attend();
+}
+
 template <class Done>
 void Runtime::spin_until(const Done& done, Clock::time_point limit) {
   const auto start = Clock::now();
@@ -71,6 +84,7 @@ void Runtime::spin_until(const Done& done, Clock::time_point limit) {
 
 // The waiting thread reads the marks itself, which saves a round trip a hop between threads.
 void Runtime::assist(const StateBase& state, Clock::time_point limit) {
+  refuse_if_inherited();
   spin_until([&] { return state.ready(); }, limit);
 }
 
@@ -120,6 +134,7 @@ std::vector<ManifestEntry> Runtime::manifest() {
 
 std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes,
                                          const Origin& origin) {
+  refuse_if_inherited();
   scheduler_.throw_if_refusing();
   const std::int64_t limit = memory_.pool(placement).limit();
   std::shared_ptr<Block> block;
@@ -211,6 +226,7 @@ void Runtime::check(const Work& work, const SubmitOptions& options) const {
 }
 
 Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
+  refuse_if_inherited();
   check(work, options);
   work.options = options;
   work.options.exclusive = options.exclusive || work.program.filling() != nullptr;
@@ -257,6 +273,24 @@ std::optional<Future<void>> Runtime::try_submit(WorkPointer& work, const SubmitO
 
 std::byte* Runtime::managed_address(const View& view) {
   return reinterpret_cast<std::byte*>(scheduler_.bases().address(view));
+}
+
+std::shared_ptr<void> Runtime::map(const View& view) {
+  const Allocation& allocation = *Internals::allocation(view);
+  if (allocation.placement == Placement::managed)
+    refuse("map: managed pages belong to the worker's process");
+  const auto entry = inventory_.next_after(allocation.version - 1);
+  if (!entry) throw closed_error();
+  const Slab& slab = entry->request.slab;
+  struct Held {
+    View view;  // Let go after the window, which waits for the work that still uses it.
+    std::shared_ptr<std::byte> window;
+  };
+  const auto held =
+      std::make_shared<Held>(Held{view, platform(info_.backend)
+                                            .map(info_.ordinal, entry->attachment({}), slab.size,
+                                                 protection_of(slab.placement))});
+  return {held, held->window.get() + (allocation.offset - slab.offset) + Internals::offset(view)};
 }
 
 void Runtime::collect() {

@@ -9,6 +9,7 @@
 #include "device/kernels.hpp"
 #include "device/memory.hpp"
 #include "device/supervisor.hpp"
+#include "os/birthplace.hpp"
 
 namespace outlive::detail {
 
@@ -23,9 +24,13 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   void start();
   void close();
 
+  // By a forked child, where nothing of it may be used.
+  bool inherited() const { return birthplace_.left(); }
+  void refuse_if_inherited() const;
+
   const DeviceInfo& info() const override { return info_; }
   void assist(const StateBase& state, Clock::time_point limit) override;
-  void attend() override { supervisor_.attend(); }
+  void attend() override;
   void post(std::function<void()> continuation) override;
 
   const DeviceOptions& options() const { return options_; }
@@ -49,6 +54,9 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
 
   // Where a worker in this process has a managed view.
   std::byte* managed_address(const View& view);
+
+  // Where a view of device memory starts, in a new mapping of its slab that also holds the view.
+  std::shared_ptr<void> map(const View& view);
 
   // These throw the caller's mistake.
   void require_own(const char* operation, const View& view) const;
@@ -80,6 +88,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   template <class Done>
   void spin_until(const Done& done, Clock::time_point limit);
 
+  const Birthplace birthplace_;
   const DeviceInfo info_;
   const DeviceOptions options_;
   const Boot boot_;

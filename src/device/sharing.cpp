@@ -1,4 +1,4 @@
-// Gives a buffer's memory to another process, as a descriptor and a description.
+// Gives a buffer's memory to another process, or to other code in this one.
 
 #include <sys/socket.h>
 
@@ -7,7 +7,6 @@
 #include <outlive/device.hpp>
 
 #include "backend/platform.hpp"
-#include "command/memory.hpp"
 #include "core/format.hpp"
 #include "device/runtime.hpp"
 #include "os/socket.hpp"
@@ -79,7 +78,7 @@ void Device::send(const View& view, int socket) const {
     detail::refuse("send: the view's buffer is not shareable; alloc and seal can make one that is");
   }
   const detail::Socket line = detail::borrow("send", socket);
-  runtime().run(detail::Touch{view}).get();
+  synchronize(view).get();
 
   const std::int64_t size = detail::element_size(view.dtype());
   Parcel parcel{.device = detail::platform(info().backend).identity(info().ordinal),
@@ -93,6 +92,12 @@ void Device::send(const View& view, int socket) const {
   std::ranges::copy(view.strides(), parcel.strides.begin());
   detail::move_over("send", line, POLLOUT,
                     [&] { return line.send(parcel, detail::Blocking::yes, *block.lease.memory); });
+}
+
+std::shared_ptr<void> Device::map(const View& view) const {
+  runtime().require_own("map", view);
+  synchronize(view).get();
+  return runtime().map(view);
 }
 
 View Device::receive(int socket) const {

@@ -9,8 +9,9 @@
 
 namespace outlive::detail {
 
-SharedLibrary::SharedLibrary(std::string title, const std::vector<std::string>& paths)
-    : title_(std::move(title)) {
+SharedLibrary::SharedLibrary(std::string title, const std::vector<std::string>& paths,
+                             std::string prefix)
+    : title_(std::move(title)), prefix_(std::move(prefix)) {
   std::string reason;
   for (const std::string& path : paths) {
     handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -21,7 +22,10 @@ SharedLibrary::SharedLibrary(std::string title, const std::vector<std::string>& 
   raise(ErrorKind::unavailable, "cannot load {}: {}", title_, reason);
 }
 
-void* SharedLibrary::find(const char* name) const { return ::dlsym(handle_, name); }
+void* SharedLibrary::find(const char* name) const {
+  void* found = ::dlsym(handle_, name);
+  return found != nullptr ? found : ::dlsym(handle_, (prefix_ + name).c_str());
+}
 
 void* SharedLibrary::symbol(const char* name) const {
   void* found = find(name);

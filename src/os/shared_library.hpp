@@ -8,8 +8,9 @@ namespace outlive::detail {
 // A library that is loaded when first needed, and stays loaded.
 class SharedLibrary {
  public:
-  // Loads the first of `paths` that loads. Throws `unavailable`, naming `title`.
-  SharedLibrary(std::string title, const std::vector<std::string>& paths);
+  // Loads the first of `paths` that loads. Throws `unavailable`, naming `title`. Some builds of it
+  // put `prefix` before each symbol.
+  SharedLibrary(std::string title, const std::vector<std::string>& paths, std::string prefix = {});
 
   // If the library lacks it, the first gives null and the second throws `unavailable`.
   void* find(const char* name) const;
@@ -19,6 +20,7 @@ class SharedLibrary {
 
  private:
   std::string title_;
+  std::string prefix_;
   void* handle_ = nullptr;
 };
 

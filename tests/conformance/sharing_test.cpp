@@ -54,6 +54,55 @@ TEST_P(Sharing, AnotherProcessReadsAndWritesTheSameMemory) {
   EXPECT_THAT(device.download<float>(target).get(), ElementsAre(0, 1, 3, 2, 4));
 }
 
+TEST_P(Sharing, AMappingFollowsTheWorkSoFarAndKeepsItsBuffer) {
+  if (on_gpu()) GTEST_SKIP() << "the Python tests read a GPU's mapping, with other frameworks";
+  const Device device = open();
+  const View first_in_slab = device.alloc(DType::f32, {1});
+  std::shared_ptr<void> address;
+  {
+    const View view = device.alloc(DType::f32, {4}, uninitialized);
+    device.submit(delay_on(device, view));
+    device.upload(view, Floats{1, 2, 3, 4});
+    address = device.map(view.slice(0, 1, 4));
+  }
+  device.submit(Fill{device.alloc(DType::f32, {4}), 9}).get();
+  device.close();
+  EXPECT_THAT(std::span(static_cast<const float*>(address.get()), 3), ElementsAre(2, 3, 4));
+}
+
+TEST_P(Sharing, WaitingForAViewFailsAsReadingItWould) {
+  const Device device = open();
+  const View ordinary = device.upload(Floats{1, 2});
+  const View kept = device.upload(Floats{1, 2}, sealed);
+  device.synchronize(ordinary.broadcast({3, 2})).get();
+  device.synchronize().get();
+  kill_worker(device);
+  EXPECT_TRUE(fails(device.synchronize(ordinary), ErrorKind::stale_buffer));
+  EXPECT_TRUE(throws([&] { device.map(ordinary); }, ErrorKind::stale_buffer));
+  EXPECT_TRUE(device.synchronize(kept).result());
+}
+
+TEST_P(Sharing, AForkedChildIsRefusedAndHarmsNothing) {
+  const Device device = open();
+  std::optional<View> view = device.seal(device.upload(Floats{1, 2}), shareable);
+  const Future<void> slow = device.submit(delay(device, 200ms));
+  const pid_t child = ::fork();
+  if (child == 0) {
+    const auto refused = [](const auto& use) { return throws(use, ErrorKind::closed, {"forked"}); };
+    const bool clear = refused([&] { device.alloc<float>(1); }) &&
+                       refused([&] { Job().download<float>(*view); }) &&
+                       (slow.ready() || refused([&] { slow.wait(); }));
+    view.reset();
+    device.close();
+    ::_exit(clear ? 0 : 1);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(device.download<float>(*view).get(), ElementsAre(1, 2));
+  EXPECT_EQ(device.health().generation, 0);
+}
+
 TEST_P(Sharing, SealedMemoryOutlivesItsMakerAndTheReceiversFaults) {
   const Device device = open();
   const std::int64_t reserved = device.load().device_pool.reserved;

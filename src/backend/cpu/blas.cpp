@@ -144,7 +144,9 @@ class BlasActor final : public ServesBlas<BlasActor> {
 }  // namespace
 
 const SharedLibrary& open_blas_library() {
-  static const SharedLibrary loaded("OpenBLAS", {"libopenblas.so.0"});
+  // The second is PyPI's, which the wheel depends on.
+  static const SharedLibrary loaded("OpenBLAS", {"libopenblas.so.0", "libscipy_openblas.so"},
+                                    "scipy_");
   return loaded;
 }
 

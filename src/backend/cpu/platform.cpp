@@ -126,6 +126,13 @@ class CpuPlatform final : public Platform {
     return File::in_memory("outlive-device", size);
   }
 
+  std::shared_ptr<std::byte> map(int /*ordinal*/, const File& memory, std::int64_t size,
+                                 Protection protection) override {
+    const auto window = std::make_shared<AddressSpace>(size);
+    window->map(0, size, memory, 0, protection);
+    return {window, window->base()};
+  }
+
   // Other streams run on while one reports its crash.
   bool stops_at_fault() const override { return false; }
 

@@ -30,6 +30,9 @@ struct DriverApi {
   OUTLIVE_IMPORT(cuDevicePrimaryCtxRelease);
   OUTLIVE_IMPORT(cuCtxSetCurrent);
   OUTLIVE_IMPORT(cuCtxGetCurrent);
+  OUTLIVE_IMPORT(cuCtxPushCurrent);
+  OUTLIVE_IMPORT(cuCtxPopCurrent);
+  OUTLIVE_IMPORT(cuCtxSynchronize);
   OUTLIVE_IMPORT(cuCtxGetDevice);
   OUTLIVE_IMPORT(cuCtxGetStreamPriorityRange);
   OUTLIVE_IMPORT(cuMemGetInfo);

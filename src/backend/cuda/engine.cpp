@@ -3,6 +3,7 @@
 
 #include "backend/cuda/libraries.hpp"
 #include "backend/cuda/stream.hpp"
+#include "backend/cuda/window.hpp"
 #include "backend/platform.hpp"
 
 namespace outlive::detail::cuda {
@@ -131,14 +132,7 @@ class CudaEngine final : public Engine {
       host_.map(slab.offset, slab.size, memory, 0, protection);
       return register_host(host_.base() + slab.offset, size, protection);
     }
-    CUmemGenericAllocationHandle handle = 0;
-    check(driver().cuMemImportFromShareableHandle(
-              &handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(memory.get())),
-              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-          "import device memory");
-    const CUresult mapped = driver().cuMemMap(device_.at(slab.offset), size, 0, handle, 0);
-    driver().cuMemRelease(handle);  // The mapping holds the memory.
-    check(mapped, "map device memory");
+    map_memory(device_.at(slab.offset), slab.size, memory);
     protect(slab, protection);
   }
 
@@ -153,13 +147,7 @@ class CudaEngine final : public Engine {
   }
 
   void protect(const Slab& slab, Protection protection) override {
-    const CUmemAccessDesc access{.location = {CU_MEM_LOCATION_TYPE_DEVICE, boot_.ordinal},
-                                 .flags = protection == Protection::read
-                                              ? CU_MEM_ACCESS_FLAGS_PROT_READ
-                                              : CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    check(driver().cuMemSetAccess(device_.at(slab.offset), static_cast<std::size_t>(slab.size),
-                                  &access, 1),
-          "set access to device memory");
+    set_access(device_.at(slab.offset), slab.size, boot_.ordinal, protection);
   }
 
   void load_kernel(std::uint64_t name, const std::string& binary) override {

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "backend/cuda/libraries.hpp"
+#include "backend/cuda/window.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
@@ -102,6 +103,11 @@ class CudaPlatform final : public Platform {
     check(exported, "export device memory");
     ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     return File(descriptor);
+  }
+
+  std::shared_ptr<std::byte> map(int ordinal, const File& memory, std::int64_t size,
+                                 Protection protection) override {
+    return open_window(ordinal, memory, size, protection);
   }
 
   // The driver reports a fault only after it has torn down the context's work.

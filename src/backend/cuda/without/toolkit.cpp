@@ -16,6 +16,10 @@ class AbsentPlatform final : public Platform {
   bool stops_at_fault() const override { return false; }
   std::vector<DeviceInfo> devices() override { absent(); }
   File allocate(int /*ordinal*/, std::int64_t /*size*/) override { absent(); }
+  std::shared_ptr<std::byte> map(int /*ordinal*/, const File& /*memory*/, std::int64_t /*size*/,
+                                 Protection /*protection*/) override {
+    absent();
+  }
   std::unique_ptr<Engine> make_engine(const Channel& /*channel*/) override { absent(); }
 
  private:

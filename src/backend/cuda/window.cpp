@@ -1,0 +1,85 @@
+#include "backend/cuda/window.hpp"
+
+#include "backend/cuda/driver.hpp"
+#include "backend/platform.hpp"
+#include "os/birthplace.hpp"
+
+namespace outlive::detail::cuda {
+namespace {
+
+// The calling thread may belong to another framework, so it gets its own context back.
+class Visit {
+ public:
+  explicit Visit(CUcontext context) : entered_(driver().cuCtxPushCurrent(context)) {}
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() {
+    CUcontext left = nullptr;
+    if (entered_ == CUDA_SUCCESS) driver().cuCtxPopCurrent(&left);
+  }
+
+ private:
+  CUresult entered_;
+};
+
+struct Window {
+  Window(int ordinal, std::int64_t bytes)
+      : device(device_at(ordinal)), size(static_cast<std::size_t>(bytes)) {
+    check(api.cuDevicePrimaryCtxRetain(&context, device), "create a context");
+  }
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+
+  ~Window() {
+    if (birthplace.left()) return;
+    if (base != 0) {
+      const Visit visit(context);
+      api.cuCtxSynchronize();  // A framework lets go of memory that its queued kernels still use.
+      api.cuMemUnmap(base, size);
+      api.cuMemAddressFree(base, size);
+    }
+    api.cuDevicePrimaryCtxRelease(device);
+  }
+
+  const DriverApi& api = driver();
+  Birthplace birthplace;
+  CUdevice device;
+  std::size_t size;
+  CUcontext context = nullptr;
+  CUdeviceptr base = 0;
+};
+
+}  // namespace
+
+void map_memory(CUdeviceptr address, std::int64_t size, const File& memory) {
+  CUmemGenericAllocationHandle handle = 0;
+  check(driver().cuMemImportFromShareableHandle(
+            &handle, reinterpret_cast<void*>(static_cast<std::intptr_t>(memory.get())),
+            CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+        "import device memory");
+  const CUresult mapped = driver().cuMemMap(address, static_cast<std::size_t>(size), 0, handle, 0);
+  driver().cuMemRelease(handle);  // The mapping holds the memory.
+  check(mapped, "map device memory");
+}
+
+void set_access(CUdeviceptr address, std::int64_t size, int ordinal, Protection protection) {
+  const CUmemAccessDesc access{.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
+                               .flags = protection == Protection::read
+                                            ? CU_MEM_ACCESS_FLAGS_PROT_READ
+                                            : CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  check(driver().cuMemSetAccess(address, static_cast<std::size_t>(size), &access, 1),
+        "set access to device memory");
+}
+
+std::shared_ptr<std::byte> open_window(int ordinal, const File& memory, std::int64_t size,
+                                       Protection protection) {
+  const auto window = std::make_shared<Window>(ordinal, size);
+  const Visit visit(window->context);
+  check(driver().cuMemAddressReserve(&window->base, window->size, slab_granule, 0, 0),
+        "reserve device addresses");
+  map_memory(window->base, size, memory);
+  set_access(window->base, size, ordinal, protection);
+  return {window, reinterpret_cast<std::byte*>(window->base)};
+}
+
+}  // namespace outlive::detail::cuda

@@ -1,8 +1,8 @@
+// The Python module builds this file too, so it uses nothing private.
+
 #include "toolchain/own_source.hpp"
 
 #include <string_view>
-
-#include "core/format.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -19,14 +19,31 @@ constexpr Embedded embedded[] = {
 // Only these, so that a change to another file costs no entry of the disk cache.
 void add_includes(std::string_view code, jit::Source& source) {
   for (const auto& [path, header] : embedded) {
-    if (code.find(text("#include \"{}\"", path)) != std::string_view::npos &&
+    if (code.find("#include \"" + std::string(path) + '"') != std::string_view::npos &&
         source.headers.emplace(path, header).second) {
       add_includes(header, source);
     }
   }
 }
 
+// In the options, so that the cache keeps machines apart.
+std::vector<std::string> instruction_set() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("x86-64-v4")) return {"-march=x86-64-v4", "-mprefer-vector-width=512"};
+  if (__builtin_cpu_supports("x86-64-v3")) return {"-march=x86-64-v3"};
+#endif
+  return {};
+}
+
 }  // namespace
+
+std::vector<std::string> options_for_cpu_loops() {
+  std::vector<std::string> options = instruction_set();
+  // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
+  options.insert(options.end(), {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno",
+                                 "-fvect-cost-model=dynamic", "-w"});
+  return options;
+}
 
 jit::Source generated_source(std::string code, std::string name) {
   jit::Source source{.code = std::move(code), .name = std::move(name)};
@@ -35,7 +52,7 @@ jit::Source generated_source(std::string code, std::string name) {
 }
 
 jit::Source own_source(const std::string& file, std::string name) {
-  return generated_source(text("#include \"backend/cuda/kernels/{}\"", file), std::move(name));
+  return generated_source("#include \"backend/cuda/kernels/" + file + '"', std::move(name));
 }
 
 }  // namespace outlive::detail

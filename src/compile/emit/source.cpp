@@ -36,15 +36,6 @@ std::string parameters(std::size_t count) {
   return list;
 }
 
-// In the options, so that the cache keeps machines apart.
-std::vector<std::string> instruction_set() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("x86-64-v4")) return {"-march=x86-64-v4", "-mprefer-vector-width=512"};
-  if (__builtin_cpu_supports("x86-64-v3")) return {"-march=x86-64-v3"};
-#endif
-  return {};
-}
-
 }  // namespace
 
 jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title,
@@ -103,11 +94,7 @@ jit::Source cpu_source(const std::vector<const Function*>& functions, std::size_
   }
   code += text("void kernel(int which, {}) {{\n{}}}\n\n}}\n", parameters(pointers), calls);
   jit::Source source = generated_source(std::move(code), "outlive::generated::kernel");
-  source.options = instruction_set();
-  // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
-  source.options.insert(source.options.end(),
-                        {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno",
-                         "-fvect-cost-model=dynamic", "-w"});
+  source.options = options_for_cpu_loops();
   return source;
 }
 

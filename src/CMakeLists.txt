@@ -24,6 +24,7 @@ outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
 outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
                     compile/kernels/*.cuh)
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
+outlive_embed_table(python_kernels ../python/src/kernels/*.cuh ../python/src/kernels/task.hpp)
 
 # Only the toolkit's headers are used here. Its libraries are loaded when first needed.
 if(OUTLIVE_CUDA)
@@ -48,7 +49,14 @@ add_library(outlive SHARED $<TARGET_OBJECTS:outlive_objects>)
 add_library(outlive::outlive ALIAS outlive)
 target_include_directories(outlive INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(outlive PUBLIC cxx_std_20)
-set_target_properties(outlive PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(SKBUILD)
+  # A wheel has no links, so no versioned names. Libraries in other wheels come before the system's.
+  set(wheels nvidia/cu13 nvidia/cudnn nvidia/nccl cutensor scipy_openblas32)
+  list(TRANSFORM wheels REPLACE ".+" "$ORIGIN/../../\\0/lib")
+  set_target_properties(outlive PROPERTIES INSTALL_RPATH "${wheels}")
+else()
+  set_target_properties(outlive PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
 
 add_executable(outlive-worker worker/main/main.cpp)
 target_include_directories(outlive-worker PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -55,6 +55,7 @@ add_dependencies(outlive-unit outlive-worker)
 
 target_sources(outlive-unit PRIVATE compile/emulation.cpp)
 outlive_embed(../tests/compile/threads.cuh)
+target_include_directories(outlive-unit PRIVATE ${PROJECT_SOURCE_DIR}/python/src)
 
 add_library(outlive_test_cases STATIC)
 outlive_add_folders(outlive_test_cases autodiff/cases)
@@ -93,4 +94,10 @@ if(OUTLIVE_BUILD_TOOLS)
   add_test(NAME models COMMAND ${references} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_models.py)
   set_tests_properties(models PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
+endif()
+
+if(OUTLIVE_BUILD_PYTHON)
+  add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
+    "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache")
 endif()

@@ -6,7 +6,8 @@ target_include_directories(outlive_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_
 set_property(SOURCE backend/cuda/driver.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_CUDA_LIBRARY_DIRECTORY="${CUDAToolkit_LIBRARY_DIR}")
 
-# These are no part of the toolkit. scripts/setup unpacks NVIDIA's wheels into build/wheels.
+# These are no part of the toolkit. scripts/setup unpacks NVIDIA's wheels into build/wheels, and pip
+# has them on the prefix path.
 set(hints ${CUDAToolkit_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/build/wheels/include
           ${PROJECT_SOURCE_DIR}/build/wheels/cutensor/include)
 find_path(OUTLIVE_CUDNN_INCLUDE cudnn.h HINTS ${hints})

@@ -1,0 +1,139 @@
+"""Gathers single requests into batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _core, _dtypes, _trees
+from ._array import Array
+from ._device import Device
+from ._dtypes import CODE, Tensor
+from ._eager import Eager
+from ._errors import ClosedError, InvalidArgumentError
+from ._future import Future
+from ._job import Priority
+
+
+class Batcher:
+    """Serves `function` of single requests, as one job for each batch of them.
+
+    `examples` are one request's arguments, of which only dtypes and shapes matter. `function` gets
+    them as arrays with a first axis for the batch, and returns such arrays, in any container. It is
+    recorded once for each of `sizes`. If it reads only sealed weights, batches outlive faults.
+
+    A request waits up to `delay` seconds for others, and past `queue_limit` it is refused. The
+    other options are those of each batch's job. Any thread may call.
+    """
+
+    class Statistics(NamedTuple):
+        accepted: int
+        refused: int
+        batches: int
+        padding: int
+        """Rows that were no request's."""
+
+    def __init__(
+        self,
+        device: Device,
+        function: Callable[..., Any],
+        *examples: npt.ArrayLike,
+        sizes: Sequence[int] = (1, 2, 4, 8, 16, 32),
+        delay: float = 0.001,
+        queue_limit: int = 1024,
+        deadline: float | None = None,
+        run_limit: float | None = None,
+        priority: Priority = "normal",
+    ) -> None:
+        self.device = device
+        inputs = [_dtypes.on_host(each) for each in examples]
+        self._dtypes = [each.dtype for each in inputs]
+        size = max(min(sizes, default=1), 1)
+        with device.record():  # Only to learn what it returns.
+            batch = [device.alloc((size, *each.shape), each.dtype) for each in inputs]
+            outputs, self._structure = _trees.flatten(function(*batch))
+        if not all(isinstance(each, Array) and each.shape[:1] == (size,) for each in outputs):
+            raise InvalidArgumentError("each result must be an array with the batch's first axis")
+        self._outputs = [(each.dtype, each.shape[1:]) for each in outputs]
+        self._desk: _core.Batcher | None = _core.batcher(
+            device._session,
+            self._model(function),
+            [(CODE[each.dtype], each.shape) for each in inputs],
+            [(CODE[dtype], shape) for dtype, shape in self._outputs],
+            sizes,
+            delay,
+            queue_limit,
+            _core.SubmitOptions(deadline, run_limit, priority, False, "repeatable"),
+        )
+
+    def submit(self, *arguments: npt.ArrayLike) -> Future[Any]:
+        """NumPy's arrays. It never waits: past the limit, the future has OverloadedError."""
+        if len(arguments) != len(self._dtypes):
+            raise InvalidArgumentError(
+                f"a request has {len(self._dtypes)} arguments, and this one has {len(arguments)}"
+            )
+        tensors = [_tensor(*each) for each in zip(arguments, self._dtypes, strict=True)]
+        structure = self._structure
+        return Future(
+            self.device,
+            self._open().submit(tensors),
+            lambda results: _trees.unflatten(structure, map(_dtypes.from_tensor, results)),
+        )
+
+    def replace(self, function: Callable[..., Any]) -> None:
+        """Records another function, such as one with new weights, while the old one serves."""
+        self._open().replace(self._model(function))
+
+    def statistics(self) -> Batcher.Statistics:
+        return Batcher.Statistics(*self._open().statistics())
+
+    def close(self) -> None:
+        """First serves what it has accepted."""
+        self._desk = None
+
+    def __enter__(self) -> Batcher:
+        return self
+
+    def __exit__(self, *outcome: object) -> None:
+        self.close()
+
+    def _open(self) -> _core.Batcher:
+        if (desk := self._desk) is None:
+            raise ClosedError("the batcher was closed")
+        self.device._session.info()  # It refuses a forked child.
+        return desk
+
+    def _model(
+        self, function: Callable[..., Any]
+    ) -> Callable[[int, Sequence[_core.View], Sequence[_core.View]], _core.Graph]:
+        device, structure, ports = self.device, self._structure, self._outputs
+
+        def record(
+            size: int, inputs: Sequence[_core.View], outputs: Sequence[_core.View]
+        ) -> _core.Graph:
+            with device.record() as graph:
+                space = Eager(device)
+                results = _trees.leaves_like(
+                    structure, function(*map(space.wrap, inputs)), "Batcher"
+                )
+                for to, result, (dtype, shape) in zip(outputs, results, ports, strict=True):
+                    if (result.dtype, result.shape) != (dtype, (size, *shape)):
+                        raise InvalidArgumentError(
+                            f"a batch of {size} gave {result._type()}, not {dtype}{[size, *shape]}"
+                        )
+                    space.write(space.wrap(to), result)
+            return graph._graph
+
+        return record
+
+
+def _tensor(given: npt.ArrayLike, dtype: _dtypes.DType) -> Tensor:
+    host = np.asarray(given)
+    if _dtypes.common([dtype], [_dtypes.checked(host.dtype)]) != dtype:
+        raise InvalidArgumentError(f"a request has {host.dtype} where the batcher takes {dtype}")
+    if _dtypes.KIND[dtype] in "iu" and not np.array_equal(host, host.astype(dtype)):
+        raise InvalidArgumentError(f"a request has integers that do not fit in {dtype}")
+    return _dtypes.to_tensor(host.astype(dtype, copy=False))

@@ -1,0 +1,95 @@
+"""New arrays. Without a `device` they go to the open one that was opened first, or to "auto"."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import _dtypes
+from ._array import Array, Operand
+from ._dtypes import DTypeLike, ShapeLike
+from ._errors import InvalidArgumentError
+from ._space import space_of
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+
+def asarray(x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None) -> Array:
+    """`x` itself, if it is such an array already."""
+    chosen = None if dtype is None else _dtypes.checked(dtype)
+    return space_of(x, device=device).array(x, chosen)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: complex,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    extents = _dtypes.shape_of(shape)
+    space = space_of(fill_value, device=device)
+    if isinstance(fill_value, Array) or np.ndim(fill_value):
+        from ._shapes import broadcast_to
+
+        return broadcast_to(asarray(fill_value, dtype, device=device), extents).copy()
+    return space.full(extents, _dtypes.on_host(fill_value, dtype))
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike = float, *, device: Device | None = None) -> Array:
+    return full(shape, 0, dtype, device=device)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike = float, *, device: Device | None = None) -> Array:
+    return full(shape, 1, dtype, device=device)
+
+
+def full_like(x: Operand, fill_value: complex, dtype: DTypeLike | None = None) -> Array:
+    like = x if isinstance(x, Array) else np.asarray(x)
+    number = _dtypes.on_host(fill_value, like.dtype if dtype is None else dtype)
+    return space_of(x).full(like.shape, number)
+
+
+def zeros_like(x: Operand, dtype: DTypeLike | None = None) -> Array:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: Operand, dtype: DTypeLike | None = None) -> Array:
+    return full_like(x, 1, dtype)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    if stop is None:
+        start, stop = 0, start
+    if step == 0:
+        raise InvalidArgumentError("arange: the step is 0")
+    whole = all(isinstance(each, int | np.integer) for each in (start, stop, step))
+    count = int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step)
+    space = space_of(device=device)
+    places = space.arange(max(count, 0))
+    if not whole or (start, step) != (0, 1):
+        number = int if whole else float
+        places = places * number(step) + number(start)
+    return space.array(places, None if dtype is None else _dtypes.checked(dtype))
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = float,
+    *,
+    device: Device | None = None,
+) -> Array:
+    rows = arange(k, k + N, device=device).reshape(N, 1)
+    return (rows == arange(N if M is None else M, device=device)).astype(dtype)

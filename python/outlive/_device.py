@@ -1,0 +1,333 @@
+"""A GPU or the CPU, in front of a worker that may be replaced at any time."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import itertools
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy.typing as npt
+
+from . import _core, _dtypes, _inbox
+from ._array import Array
+from ._dtypes import DTypeLike, ShapeLike
+from ._eager import Eager
+from ._errors import InvalidArgumentError
+from ._future import Future
+from ._job import Graph, Job, Numerics, Priority, block_of, refuse_in_block
+from ._kernel import Kernel
+from ._status import DeviceInfo, Health, Load, ManifestEntry, health_of
+
+_open: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+_implicit: list[Device] = []  # Opened for want of another, and so kept open.
+_opening = threading.Lock()
+
+
+class Device:
+    """Work on an array takes effect in the order of its calls, whichever thread makes them.
+
+    `name` is "auto", "cpu", "cuda" or "cuda:N". The options are those of the C++ `DeviceOptions`,
+    with times in seconds, and None for the default. With `log`, changes of state and failed jobs
+    go to the logger "outlive". `journal` is the path of a new file for `outlive replay`.
+
+    It closes with its `with` block, at exit, or once nothing refers to it, its arrays included.
+    """
+
+    def __init__(
+        self,
+        name: str = "auto",
+        *,
+        isolation: Literal["process", "in_process"] = "process",
+        spares: int | None = None,
+        libraries: Sequence[str] = (),
+        queue_limit: int | None = None,
+        in_flight_limit: int | None = None,
+        memory_limit: int | None = None,
+        pinned_limit: int | None = None,
+        streams: int | None = None,
+        max_restarts: int | None = None,
+        restart_window: float | None = None,
+        shutdown_timeout: float | None = None,
+        cache_directory: str | os.PathLike[str] | None = None,
+        label: str = "",
+        latency: bool = False,
+        trace: int = 0,
+        nvtx: bool = False,
+        log: bool = False,
+        journal: str | os.PathLike[str] | None = None,
+    ) -> None:
+        address = _inbox.listen(_log) if log else None
+        if address is not None:
+            weakref.finalize(self, _inbox.forget, address)
+        options = dict(
+            isolation=isolation,
+            spares=spares,
+            libraries=libraries,
+            queue_limit=queue_limit,
+            in_flight_limit=in_flight_limit,
+            memory_limit=memory_limit,
+            pinned_limit=pinned_limit,
+            streams=streams,
+            max_restarts=max_restarts,
+            restart_window=restart_window,
+            shutdown_timeout=shutdown_timeout,
+            cache_directory=cache_directory and os.fspath(cache_directory),
+            label=label,
+            latency=latency,
+            trace=trace,
+            nvtx=nvtx,
+            log=address,
+            journal=journal and os.fspath(journal),
+        )
+        self._session = _core.open(name, options)
+        self.info = DeviceInfo(**self._session.info())
+        self._jitted: dict[object, Callable[..., Array]] = {}
+        self._number = next(_numbers)
+        _open[self._number] = self
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    def __repr__(self) -> str:
+        return f"outlive.Device({self.name!r})"
+
+    def __enter__(self) -> Device:
+        return self
+
+    def __exit__(self, *outcome: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets submitted work finish for up to `shutdown_timeout`, and ends the workers."""
+        _open.pop(self._number, None)
+        self._session.close()
+
+    def upload(
+        self, data: Array | npt.ArrayLike, dtype: DTypeLike | None = None, *, sealed: bool = False
+    ) -> Array:
+        """A copy of host data, taken before this returns, or of an array of any device.
+
+        Workers map a sealed array read-only, so it outlives their faults.
+        """
+        if not isinstance(data, Array):
+            host = _dtypes.on_host(data, dtype)
+            if not sealed:
+                return Eager(self).constant(host)
+            code, shape, elements = _dtypes.to_tensor(host)
+            return Array._of(self, _core.upload_sealed(self._session, code, shape, elements))
+        if data.device is not self:
+            for each in (self, data.device):
+                refuse_in_block(each, "a transfer between devices")
+            copy = Eager(self).empty(data.shape, data.dtype)
+            _core.transfer(self._session, data._usable(), copy._view)
+        else:
+            copy = data if sealed else Eager(self).cast(data, data.dtype)
+        if dtype is not None and _dtypes.checked(dtype) != copy.dtype:
+            copy = Eager(self).cast(copy, _dtypes.checked(dtype))
+        if not sealed:
+            return copy
+        refuse_in_block(self, "sealing an array")
+        return Array._of(self, _core.seal(self._session, copy._usable()))
+
+    def alloc(self, shape: ShapeLike, dtype: DTypeLike = _dtypes.float32) -> Array:
+        """Zeroed."""
+        return Eager(self).full(_dtypes.shape_of(shape), _dtypes.on_host(0, dtype))
+
+    def snapshot(self, *arrays: Array) -> Snapshot:
+        """Copies the arrays into sealed memory, from where they can be restored after a fault."""
+        refuse_in_block(self, "a snapshot")
+        return Snapshot(self, _core.snapshot(self._session, [each._usable() for each in arrays]))
+
+    def trim(self) -> None:
+        """Gives cached memory back to the system."""
+        self._session.trim()
+
+    def job(
+        self,
+        *,
+        deadline: float | None = None,
+        run_limit: float | None = None,
+        priority: Priority = "normal",
+        exclusive: bool = False,
+        numerics: Numerics = "repeatable",
+        label: str = "",
+    ) -> Job:
+        """For a `with` block, all of whose work on this device becomes one job.
+
+        `deadline` counts from the submit, and only resolves the future. `run_limit` counts from
+        the start, and kills the worker. An `exclusive` job runs with nothing else in flight.
+        """
+        options = _core.SubmitOptions(deadline, run_limit, priority, exclusive, numerics)
+        return Job(self, options, label)
+
+    def record(self) -> Graph:
+        """For a `with` block, whose work on this device is taken down and not run."""
+        return Graph(self)
+
+    def compile(
+        self,
+        code: str | bytes,
+        name: str,
+        *,
+        options: Sequence[str] = (),
+        headers: Mapping[str, str] | None = None,
+        time_limit: float = 120,
+        format: Literal["cpp", "ptx", "cubin"] = "cpp",
+    ) -> Kernel:
+        """The kernel `name`, as in "scale<float>", of CUDA C++ that the CPU can run too."""
+        source = code.encode() if isinstance(code, str) else code
+        pending = _core.compile(
+            self._session, source, name, options, dict(headers or {}), time_limit, format
+        )
+        return Kernel(self, name, Future[_core.Kernel](self, pending).result())
+
+    def synchronize(self) -> Future[None]:
+        """Resolves when all work so far has ended, well or badly."""
+        refuse_in_block(self, "synchronize()")
+        return Future(self, _core.synchronize(self._session, None))
+
+    def health(self) -> Health:
+        return health_of(self._session.health())
+
+    def load(self) -> Load:
+        return Load(**self._session.load())
+
+    def manifest(self) -> list[ManifestEntry]:
+        """Who serves each formula here, and how many commands each has served."""
+        entries = self._session.manifest()
+        for entry in entries:
+            entry["dtypes"] = tuple(_dtypes.OF_CODE[code] for code in entry["dtypes"])
+        return [ManifestEntry(**entry) for entry in entries]
+
+    def watch(self, watcher: Callable[[Health], object]) -> Subscription:
+        """Calls `watcher` for each later change of state, in order, on the thread for callbacks."""
+        address = _inbox.listen(lambda fields: watcher(health_of(fields)))
+        return Subscription(address, self._session.watch(address))
+
+    def flush_journal(self) -> None:
+        """Waits until the journal has all that was submitted so far."""
+        self._session.flush_journal()
+
+    def _launch(self, add: Callable[[_core.Draft], None]) -> Future[None]:
+        block = block_of(self)
+        if block is None:
+            with self.job() as job:
+                add(job._block.draft)
+            return job
+        add(block.draft)
+        # What is recorded has no outcome, and its future says so if it is asked.
+        return block.job or self.job()
+
+    def _launch_command(self, name: str, **fields: object) -> Future[None]:
+        return self._launch(lambda _: Eager(self).issue(name, **fields))
+
+
+class Snapshot:
+    """A sealed copy of some arrays, with room for two, so that a failed update loses nothing."""
+
+    def __init__(self, device: Device, copies: _core.Snapshot) -> None:
+        self.device = device
+        self._copies = copies
+
+    def update(self) -> Future[None]:
+        """Copies the arrays again. It fails if one of them is stale."""
+        refuse_in_block(self.device, "a snapshot")
+        return Future(self.device, self._copies.update())
+
+    def updated(self) -> Future[None]:
+        """The outcome of the latest update, or of the first copy."""
+        return Future(self.device, self._copies.updated())
+
+    def restore(self) -> Future[None]:
+        """Writes the last good copy back, which makes the arrays valid again."""
+        refuse_in_block(self.device, "restoring a snapshot")
+        return Future(self.device, self._copies.restore())
+
+
+class Subscription:
+    """A watcher, which is called until this is closed or its `with` block ends."""
+
+    def __init__(self, address: int, watch: _core.Watch) -> None:
+        self._address = address
+        _watches[address] = watch
+
+    def close(self) -> None:
+        _inbox.forget(self._address)
+        _watches.pop(self._address, None)
+
+    def __enter__(self) -> Subscription:
+        return self
+
+    def __exit__(self, *outcome: object) -> None:
+        self.close()
+
+
+_watches: dict[int, _core.Watch] = {}
+
+
+def metrics(*devices: Device) -> str:
+    """Counters, gauges and histograms, in the text format of Prometheus."""
+    return _core.metrics([each._session for each in devices])
+
+
+def trace(*devices: Device) -> str:
+    """What each device's `trace` option has kept, as JSON that Perfetto opens."""
+    return _core.trace([each._session for each in devices])
+
+
+def default_device(name: str = "auto") -> Device:
+    """The open device that was opened first, among those called `name`; or else a new one."""
+    with _opening:
+        for device in list(_open.values()):
+            if name in ("auto", device.name):
+                return device
+        _implicit.append(Device(name))
+        return _implicit[-1]
+
+
+def is_open(device: Device) -> bool:
+    return device._number in _open
+
+
+def device_of(given: Device | None, operands: Iterable[object] = ()) -> Device:
+    """Where work runs: on `given`, or where its arrays live."""
+    if given is not None and not isinstance(given, Device):
+        raise InvalidArgumentError(f"a device is an outlive.Device, not {given!r}")
+    for operand in operands:
+        if isinstance(operand, Array):
+            given = given or operand.device
+            if operand.device is not given:
+                raise InvalidArgumentError(
+                    f"the arrays belong to two Devices, a {given.name} and a "
+                    f"{operand.device.name}; Device.upload copies from one to the other"
+                )
+    return given or default_device()
+
+
+def _log(entry: dict[str, Any]) -> None:
+    level = (logging.INFO, logging.WARNING, logging.ERROR)[entry["level"]]
+    logging.getLogger("outlive").log(level, "%s: %s", entry["device"], entry["message"])
+
+
+@atexit.register
+def _close_all() -> None:
+    for device in list(_open.values()):
+        with contextlib.suppress(KeyboardInterrupt):
+            device.close()
+
+
+def _start_afresh() -> None:
+    global _opening  # noqa: PLW0603
+    _opening = threading.Lock()
+    _open.clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)

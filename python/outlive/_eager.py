@@ -1,0 +1,251 @@
+"""Primitives as a device's commands, which are submitted at once or join the open job."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core, _dtypes
+from ._array import Array
+from ._dtypes import CODE, KIND, DType, HostArray, Shape
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._future import Future
+from ._job import block_of
+from ._space import Reduction, Space, space_of
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+_COMBINING = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_REDUCING = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
+
+
+class Eager(Space):
+    def __init__(self, device: Device) -> None:
+        block = block_of(device)
+        self.device = device
+        self.session = device._session
+        self.draft = block.draft if block else None
+        self.job = block.job if block else None
+
+    def issue(self, command: str, **fields: Any) -> None:
+        """One of the C++ commands. A field that is None keeps its default."""
+        for name, value in fields.items():
+            if isinstance(value, Array):
+                fields[name] = value._usable()
+        _core.issue(self.session, self.draft, command, fields)
+
+    def wrap(self, buffer: _core.View) -> Array:
+        return Array._of(self.device, buffer, self.job)
+
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        """For the next command to overwrite."""
+        return self.wrap(_core.allocate(self.session, self.draft, CODE[dtype], shape))
+
+    def write(self, to: Array, value: Array | HostArray) -> None:
+        """`value` has the shape of `to`, or is a host's number of its dtype."""
+        if not isinstance(value, Array):
+            if value.ndim == 0:
+                self.issue("Fill", to=to, value=_dtypes.scalar(value))
+            else:
+                _core.upload(self.session, self.draft, to._usable(), _dtypes.bytes_of(value))
+            return
+        if value._base is to._base:
+            value = self.cast(value, to.dtype)  # They may overlap.
+        self.issue("Copy" if value.dtype == to.dtype else "Cast", source=value, to=to)
+
+    def download(self, x: Array) -> Future[HostArray]:
+        shape, dtype = x.shape, x.dtype
+        source = self.cast(x, _dtypes.uint8) if dtype == _dtypes.bool_ else x
+        pending = _core.download(self.session, self.draft, source._usable())
+        return Future(self.device, pending, lambda data: data.view(dtype).reshape(shape), self.job)
+
+    def adopt(self, x: Array) -> Array:
+        x._usable()
+        return x
+
+    def constant(self, host: HostArray) -> Array:
+        made = self.empty(host.shape, host.dtype)
+        self.write(made, host)
+        return made
+
+    def full(self, shape: Shape, number: HostArray) -> Array:
+        made = self.empty(shape, number.dtype)
+        self.write(made, number)
+        return made
+
+    def arange(self, count: int) -> Array:
+        return self.apply("arange", [np.zeros((), np.int64)], _dtypes.int64, (count,))
+
+    def apply(
+        self, operation: str, operands: Sequence[Array | HostArray], result: DType, shape: Shape
+    ) -> Array:
+        given = [x._usable() if isinstance(x, Array) else _dtypes.scalar(x) for x in operands]
+        dtype, code = CODE[operands[0].dtype], _core.Operation[operation]
+        return self.wrap(
+            _core.elementwise(self.session, self.draft, code, dtype, CODE[result], shape, given)
+        )
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        made = self.empty(x.shape, dtype)
+        self.write(made, x)
+        return made
+
+    def reduce(self, reduction: Reduction, x: Array, axes: Shape) -> Array:
+        kept = tuple(extent for axis, extent in enumerate(x.shape) if axis not in axes)
+        count = math.prod(x.shape[axis] for axis in axes)
+        if reduction in ("mean", "logsumexp") and x.dtype.itemsize == 2:
+            wide = self.reduce(reduction, self.cast(x, _dtypes.float32), axes)
+            return self.cast(wide, x.dtype)
+        if reduction == "mean":
+            return self._combine("divide", self.reduce("sum", x, axes), count)
+        if reduction in _REDUCING and KIND[x.dtype] in "fc":
+            made = self.empty(kept, x.dtype)
+            operation = _REDUCING[reduction]
+            self.issue("tensor::Reduce", source=x, to=made, axes=axes, operation=operation)
+            return made
+        others = tuple(axis for axis in range(x.ndim) if axis not in axes)
+        rows = self.reshape(self.permute(x, others + axes), (math.prod(kept), count))
+        if reduction == "logsumexp":
+            return self.reshape(self._logsumexp(rows), kept)
+        if reduction == "argmax":
+            return self.reshape(self._argmax(rows), kept)
+        if count == 0:
+            return self.full(kept, np.asarray(reduction == "prod", x.dtype))
+        return self.reshape(self._halve(_COMBINING[reduction], rows), kept)
+
+    def _combine(self, operation: str, a: Array, b: Array | float) -> Array:
+        other = b if isinstance(b, Array) else np.asarray(b, a.dtype)
+        comparing = "equal" in operation or "less" in operation
+        return self.apply(operation, [a, other], _dtypes.bool_ if comparing else a.dtype, a.shape)
+
+    def _halve(self, operation: str, rows: Array) -> Array:
+        """No library reduces integers, and their order does not matter."""
+        if rows.shape[1] == 1:
+            return self.cast(rows, rows.dtype)
+        while (count := rows.shape[1]) > 1:
+            half = count // 2
+            left, right = (self.slice(rows, 1, range(at, at + half)) for at in (0, half))
+            paired = self._combine(operation, left, right)
+            if count % 2:
+                first = self.slice(paired, 1, range(1))
+                odd = self.slice(rows, 1, range(count - 1, count))
+                self.write(first, self._combine(operation, first, odd))
+            rows = paired
+        return rows
+
+    def _peaks(self, rows: Array) -> Array:
+        return self.reshape(self.reduce("max", rows, (1,)), (rows.shape[0], 1))
+
+    def _logsumexp(self, rows: Array) -> Array:
+        dtype, column = rows.dtype, (rows.shape[0], 1)
+        if rows.shape[1] == 0:
+            return self.full(column, np.asarray(-math.inf, dtype))
+        peaks = self._peaks(rows)
+        finite = self._combine("less", self.apply("absolute", [peaks], dtype, column), math.inf)
+        shift = self.apply("where", [peaks, np.zeros((), dtype), finite], dtype, column)
+        terms = self.apply("exp", [self._combine("subtract", rows, shift)], dtype, rows.shape)
+        total = self.reshape(self.reduce("sum", terms, (1,)), column)
+        return self._combine("add", self.apply("log", [total], dtype, column), shift)
+
+    def _argmax(self, rows: Array) -> Array:
+        found = self._combine("equal", rows, self._peaks(rows))
+        found = self._combine("maximum", found, self._combine("not_equal", rows, rows))
+        count = rows.shape[1]
+        choices: list[Array | HostArray] = [self.arange(count), np.asarray(count, np.int64), found]
+        return self._halve("minimum", self.apply("where", choices, _dtypes.int64, rows.shape))
+
+    def softmax(self, x: Array, axis: int, logarithm: bool) -> Array:
+        y = self.empty(x.shape, x.dtype)
+        self.issue("dnn::Softmax", x=x, y=y, axis=axis, log=logarithm)
+        return y
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        strides = _strides_after_reshape(x.shape, x._view.strides, shape)
+        if strides is None:
+            return self.reshape(self.cast(x, x.dtype), shape)
+        return x._window(shape, strides)
+
+    def permute(self, x: Array, order: Shape) -> Array:
+        shape, strides = x.shape, x._view.strides
+        return x._window(tuple(shape[i] for i in order), tuple(strides[i] for i in order))
+
+    def broadcast(self, x: Array, shape: Shape) -> Array:
+        kept = (0 if n == 1 else step for n, step in zip(x.shape, x._view.strides, strict=True))
+        return x._window(shape, (0,) * (len(shape) - x.ndim) + tuple(kept))
+
+    def slice(self, x: Array, axis: int, places: range) -> Array:
+        shape, strides = list(x.shape), list(x._view.strides)
+        shift = places.start * strides[axis]
+        shape[axis] = len(places)
+        strides[axis] *= places.step if len(places) > 1 else 1
+        return x._window(tuple(shape), tuple(strides), shift)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+        if any((x.shape[:axis], x.shape[axis + 1 :]) != (before, after) for x in parts):
+            shapes = ", ".join(str(x.shape) for x in parts)
+            raise InvalidArgumentError(f"cannot join the shapes {shapes} along axis {axis}")
+        made = self.empty((*before, sum(x.shape[axis] for x in parts), *after), parts[0].dtype)
+        at = 0
+        for part in parts:
+            self.write(self.slice(made, axis, range(at, at + part.shape[axis])), part)
+            at += part.shape[axis]
+        return made
+
+    def gather(self, x: Array, indices: Array, axis: int) -> Array:
+        from . import _planned
+
+        return _planned.gather(self, x, indices, axis)
+
+    def scatter(self, x: Array, indices: Array, updates: Array, add: bool) -> Array:
+        from . import _planned
+
+        return _planned.scatter(self, x, indices, updates, add)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        product = _core.multiply(self.session, self.draft, a._usable(), b._usable())
+        if product is not None:
+            return self.wrap(product)
+        return self.einsum("...ij,...jk->...ik", [a, b])
+
+    def einsum(self, subscripts: str, operands: Sequence[Array]) -> Array:
+        shape = _core.einsum_shape(subscripts, [x.shape for x in operands])
+        made = self.empty(shape, operands[0].dtype)
+        views = [x._usable() for x in operands]
+        self.issue("tensor::Einsum", subscripts=subscripts, operands=views, to=made)
+        return made
+
+
+def eager_for(operation: str, *operands: object, device: Device | None = None) -> Eager:
+    """For what only a library serves."""
+    space = space_of(*operands, device=device)
+    if not isinstance(space, Eager):
+        raise UnsupportedError(f"{operation} cannot be traced; call it outside `jit` and `grad`")
+    return space
+
+
+def _strides_after_reshape(old: Shape, strides: Shape, new: Shape) -> Shape | None:
+    """None if the elements have to move."""
+    if 0 in new:
+        return (0,) * len(new)
+    # From the innermost: runs of axes that one stride steps through, as [extent, stride].
+    runs: list[list[int]] = []
+    for extent, stride in zip(reversed(old), reversed(strides), strict=True):
+        if runs and stride == runs[-1][0] * runs[-1][1]:
+            runs[-1][0] *= extent
+        elif extent > 1:
+            runs.append([extent, stride])
+    found: list[int] = []
+    left, step = 1, 1
+    for extent in reversed(new):
+        if left == 1 and extent > 1:
+            left, step = runs.pop(0)
+        if left % extent:
+            return None
+        found.append(step)
+        left, step = left // extent, step * extent
+    return tuple(reversed(found))

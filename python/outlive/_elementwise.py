@@ -1,0 +1,266 @@
+"""Operations on each element, with NumPy's broadcasting and promotion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from . import _dtypes, _trace
+from ._array import Array, Operand
+from ._dtypes import KIND, DType, HostArray, Shape
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._space import Space, space_of
+
+Rule = Callable[[DType], DType]
+
+
+def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
+    distinct = set(shapes) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise InvalidArgumentError(f"{operation}: the shapes {listed} do not broadcast") from None
+
+
+def _unify(
+    space: Space, operands: Sequence[Operand], rule: Rule
+) -> tuple[list[Array | HostArray], bool]:
+    """The operands in one dtype, with numbers left on the host; and whether all were weak."""
+    given: list[Operand] = []
+    strong: list[DType] = []
+    weak: list[DType] = []
+    for each in operands:
+        if type(each) in _dtypes.WEAK:
+            given.append(each)
+            weak.append(_dtypes.WEAK[type(each)])
+        else:
+            x = _dtypes.on_host(each) if isinstance(each, np.generic) else space.array(each)
+            given.append(x)
+            (weak if isinstance(x, Array) and x._weak else strong).append(x.dtype)
+    dtype = rule(_dtypes.common(strong, weak))
+    with np.errstate(over="ignore"):
+        return [
+            space.array(x, dtype) if isinstance(x, Array) else np.asarray(x, dtype) for x in given
+        ], not strong
+
+
+def _apply(
+    operation: str,
+    kinds: str,
+    *operands: Operand,
+    rule: Rule = lambda dtype: dtype,
+    result: Rule = lambda dtype: dtype,
+    for_masks: str | None = None,
+) -> Array:
+    space = space_of(*operands)
+    unified, weak = _unify(space, operands, rule)
+    dtype = unified[0].dtype
+    if for_masks and KIND[dtype] == "b":
+        operation = for_masks
+    elif KIND[dtype] not in kinds or dtype in _dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"{operation} does not take {dtype}; use astype")
+    shape = broadcast_shapes(operation, *(x.shape for x in unified))
+    made = space.apply(operation, unified, result(dtype), shape)
+    if weak and isinstance(made, _trace.Tracer):
+        made._weak = True
+    return made
+
+
+def _counting(dtype: DType) -> DType:
+    return _dtypes.int8 if KIND[dtype] == "b" else dtype
+
+
+def _dividing(dtype: DType) -> DType:
+    return dtype if KIND[dtype] in "fc" else _dtypes.float64
+
+
+def add(a: Operand, b: Operand, /) -> Array:
+    return _apply("add", "iufc", a, b, for_masks="maximum")
+
+
+def subtract(a: Operand, b: Operand, /) -> Array:
+    return _apply("subtract", "iufc", a, b)
+
+
+def multiply(a: Operand, b: Operand, /) -> Array:
+    return _apply("multiply", "iufc", a, b, for_masks="minimum")
+
+
+def divide(a: Operand, b: Operand, /) -> Array:
+    return _apply("divide", "fc", a, b, rule=_dividing)
+
+
+def floor_divide(a: Operand, b: Operand, /) -> Array:
+    return _apply("floor_divide", "iuf", a, b, rule=_counting)
+
+
+def remainder(a: Operand, b: Operand, /) -> Array:
+    return _apply("remainder", "iuf", a, b, rule=_counting)
+
+
+def power(a: Operand, b: Operand, /) -> Array:
+    """Where an array of integers holds a negative exponent, the quotient is truncated."""
+    if type(b) is int and isinstance(a, Array) and KIND[a.dtype] != "b":
+        if b < 0 and KIND[a.dtype] in "iu":
+            raise InvalidArgumentError(f"power: {a.dtype} cannot be raised to {b}; use astype")
+        if b == 2:  # Exact, and its derivative needs no logarithm.
+            return multiply(a, a)
+        if b > 2 and KIND[a.dtype] in "iu":  # A trace has no power of integers.
+            even = power(power(a, b // 2), 2) if b > 3 else multiply(a, a)
+            return multiply(even, a) if b % 2 else even
+    return _apply("power", "iufc", a, b, rule=_counting)
+
+
+def maximum(a: Operand, b: Operand, /) -> Array:
+    return _apply("maximum", "biuf", a, b)
+
+
+def minimum(a: Operand, b: Operand, /) -> Array:
+    return _apply("minimum", "biuf", a, b)
+
+
+def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
+    raised = x if min is None else maximum(x, min)
+    return space_of(raised).array(raised) if max is None else minimum(raised, max)
+
+
+def bitwise_and(a: Operand, b: Operand, /) -> Array:
+    return _apply("bitwise_and", "biu", a, b)
+
+
+def bitwise_or(a: Operand, b: Operand, /) -> Array:
+    return _apply("bitwise_or", "biu", a, b)
+
+
+def bitwise_xor(a: Operand, b: Operand, /) -> Array:
+    return _apply("bitwise_xor", "biu", a, b)
+
+
+def invert(x: Operand, /) -> Array:
+    return _apply("invert", "biu", x)
+
+
+def _compare(operation: str, kinds: str, a: Operand, b: Operand) -> Array:
+    def roomy(dtype: DType) -> DType:
+        """An int that the other side's dtype cannot hold can still be compared with it."""
+        if KIND[dtype] not in "iu":
+            return dtype
+        limits = np.iinfo(dtype)
+        fits = all(limits.min <= x <= limits.max for x in (a, b) if type(x) is int)
+        return dtype if fits else _dtypes.int64 if dtype.itemsize < 8 else _dtypes.float64
+
+    return _apply(operation, kinds, a, b, rule=roomy, result=lambda _: _dtypes.bool_)
+
+
+def equal(a: Operand, b: Operand, /) -> Array:
+    return _compare("equal", "biufc", a, b)
+
+
+def not_equal(a: Operand, b: Operand, /) -> Array:
+    return _compare("not_equal", "biufc", a, b)
+
+
+def less(a: Operand, b: Operand, /) -> Array:
+    return _compare("less", "biuf", a, b)
+
+
+def less_equal(a: Operand, b: Operand, /) -> Array:
+    return _compare("less_equal", "biuf", a, b)
+
+
+def greater(a: Operand, b: Operand, /) -> Array:
+    return less(b, a)
+
+
+def greater_equal(a: Operand, b: Operand, /) -> Array:
+    return less_equal(b, a)
+
+
+def isnan(x: Operand, /) -> Array:
+    return not_equal(x, x)
+
+
+def isfinite(x: Operand, /) -> Array:
+    own = space_of(x).array(x)
+    return equal(subtract(own, own), 0) if KIND[own.dtype] in "fc" else equal(own, own)
+
+
+def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
+    space = space_of(condition, a, b)
+    unified, _ = _unify(space, (a, b), lambda dtype: dtype)
+    dtype = unified[0].dtype
+    if dtype in _dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"where does not take {dtype}; use astype")
+    unified.append(space.array(condition, _dtypes.bool_))
+    return space.apply(
+        "where", unified, dtype, broadcast_shapes("where", *(x.shape for x in unified))
+    )
+
+
+def negative(x: Operand, /) -> Array:
+    return _apply("negative", "iufc", x)
+
+
+def abs(x: Operand, /) -> Array:
+    own = space_of(x).array(x)
+    if KIND[own.dtype] in "bu":
+        return own.copy()
+    if KIND[own.dtype] == "i":
+        return maximum(own, negative(own))
+    return _apply("absolute", "fc", own, result=_dtypes.real_part)
+
+
+def square(x: Operand, /) -> Array:
+    return _apply("multiply", "iufc", x, x, rule=_counting)
+
+
+def real(x: Operand, /) -> Array:
+    """Of a complex array, a copy."""
+    own = space_of(x).array(x)
+    return _apply("real", "c", own, result=_dtypes.real_part) if KIND[own.dtype] == "c" else own
+
+
+def imag(x: Operand, /) -> Array:
+    space = space_of(x)
+    own = space.array(x)
+    if KIND[own.dtype] == "c":
+        return _apply("imag", "c", own, result=_dtypes.real_part)
+    return space.full(own.shape, np.zeros((), own.dtype))
+
+
+def conj(x: Operand, /) -> Array:
+    own = space_of(x).array(x)
+    return _apply("conjugate", "c", own) if KIND[own.dtype] == "c" else own.copy()
+
+
+def _function(name: str, kinds: str = "f", about: str | None = None) -> Callable[[Operand], Array]:
+    def function(x: Operand, /) -> Array:
+        return _apply(name, kinds, x, rule=_dtypes.inexact)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = about
+    return function
+
+
+sqrt = _function("sqrt", "fc")
+exp = _function("exp", "fc")
+log = _function("log", "fc")
+expm1 = _function("expm1")
+log1p = _function("log1p")
+tanh = _function("tanh")
+sin = _function("sin")
+cos = _function("cos")
+erf = _function("erf")
+sigmoid = _function("sigmoid")
+silu = _function("silu")
+softplus = _function("softplus")
+gelu = _function("gelu")
+gelu_tanh = _function("gelu_tanh", about="The approximation of gelu by tanh.")
+
+
+def relu(x: Operand, /) -> Array:
+    return _apply("relu", "iuf", x)

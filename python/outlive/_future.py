@@ -1,0 +1,107 @@
+"""The outcome of work that a device has been given."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from . import _core, _inbox
+from ._errors import Error
+
+if TYPE_CHECKING:
+    from ._device import Device
+    from ._job import Job
+
+T = TypeVar("T")
+
+
+class Future(Generic[T]):
+    """It resolves exactly once. Any thread may wait for it, and any coroutine may await it.
+
+    Waits let other threads run, and answer Ctrl-C. Dropping a future neither waits for its work
+    nor stops it.
+    """
+
+    __slots__ = ("_convert", "_device", "_job", "_pending")
+
+    def __init__(
+        self,
+        device: Device,
+        pending: _core.Pending,
+        convert: Callable[[Any], T] = lambda value: value,
+        job: Job | None = None,
+    ) -> None:
+        self._device = device  # Which stays open for as long as someone may wait.
+        self._pending = pending
+        self._convert = convert
+        self._job = job
+
+    def done(self) -> bool:
+        return not self._unsent() and self._pending.wait(0)
+
+    def result(self, timeout: float | None = None) -> T:
+        """Waits, then returns the value or raises the error.
+
+        After `timeout` seconds it raises the built-in TimeoutError, and the work goes on.
+        """
+        if not self._sent().wait(timeout):
+            raise TimeoutError(f"the work has not ended within {timeout} s")
+        return self._convert(self._pending.result())
+
+    def exception(self, timeout: float | None = None) -> Error | None:
+        """Waits, then returns the error, if there is one."""
+        self._sent()
+        try:
+            self.result(timeout)
+        except Error as error:
+            return error
+        return None
+
+    def cancel(self) -> bool:
+        """Resolves it as cancelled, unless it has resolved, and returns whether it did.
+
+        A job that has not reached the worker is withdrawn. One that has still runs.
+        """
+        return self._sent().cancel()
+
+    def add_done_callback(self, callback: Callable[[Future[T]], object]) -> None:
+        """Calls it on Outlive's thread for callbacks, where a slow one holds up the others."""
+        pending = self._sent()
+
+        def hear(_: None) -> None:
+            _inbox.forget(address)
+            callback(self)
+
+        address = _inbox.listen(hear)
+        pending.notify(address)
+
+    def __await__(self) -> Generator[Any, None, T]:
+        import asyncio  # A program that awaits has loaded it, and others need not.
+
+        if not self.done():
+            loop = asyncio.get_running_loop()
+            ended: asyncio.Future[None] = loop.create_future()
+
+            def wake() -> None:
+                if not ended.done():
+                    ended.set_result(None)
+
+            def hear(_: Future[T]) -> None:
+                with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                    loop.call_soon_threadsafe(wake)
+
+            self.add_done_callback(hear)
+            yield from ended
+        return self.result()
+
+    def __repr__(self) -> str:
+        return f"<outlive.{type(self).__name__}: {'done' if self.done() else 'pending'}>"
+
+    def _unsent(self) -> bool:
+        return self._job is not None and self._job._unsent()
+
+    def _sent(self) -> _core.Pending:
+        if self._job is not None:
+            self._job._sent()
+        return self._pending

@@ -1,0 +1,104 @@
+"""A user's kernels, and their arguments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import _core, _dtypes
+from ._array import Array
+from ._dtypes import ShapeLike
+from ._errors import InvalidArgumentError
+from ._future import Future
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+
+@dataclass(frozen=True)
+class Use:
+    array: Array
+    overwritten: bool
+
+
+def in_(array: Array) -> Use:
+    """The kernel only reads `array`, though its parameter is not const."""
+    return Use(array, overwritten=False)
+
+
+def out(array: Array) -> Use:
+    """The kernel overwrites all of `array`, which may be stale. Its job can then be replayed."""
+    return Use(array, overwritten=True)
+
+
+class Kernel:
+    """From `Device.compile`. It outlives faults."""
+
+    def __init__(self, device: Device, name: str, compiled: _core.Kernel) -> None:
+        self.device = device
+        self.name = name
+        self._compiled = compiled
+
+    def __call__(
+        self,
+        *arguments: Array | Use | complex | np.generic | bytes | None,
+        grid: ShapeLike = 1,
+        block: ShapeLike = 1,
+        shared_bytes: int = 0,
+        cooperative: bool = False,
+        cluster: ShapeLike = 1,
+    ) -> Future[None]:
+        """Launches it, once each argument has been checked against its parameter.
+
+        An array is a pointer to its first element, and None a null one. An int suits any integer
+        that holds it. A float is a double, so a `float` takes a `numpy.float32`. A struct takes
+        bytes, or a NumPy record.
+        """
+        return self.device._launch_command(
+            "jit::Launch",
+            kernel=self._compiled,
+            grid=_three("grid", grid),
+            block=_three("block", block),
+            arguments=[_argument(each) for each in arguments],
+            shared_bytes=shared_bytes,
+            cooperative=cooperative,
+            cluster=_three("cluster", cluster),
+        )
+
+    def ptx(self) -> str:
+        return self._compiled.ptx().decode()
+
+    def cubin(self) -> bytes:
+        return self._compiled.cubin()
+
+    def __repr__(self) -> str:
+        return f"<outlive.Kernel {self.name} on {self.device.name}>"
+
+
+def _three(name: str, given: ShapeLike) -> tuple[int, ...]:
+    extents = _dtypes.shape_of(given)
+    if len(extents) > 3:
+        raise InvalidArgumentError(f"a {name} has at most three extents, not {extents}")
+    return (*extents, 1, 1, 1)[:3]
+
+
+def _argument(given: object) -> _core.Argument:
+    if isinstance(given, Array):
+        return _core.Argument.view(given._usable())
+    if isinstance(given, Use):
+        mark = _core.Argument.output if given.overwritten else _core.Argument.input
+        return mark(given.array._usable())
+    if given is None:
+        return _core.Argument.null()
+    if isinstance(given, bytes | np.void):
+        data = given if isinstance(given, bytes) else given.tobytes()
+        return _core.Argument.by_value(np.frombuffer(data, np.uint8))
+    if isinstance(given, np.integer):
+        given = int(given)
+    if isinstance(given, int | float | complex | np.generic):
+        return _core.Argument.number(_dtypes.scalar(_dtypes.on_host(given)))
+    raise InvalidArgumentError(
+        f"a kernel cannot take a {type(given).__name__}; host data has to be uploaded first"
+    )

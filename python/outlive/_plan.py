@@ -1,0 +1,118 @@
+"""A function's trace for one signature, and the plan that it compiles to."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _core, _dtypes, _trees
+from ._array import Array
+from ._dtypes import DType, HostArray, Shape
+from ._eager import Eager
+from ._errors import InvalidArgumentError
+from ._job import Numerics
+from ._trace import Trace
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+
+class Arguments(NamedTuple):
+    leaves: list[Array | HostArray]
+    structure: _trees.Node | None
+    types: tuple[tuple[DType, Shape, bool], ...]  # The last says whether it is weak.
+
+    @staticmethod
+    def of(args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+        given, structure = _trees.flatten((tuple(args), kwargs))
+        leaves = [each if isinstance(each, Array) else _on_host(each) for each in given]
+        types = tuple(
+            (x.dtype, x.shape, type(each) in _dtypes.WEAK)
+            for x, each in zip(leaves, given, strict=True)
+        )
+        return Arguments(leaves, structure, types)
+
+
+def _on_host(leaf: Any) -> HostArray:
+    if type(leaf) not in _dtypes.WEAK and not hasattr(leaf, "__array__"):
+        raise InvalidArgumentError(
+            f"a traced function takes and returns arrays and numbers, and {leaf!r} is neither; "
+            "other arguments can be named in static_argnums or static_argnames"
+        )
+    return _dtypes.on_host(leaf)
+
+
+class Traced:
+    """`finish` hears of the outputs while the tape is still open, and gives the entry's updates."""
+
+    structure: _trees.Node | None  # Of what the function returns.
+
+    def __init__(
+        self,
+        trace: Trace,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        finish: Callable[[list[_core.Value]], list[_core.Update]] = lambda _: [],
+    ) -> None:
+        def record() -> tuple[list[_core.Value], list[_core.Update]]:
+            inputs = [trace.input(*each) for each in arguments.types]
+            args, kwargs = _trees.unflatten(arguments.structure, inputs)
+            leaves, self.structure = _trees.flatten(function(*args, **kwargs))
+            own = (trace.array(x if isinstance(x, Array) else _on_host(x)) for x in leaves)
+            outputs = [trace.value(x) for x in own]
+            return outputs, finish(outputs)
+
+        outputs, updates = trace.run(record)
+        self.entry = _core.Entry(trace.inputs, outputs, updates)
+        self.captured = [array for array, _ in trace.captured.values()]
+        self.trained = trace.tape.trained()
+        self.network = trace.tape.finish()
+
+    def tensors(self, arguments: Arguments) -> list[_dtypes.Tensor]:
+        return [_dtypes.to_tensor(np.asarray(x)) for x in (*arguments.leaves, *self.captured)]
+
+    def results(self, tensors: Sequence[_dtypes.Tensor]) -> Any:
+        return _trees.unflatten(self.structure, map(_dtypes.from_tensor, tensors))
+
+
+class Plan:
+    """A function, compiled for one device and one set of shapes. It outlives faults."""
+
+    def __init__(
+        self, traced: Traced, device: Device, numerics: Numerics, allow_tf32: bool
+    ) -> None:
+        self.device = device
+        self._traced = traced
+        self._plan = _core.plan(device._session, traced.network, traced.entry, numerics, allow_tf32)
+
+    def describe(self) -> str:
+        """Each launch, with what it fuses, who serves it and why; and the memory."""
+        return self._plan.describe()
+
+    def source(self) -> str:
+        """The generated kernels."""
+        return self._plan.source()
+
+    @property
+    def peak_memory(self) -> int:
+        """Bytes of working memory and constants."""
+        return self._plan.peak_memory()
+
+    def __repr__(self) -> str:
+        return self.describe()
+
+    def _repr_html_(self) -> str:
+        return (
+            f"<b>Plan</b> on {html.escape(self.device.name)}"
+            f"<pre>{html.escape(self.describe())}</pre>"
+            f"<details><summary>Source</summary><pre>{html.escape(self.source())}</pre></details>"
+        )
+
+    def _run(self, state: _core.State, arguments: Arguments) -> Any:
+        space = Eager(self.device)
+        inputs = [space.array(x)._usable() for x in (*arguments.leaves, *self._traced.captured)]
+        outputs = self._plan.issue(space.session, space.draft, state, inputs)
+        return _trees.unflatten(self._traced.structure, map(space.wrap, outputs))

@@ -1,0 +1,150 @@
+"""Reductions, with NumPy's axes and dtypes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from . import _dtypes, _elementwise, _trace
+from ._array import Array, Axes, Operand
+from ._dtypes import KIND, DType, DTypeLike, Shape
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._space import Reduction, Space, space_of
+
+
+def _axes(x: Array, axis: Axes) -> Shape:
+    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def _reduce(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Array:
+    space, axes = space_of(x), _axes(x, axis)
+    if x.dtype in _dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"{reduction} does not take {x.dtype}; use astype")
+    if reduction in ("max", "min", "argmax") and builtins.any(x.shape[i] == 0 for i in axes):
+        raise InvalidArgumentError(f"{reduction}: an axis of the shape {x.shape} has no elements")
+    made = space.reduce(reduction, x, axes)
+    kept = tuple(1 if i in axes else extent for i, extent in enumerate(x.shape))
+    return space.reshape(made, kept) if keepdims else made
+
+
+def _own(x: Operand) -> Array:
+    return space_of(x).array(x)
+
+
+def _widest(space: Space, dtype: DType) -> DType:
+    if KIND[dtype] == "u" and not isinstance(space, _trace.Trace):
+        return _dtypes.uint64
+    return _dtypes.int64 if KIND[dtype] in "biu" else dtype
+
+
+def _accumulate(
+    reduction: Reduction, x: Operand, axis: Axes, dtype: DTypeLike | None, keepdims: bool
+) -> Array:
+    space = space_of(x)
+    own = space.array(x)
+    chosen = _widest(space, own.dtype) if dtype is None else _dtypes.checked(dtype)
+    if KIND[chosen] == "b":
+        return (any if reduction == "sum" else all)(own, axis, keepdims=keepdims)
+    return _reduce(reduction, space.array(own, chosen), axis, keepdims)
+
+
+def sum(
+    x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
+    return _accumulate("sum", x, axis, dtype, keepdims)
+
+
+def prod(
+    x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
+    return _accumulate("prod", x, axis, dtype, keepdims)
+
+
+def _inexact(x: Operand, dtype: DTypeLike | None = None) -> Array:
+    space = space_of(x)
+    own = space.array(x, None if dtype is None else _dtypes.checked(dtype))
+    return own if KIND[own.dtype] in "fc" else space.cast(own, _dtypes.float64)
+
+
+def mean(
+    x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
+    return _reduce("mean", _inexact(x, dtype), axis, keepdims)
+
+
+def var(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    own = _inexact(x)
+    space = space_of(own)
+    wide = space.array(own, _dtypes.promote(own.dtype, _dtypes.float32))
+    gaps = wide - mean(wide, axis, keepdims=True)
+    squares = (gaps * gaps.conj()).real if KIND[own.dtype] == "c" else gaps * gaps
+    count = math.prod(own.shape[i] for i in _axes(own, axis))
+    spread = sum(squares, axis, keepdims=keepdims) / builtins.max(count - ddof, 0)
+    return space.array(spread, _dtypes.real_part(own.dtype))
+
+
+def std(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    return _elementwise.sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+
+
+def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return _reduce("max", _own(x), axis, keepdims)
+
+
+def min(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return _reduce("min", _own(x), axis, keepdims)
+
+
+def _ordered(operation: str, x: Operand) -> Array:
+    own = _own(x)
+    if KIND[own.dtype] == "c":
+        raise UnsupportedError(f"{operation} does not take {own.dtype}")
+    return own
+
+
+def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The first NaN, or else the first of the greatest."""
+    return _reduce("argmax", _ordered("argmax", x), axis, keepdims)
+
+
+def argmin(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    own = _ordered("argmin", x)
+    if KIND[own.dtype] in "iu":  # The complement reverses their order, and never overflows.
+        reverse = _elementwise.subtract(np.invert(np.zeros((), own.dtype)), own)
+    else:
+        reverse = ~own if KIND[own.dtype] == "b" else -own
+    return argmax(reverse, axis, keepdims=keepdims)
+
+
+def _test(reduction: Reduction, x: Operand, axis: Axes, keepdims: bool) -> Array:
+    space = space_of(x)
+    masks = space.array(x, _dtypes.bool_)
+    if masks.size:
+        return _reduce(reduction, masks, axis, keepdims)
+    shape = _reduce("sum", space.cast(masks, _dtypes.int32), axis, keepdims).shape
+    return space.full(shape, np.asarray(reduction == "min"))
+
+
+def any(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return _test("max", x, axis, keepdims)
+
+
+def all(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return _test("min", x, axis, keepdims)
+
+
+def logsumexp(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return _reduce("logsumexp", _inexact(_ordered("logsumexp", x)), axis, keepdims)
+
+
+def softmax(x: Operand, axis: int = -1) -> Array:
+    own = _inexact(x)
+    return space_of(own).softmax(own, normalize_axis_index(axis, own.ndim), logarithm=False)
+
+
+def log_softmax(x: Operand, axis: int = -1) -> Array:
+    own = _inexact(x)
+    return space_of(own).softmax(own, normalize_axis_index(axis, own.ndim), logarithm=True)

@@ -1,0 +1,73 @@
+"""What devices tell of themselves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from . import _core
+from ._dtypes import DType
+from ._errors import Error, of_kind
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    """What `Device` takes: "cpu" or "cuda:0"."""
+    model: str
+    backend: Literal["cpu", "cuda"]
+    ordinal: int
+    total_memory: int
+    compute_capability: tuple[int, int]
+    multiprocessors: int
+
+
+@dataclass(frozen=True)
+class Health:
+    state: Literal["ready", "restarting", "failed", "closed"]
+    generation: int
+    """How many workers have been lost."""
+    last_error: Error | None
+    worker_pid: int
+    """The process that serves, or 0 while none does."""
+    warm_spares: int
+
+
+@dataclass(frozen=True)
+class Load:
+    queue_depth: int
+    """Unfinished jobs."""
+    in_flight: int
+    free_memory: int
+    """Bytes on the whole device, when the worker last looked."""
+    in_use: int
+    """Bytes that arrays and jobs hold."""
+    reserved: int
+    """Those, and bytes cached for reuse."""
+    peak_in_use: int
+    bytes_uploaded: int
+    bytes_downloaded: int
+
+
+@dataclass(frozen=True)
+class ManifestEntry:
+    """What the device's backend does for one formula."""
+
+    library: str
+    formula: str
+    provider: str
+    dtypes: tuple[DType, ...]
+    fidelity: str
+    status: str
+    reason: str
+    served: int
+
+
+def devices() -> list[DeviceInfo]:
+    """The GPUs of this machine, then its CPU."""
+    return [DeviceInfo(**fields) for fields in _core.devices()]
+
+
+def health_of(fields: dict[str, Any]) -> Health:
+    error = fields.pop("last_error")
+    return Health(last_error=error and of_kind(*error), **fields)

@@ -1,0 +1,142 @@
+"""Discrete Fourier transforms, with the names, arguments and results of `numpy.fft`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from . import _dtypes, _shapes
+from ._array import Array, Axes, Operand
+from ._creation import asarray
+from ._dtypes import KIND, Shape
+from ._eager import Eager, eager_for
+from ._errors import InvalidArgumentError, UnsupportedError
+
+__all__ = [
+    "fft", "fft2", "fftn", "fftshift", "ifft", "ifft2", "ifftn", "ifftshift",
+    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftn",
+]  # fmt: skip
+
+Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
+Several: TypeAlias = Sequence[int] | None
+
+_AXES_AT_ONCE = 3
+
+
+def fft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+    return _transform("fft", a, _one(n), (axis,), norm)
+
+
+def ifft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+    return _transform("ifft", a, _one(n), (axis,), norm)
+
+
+def rfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+    return _transform("rfft", a, _one(n), (axis,), norm)
+
+
+def irfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+    return _transform("irfft", a, _one(n), (axis,), norm)
+
+
+def fft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+    return _transform("fft", a, s, axes, norm)
+
+
+def ifft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+    return _transform("ifft", a, s, axes, norm)
+
+
+def rfft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+    return _transform("rfft", a, s, axes, norm)
+
+
+def irfft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+    return _transform("irfft", a, s, axes, norm)
+
+
+def fftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+    return _transform("fft", a, s, axes, norm)
+
+
+def ifftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+    return _transform("ifft", a, s, axes, norm)
+
+
+def rfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+    return _transform("rfft", a, s, axes, norm)
+
+
+def irfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+    return _transform("irfft", a, s, axes, norm)
+
+
+def fftshift(x: Operand, axes: Axes = None) -> Array:
+    return _shift(asarray(x), axes, 1)
+
+
+def ifftshift(x: Operand, axes: Axes = None) -> Array:
+    return _shift(asarray(x), axes, -1)
+
+
+def _shift(x: Array, axes: Axes, sign: int) -> Array:
+    for axis in range(x.ndim) if axes is None else normalize_axis_tuple(axes, x.ndim):
+        x = _shapes.roll(x, sign * (x.shape[axis] // 2), axis)
+    return x
+
+
+def _one(length: int | None) -> Several:
+    return None if length is None else (length,)
+
+
+def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: Norm) -> Array:
+    space = eager_for(kind, a)
+    x = space.array(a)
+    if kind == "rfft" and KIND[x.dtype] == "c":
+        raise UnsupportedError(f"rfft does not take {x.dtype}")
+    if given is None:
+        given = range(x.ndim) if lengths is None else range(-len(lengths), 0)
+    axes = [normalize_axis_index(axis, x.ndim) for axis in given]
+    if len(set(axes)) != len(axes) or (lengths is not None and len(lengths) != len(axes)):
+        raise InvalidArgumentError(f"{kind}: the lengths {lengths} do not suit the axes {given}")
+    sizes = [x.shape[axis] for axis in axes]
+    if kind == "irfft" and sizes:
+        sizes[-1] = 2 * (sizes[-1] - 1)
+    if lengths is not None:
+        sizes = [
+            own if n == -1 and len(axes) > 1 else n for n, own in zip(lengths, sizes, strict=True)
+        ]
+    if any(n < 1 for n in sizes) or (not axes and "r" in kind):
+        raise InvalidArgumentError(f"{kind}: a transform cannot have the lengths {sizes}")
+
+    single_or_double = _dtypes.for_libraries(x.dtype)
+    spectral = _dtypes.promote(single_or_double, _dtypes.complex64)
+    x = space.array(x, single_or_double if kind == "rfft" else spectral)
+    for axis, size in zip(axes, sizes, strict=True):
+        x = _resize(space, x, axis, size // 2 + 1 if kind == "irfft" and axis == axes[-1] else size)
+
+    # The last axes, where real meets complex, go first on the way there and last on the way back.
+    groups = [
+        axes[max(end - _AXES_AT_ONCE, 0) : end] for end in range(len(axes), 0, -_AXES_AT_ONCE)
+    ]
+    for group in groups[::-1] if kind == "irfft" else groups:
+        moved = _shapes.moveaxis(x, group, range(-len(group), 0))
+        shape: Shape = moved.shape
+        dtype = spectral
+        if group is groups[0] and kind == "rfft":
+            shape = (*shape[:-1], shape[-1] // 2 + 1)
+        elif group is groups[0] and kind == "irfft":
+            shape, dtype = (*shape[:-1], sizes[-1]), _dtypes.real_part(spectral)
+        to = space.empty(shape, dtype)
+        command = "fft::Inverse" if kind.startswith("i") else "fft::Forward"
+        space.issue(command, source=moved, to=to, axes=len(group), norm=norm)
+        x = _shapes.moveaxis(to, range(-len(group), 0), group)
+    return x
+
+
+def _resize(space: Eager, x: Array, axis: int, size: int) -> Array:
+    if size <= x.shape[axis]:
+        return space.slice(x, axis, range(size))
+    return _shapes.pad(x, [(0, size - n if i == axis else 0) for i, n in enumerate(x.shape)])

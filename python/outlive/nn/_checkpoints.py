@@ -1,0 +1,26 @@
+"""Parameters by name, in safetensors files that the C++ library and the command read too."""
+
+import os
+from collections.abc import Mapping
+
+import numpy.typing as npt
+
+from .. import _core, _dtypes
+from .._dtypes import HostArray, Tensor
+
+
+def to_tensors(parameters: Mapping[str, npt.ArrayLike]) -> dict[str, Tensor]:
+    return {name: _dtypes.to_tensor(each) for name, each in parameters.items()}
+
+
+def from_tensors(tensors: Mapping[str, Tensor]) -> dict[str, HostArray]:
+    return {name: _dtypes.from_tensor(each) for name, each in tensors.items()}
+
+
+def save_checkpoint(path: str | os.PathLike[str], parameters: Mapping[str, npt.ArrayLike]) -> None:
+    """A crash leaves the old file or the new one."""
+    _core.save_checkpoint(os.fsencode(path), to_tensors(parameters))
+
+
+def load_checkpoint(path: str | os.PathLike[str]) -> dict[str, HostArray]:
+    return from_tensors(_core.load_checkpoint(os.fsencode(path)))

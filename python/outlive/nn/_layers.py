@@ -1,0 +1,236 @@
+"""Layers and losses, with PyTorch's layouts, defaults and results.
+
+A layer is a name and sizes. Its parameters, such as "hidden.weight", belong to the Model or the
+Trainer that calls it, so two layers with one name share them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from .. import _core, _dtypes, _trace, _transforms
+from .._array import Array, Operand
+from .._core import Initializer
+from .._dtypes import CODE, KIND, DTypeLike, ShapeLike, shape_of
+from .._errors import InvalidArgumentError
+from .._trace import Trace
+
+
+def _open(what: str) -> tuple[Trace, _core.Trip]:
+    trace = _trace.current.get()
+    if trace is None or trace.trip is None:
+        raise InvalidArgumentError(f"{what} can be called only by an nn.Model or an nn.Trainer")
+    return trace, trace.trip
+
+
+def _layer(method: str, name: str, x: Operand, *fields: Any) -> Array:
+    trace, trip = _open(f"the layer {name!r}")
+    own = trace.array(x)
+    if KIND[own.dtype] == "f" and own.dtype.itemsize > trace.dtype.itemsize:
+        own = trace.cast(own, trace.dtype)  # NumPy's data is float64 unless it is told otherwise.
+    return trace.wrap(getattr(trip, method)(name, trace.value(own), *fields))
+
+
+def parameter(name: str, shape: ShapeLike, initializer: Initializer) -> Array:
+    """Something to train, for a layer of your own."""
+    trace, trip = _open("parameter")
+    return trace.wrap(trip.parameter(name, shape_of(shape), initializer))
+
+
+def draw_batch(*data: Operand, size: int, name: str = "batch") -> tuple[Array, ...]:
+    """The same `size` rows of each, drawn on the device with replacement, anew at each step."""
+    trace, trip = _open("draw_batch")
+    arrays = [trace.array(each) for each in data]
+    counts = {each.shape[:1] for each in arrays}
+    if len(counts) != 1 or counts == {()}:
+        shapes = [each.shape for each in arrays]
+        raise InvalidArgumentError(f"draw_batch needs arrays with equally many rows, not {shapes}")
+    rows = trace.wrap(trip.draw_indices(name, arrays[0].shape[0], size))
+    return tuple(trace.gather(each, rows, 0) for each in arrays)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Of [..., inputs]. The weight is [outputs, inputs]."""
+
+    name: str
+    inputs: int
+    outputs: int
+    _: KW_ONLY
+    bias: bool = True
+    initializer: Initializer | None = None
+
+    def __call__(self, x: Operand) -> Array:
+        initializer = self.initializer or Initializer()
+        return _layer("linear", self.name, x, self.inputs, self.outputs, self.bias, initializer)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    name: str
+    count: int
+    width: int
+    _: KW_ONLY
+    initializer: Initializer | None = None
+
+    def __call__(self, indices: Operand) -> Array:
+        initializer = self.initializer or Initializer.normal(0, 1)
+        return _layer("embedding", self.name, indices, self.count, self.width, initializer)
+
+
+@dataclass(frozen=True)
+class Conv2d:
+    """Of [batch, inputs, height, width]."""
+
+    name: str
+    inputs: int
+    outputs: int
+    window: ShapeLike
+    _: KW_ONLY
+    stride: ShapeLike = 1
+    padding: ShapeLike = 0
+    dilation: ShapeLike = 1
+    groups: int = 1
+    bias: bool = True
+    initializer: Initializer | None = None
+
+    def __call__(self, x: Operand) -> Array:
+        sliding = map(shape_of, (self.window, self.stride, self.padding, self.dilation))
+        rest = self.groups, self.bias, self.initializer or Initializer()
+        return _layer("conv2d", self.name, x, self.inputs, self.outputs, *sliding, *rest)
+
+
+@dataclass(frozen=True)
+class BatchNorm:
+    """Training uses the batch's statistics and moves the running ones, which evaluation uses."""
+
+    name: str
+    channels: int
+    _: KW_ONLY
+    epsilon: float = 1e-5
+    momentum: float = 0.1
+
+    def __call__(self, x: Operand) -> Array:
+        return _layer("batch_norm", self.name, x, self.channels, self.epsilon, self.momentum)
+
+
+@dataclass(frozen=True)
+class LayerNorm:
+    """Over the last axis."""
+
+    name: str
+    width: int
+    _: KW_ONLY
+    epsilon: float = 1e-5
+
+    def __call__(self, x: Operand) -> Array:
+        return _layer("layer_norm", self.name, x, self.width, self.epsilon)
+
+
+@dataclass(frozen=True)
+class RmsNorm:
+    """Over the last axis."""
+
+    name: str
+    width: int
+    _: KW_ONLY
+    epsilon: float = 1e-5
+
+    def __call__(self, x: Operand) -> Array:
+        return _layer("rms_norm", self.name, x, self.width, self.epsilon)
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """In training each call draws a new mask. In evaluation it does nothing."""
+
+    name: str
+    probability: float = 0.5
+
+    def __call__(self, x: Operand) -> Array:
+        return _layer("dropout", self.name, x, self.probability)
+
+
+@dataclass(frozen=True)
+class MultiHeadAttention:
+    """Self-attention over [batch, tokens, width].
+
+    `cache` is [batch, most tokens], for a Model that is decoding. Setting the state "position" to
+    0 empties it.
+    """
+
+    name: str
+    width: int
+    heads: int = 1
+    _: KW_ONLY
+    key_heads: int | None = None
+    causal: bool = False
+    bias: bool = True
+    rope_base: float | None = None
+    cache: tuple[int, int] | None = None
+
+    def __call__(self, x: Operand) -> Array:
+        options = self.key_heads, self.causal, self.bias, self.rope_base, self.cache
+        return _layer("attention", self.name, x, self.width, self.heads, *options)
+
+
+@dataclass(frozen=True)
+class Gpt:
+    """The transformer of GPT-2, from integers [batch, tokens] to logits.
+
+    `compute` is the dtype of its products. `cache` is the batch of a Model that is decoding.
+    """
+
+    name: str
+    _: KW_ONLY
+    vocabulary: int
+    context: int
+    layers: int
+    width: int
+    heads: int = 1
+    compute: DTypeLike | None = None
+    cache: int | None = None
+
+    def __call__(self, tokens: Operand) -> Array:
+        sizes = self.vocabulary, self.context, self.layers, self.width, self.heads
+        compute = None if self.compute is None else CODE[_dtypes.checked(self.compute)]
+        return _layer("gpt", self.name, tokens, *sizes, compute, self.cache)
+
+
+class Sequential:
+    """Of layers, and of any function of an array."""
+
+    def __init__(self, *layers: Callable[[Array], Array]) -> None:
+        self.layers = layers
+
+    def __call__(self, x: Any) -> Array:
+        for layer in self.layers:
+            x = layer(x)
+        result: Array = x
+        return result
+
+
+def _loss(
+    function: Callable[[_core.Value, _core.Value], _core.Value], a: Operand, b: Operand
+) -> Array:
+    def record() -> Array:
+        trace = _trace.current.get()
+        assert trace is not None
+        first, second = trace.array(a), trace.array(b)
+        if KIND[second.dtype] == "f":
+            second = trace.array(second, first.dtype)
+        return trace.wrap(function(trace.value(first), trace.value(second)))
+
+    return _transforms._traced(record, (a, b))
+
+
+def cross_entropy(logits: Operand, targets: Operand) -> Array:
+    """The mean, of logits [..., classes] and integer targets [...]."""
+    return _loss(_core.cross_entropy, logits, targets)
+
+
+def squared_error(predictions: Operand, targets: Operand) -> Array:
+    """The mean."""
+    return _loss(_core.squared_error, predictions, targets)

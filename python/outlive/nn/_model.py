@@ -1,0 +1,104 @@
+"""A function of layers, with its parameters on a device."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy.typing as npt
+
+from .. import _core, _dtypes, _trace
+from .._device import Device, device_of
+from .._dtypes import DType, DTypeLike, HostArray
+from .._errors import InvalidArgumentError, UnsupportedError
+from .._future import Future
+from .._job import Numerics, refuse_in_block
+from .._plan import Arguments, Plan
+from ._checkpoints import from_tensors
+from ._optimizers import Optimizer
+from ._recipe import Recipe, as_tensor, starting_point
+
+
+class Model:
+    """Compiles `function` for each signature of its calls, all over one set of parameters.
+
+    Those are made by the first call, from `seed` unless they are given. Without an `optimizer` they
+    are sealed, so a call outlives faults, and it can be in a job or serve a Batcher. With one,
+    `function` returns its loss first, and each call takes a step in place. Such steps are lost to a
+    fault until `load` is called; a Trainer recovers by itself. When `decoding`, attention adds its
+    tokens to its cache.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Mapping[str, npt.ArrayLike] | None = None,
+        *,
+        optimizer: Optimizer | None = None,
+        decoding: bool = False,
+        device: Device | None = None,
+        seed: int = 0,
+        dtype: DTypeLike = _dtypes.float32,
+        numerics: Numerics = "repeatable",
+        allow_tf32: bool = False,
+    ) -> None:
+        if decoding and optimizer is not None:
+            raise InvalidArgumentError("a Model is either trained or decoding")
+        self._function = function
+        self._given = parameters
+        self._optimizer = optimizer
+        self._mode = "decoding" if decoding else "evaluation" if optimizer is None else "training"
+        self._device = device
+        self._recipe = Recipe(seed, _dtypes.checked(dtype))
+        self._options = numerics, allow_tf32
+        self._plans: dict[Hashable, Plan] = {}
+        self._state: _core.State | None = None
+        self._dtypes: dict[str, DType] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = Arguments.of(args, kwargs)
+        return self._prepare(arguments)._run(self._loaded()[1], arguments)
+
+    def plan(self, *args: Any, **kwargs: Any) -> Plan:
+        """What a call with these arguments runs."""
+        return self._prepare(Arguments.of(args, kwargs))
+
+    def parameters(self) -> dict[str, HostArray]:
+        """With all states, as for a checkpoint."""
+        device, state = self._loaded()
+        refuse_in_block(device, "reading parameters")
+        return Future(device, state.download(), from_tensors).result()
+
+    def load(self, parameters: Mapping[str, npt.ArrayLike]) -> Future[None]:
+        """Overwrites those that are named, none of which may be sealed."""
+        device, state = self._loaded()
+        refuse_in_block(device, "loading parameters")
+        tensors = {
+            name: as_tensor(each, self._dtypes.get(name, self._recipe.dtype))
+            for name, each in parameters.items()
+        }
+        return Future(device, state.upload(tensors))
+
+    def _loaded(self) -> tuple[Device, _core.State]:
+        if self._device is None or self._state is None:
+            raise InvalidArgumentError("a Model has no parameters until it has been called")
+        return self._device, self._state
+
+    def _prepare(self, arguments: Arguments) -> Plan:
+        if _trace.current.get() is not None:
+            raise UnsupportedError("a Model cannot be traced; call its function")
+        key = arguments.structure, arguments.types
+        with self._lock:
+            device = self._device = device_of(self._device, arguments.leaves)
+            if key not in self._plans:
+                traced = self._recipe.trace(self._function, arguments, self._mode, self._optimizer)
+                plan = Plan(traced, device_of(device, traced.captured), *self._options)
+                if self._state is None:
+                    tensors = starting_point(traced, self._given)
+                    self._dtypes = {name: _dtypes.OF_CODE[x[0]] for name, x in tensors.items()}
+                    self._state = plan._plan.load(tensors, self._optimizer is None)
+                    self._given = None
+                self._plans[key] = plan
+            return self._plans[key]

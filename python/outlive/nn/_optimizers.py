@@ -1,0 +1,111 @@
+"""PyTorch's formulas. An optimizer's state is named as in "optimizer.step"."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+from .. import _core, _dtypes, _trace
+from .._array import Array
+from .._trace import Trace
+
+Schedule: TypeAlias = Callable[[Array], Array | float]
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """`rate` is a number, or a function to trace of the step, which counts from 0 as a float64.
+
+    With `max_norm`, all gradients are scaled alike, so that their joint norm is at most that.
+    """
+
+    rate: float | Schedule = 1e-3
+    _: KW_ONLY
+    max_norm: float | None = None
+
+    def _minimize(self, trace: Trace, loss: _core.Value) -> list[_core.Update]:
+        def rate(step: _core.Value) -> _core.Value:
+            found = self.rate(trace.wrap(step)) if callable(self.rate) else self.rate
+            return trace.value(trace.array(found, _dtypes.float64))
+
+        # Each class lists its fields in the order of the C++ struct.
+        fields = [getattr(self, field.name) for field in dataclasses.fields(self)[2:]]
+        limit = math.inf if self.max_norm is None else self.max_norm
+        return self._record()(trace.tape, loss, limit, rate, *fields)
+
+    def _record(self) -> Callable[..., list[_core.Update]]:
+        raise NotImplementedError("an optimizer is Sgd, Adam, AdamW or Muon")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sgd(Optimizer):
+    momentum: float = 0
+    nesterov: bool = False
+    weight_decay: float = 0
+
+    def _record(self) -> Callable[..., list[_core.Update]]:
+        return _core.sgd
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adam(Optimizer):
+    """Its weight decay is added to the gradient."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    weight_decay: float = 0
+
+    def _record(self) -> Callable[..., list[_core.Update]]:
+        return _core.adam
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdamW(Optimizer):
+    """Its weight decay is taken off the parameter."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    weight_decay: float = 0.01
+
+    def _record(self) -> Callable[..., list[_core.Update]]:
+        return _core.adamw
+
+
+@dataclass(frozen=True, kw_only=True)
+class Muon(Optimizer):
+    """Momentum that is made nearly orthogonal. Each parameter must have two axes or more."""
+
+    momentum: float = 0.95
+    nesterov: bool = True
+    weight_decay: float = 0.1
+    iterations: int = 5
+
+    def _record(self) -> Callable[..., list[_core.Update]]:
+        return _core.muon
+
+
+def _schedule(function: Callable[..., _core.Value], *fields: Any) -> Schedule:
+    def at(step: Array) -> Array:
+        trace = _trace.current.get()
+        if trace is None:
+            from .._transforms import jit
+
+            return jit(at)(step)
+        return trace.wrap(function(trace.value(trace.array(step, _dtypes.float64)), *fields))
+
+    return at
+
+
+def piecewise(first: float, later: Mapping[int, float]) -> Schedule:
+    """`first`, and then each of `later` from its step on."""
+    return _schedule(_core.piecewise, first, dict(later))
+
+
+def warmup_cosine(peak: float, warmup: int, total: int, last: float = 0) -> Schedule:
+    """Rises evenly over `warmup` steps, and then falls along a cosine to `last` at `total`."""
+    return _schedule(_core.warmup_cosine, peak, warmup, total, last)

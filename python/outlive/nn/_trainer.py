@@ -1,0 +1,123 @@
+"""Training that outlives faults."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _core, _dtypes
+from .._array import Array
+from .._device import Device, device_of
+from .._dtypes import DTypeLike, HostArray
+from .._errors import InvalidArgumentError
+from .._job import Numerics, refuse_in_block
+from .._plan import Arguments, Plan
+from ._checkpoints import from_tensors
+from ._optimizers import Optimizer
+from ._recipe import Recipe, starting_point
+
+# Seconds between the moments at which Python hears of steps and of signals.
+_INTERVAL = 0.05
+
+
+class Trainer:
+    """Runs a compiled step again and again, far ahead of Python.
+
+    `loss` takes no arguments, since a replay could not feed them again: it picks its batch with
+    `draw_batch`, from data that is copied now. When a worker is lost, the Trainer restores its last
+    snapshot and replays, so unless `numerics` is "fast" it ends on the bits of an undisturbed run.
+    To resume, give it the `parameters` of a checkpoint. One thread at a time.
+    """
+
+    def __init__(
+        self,
+        loss: Callable[[], Array],
+        optimizer: Optimizer,
+        parameters: Mapping[str, npt.ArrayLike] | None = None,
+        *,
+        device: Device | None = None,
+        seed: int = 0,
+        dtype: DTypeLike = _dtypes.float32,
+        numerics: Numerics = "repeatable",
+        allow_tf32: bool = False,
+        snapshot_interval: int = 1024,
+        max_attempts: int = 5,
+        run_limit: float | None = None,
+    ) -> None:
+        self.device = device_of(device)
+        self._recipe = Recipe(seed, _dtypes.checked(dtype), freeze=True)
+        self._options = numerics, allow_tf32
+        traced = self._recipe.trace(loss, Arguments.of((), {}), "training", optimizer)
+        self.plan = Plan(traced, self.device, *self._options)
+        start = starting_point(traced, parameters)
+        self._loop = _core.trainer(
+            self.plan._plan, start, snapshot_interval, max_attempts, run_limit
+        )
+        self._plans: dict[Hashable, Plan] = {}
+        self._busy = threading.Lock()
+
+    def run(self, count: int, observer: Callable[[int, float], object] | None = None) -> HostArray:
+        """Takes `count` more steps, and returns their losses.
+
+        `observer` hears of each step's index and loss exactly once, in order; if it raises, that
+        step is the last. After any error, or Ctrl-C, it holds the parameters of `steps` steps.
+        """
+        losses: list[float] = []
+
+        def hear(news: Sequence[float]) -> None:
+            for each in news:
+                losses.append(each)
+                if observer is not None:
+                    observer(first + len(losses) - 1, each)
+
+        with self._alone():
+            first = self._loop.steps()
+            self._loop.run(count, hear, 0 if observer else _INTERVAL)
+        return np.array(losses)
+
+    def evaluate(self, function: Callable[..., Any], *args: Any) -> Any:
+        """NumPy's arrays, of a function of the same layers. Each signature is traced once."""
+        arguments = Arguments.of(args, {})
+        key = function, arguments.structure, arguments.types
+        with self._alone():
+            if key not in self._plans:
+                traced = self._recipe.trace(function, arguments, "evaluation")
+                self._plans[key] = Plan(traced, self.device, *self._options)
+            # The latest are kept, since a lambda is another function each time.
+            plan = self._plans[key] = self._plans.pop(key)
+            self._plans = dict(list(self._plans.items())[-8:])
+            tensors = self._loop.evaluate(plan._plan, plan._traced.tensors(arguments))
+        return plan._traced.results(tensors)
+
+    def parameters(self) -> dict[str, HostArray]:
+        """With all states, as for a checkpoint."""
+        with self._alone():
+            return from_tensors(self._loop.parameters())
+
+    @property
+    def steps(self) -> int:
+        with self._alone():
+            return self._loop.steps()
+
+    @property
+    def restarts(self) -> int:
+        """How often a lost worker has sent it back to a snapshot."""
+        with self._alone():
+            return self._loop.restarts()
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        refuse_in_block(self.device, "a Trainer")
+        if not self._busy.acquire(blocking=False):
+            raise InvalidArgumentError(
+                "this Trainer is running, for its observer or another thread"
+            )
+        try:
+            yield
+        finally:
+            self._busy.release()

@@ -1,0 +1,172 @@
+"""Random draws: NumPy's `Generator` on a device, and functions of a key that can be traced.
+
+A draw is a function of a seed and a position, by Philox4x32-10. It has the same bits on every
+device, which are not NumPy's.
+"""
+
+from __future__ import annotations
+
+import operator
+import secrets
+import threading
+from typing import Any
+
+import numpy as np
+
+from . import _core, _creation, _dtypes, _indexing, _trace, _transforms
+from ._array import Array, Operand
+from ._device import Device, device_of
+from ._dtypes import CODE, DTypeLike, ShapeLike, float64, int64
+from ._eager import Eager, eager_for
+from ._errors import InvalidArgumentError, UnsupportedError
+
+__all__ = ["Generator", "default_rng", "key", "next_key", "normal", "uniform"]
+
+Size = ShapeLike | None
+
+
+class Generator:
+    """The methods of NumPy's, whose parameters are numbers here. Any thread may call.
+
+    Its position is on the host, so a job that draws can be replayed. From its first draw in a
+    recording it is on the device, where each launch moves it on, and after a fault it needs `seed`.
+    """
+
+    def __init__(self, device: Device, seed: int | None = None) -> None:
+        self.device = device
+        self._lock = threading.Lock()
+        self._state: Array | None = None
+        self.seed(seed)
+
+    def seed(self, seed: int | None = None) -> None:
+        """Starts again, for its graphs too. Without a seed it takes one from the system."""
+        chosen = secrets.randbits(64) if seed is None else _seed(seed)
+        with self._lock:
+            self._key = chosen, 0
+            if self._state is not None:
+                self._state[...] = np.array(self._key, np.uint64)
+
+    def random(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        return self._draw("Uniform", size, dtype)
+
+    def uniform(
+        self, low: float = 0, high: float = 1, size: Size = None, dtype: DTypeLike = float64
+    ) -> Array:
+        return self._draw("Uniform", size, dtype, low=low, high=high)
+
+    def standard_normal(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        return self._draw("Normal", size, dtype)
+
+    def normal(
+        self, loc: float = 0, scale: float = 1, size: Size = None, dtype: DTypeLike = float64
+    ) -> Array:
+        return self._draw("Normal", size, dtype, mean=loc, deviation=scale)
+
+    def lognormal(
+        self, mean: float = 0, sigma: float = 1, size: Size = None, dtype: DTypeLike = float64
+    ) -> Array:
+        return self._draw("LogNormal", size, dtype, mean=mean, deviation=sigma)
+
+    def exponential(self, scale: float = 1, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        return self._draw("Exponential", size, dtype, scale=scale)
+
+    def standard_cauchy(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        return self._draw("Cauchy", size, dtype)
+
+    def gamma(
+        self, shape: float, scale: float = 1, size: Size = None, dtype: DTypeLike = float64
+    ) -> Array:
+        return self._draw("Gamma", size, dtype, shape=shape, scale=scale)
+
+    def beta(self, a: float, b: float, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        return self._draw("Beta", size, dtype, a=a, b=b)
+
+    def poisson(self, lam: float = 1, size: Size = None, dtype: DTypeLike = int64) -> Array:
+        return self._draw("Poisson", size, dtype, mean=lam)
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Size = None,
+        dtype: DTypeLike = int64,
+        endpoint: bool = False,
+    ) -> Array:
+        first, last = (0, low) if high is None else (low, high)
+        return self._draw("Integers", size, dtype, low=first, high=operator.index(last) + endpoint)
+
+    def choice(
+        self, a: int | Operand, size: Size = None, replace: bool = True, p: Operand | None = None
+    ) -> Array:
+        """Along the first axis. The weights `p` need not sum to 1."""
+        if not replace:
+            raise UnsupportedError("choice draws only with replacement")
+        space = self._space(a, p)
+        among = None if isinstance(a, int | np.integer) else space.array(a)
+        count = operator.index(a) if among is None else len(among)  # type: ignore[arg-type]
+        if p is None:
+            places = self.integers(count, size=size)
+        else:
+            weights = space.array(p)
+            if weights.shape != (count,):
+                raise InvalidArgumentError(f"choice: {count} items have weights of {weights.shape}")
+            weights = space.array(weights, _dtypes.inexact(weights.dtype))
+            places = self._draw("Discrete", size, int64, weights=weights)
+        return places if among is None else _indexing.take(among, places, 0)
+
+    def _space(self, *operands: object) -> Eager:
+        return eager_for("a Generator's draw", *operands, device=self.device)
+
+    def _draw(self, law: str, size: Size, dtype: DTypeLike, **fields: Any) -> Array:
+        space = self._space()
+        to = space.empty(() if size is None else _dtypes.shape_of(size), _dtypes.checked(dtype))
+        with self._lock:
+            if self._state is None and space.draft is not None and space.job is None:
+                state = _core.allocate(space.session, None, CODE[_dtypes.uint64], (2,))
+                _core.upload(
+                    space.session, None, state, _dtypes.bytes_of(np.array(self._key, np.uint64))
+                )
+                self._state = Array._of(self.device, state)
+            source = {"key": self._key} if self._state is None else {"state": self._state}
+            space.issue(f"random::{law}", to=to, **fields, **source)
+            self._key = self._key[0], self._key[1] + to.size
+        return to
+
+
+def default_rng(seed: int | None = None, *, device: Device | None = None) -> Generator:
+    return Generator(device_of(device), seed)
+
+
+def _seed(seed: int) -> int:
+    if not 0 <= operator.index(seed) < 2**64:
+        raise InvalidArgumentError(f"a seed is from 0 to 2**64 - 1, not {seed}")
+    return int(seed)
+
+
+def key(seed: int, *, device: Device | None = None) -> Array:
+    """Two int64: the seed, and a position in its sequence."""
+    return _creation.asarray(np.array([_seed(seed), 0], np.uint64).view(np.int64), device=device)
+
+
+def _of_key(name: str, key: Array, shape: ShapeLike, dtype: DTypeLike) -> Array:
+    def draw() -> Array:
+        trace = _trace.current.get()
+        assert trace is not None
+        method = getattr(trace.value(trace.array(key)), name)
+        return trace.wrap(method(CODE[_dtypes.checked(dtype)], _dtypes.shape_of(shape)))
+
+    return _transforms._traced(draw, key)
+
+
+def uniform(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:
+    """From 0 up to but without 1. The same key gives the same draws."""
+    return _of_key("uniform", key, shape, dtype)
+
+
+def normal(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:
+    return _of_key("normal", key, shape, dtype)
+
+
+def next_key(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:
+    """The key that follows either draw of this shape and dtype."""
+    return _of_key("next_key", key, shape, dtype)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <outlive/jit.hpp>
+#include <outlive/manifest.hpp>
+
+#include "toolchain/own_source.hpp"
+
+namespace outlive::python {
+
+// The elementwise kernel of one dtype. Its functions are those of `Numerics::exact`.
+inline jit::Source elementwise_source(Backend backend, DType dtype) {
+  static constexpr std::pair<const char*, const char*> files[] = {
+#include "embedded/python_kernels.inc"
+  };
+  const std::string type =
+      (dtype == DType::boolean ? "" : "outlive::generated::") + std::string(to_string(dtype));
+  jit::Source source = detail::generated_source(
+      "#include \"compile/kernels/elements.cuh\"\n#include \"elementwise.cuh\"\n",
+      "outlive::generated::elementwise<" + type + ">");
+  for (const auto& [path, code] : files) {
+    const std::string_view whole = path;
+    source.headers.emplace(whole.substr(whole.rfind('/') + 1), code);
+  }
+  source.options = backend == Backend::cpu
+                       ? detail::options_for_cpu_loops()
+                       : std::vector<std::string>{"-DOUTLIVE_NUMERICS=0", "-fmad=false", "-w"};
+  return source;
+}
+
+}  // namespace outlive::python

@@ -1,0 +1,220 @@
+// Layers, optimizers, the Trainer and checkpoints.
+
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+
+#include <outlive/files.hpp>
+#include <outlive/nn/gpt.hpp>
+#include <outlive/nn/optimizers.hpp>
+#include <outlive/nn/trainer.hpp>
+
+#include "feeds.hpp"
+#include "session.hpp"
+
+namespace outlive::python {
+namespace {
+
+using namespace nb::literals;
+using Name = const std::string&;
+using Count = std::int64_t;
+using Schedule = std::function<Value(const Value&)>;
+
+struct Initializer {
+  nn::Initializer draw;
+};
+
+// One trip through a model. A layer is built anew at each call, and finds its parameters by name.
+struct Trip {
+  Trip(Tape& tape, std::uint64_t seed, DType dtype, Name mode)
+      : scope(tape, seed, dtype),
+        pass(static_cast<nn::Pass::Mode>(
+            choose("mode", mode, {"training", "evaluation", "decoding"}))) {}
+
+  nn::Scope scope;
+  nn::Pass pass;
+};
+
+void bind_initializers(nb::module_& module) {
+  nb::class_<Initializer> initializer(module, "Initializer");
+  initializer.def(nb::init<>());
+  using OfOne = nn::Initializer (*)(double);
+  for (const auto& [name, make] : std::initializer_list<std::pair<const char*, OfOne>>{
+           {"constant", nn::constant},
+           {"xavier_uniform", nn::xavier_uniform},
+           {"xavier_normal", nn::xavier_normal},
+           {"kaiming_uniform", nn::kaiming_uniform},
+           {"kaiming_normal", nn::kaiming_normal}}) {
+    initializer.def_static(name, [call = make](double x) { return Initializer{call(x)}; });
+  }
+  initializer
+      .def_static("uniform", [](double a, double b) { return Initializer{nn::uniform(a, b)}; })
+      .def_static("normal", [](double a, double b) { return Initializer{nn::normal(a, b)}; });
+}
+
+template <class Norm>
+Value normalize(const Trip& trip, Name name, const Value& x, Count width, double epsilon) {
+  Norm norm(trip.scope / name, width);
+  norm.epsilon = epsilon;
+  return norm(x);
+}
+
+Value batch_norm(Trip& trip, Name name, const Value& x, Count channels, double epsilon,
+                 double momentum) {
+  nn::BatchNorm norm(trip.scope / name, channels);
+  norm.epsilon = epsilon;
+  norm.momentum = momentum;
+  return norm(x, trip.pass);
+}
+
+void bind_trips(nb::module_& module) {
+  nb::class_<Trip>(module, "Trip")
+      .def(nb::init<Tape&, std::uint64_t, DType, Name>(), nb::keep_alive<1, 2>())
+      .def("updates", [](const Trip& self) { return self.pass.updates(); })
+      .def("parameter",
+           [](const Trip& self, Name name, const Shape& shape, const Initializer& initializer) {
+             return self.scope.parameter(name, shape, initializer.draw);
+           })
+      .def("draw_indices",
+           [](Trip& self, Name name, Count count, Count size) {
+             return nn::draw_indices(self.scope / name, self.pass, count, {size});
+           })
+      .def("linear",
+           [](const Trip& self, Name name, const Value& x, Count inputs, Count outputs, bool bias,
+              const Initializer& initializer) {
+             return nn::Linear(self.scope / name, inputs, outputs, {bias, initializer.draw})(x);
+           })
+      .def("embedding",
+           [](const Trip& self, Name name, const Value& x, Count count, Count width,
+              const Initializer& initializer) {
+             return nn::Embedding(self.scope / name, count, width, initializer.draw)(x);
+           })
+      .def("conv2d",
+           [](const Trip& self, Name name, const Value& x, Count inputs, Count outputs,
+              const Shape& window, const Shape& stride, const Shape& padding, const Shape& dilation,
+              Count groups, bool bias, const Initializer& initializer) {
+             return nn::Conv2d(self.scope / name, inputs, outputs, window,
+                               {{stride, padding, dilation}, groups, bias, initializer.draw})(x);
+           })
+      .def("layer_norm", normalize<nn::LayerNorm>)
+      .def("rms_norm", normalize<nn::RmsNorm>)
+      .def("batch_norm", batch_norm)
+      .def("dropout",
+           [](Trip& self, Name name, const Value& x, double probability) {
+             return nn::Dropout(self.scope / name, probability)(x, self.pass);
+           })
+      .def(
+          "attention",
+          [](Trip& self, Name name, const Value& x, Count width, Count heads,
+             std::optional<Count> key_heads, bool causal, bool bias,
+             std::optional<double> rope_base, const std::optional<Shape>& cache) {
+            return nn::MultiHeadAttention(self.scope / name, width,
+                                          {heads, key_heads, causal, bias, rope_base, cache})(
+                x, self.pass);
+          },
+          "name"_a, "x"_a, "width"_a, "heads"_a, "key_heads"_a.none(), "causal"_a, "bias"_a,
+          "rope_base"_a.none(), "cache"_a.none())
+      .def(
+          "gpt",
+          [](Trip& self, Name name, const Value& tokens, Count vocabulary, Count context,
+             Count layers, Count width, Count heads, std::optional<DType> compute,
+             std::optional<Count> cache) {
+            return nn::Gpt(self.scope / name, {vocabulary, context, layers, width, heads, compute,
+                                               cache})(tokens, self.pass);
+          },
+          "name"_a, "tokens"_a, "vocabulary"_a, "context"_a, "layers"_a, "width"_a, "heads"_a,
+          "compute"_a.none(), "cache"_a.none());
+  module.def("cross_entropy", nn::cross_entropy);
+  module.def("squared_error", nn::squared_error);
+}
+
+// The schedule is called while the step is recorded, on the calling thread.
+template <class Optimizer, class... Fields>
+void bind_optimizer(nb::module_& module, const char* name) {
+  module.def(name, [](Tape& tape, const Value& loss, double max_norm, const Schedule& rate,
+                      Fields... fields) {
+    return nn::minimize(tape, loss, Optimizer{nn::Rate(rate), fields...},
+                        std::isinf(max_norm) ? std::nullopt : std::optional(max_norm));
+  });
+}
+
+void bind_optimizers(nb::module_& module) {
+  bind_optimizer<nn::Sgd, double, bool, double>(module, "sgd");
+  bind_optimizer<nn::Adam, double, double, double, double>(module, "adam");
+  bind_optimizer<nn::AdamW, double, double, double, double>(module, "adamw");
+  bind_optimizer<nn::Muon, double, bool, double, int>(module, "muon");
+  module.def("piecewise",
+             [](const Value& step, double first, const std::map<Count, double>& later) {
+               return nn::piecewise(first, later).at(step);
+             });
+  module.def("warmup_cosine",
+             [](const Value& step, double peak, Count warmup, Count total, double last) {
+               return nn::warmup_cosine(peak, warmup, total, last).at(step);
+             });
+}
+
+// A step may last a few microseconds, so Python hears of those of each `interval` together.
+void train(nn::Trainer& trainer, Count count, const std::function<void(std::vector<double>)>& hear,
+           double interval) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> losses;
+  auto due = Clock::now();
+  const auto report = [&] {
+    const nb::gil_scoped_acquire lock;
+    hear(std::exchange(losses, {}));
+    check_signals();
+    due = Clock::now() + duration_of(interval);
+  };
+  try {
+    const Unlocked guard;
+    trainer.run(count, [&](const nn::Trainer::Step& step) {
+      losses.push_back(step.loss);
+      if (Clock::now() >= due) report();
+    });
+  } catch (const Error&) {
+    report();
+    throw;
+  }
+  report();
+}
+
+void bind_trainer(nb::module_& module) {
+  using nn::Trainer;
+  nb::class_<Trainer>(module, "Trainer")
+      .def("run", train)
+      .def(
+          "evaluate",
+          [](Trainer& self, const Plan& plan, const std::vector<Tensor>& inputs) {
+            return self.evaluate(plan, feeds_of(plan.entry(), inputs));
+          },
+          Blocks())
+      .def("parameters", &Trainer::parameters, Blocks())
+      .def("steps", &Trainer::steps)
+      .def("restarts", &Trainer::restarts);
+  module.def(
+      "trainer",
+      [](const Plan& step, const Parameters& parameters, Count snapshot_interval, int max_attempts,
+         std::optional<double> run_limit) {
+        return Trainer(step, parameters, {snapshot_interval, max_attempts, duration_of(run_limit)});
+      },
+      "step"_a, "parameters"_a, "snapshot_interval"_a, "max_attempts"_a, "run_limit"_a.none(),
+      Blocks());
+
+  const auto path_of = [](const nb::bytes& path) { return std::string(path.c_str(), path.size()); };
+  module.def("save_checkpoint", [=](const nb::bytes& path, const Parameters& parameters) {
+    unlocked([&, file = path_of(path)] { save_checkpoint(file, parameters); });
+  });
+  module.def("load_checkpoint", [=](const nb::bytes& path) {
+    return unlocked([file = path_of(path)] { return load_checkpoint(file, Tape().finish()); });
+  });
+}
+
+}  // namespace
+
+void bind_layers(nb::module_& module) {
+  bind_initializers(module);
+  bind_trips(module);
+  bind_optimizers(module);
+  bind_trainer(module);
+}
+
+}  // namespace outlive::python

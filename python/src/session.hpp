@@ -1,0 +1,49 @@
+#pragma once
+
+#include <nanobind/stl/unique_ptr.h>
+
+#include <array>
+#include <mutex>
+
+#include <outlive/device.hpp>
+
+#include "futures.hpp"
+
+namespace outlive::python {
+
+// A Device, and what the module keeps for it.
+struct Session {
+  const Device& device() const { return *open; }
+
+  std::shared_ptr<Device> open;
+  std::array<jit::Kernel, static_cast<std::size_t>(DType::boolean) + 1> elementwise{};  // By dtype.
+};
+
+// A job that Python is filling. Threads may share one, since they may share a context.
+struct Draft {
+  auto change(const auto& call) {
+    const Unlocked guard;
+    const std::scoped_lock lock(mutex);
+    return call(job);
+  }
+
+  bool recording = false;  // It becomes a graph.
+  std::mutex mutex{};
+  Job job{};
+};
+
+// `Device::submit`, except that it answers Ctrl-C while the queue is full.
+Future<void> submit(const Device& device, Job& job, SubmitOptions options = {});
+
+// Has `add(Job&)` add to `draft` or, without one, to a job that is submitted at once.
+void issue(const Session& session, Draft* draft, const auto& add) {
+  if (draft != nullptr) return draft->change(add);
+  Job job;
+  add(job);
+  submit(session.device(), job);
+}
+
+// For a command to overwrite. What a graph writes can be read before any launch, so it is zeroed.
+View allocate(const Session& session, const Draft* draft, DType dtype, const Shape& shape);
+
+}  // namespace outlive::python

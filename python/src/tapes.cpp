@@ -1,0 +1,190 @@
+// Tapes, their operations, networks and plans.
+
+#include <nanobind/stl/map.h>
+
+#include <outlive/autodiff.hpp>
+#include <outlive/plan.hpp>
+
+#include "feeds.hpp"
+#include "session.hpp"
+
+namespace outlive::python {
+namespace {
+
+using namespace nb::literals;
+
+using Unary = Value (*)(const Value&);
+using Binary = Value (*)(const Term&, const Term&);
+using Reduction = Value (*)(const Value&, const Axes&, bool);
+using Scatter = Value (*)(const Value&, const Value&, const Value&, Index, Index);
+using Pooling = Value (*)(const Value&, const Shape&, const Sliding&);
+using Draw = Value (*)(const Value&, DType, const Shape&);
+
+template <class Function>
+using Table = std::initializer_list<std::pair<const char*, Function>>;
+
+void bind_arithmetic(nb::class_<Value>& value) {
+  for (const auto& [name, function] : Table<Unary>{
+           {"negative", operator-}, {"invert", operator~}, {"absolute", abs}, {"exp", exp},
+           {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"sqrt", sqrt}, {"tanh", tanh},
+           {"sin", sin}, {"cos", cos}, {"erf", erf}, {"relu", relu}, {"gelu", gelu},
+           {"gelu_tanh", gelu_tanh}, {"sigmoid", sigmoid}, {"silu", silu}, {"softplus", softplus},
+           {"stop_gradient", stop_gradient}}) {
+    value.def(name, function);
+  }
+  for (const auto& [name, function] : Table<Binary>{
+           {"add", operator+}, {"subtract", operator-}, {"multiply", operator*},
+           {"divide", operator/}, {"power", power}, {"maximum", maximum}, {"minimum", minimum},
+           {"equal", equal}, {"not_equal", not_equal}, {"less", operator<},
+           {"less_equal", operator<=}}) {
+    value.def(name, [call = function](const Value& a, const Value& b) { return call(a, b); });
+  }
+  for (const auto& [name, function] : Table<Reduction>{{"sum", sum},
+                                                       {"mean", mean},
+                                                       {"prod", prod},
+                                                       {"max", max},
+                                                       {"min", min},
+                                                       {"logsumexp", logsumexp},
+                                                       {"argmax", argmax}}) {
+    value.def(name, [call = function](const Value& x, const Shape& axes) {
+      return call(x, axes, false);
+    });
+  }
+  value
+      .def("where",
+           [](const Value& a, const Value& b, const Value& mask) { return where(mask, a, b); })
+      .def("cast", &outlive::cast)
+      .def("softmax",
+           [](const Value& x, int axis, bool logarithm) {
+             return logarithm ? log_softmax(x, axis) : softmax(x, axis);
+           })
+      // A node of its own, so that a derivative by it leaves out other uses of `x`.
+      .def("fresh", [](const Value& x) {
+        return with_derivative(x, {x}, [](const Pullback& pullback) { return pullback.cotangent; });
+      });
+}
+
+void bind_structure(nb::class_<Value>& value) {
+  value.def("reshape", reshape)
+      .def("permute", permute)
+      .def("broadcast", broadcast)
+      .def("slice", [](const Value& x, int axis, std::int64_t begin, std::int64_t end,
+                       std::int64_t step) { return slice(x, axis, begin, end, step); })
+      .def("gather",
+           [](const Value& x, const Value& indices, int axis) { return gather(x, indices, axis); })
+      .def_static("concatenate", [](const std::vector<Value>& parts,
+                                    int axis) { return concatenate(parts, axis); })
+      .def("matmul", matmul)
+      .def("convolution",
+           [](const Value& x, const Value& weight, const Shape& stride, const Shape& padding,
+              const Shape& dilation, std::int64_t groups) {
+             return convolution(x, weight, {stride, padding, dilation}, groups);
+           })
+      .def(
+          "attention",
+          [](const Value& q, const Value& k, const Value& v, bool causal,
+             const std::optional<Value>& mask,
+             std::optional<double> scale) { return attention(q, k, v, {causal, mask, scale}); },
+          "k"_a, "v"_a, "causal"_a, "mask"_a.none(), "scale"_a.none());
+  for (const auto& [name, function] :
+       Table<Scatter>{{"scatter", scatter}, {"scatter_add", scatter_add}}) {
+    value.def(name, [call = function](const Value& x, const Value& indices, const Value& updates) {
+      return call(x, indices, updates, 0, 0);
+    });
+  }
+  for (const auto& [name, function] :
+       Table<Pooling>{{"max_pool", max_pool}, {"average_pool", average_pool}}) {
+    value.def(name, [call = function](const Value& x, const Shape& window, const Shape& stride,
+                                      const Shape& padding, const Shape& dilation) {
+      return call(x, window, {stride, padding, dilation});
+    });
+  }
+  for (const auto& [name, function] :
+       Table<Draw>{{"uniform", uniform}, {"normal", normal}, {"next_key", next_key}}) {
+    value.def(name, function);
+  }
+}
+
+void bind_networks(nb::module_& module) {
+  const nb::class_<Update> update(module, "Update");
+  nb::class_<Entry>(module, "Entry")
+      .def(nb::init<std::vector<Value>, std::vector<Value>, std::vector<Update>>());
+  nb::class_<Network>(module, "Network")
+      .def("parameters", &Network::parameters)
+      .def("stablehlo", stablehlo, Blocks())
+      .def(
+          "interpret",
+          [](const Network& self, const Entry& entry, const std::vector<Tensor>& inputs) {
+            return self.interpret(entry.outputs, self.parameters(), feeds_of(entry, inputs));
+          },
+          Blocks());
+  nb::class_<Tape>(module, "Tape")
+      .def(nb::init<>())
+      .def("input", &Tape::input)
+      .def("constant", [](Tape& self, const Tensor& tensor) { return constant(self, tensor); })
+      .def("filled",
+           [](Tape& self, const Shape& shape, const Scalar& number) {
+             return filled(self, number.dtype(), shape, number);
+           })
+      .def("arange", [](Tape& self, std::int64_t count) { return arange(self, count); })
+      .def("trained",
+           [](const Tape& self) {
+             std::vector<std::string> names;
+             for (const Value& parameter : self.parameters()) names.push_back(parameter.name());
+             return names;
+           })
+      .def("finish", [](Tape& self) { return std::move(self).finish(); });
+  module.def("vjp", vjp);
+  module.def("jvp", jvp);
+}
+
+void bind_plans(nb::module_& module) {
+  nb::class_<State>(module, "State")
+      .def("download",
+           [](const State& self) { return pending(unlocked([&] { return self.download(); })); })
+      .def("upload", [](const State& self, const Parameters& parameters) {
+        return pending(unlocked([&] { return self.upload(parameters); }));
+      });
+  nb::class_<Plan>(module, "Plan")
+      .def("describe", [](const Plan& self) { return text_of(self.describe()); })
+      .def("source", &Plan::source)
+      .def("peak_memory", &Plan::peak_memory)
+      .def(
+          "load",
+          [](const Plan& self, const Parameters& parameters, bool seal) {
+            return seal ? self.load(parameters, sealed) : self.load(parameters);
+          },
+          Blocks())
+      .def(
+          "issue",
+          [](const Plan& self, const Session& session, Draft* draft, const State& state,
+             const std::vector<View>& inputs) {
+            std::vector<View> outputs;
+            for (const Value& output : self.entry().outputs)
+              outputs.push_back(allocate(session, draft, output.dtype(), output.shape()));
+            const Graph run = unlocked([&] { return self.record(state, inputs, outputs); });
+            issue(session, draft, [&](Job& job) { job.add(run); });
+            return outputs;
+          },
+          "session"_a, "draft"_a.none(), "state"_a, "inputs"_a);
+  module.def(
+      "plan",
+      [](const Session& session, const Network& network, const Entry& entry,
+         const std::string& numerics, bool allow_tf32) {
+        return compile(network, entry, session.device(), {numerics_of(numerics), allow_tf32});
+      },
+      Blocks());
+}
+
+}  // namespace
+
+void bind_tapes(nb::module_& module) {
+  nb::class_<Value> value(module, "Value");
+  value.def_prop_ro("dtype", &Value::dtype).def_prop_ro("shape", &Value::shape);
+  bind_arithmetic(value);
+  bind_structure(value);
+  bind_networks(module);
+  bind_plans(module);
+}
+
+}  // namespace outlive::python

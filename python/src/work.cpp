@@ -1,0 +1,163 @@
+// Jobs, graphs, kernels and the batcher.
+
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+
+#include <thread>
+
+#include <outlive/batcher.hpp>
+
+#include "session.hpp"
+
+namespace outlive::python {
+namespace {
+
+using namespace nb::literals;
+using namespace std::chrono_literals;
+
+SubmitOptions submit_options(std::optional<double> deadline, std::optional<double> run_limit,
+                             const std::string& priority, bool exclusive,
+                             const std::string& numerics) {
+  return {.deadline = duration_of(deadline),
+          .run_limit = duration_of(run_limit),
+          .priority = static_cast<Priority>(choose("priority", priority, {"normal", "high"})),
+          .exclusive = exclusive,
+          .numerics = numerics_of(numerics)};
+}
+
+Job take(Draft& draft) {
+  return draft.change([](Job& job) { return std::exchange(job, {}); });
+}
+
+void bind_jobs(nb::module_& module) {
+  nb::class_<SubmitOptions>(module, "SubmitOptions")
+      .def(nb::new_(&submit_options), "deadline"_a.none(), "run_limit"_a.none(), "priority"_a,
+           "exclusive"_a, "numerics"_a);
+  nb::class_<Draft>(module, "Draft")
+      .def(nb::init<bool>())
+      .def("label",
+           [](Draft& self, const std::string& text) {
+             self.change([&](Job& job) { job.label(text); });
+           })
+      .def("why_not_replayable",
+           [](Draft& self) {
+             return self.change([](Job& job) { return job.replayable().why_not; });
+           })
+      .def("abandon", [](Draft& self) { take(self); })
+      .def("submit", [](Draft& self, const Session& session, const SubmitOptions& options) {
+        Job job = take(self);
+        return pending(submit(session.device(), job, options));
+      });
+
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<>())
+      .def("size", &Graph::size)
+      .def("dot", &Graph::dot)
+      .def("rebind", [](const Graph& self, const std::vector<std::pair<View, View>>& pairs) {
+        return self.rebind(pairs);
+      });
+  module.def("record", [](const Session& session, Draft& draft) {
+    const Job job = take(draft);
+    return unlocked([&] { return session.device().record(job); });
+  });
+}
+
+std::unique_ptr<Pending> compile(const Session& session, const nb::bytes& code,
+                                 const std::string& name, const std::vector<std::string>& options,
+                                 const std::map<std::string, std::string>& headers,
+                                 double time_limit, const std::string& format) {
+  const jit::Source source{
+      .code = {code.c_str(), code.size()},
+      .name = name,
+      .options = options,
+      .headers = headers,
+      .time_limit = std::chrono::ceil<std::chrono::milliseconds>(duration_of(time_limit)),
+      .format = static_cast<jit::Format>(choose("format", format, {"cpp", "ptx", "cubin"}))};
+  return pending(unlocked([&] { return session.device().compile(source); }));
+}
+
+void bind_kernels(nb::module_& module) {
+  using jit::Argument;
+  const auto code_of = [](const jit::Source& image) {
+    return nb::bytes(image.code.data(), image.code.size());
+  };
+  nb::class_<jit::Kernel>(module, "Kernel")
+      .def("ptx", [=](const jit::Kernel& self) { return code_of(self.ptx()); })
+      .def("cubin", [=](const jit::Kernel& self) { return code_of(self.cubin()); });
+  module.def("compile", compile);
+  nb::class_<Argument>(module, "Argument")
+      .def_static("view", [](const View& view) { return Argument(view); })
+      .def_static("input", [](const View& view) { return jit::in(view); })
+      .def_static("output", [](const View& view) { return jit::out(view); })
+      .def_static("null", [] { return Argument(nullptr); })
+      .def_static("number",
+                  [](const Scalar& number) {
+                    return with_type(number.dtype(),
+                                     [&]<class T>(T /*type*/) { return Argument(number.as<T>()); });
+                  })
+      .def_static("by_value", [](const Bytes& bytes) { return jit::by_value(span_of(bytes)); });
+}
+
+using Ports = std::vector<std::tuple<DType, Shape>>;
+
+std::vector<Batcher::Port> ports_of(const Ports& given) {
+  std::vector<Batcher::Port> ports;
+  for (const auto& [dtype, shape] : given) ports.push_back({dtype, shape});
+  return ports;
+}
+
+// The batcher calls a model only on the thread that gives it one.
+void bind_batcher(nb::module_& module) {
+  nb::class_<Batcher>(module, "Batcher")
+      .def("submit",
+           [](const Batcher& self, std::vector<Tensor> inputs) {
+             return pending(unlocked([&] { return self.submit(std::move(inputs)); }));
+           })
+      .def("replace", &Batcher::replace)
+      .def("statistics", [](const Batcher& self) {
+        const auto [accepted, refused, batches, padding] = self.statistics();
+        return std::tuple(accepted, refused, batches, padding);
+      });
+  module.def("batcher", [](const Session& session, const Batcher::Model& model, const Ports& inputs,
+                           const Ports& outputs, const std::vector<std::int64_t>& sizes,
+                           double delay, std::int64_t queue_limit, const SubmitOptions& submit) {
+    return with_threads(Batcher(
+        session.device(), model,
+        {ports_of(inputs), ports_of(outputs), sizes, duration_of(delay), queue_limit, submit}));
+  });
+}
+
+}  // namespace
+
+Future<void> submit(const Device& device, Job& job, SubmitOptions options) {
+  std::optional<Future<void>> future;
+  const auto attempt = [&] {
+    // Past its deadline, `submit` no longer waits.
+    future = options.deadline && *options.deadline <= 0ns
+                 ? device.submit(std::move(job), options)
+                 : device.try_submit(std::move(job), options);
+    return future.has_value();
+  };
+  if (unlocked(attempt)) return std::move(*future);
+  auto last = std::chrono::steady_clock::now();
+  wait_in_slices({}, [&](std::chrono::nanoseconds slice) {
+    for (const auto end = last + slice; last < end;) {
+      std::this_thread::sleep_for(100us);
+      const auto before = std::exchange(last, std::chrono::steady_clock::now());
+      if (options.deadline) *options.deadline -= last - before;
+      if (attempt()) return true;
+    }
+    return false;
+  });
+  return std::move(*future);
+}
+
+void bind_work(nb::module_& module) {
+  bind_jobs(module);
+  bind_kernels(module);
+  bind_batcher(module);
+}
+
+}  // namespace outlive::python

@@ -1,0 +1,59 @@
+"""Each test that takes `device` or `fresh` runs on both backends.
+
+Without a GPU its CUDA instance is skipped, or fails under OUTLIVE_REQUIRE_GPU=1.
+OUTLIVE_EXAMPLES sets how many cases each property gets, and makes them differ from run to run.
+"""
+
+import functools
+import os
+
+import hypothesis
+import pytest
+
+import outlive as ol
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+examples = os.environ.get("OUTLIVE_EXAMPLES")
+hypothesis.settings.register_profile(
+    "outlive",
+    max_examples=int(examples or 25),
+    derandomize=examples is None,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("outlive")
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend(request):
+    if not any(each.backend == request.param for each in ol.devices()):
+        (pytest.fail if os.environ.get("OUTLIVE_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def device(backend):
+    """For tests that lose no worker."""
+    with ol.Device(backend, spares=0) as opened:
+        yield opened
+
+
+@pytest.fixture
+def open_device(backend):
+    opened = []
+
+    @functools.wraps(ol.Device)
+    def open_one(**options):
+        opened.append(ol.Device(backend, **options))
+        return opened[-1]
+
+    yield open_one
+    for each in opened:
+        each.close()
+
+
+@pytest.fixture
+def fresh(open_device):
+    return open_device()

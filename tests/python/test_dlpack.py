@@ -1,0 +1,147 @@
+import gc
+import importlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from kernels import delay, store
+from support import ALL, NUMPYS, assert_same, kill_worker, output_of, samples, start_script
+
+import outlive as ol
+
+
+class Framework:
+    """On the CPU the consumer is NumPy or JAX, and on a GPU it is PyTorch, CuPy or JAX."""
+
+    def __init__(self, name, backend):
+        self.name, self.backend = name, backend
+        self.module = importlib.import_module({"jax": "jax.numpy"}.get(name, name))
+
+    def make(self, host):
+        if self.name == "torch":
+            return self.module.tensor(host, device=self.backend)
+        if self.name == "jax":
+            jax = importlib.import_module("jax")
+            return jax.device_put(host, jax.devices(self.backend)[0])
+        return self.module.array(host)
+
+
+@pytest.fixture(params=["numpy", "jax", "torch", "cupy"])
+def framework(request, backend):
+    if request.param not in {"cpu": ["numpy", "jax"], "cuda": ["jax", "torch", "cupy"]}[backend]:
+        pytest.skip("not on this backend")
+    return Framework(request.param, backend)
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    with ol.Device("cpu", spares=0) as opened:
+        yield opened
+
+
+@given(sample=samples(NUMPYS))
+def test_any_layout_goes_to_numpy_and_comes_from_it(device, cpu, sample):
+    assert_same(np.from_dlpack(sample.on(device), device="cpu"), sample.host)
+    strided = np.from_dlpack(sample.on(cpu), copy=False)
+    assert_same(strided, sample.host)
+    assert_same(ol.from_dlpack(strided, device=device), sample.host)
+
+
+class Foreign:
+    """An array of ours that is not recognised as one, with only the first version of DLPack."""
+
+    def __init__(self, x, copy):
+        self.__dlpack_device__ = x.__dlpack_device__
+        self.__dlpack__ = lambda stream=None: x.__dlpack__(stream=stream, copy=copy)
+
+
+@pytest.mark.parametrize("copy", [True, False])
+@given(sample=samples(ALL))
+def test_every_dtype_and_layout_makes_the_round_trip(device, copy, sample):
+    assert_same(ol.from_dlpack(Foreign(sample.on(device), copy), device=device), sample.host)
+
+
+def test_an_export_follows_the_work_so_far(device, framework):
+    x = device.alloc(4)
+    delay(device, touched=x)
+    x[...] = 7
+    assert float(framework.module.from_dlpack(x).sum()) == 28
+
+
+def test_an_import_is_a_copy(device, framework):
+    theirs = framework.make(np.arange(6, dtype=np.float32).reshape(2, 3)).T * 2
+    ours = ol.from_dlpack(theirs, device=device)
+    ours += 1
+    assert ours.tolist() == [[1, 7], [3, 9], [5, 11]] and float(theirs.sum()) == 30
+    assert ol.from_dlpack(theirs).device.info.backend == device.info.backend
+    with pytest.raises(BufferError, match="has to copy"):
+        ol.from_dlpack(theirs, copy=False)
+
+
+def test_sealed_weights_are_shared_and_outlive_the_worker_and_the_device(fresh, framework):
+    w = fresh.upload(np.float32([1, 2, 3]), sealed=True)
+    w.synchronize().result()
+    used = fresh.load().in_use
+    theirs = framework.module.from_dlpack(w)
+    del w
+    assert fresh.load().in_use == used
+    assert isinstance(store(fresh, None).exception(), ol.FaultError)
+    assert float((theirs * 2).sum()) == 12
+    fresh.close()
+    assert float(theirs.sum()) == 6
+
+
+def test_an_ordinary_array_is_copied_unless_sharing_is_asked_for(device, framework):
+    x = device.upload(np.float32([1, 2]))
+    copied = framework.module.from_dlpack(x)
+    shared = framework.module.from_dlpack(Foreign(x, copy=False))
+    x += 10
+    x.synchronize().result()
+    assert (float(copied.sum()), float(shared.sum())) == (3, 23)
+
+
+def test_a_sealed_export_is_read_only_and_a_shared_one_is_not(cpu):
+    w, x = cpu.upload([1.0], sealed=True), cpu.upload([1.0])
+    assert not np.from_dlpack(w).flags.writeable
+    np.from_dlpack(w, copy=True)[0] = np.from_dlpack(x)[0] = 5
+    assert (w.item(), x.item()) == (1, 1)
+    np.from_dlpack(x, copy=False)[0] = 5
+    assert x.item() == 5
+
+
+def test_a_consumer_that_ignores_the_flag_cannot_write_sealed_memory():
+    script = """
+    import ctypes
+    w = ol.Device("cpu", spares=0).upload([1.0], sealed=True)
+    shared = np.from_dlpack(w)
+    ends = os.pipe()
+    os.write(ends[1], bytes(8))
+    libc = ctypes.CDLL(None, use_errno=True)
+    print(libc.read(ends[0], ctypes.c_void_p(shared.ctypes.data), 8), w.item())
+    """
+    assert output_of(start_script(script)) == "-1 1.0\n"
+
+
+def test_an_export_lets_go_of_its_memory(device):
+    gc.collect()
+    device.synchronize().result()
+    used = device.load().in_use
+    capsule = device.alloc(1000).__dlpack__(copy=False)
+    assert device.load().in_use > used
+    del capsule
+    assert device.load().in_use == used
+
+
+def test_what_cannot_be_exported_is_refused(fresh):
+    x = fresh.upload([1.0])
+    with pytest.raises(ValueError, match="no stream 0"):
+        x.__dlpack__(stream=0)
+    with pytest.raises(BufferError, match=r"\(10, 0\)"):
+        x.__dlpack__(dl_device=(10, 0))
+    with pytest.raises(TypeError, match="16 bits"):
+        ol.from_dlpack(np.int16([1]), device=fresh)
+    x.synchronize().result()
+    kill_worker(fresh)
+    for copy in (None, False):
+        with pytest.raises(ol.StaleBufferError):
+            x.__dlpack__(copy=copy)

@@ -1,0 +1,41 @@
+"""The examples, and the Python code in the manual."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import scipy.io
+import scipy.sparse
+from support import DATA, ROOT, output_of, start_script
+
+
+def run(name, *arguments):
+    command = [sys.executable, ROOT / "examples/python" / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_a_program_goes_on_after_a_fault():
+    assert len((ROOT / "examples/python/survive.py").read_text().splitlines()) < 15
+    lines = run("survive.py").stdout.splitlines()
+    assert "faulted" in lines[0] and lines[-1] == "[4. 6.]"
+
+
+@pytest.mark.parametrize("name", ["1138_bus.mtx", "chain.mtx"])
+def test_conjugate_gradients(backend, name, tmp_path):
+    chain = scipy.sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(50, 50))
+    scipy.io.mmwrite(tmp_path / "chain.mtx", chain)
+    path = tmp_path / name if name == "chain.mtx" else DATA / name
+    if not path.exists():
+        pytest.skip("no data")
+    done = run("conjugate_gradient.py", path, "--device", backend)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) <= 1e-8
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-autodiff.md"])
+def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    output_of(start_script("\n".join(blocks)))

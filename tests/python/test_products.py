@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from support import COMPLEX, FLOATS, TRACED, assert_close, samples
+
+import outlive as ol
+
+DTYPES = [*FLOATS, *COMPLEX, ol.float16, ol.int32, ol.uint8, ol.bool_]
+
+
+def agree(device, function, *operands):
+    hosts = [each.host for each in operands]
+    expected = function(np, *hosts)
+    terms = function(np, *(abs(each.astype(complex)) for each in hosts))
+    scale = np.max(terms, initial=0)
+    assert_close(function(ol, *(each.on(device) for each in operands)), expected, 8, scale)
+    if all(each.dtype in TRACED for each in hosts):
+        assert_close(ol.jit(lambda *x: function(ol, *x)).interpret(*hosts), expected, 8, scale)
+
+
+@given(
+    data=st.data(),
+    shapes=hnp.mutually_broadcastable_shapes(
+        signature=np.matmul.signature, min_side=0, max_side=4, max_dims=2
+    ),
+)
+def test_matmul(device, data, shapes):
+    a, b = (data.draw(samples(DTYPES, each)) for each in shapes.input_shapes)
+    agree(device, lambda _, x, y: x @ y, a, b)
+    agree(device, lambda xp, x, y: xp.dot(x, y), a, b)
+
+
+@given(data=st.data(), sizes=st.tuples(*[st.integers(0, 9)] * 3), dtype=st.sampled_from(DTYPES))
+def test_products_of_matrices_and_vectors(device, data, sizes, dtype):
+    a, b, c = (data.draw(samples([dtype], each)) for each in (sizes[:2], sizes[1:], sizes[:2]))
+    agree(device, lambda _, x, y: x @ y, a, b)
+    agree(device, lambda xp, x, y: xp.vdot(x, y), a, c)
+    agree(device, lambda xp, x, y: xp.outer(x, y), a, b)
+
+
+@st.composite
+def contractions(draw):
+    extents = {label: draw(st.integers(0, 3)) for label in "ijkL"}
+    terms = draw(st.lists(st.text("ijkL", max_size=3), min_size=1, max_size=3))
+    batches = [draw(st.sampled_from([None, None, (), (2,), (3, 1)])) for _ in terms]
+    output = draw(st.permutations(sorted(set("".join(terms)))))[: draw(st.integers(0, 4))]
+    written = [term if b is None else f"...{term}" for term, b in zip(terms, batches, strict=True)]
+    shapes = [(*(b or ()), *map(extents.get, term)) for term, b in zip(terms, batches, strict=True)]
+    arrow = draw(st.sampled_from(["", " -> ..." + "".join(output)]))
+    return ",".join(written) + arrow, shapes
+
+
+@pytest.mark.parametrize("dtype", [ol.float32, ol.complex128, ol.int64])
+@given(data=st.data(), contraction=contractions())
+def test_einsum(device, dtype, data, contraction):
+    subscripts, shapes = contraction
+    operands = [data.draw(samples([dtype], each)) for each in shapes]
+    if dtype == ol.int64 and any(
+        len(set(x)) < len(x) for x in subscripts.replace(".", "").split("-")[0].split(",")
+    ):
+        hosts = [each.host for each in operands]  # A diagonal of integers would compile a plan.
+        ours = ol.jit(lambda *x: ol.einsum(subscripts, *x)).interpret(*hosts)
+        return assert_close(ours, np.einsum(subscripts, *hosts))
+    agree(device, lambda xp, *x: xp.einsum(subscripts, *x), *operands)
+
+
+def test_mistakes_are_named(device):
+    x = device.alloc((2, 3))
+    with pytest.raises(ValueError, match=r"matmul: the shapes \(2, 3\) and \(2, 3\)"):
+        x @ x
+    with pytest.raises(ValueError, match="j"):
+        ol.einsum("ij,jk->ik", x, x)

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import scipy.special
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from support import FLOATS, NUMPYS, REAL, TRACED, assert_close, assert_same, samples
+
+import outlive as ol
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def options(data, sample, several=True):
+    rank = sample.host.ndim
+    axes = [st.none()] + [st.integers(-rank, rank - 1)] * (rank > 0)
+    axes += [hnp.valid_tuple_axes(rank)] * several
+    return {"axis": data.draw(st.one_of(axes)), "keepdims": data.draw(st.booleans())}
+
+
+def results(device, name, sample, chosen):
+    """At once and, where it can be traced, by the interpreter."""
+    yield getattr(ol, name)(sample.on(device), **chosen)
+    unsigned_sum = sample.host.dtype.kind == "u" and name in ("sum", "prod")
+    if sample.host.dtype in TRACED and not unsigned_sum:
+        yield ol.jit(lambda x: getattr(ol, name)(x, **chosen)).interpret(sample.host)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "std", "prod"])
+@given(data=st.data(), sample=samples([each for each in NUMPYS if each != ol.float16]))
+def test_sums_and_products(device, name, data, sample):
+    chosen = options(data, sample)
+    if name == "prod" and sample.host.dtype.kind in "fc":  # Of size 1, so that none overflows.
+        sample.host = np.asarray(sample.host / abs(sample.host))
+    expected = getattr(np, name)(sample.host, **chosen)
+    count = sample.host.size / max(np.size(expected), 1)
+    for ours in results(device, name, sample, chosen):
+        assert_close(ours, expected, 4 + count, scale=(name != "prod") * 4)
+
+
+@pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin", "any", "all"])
+@given(data=st.data(), sample=samples(REAL, special=True))
+def test_extremes(device, name, data, sample):
+    chosen = options(data, sample, several="arg" not in name)
+    try:
+        expected = getattr(np, name)(sample.host, **chosen)
+    except ValueError:
+        with pytest.raises(ValueError, match="no elements"):
+            next(results(device, name, sample, chosen))
+        return
+    for ours in results(device, name, sample, chosen):
+        assert_same(ours, expected)
+
+
+@given(data=st.data(), sample=samples(FLOATS, special=True))
+def test_logsumexp(device, data, sample):
+    chosen = options(data, sample)
+    expected = np.log(np.exp(sample.host.astype(float)).sum(**chosen)).astype(sample.host.dtype)
+    for ours in results(device, "logsumexp", sample, chosen):
+        assert_close(ours, expected, 8, scale=4)
+
+
+@given(data=st.data(), sample=samples(FLOATS, hnp.array_shapes(max_side=5)))
+def test_softmax(device, data, sample):
+    axis = data.draw(st.integers(-1, sample.host.ndim - 1))
+    for name in ["softmax", "log_softmax"]:
+        expected = getattr(scipy.special, name)(sample.host, axis)
+        for ours in results(device, name, sample, {"axis": axis}):
+            assert_close(ours, expected, 16, scale=1)
+
+
+def test_large_terms_do_not_overflow(device):
+    assert ol.logsumexp(device.upload([1000.0, 1000.0])).item() == pytest.approx(1000.693147)
+    assert device.upload(np.full(100_000, 60_000, np.float16)).mean().item() == 60_000
+    assert device.upload(np.full(100_001, 255, np.uint8)).sum().item() == 255 * 100_001

@@ -126,8 +126,12 @@ class Array:
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
 
     # Reading.
 
@@ -191,7 +195,13 @@ class Array:
         return _display.html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError("an Array lives on its device; pickle or copy what numpy() gives")
+        raise TypeError("an Array lives on its device; pickle what numpy() gives")
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
 
     def __dlpack__(
         self,
@@ -216,6 +226,9 @@ class Array:
 
     def __iter__(self) -> Iterator[Array]:
         return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool(_elementwise.equal(self, value).any())
 
     def __getitem__(self, key: Any) -> Array:
         return _indexing.get(self, key)
@@ -246,6 +259,9 @@ class Array:
     def ravel(self) -> Array:
         return _shapes.reshape(self, -1)
 
+    def flatten(self) -> Array:
+        return self.copy().ravel()
+
     def squeeze(self, axis: Axes = None) -> Array:
         return _shapes.squeeze(self, axis)
 
@@ -270,6 +286,12 @@ class Array:
     def conj(self) -> Array:
         return _elementwise.conj(self)
 
+    def clip(self, min: Operand | None = None, max: Operand | None = None, **options: Any) -> Array:
+        return _elementwise.clip(self, min, max, **_given(options))
+
+    def dot(self, other: Operand) -> Array:
+        return _products.dot(self, other)
+
     def sum(self, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
         return _reductions.sum(self, axis, keepdims=keepdims, **_given(options))
 
@@ -278,6 +300,12 @@ class Array:
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
         return _reductions.mean(self, axis, keepdims=keepdims, **_given(options))
+
+    def var(self, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return _reductions.var(self, axis, keepdims=keepdims, **_given(options))
+
+    def std(self, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return _reductions.std(self, axis, keepdims=keepdims, **_given(options))
 
     def max(self, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
         return _reductions.max(self, axis, keepdims=keepdims, **_given(options))
@@ -373,6 +401,9 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 # These make arrays, so they come after the class.
+from . import _space  # noqa: E402
+
+# isort: split
 from . import (  # noqa: E402
     _display,
     _dlpack,
@@ -382,6 +413,5 @@ from . import (  # noqa: E402
     _products,
     _reductions,
     _shapes,
-    _space,
     _trace,
 )

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy.typing as npt
 
-from . import _core, _dtypes, _inbox
+from . import _core, _dtypes, _inbox, _trees
 from ._array import Array
 from ._dtypes import DTypeLike, ShapeLike
 from ._eager import Eager
@@ -86,7 +86,7 @@ class Device:
             log=address,
             journal=journal and os.fspath(journal),
         )
-        self._session = _core.open(name, options)
+        self._session = _core.open(str(name), options)
         self.info = DeviceInfo(**self._session.info())
         self._jitted: dict[object, Callable[..., Array]] = {}
         self._number = next(_numbers)
@@ -141,10 +141,13 @@ class Device:
         """Zeroed."""
         return Eager(self).full(_dtypes.shape_of(shape), _dtypes.on_host(0, dtype))
 
-    def snapshot(self, *arrays: Array) -> Snapshot:
-        """Copies the arrays into sealed memory, from where they can be restored after a fault."""
+    def snapshot(self, *arrays: Any) -> Snapshot:
+        """Copies arrays, in any containers, into sealed memory, to be restored after a fault."""
         refuse_in_block(self, "a snapshot")
-        return Snapshot(self, _core.snapshot(self._session, [each._usable() for each in arrays]))
+        leaves = _trees.tree_leaves(arrays)
+        if not all(isinstance(each, Array) for each in leaves):
+            raise InvalidArgumentError("a snapshot is of arrays on the device")
+        return Snapshot(self, _core.snapshot(self._session, [each._usable() for each in leaves]))
 
     def trim(self) -> None:
         """Gives cached memory back to the system."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -66,7 +67,8 @@ _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
 def checked(dtype: DTypeLike) -> DType:
-    native = np.dtype(dtype).newbyteorder("=")
+    given = np.dtype(dtype)
+    native = given if given.isnative else given.newbyteorder("=")
     if native not in CODE:
         names = ", ".join(each.name for each in CODE)
         raise UnsupportedError(f"Outlive has no dtype {native}; convert to one of {names}")
@@ -125,7 +127,10 @@ def on_host(data: npt.ArrayLike, dtype: DTypeLike | None = None) -> HostArray:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):  # type: ignore[no-untyped-call,unused-ignore]
         raise UnsupportedError("Outlive has no masked arrays; use filled()")
     array = np.asarray(data, dtype)
-    shape_of(array.shape)
+    if array.dtype.kind in "OSU":
+        raise UnsupportedError(f"{reprlib.repr(data)} holds what is no number of 64 bits")
+    if array.ndim > _core.max_rank:
+        shape_of(array.shape)
     return np.asarray(array, checked(array.dtype), order="C")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from . import _dtypes, _trace
+from . import _dtypes, _eager, _trace
 from ._array import Array, Operand
 from ._dtypes import KIND, DType, HostArray, Shape
 from ._errors import InvalidArgumentError, UnsupportedError
@@ -30,6 +30,12 @@ def _unify(
     space: Space, operands: Sequence[Operand], rule: Rule
 ) -> tuple[list[Array | HostArray], bool]:
     """The operands in one dtype, with numbers left on the host; and whether all were weak."""
+    first = operands[0]
+    if type(first) is Array and isinstance(space, _eager.Eager):  # The usual case, in short.
+        code = first._view.dtype
+        alike = all(type(x) is Array and x._view.dtype is code for x in operands)
+        if alike and rule(first.dtype) == first.dtype:
+            return list(operands), False  # type: ignore[arg-type]
     given: list[Operand] = []
     strong: list[DType] = []
     weak: list[DType] = []

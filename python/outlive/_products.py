@@ -72,8 +72,8 @@ def outer(a: Operand, b: Operand, /) -> Array:
 
 def einsum(subscripts: str, /, *operands: Operand, optimize: object = True) -> Array:
     """Outside a trace the order with the least work is chosen, whatever `optimize` says."""
-    if not operands:
-        raise InvalidArgumentError("einsum needs an operand")
+    if not isinstance(subscripts, str) or not operands:
+        raise InvalidArgumentError('einsum takes subscripts, as in "ij,jk->ik", and then operands')
     space, own = _unified("einsum", operands)
     if isinstance(space, _eager.Eager) and KIND[own[0].dtype] in "fc":
         return space.einsum(subscripts, own)

@@ -25,7 +25,7 @@ class Space(abc.ABC):
     def array(self, given: Operand, dtype: DType | None = None) -> Array:
         """`given` as one of its own, with no copy if it is that already."""
         if not isinstance(given, Array):
-            if isinstance(given, list | tuple) and _holds_arrays(given):
+            if isinstance(given, list | tuple) and _arrays_in(given):
                 parts = [self.array(each) for each in given]
                 dtype = dtype or _dtypes.common(each.dtype for each in parts)
                 rows = [self.reshape(self.array(x, dtype), (1, *x.shape)) for x in parts]
@@ -93,21 +93,20 @@ class Space(abc.ABC):
 
 
 def space_of(*operands: object, device: Device | None = None) -> Space:
-    from . import _device, _eager, _trace
-
     tracing = _trace.current.get()
-    return tracing or _eager.Eager(_device.device_of(device, _leaves(operands)))
+    return tracing or _eager.Eager(_device.device_of(device, _arrays_in(operands)))
 
 
-def _leaves(operands: Sequence[object]) -> list[object]:
+def _arrays_in(operands: Sequence[object]) -> list[object]:
+    """The arrays among them, also inside lists."""
     found: list[object] = []
     for each in operands:
-        found += _leaves(each) if isinstance(each, list | tuple) and _holds_arrays(each) else [each]
+        if isinstance(each, Array):
+            found.append(each)
+        elif isinstance(each, list | tuple):
+            found += _arrays_in(each)
     return found
 
 
-def _holds_arrays(given: Sequence[object]) -> bool:
-    return any(
-        isinstance(each, Array) or (isinstance(each, list | tuple) and _holds_arrays(each))
-        for each in given
-    )
+# These are built on Space, so they come after it.
+from . import _device, _eager, _trace  # noqa: E402

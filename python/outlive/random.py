@@ -118,6 +118,8 @@ class Generator:
         return eager_for("a Generator's draw", *operands, device=self.device)
 
     def _draw(self, law: str, size: Size, dtype: DTypeLike, **fields: Any) -> Array:
+        if any(np.ndim(each) for name, each in fields.items() if name != "weights"):
+            raise UnsupportedError("the parameters of a law are numbers, not arrays")
         space = self._space()
         to = space.empty(() if size is None else _dtypes.shape_of(size), _dtypes.checked(dtype))
         with self._lock:

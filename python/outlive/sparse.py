@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from . import _core, _dtypes
 from ._array import Array, Operand
-from ._device import Device
+from ._device import Device, device_of
 from ._dtypes import DType, DTypeLike, HostArray, Shape
 from ._eager import Eager, eager_for
 from ._errors import InvalidArgumentError
@@ -67,6 +67,8 @@ class Matrix:
 
     def __matmul__(self, other: Matrix | Operand) -> Any:
         """With a vector or a dense matrix an Array, and with another Matrix a Matrix."""
+        if hasattr(other, "tocsr"):
+            other = csr(self.device, other)
         if isinstance(other, Matrix):
             space = eager_for("a sparse product", self.data, other.data)
             dtype = _dtypes.promote(self.dtype, other.dtype)
@@ -138,6 +140,7 @@ def csr(
     Indices may be unsorted or repeated. Values that are not floats become float64. A `sealed`
     matrix outlives faults.
     """
+    device = device_of(device)
     if isinstance(matrix, Array) and matrix.ndim == 2 and matrix.device is device:
         made = _of_dense(matrix, dtype, sealed)
     else:

@@ -7,7 +7,7 @@ namespace {
 
 namespace dlpack = nb::dlpack;
 
-// Up to here an upload is one job, whose wait for the queue can be interrupted.
+// Up to here a transfer is one job, whose wait for the queue can be interrupted.
 constexpr std::size_t one_job_bytes = 64 << 10;
 
 auto with_elements(DType dtype, const Bytes& bytes, const auto& visit) {
@@ -16,17 +16,22 @@ auto with_elements(DType dtype, const Bytes& bytes, const auto& visit) {
   });
 }
 
+// As `issue`, for what may wait for pinned memory.
+void stage(const Session& session, Draft* draft, const std::function<void(Job&)>& add) {
+  Draft alone;
+  (draft != nullptr ? *draft : alone).change(add);
+  if (draft == nullptr) submit(session.device(), alone.job);
+}
+
 void upload(const Session& session, Draft* draft, const View& to, const Bytes& bytes) {
   if (draft == nullptr && bytes.size() > one_job_bytes) {
     const Unlocked guard;
     with_elements(to.dtype(), bytes, [&](auto data) { session.device().upload(to, data); });
     return;
   }
-  Draft alone;
-  (draft != nullptr ? *draft : alone).change([&](Job& job) {
+  stage(session, draft, [&](Job& job) {
     with_elements(to.dtype(), bytes, [&](auto data) { job.upload(to, data); });
   });
-  if (draft == nullptr) submit(session.device(), alone.job);
 }
 
 View upload_sealed(const Session& session, DType dtype, const Shape& shape, const Bytes& bytes) {
@@ -38,9 +43,13 @@ View upload_sealed(const Session& session, DType dtype, const Shape& shape, cons
 // A vector of bool has no bytes to hand over, so the caller casts a `boolean` first.
 std::unique_ptr<Pending> download(const Session& session, Draft* draft, const View& from) {
   return with_type<std::uint8_t>(from.dtype(), [&]<class T>(T /*type*/) {
-    return pending(draft != nullptr ? draft->change([&](Job& job) { return job.download<T>(from); })
-                                    : unlocked([&] { return session.device().download<T>(from); }),
-                   bytes_of<std::vector<T>>);
+    Future<std::vector<T>> elements;
+    if (draft == nullptr && std::cmp_greater(from.size(), one_job_bytes / sizeof(T))) {
+      elements = unlocked([&] { return session.device().download<T>(from); });
+    } else {
+      stage(session, draft, [&](Job& job) { elements = job.download<T>(from); });
+    }
+    return pending(std::move(elements), bytes_of<std::vector<T>>);
   });
 }
 

@@ -1,3 +1,4 @@
+import copy
 import operator
 
 import numpy as np
@@ -211,7 +212,7 @@ def test_mistakes_are_named(device, open_device):
     assert (x < 300).all() and (x > -1).all()
     with pytest.raises(TypeError, match="int16"):
         device.upload(np.ones(2, np.int16))
-    with pytest.raises(TypeError, match="no dtype"):
+    with pytest.raises(TypeError, match="no number"):
         device.upload(["text"])
     with pytest.raises(TypeError, match="at most 8 axes"):
         device.upload(np.ones([1] * 9))
@@ -232,4 +233,13 @@ def test_host_data_as_users_have_it(device):
     assert_same(device.upload(unaligned), np.arange(3.0))
     assert_same(device.upload([[1, 2]], np.float32), np.float32([[1, 2]]))
     assert_same(ol.asarray([device.upload(1), 2.5]), [1, 2.5])
-    assert np.sum(device.upload([1, 2])) == 3
+
+
+def test_numpys_functions_and_pythons_idioms_take_arrays(device):
+    host = np.arange(6.0).reshape(2, 3)
+    x = device.upload(host)
+    for function in [np.sum, np.var, np.argmax, np.exp, lambda x: np.clip(x, 1, 2), np.transpose]:
+        assert_close(function(x), function(host))
+    copies = [copy.deepcopy({"x": x})["x"], x.flatten()]
+    x[...] = 9
+    assert [3 in each for each in (*copies, x)] == [True, True, False]

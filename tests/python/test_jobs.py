@@ -36,7 +36,7 @@ def test_a_fault_costs_one_request(fresh):
 
 def test_a_snapshot_brings_arrays_back(fresh):
     x, y = fresh.upload([1.0, 2.0]), fresh.upload([3])
-    snapshot = fresh.snapshot(x, y)
+    snapshot = fresh.snapshot(x, {"y": y})
     x += 1
     snapshot.update().result()
     x += 1

@@ -49,6 +49,7 @@ add_library(outlive SHARED $<TARGET_OBJECTS:outlive_objects>)
 add_library(outlive::outlive ALIAS outlive)
 target_include_directories(outlive INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(outlive PUBLIC cxx_std_20)
+target_link_options(outlive PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(SKBUILD)
   # A wheel has no links, so no versioned names. Libraries in other wheels come before the system's.
   set(wheels nvidia/cu13 nvidia/cudnn nvidia/nccl cutensor scipy_openblas32)

@@ -52,7 +52,7 @@ def export(
         owner = host = x.numpy()
         address, strides = host.ctypes.data, _row_major(x.shape)
     else:
-        mapping = _map(x if x._view.contiguous else x.copy())
+        mapping = _map(x if x._view.contiguous else _eager.Eager(x.device).cast(x, x.dtype))
         owner = memory = _driver.Memory(place[1], x.nbytes)
         _driver.copy(place[1], memory.address, mapping.address, x.nbytes)
         address, strides = memory.address, _row_major(x.shape)

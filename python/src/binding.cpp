@@ -31,7 +31,8 @@ std::optional<std::chrono::nanoseconds> duration_of(std::optional<double> second
 }
 
 nb::str text_of(std::string_view bytes) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"));
 }
 
 std::size_t choose(std::string_view what, std::string_view given,

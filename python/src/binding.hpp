@@ -21,6 +21,7 @@
 namespace outlive::python {
 
 namespace nb = nanobind;
+using nb::literals::operator""_a;
 
 using Record = nb::typed<nb::dict, nb::str, nb::any>;
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;

@@ -62,9 +62,9 @@ class Keywords {
   void fill_next(auto& field) {
     const std::string name(names_.substr(0, names_.find(',')));
     names_.remove_prefix(std::min(names_.size(), name.size() + 2));
-    if (PyObject* value = PyDict_GetItemString(given_.ptr(), name.c_str())) {
+    if (const nb::handle value = PyDict_GetItemString(given_.ptr(), name.c_str())) {
       ++used_;
-      if (value != Py_None) read(name, value, field);
+      if (!value.is_none()) read(name, value, field);
     }
   }
 
@@ -168,7 +168,6 @@ sparse::Pattern pattern(const Session& session, const Shape& shape, const Indice
 }  // namespace
 
 void bind_commands(nb::module_& module) {
-  using namespace nb::literals;
   using sparse::Pattern;
   nb::class_<Pattern>(module, "Pattern")
       .def_static("csr", pattern<Pattern::csr>, Blocks())

@@ -10,8 +10,6 @@
 namespace outlive::python {
 namespace {
 
-using namespace nb::literals;
-
 template <class... Fields>
 Record record_of(Fields&&... fields) {
   return nb::borrow<nb::dict>(

@@ -80,7 +80,6 @@ View elementwise(Session& session, Draft* draft, Operation operation, DType dtyp
 }  // namespace
 
 void bind_elementwise(nb::module_& module) {
-  using namespace nb::literals;
   nb::enum_<Operation> operations(module, "Operation");
 #define OUTLIVE_VALUE(name) operations.value(#name, Operation::name);
   OUTLIVE_OPERATIONS(OUTLIVE_VALUE)

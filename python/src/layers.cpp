@@ -14,7 +14,6 @@
 namespace outlive::python {
 namespace {
 
-using namespace nb::literals;
 using Name = const std::string&;
 using Count = std::int64_t;
 using Schedule = std::function<Value(const Value&)>;

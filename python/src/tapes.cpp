@@ -11,8 +11,6 @@
 namespace outlive::python {
 namespace {
 
-using namespace nb::literals;
-
 using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Term&, const Term&);
 using Reduction = Value (*)(const Value&, const Axes&, bool);

@@ -141,7 +141,6 @@ View allocate(const Session& session, const Draft* draft, DType dtype, const Sha
 }
 
 void bind_transfers(nb::module_& module) {
-  using namespace nb::literals;
   module.def("allocate", allocate, "session"_a, "draft"_a.none(), "dtype"_a, "shape"_a);
   module.def("upload", upload, "session"_a, "draft"_a.none(), "to"_a, "bytes"_a);
   module.def("upload_sealed", upload_sealed);

@@ -14,7 +14,6 @@
 namespace outlive::python {
 namespace {
 
-using namespace nb::literals;
 using namespace std::chrono_literals;
 
 SubmitOptions submit_options(std::optional<double> deadline, std::optional<double> run_limit,

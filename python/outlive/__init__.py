@@ -3,21 +3,11 @@
 Importing it touches no GPU and starts nothing.
 """
 
-from ._array import Array  # It comes first, since it loads the modules that make arrays.
-
-# isort: split
-from . import _core, dnn, fft, linalg, nn, random, sparse
-from ._batcher import Batcher
-from ._creation import arange, asarray, eye, full, full_like, ones, ones_like, zeros, zeros_like
-from ._device import Device, Snapshot, Subscription, metrics, trace
-from ._dlpack import from_dlpack
-from ._dtypes import (
-    bfloat16,
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
+from numpy import (
     bool_,
     complex64,
     complex128,
-    float8_e4m3fn,
-    float8_e5m2,
     float16,
     float32,
     float64,
@@ -28,6 +18,15 @@ from ._dtypes import (
     uint32,
     uint64,
 )
+
+from ._array import Array  # It comes first, since it loads the modules that make arrays.
+
+# isort: split
+from . import _core, dnn, fft, linalg, nn, random, sparse
+from ._batcher import Batcher
+from ._creation import arange, asarray, eye, full, full_like, ones, ones_like, zeros, zeros_like
+from ._device import Device, Snapshot, Subscription, metrics, trace
+from ._dlpack import from_dlpack
 from ._elementwise import (
     abs,
     add,

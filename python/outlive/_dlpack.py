@@ -56,10 +56,10 @@ def export(
         owner = memory = _driver.Memory(place[1], x.nbytes)
         _driver.copy(place[1], memory.address, mapping.address, x.nbytes)
         address, strides = memory.address, _row_major(x.shape)
-    # The first version of DLPack has no such flag, but the mapping is read-only all the same.
-    flagged = shared and x.sealed and max_version is not None and max_version[0] >= 1
-    lent = _core.lend(address, CODE[x.dtype], x.shape, strides, place, flagged, owner)
-    return lent.__dlpack__(max_version=max_version)
+    # The first version of DLPack has no flags, but a sealed mapping is read-only all the same.
+    versioned = max_version is not None and max_version[0] >= 1
+    flags = versioned, shared and x.sealed, not shared
+    return _core.lend(address, CODE[x.dtype], x.shape, strides, place, owner, *flags)
 
 
 def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:

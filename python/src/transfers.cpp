@@ -85,16 +85,32 @@ dlpack::dtype dlpack_of(DType dtype) {
 
 using Place = std::tuple<int, int>;  // DLPack's type of device, and its number.
 
-// An object with `__dlpack__`, for memory that `owner` keeps.
+// The start of DLPack's DLManagedTensorVersioned, and its flags.
+struct Versioned {
+  static constexpr std::uint64_t read_only = 1;
+  static constexpr std::uint64_t copied = 2;
+
+  std::array<std::uint32_t, 2> version;
+  void* manager;
+  void (*deleter)(Versioned*);
+  std::uint64_t flags;
+};
+
+// A capsule for memory that `owner` keeps. Only a `versioned` one has the flags.
 nb::any lend(std::uintptr_t address, DType dtype, const Shape& shape, const Shape& strides,
-             const Place& place, bool read_only, const nb::object& owner) {
+             const Place& place, const nb::object& owner, bool versioned, bool read_only,
+             bool copied) {
   const std::vector<std::size_t> extents(shape.begin(), shape.end());
-  const auto as = [&]<class... Flags>(Flags... /*flags*/) {
-    return nb::borrow<nb::any>(nb::cast(nb::ndarray<nb::array_api, Flags...>(
-        reinterpret_cast<void*>(address), extents.size(), extents.data(), owner, strides.begin(),
-        dlpack_of(dtype), std::get<0>(place), std::get<1>(place))));
-  };
-  return read_only ? as(nb::ro()) : as();
+  const nb::object tensor = nb::cast(nb::ndarray<nb::array_api>(
+      reinterpret_cast<void*>(address), extents.size(), extents.data(), owner, strides.begin(),
+      dlpack_of(dtype), std::get<0>(place), std::get<1>(place)));
+  const auto capsule = nb::borrow<nb::capsule>(
+      tensor.attr("__dlpack__")("max_version"_a = std::tuple(versioned ? 1 : 0, 0)));
+  if (versioned) {
+    static_cast<Versioned*>(capsule.data("dltensor_versioned"))->flags =
+        (read_only ? Versioned::read_only : 0) | (copied ? Versioned::copied : 0);
+  }
+  return nb::borrow<nb::any>(capsule);
 }
 
 // Another framework's tensor, which lives as long as this does.

@@ -6,12 +6,14 @@ OUTLIVE_EXAMPLES sets how many cases each property gets, and makes them differ f
 
 import functools
 import os
+import signal
 
 import hypothesis
 import pytest
 
 import outlive as ol
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 examples = os.environ.get("OUTLIVE_EXAMPLES")

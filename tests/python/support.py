@@ -110,7 +110,9 @@ def eventually(condition):
 
 
 def kill_worker(device):
+    eventually(lambda: device.health().worker_pid)
     before = device.health()
+    assert before.worker_pid > 0
     os.kill(before.worker_pid, signal.SIGKILL)
     eventually(lambda: device.health().generation > before.generation)
 

@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import importlib
 
@@ -107,6 +108,18 @@ def test_a_sealed_export_is_read_only_and_a_shared_one_is_not(cpu):
     assert (w.item(), x.item()) == (1, 1)
     np.from_dlpack(x, copy=False)[0] = 5
     assert x.item() == 5
+
+
+@pytest.mark.parametrize(
+    "sealed, copy, flags", [(True, None, 1), (True, True, 2), (False, None, 2), (False, False, 0)]
+)
+def test_a_capsule_says_whether_it_is_read_only_or_copied(device, sealed, copy, flags):
+    capsule = device.upload([1.0], sealed=sealed).__dlpack__(max_version=(1, 0), copy=copy)
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p
+    )
+    words = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    assert words[3] == flags
 
 
 def test_a_consumer_that_ignores_the_flag_cannot_write_sealed_memory():

@@ -12,7 +12,8 @@ def test_a_fault_costs_one_request(fresh):
     w = fresh.upload(np.eye(2) * 2, sealed=True)
     ordinary = fresh.upload([1.0, 2.0])
     states = []
-    store(fresh, fresh.alloc(1)).result()
+    store(fresh, fresh.alloc(1))
+    fresh.synchronize().result()
     with fresh.watch(lambda health: states.append(health.state)):
         delay(fresh)
         crash = store(fresh, None)

@@ -1,3 +1,6 @@
+import _thread
+import threading
+
 import numpy as np
 import pytest
 from support import assert_close, assert_same, kill_worker, values
@@ -54,6 +57,15 @@ def test_an_observer_that_raises_makes_its_step_the_last(device):
         stopped.run(1, lambda *_: stopped.parameters())
 
 
+def test_ctrl_c_stops_training_at_a_whole_step(device):
+    stopped = trainer(device)
+    alarm = threading.Timer(0.1, _thread.interrupt_main)
+    with pytest.raises(KeyboardInterrupt):
+        alarm.start()
+        stopped.run(10**9)
+    assert stopped.steps == stopped.parameters()["optimizer.step"] < 10**9
+
+
 def test_a_model_serves_sealed_parameters_through_a_fault(fresh):
     given = {"line.weight": [[1.0, 2.0]], "line.bias": [3.0], "unused": [0]}
     model = nn.Model(nn.Linear("line", 2, 1), given, device=fresh)
@@ -62,6 +74,8 @@ def test_a_model_serves_sealed_parameters_through_a_fault(fresh):
     with fresh.job() as job:
         answer = model(np.ones((1, 2))).download()
     assert job.replayable and answer.result().tolist() == [[6]]
+    with ol.Batcher(fresh, model, np.zeros(2), sizes=[1]) as batcher:
+        assert batcher.submit([2, 2]).result().tolist() == [9]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +102,7 @@ def test_a_model_with_an_optimizer_steps_at_each_call(device, optimizer, change)
 def traced_only(function, *args, mode="training", optimizer=None):
     """The interpreter's results and the names of the parameters, which takes no compiler."""
     arguments = ol._plan.Arguments.of(args, {})
-    traced = nn._recipe.Recipe(0, ol.float32).trace(function, arguments, mode, optimizer)
+    traced = nn._recipe.Recipe(0, np.dtype(np.float32)).trace(function, arguments, mode, optimizer)
     results = traced.results(traced.network.interpret(traced.entry, traced.tensors(arguments)))
     return results, {name: each[1] for name, each in traced.network.parameters().items()}
 

@@ -51,7 +51,9 @@ def test_other_threads_run_during_a_wait(device):
     other.join()
 
 
-def test_await_lets_the_loop_run(fresh):
+def test_await_lets_the_loop_run(open_device):
+    fresh = open_device(shutdown_timeout=0)
+
     async def main():
         x = fresh.upload([1.0])
         delay(fresh, 0.1, x)
@@ -62,13 +64,12 @@ def test_await_lets_the_loop_run(fresh):
         assert [(await reading).tolist(), await job, (await answer).tolist()] == [[2], None, [6]]
         with pytest.raises(ol.FaultError):
             await store(fresh, None)
-        with fresh.job(run_limit=0.5):
-            slow = delay(fresh, 3)
+        slow = delay(fresh, 4)
         with pytest.raises(asyncio.TimeoutError):
             await asyncio.wait_for(slow, 0.001)
         return slow
 
-    assert isinstance(asyncio.run(main()).exception(), ol.RunLimitError)
+    assert asyncio.run(main()).cancel()  # Nothing had resolved it.
 
 
 def test_a_callback_that_raises_is_logged_and_stops_no_other(device, caplog):

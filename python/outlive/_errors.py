@@ -4,6 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from . import _core
+
 
 class Error(Exception):
     """Every failure in Outlive.
@@ -132,10 +134,11 @@ class AbortedError(Error):
     kind = "aborted"
 
 
-_BY_KIND = {each.kind: each for each in Error.__subclasses__()}
+_BY_KIND = {each.kind: each for each in Error.__subclasses__()} | {Error.kind: Error}
+_core.raise_as(_BY_KIND)
 
 
 def of_kind(kind: str, message: str, may_have_run: bool) -> Error:
-    error = _BY_KIND.get(kind, Error)(message)
+    error = _BY_KIND[kind](message)
     error.may_have_run = may_have_run
     return error

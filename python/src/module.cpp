@@ -9,12 +9,13 @@
 namespace outlive::python {
 namespace {
 
-void translate(const std::exception_ptr& thrown, void* /*payload*/) try {
+// It runs no Python code, within which the interpreter's exit could end a daemon thread.
+void translate(const std::exception_ptr& thrown, void* classes_by_kind) try {
   std::rethrow_exception(thrown);
 } catch (const Error& error) {
-  const nb::object raised = nb::module_::import_("outlive._errors")
-                                .attr("of_kind")(text_of(to_string(error.kind())),
-                                                 text_of(error.what()), error.may_have_run());
+  const nb::handle classes = static_cast<PyObject*>(classes_by_kind);
+  const nb::object raised = classes[text_of(to_string(error.kind()))](text_of(error.what()));
+  raised.attr("may_have_run") = error.may_have_run();
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
 
@@ -52,7 +53,9 @@ void bind_views(nb::module_& module) {
 NB_MODULE(_core, module) {
   namespace python = outlive::python;
   nanobind::set_leak_warnings(false);  // Daemon threads hold objects at exit.
-  nanobind::register_exception_translator(python::translate);
+  module.def("raise_as", [](nanobind::object classes_by_kind) {
+    nanobind::register_exception_translator(python::translate, classes_by_kind.release().ptr());
+  });
   module.attr("version") = OUTLIVE_VERSION;
   module.attr("max_rank") = outlive::max_rank;
   python::bind_views(module);

@@ -130,5 +130,5 @@ def output_of(process):
         out, errors = process.communicate(timeout=120)
     finally:
         process.kill()
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), f"status {process.returncode}: {errors}"
     return out

@@ -7,7 +7,10 @@ namespace outlive::detail {
 void Written::add(const Operand& operand) {
   if (!writes(operand.access) || !operand.certain) return;
   auto& runs = runs_[&operand.allocation()];
-  for_each_run(operand.view, [&](Range run) { runs.assign(run, {}); });
+  for_each_run(operand.view, [&](Range run) {
+    runs.assign(run, {});
+    runs.join(run, [](Nothing, Nothing) { return true; });
+  });
 }
 
 bool Written::covers(const Operand& operand, Range range) {

@@ -61,6 +61,23 @@ class RangeMap {
     }
   }
 
+  // Makes one of pieces that touch and are the same, within `range` and at its ends.
+  template <class Same>
+  void join(Range range, const Same& same) {
+    auto piece = pieces_.lower_bound(range.begin);
+    if (piece != pieces_.begin()) --piece;
+    while (piece != pieces_.end() && piece->second.end <= range.end) {
+      const auto next = std::next(piece);
+      if (next == pieces_.end() || next->first != piece->second.end ||
+          !same(piece->second.value, next->second.value)) {
+        piece = next;
+        continue;
+      }
+      piece->second.end = next->second.end;
+      pieces_.erase(next);
+    }
+  }
+
   template <class Predicate>
   void erase_if(const Predicate& predicate) {
     std::erase_if(pieces_, [&](const auto& piece) { return predicate(piece.second.value); });

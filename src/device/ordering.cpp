@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace outlive::detail {
+namespace {
+
+// So few pieces of a buffer are quicker to walk than to join.
+constexpr std::size_t few_pieces = 16;
+
+bool same_jobs(const Uses& a, const Uses& b) {
+  return a.writer.ticket == b.writer.ticket &&
+         std::ranges::equal(a.readers, b.readers, {}, &Use::ticket, &Use::ticket);
+}
+
+}  // namespace
 
 Route Ordering::place(const Program& program, Priority priority, Ticket ticket, Slot slot) {
   const Latest latest = conflicts(program);
@@ -39,6 +50,7 @@ Ordering::Latest Ordering::conflicts(const Program& program) const {
     if (!retired(use) && use.ticket > latest[use.lane].ticket) latest[use.lane] = use;
   };
   for_each_on_device(program, [&](const Operand& operand, const Block& block) {
+    if (block.operands_in_flight == 0) return;
     block.uses.any_of(operand.hull, [&](Range /*range*/, const Uses& uses) {
       add(uses.writer);
       if (writes(operand.access)) std::ranges::for_each(uses.readers, add);
@@ -90,12 +102,18 @@ void Ordering::note(const Operand& operand, Block& block, const Use& use) const 
     });
     block.uses_to_prune_at = 2 * block.uses.size() + 8;
   }
-  if (writes(operand.access)) return block.uses.assign(operand.hull, {use, {}});
-  block.uses.update(operand.hull, [&](Uses& uses) {
-    const auto same_lane = std::ranges::find(uses.readers, use.lane, &Use::lane);
-    if (same_lane == uses.readers.end()) return uses.readers.push_back(use);
-    *same_lane = use;
-  });
+  if (writes(operand.access)) {
+    block.uses.assign(operand.hull, {use, {}});
+  } else {
+    block.uses.update(operand.hull, [&](Uses& uses) {
+      if (retired(uses.writer)) uses.writer = {};
+      std::erase_if(uses.readers,
+                    [&](const Use& reader) { return reader.lane == use.lane || retired(reader); });
+      uses.readers.push_back(use);
+    });
+  }
+  // Or each read of a table that was written row by row would cost a step for each row.
+  if (block.uses.size() > few_pieces) block.uses.join(operand.hull, same_jobs);
 }
 
 void Ordering::retire(const Program& program, const Route& route) {

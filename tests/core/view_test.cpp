@@ -105,10 +105,11 @@ TEST(RangeMaps, TheyMatchAnArray) {
                       static_cast<std::int64_t>(random() % 41)};
     const auto action = random() % 3;
     if (action == 0) map.erase(range);
-    if (action == 1) map.assign(range, round);
+    if (action == 1) map.assign(range, round % 3);
     if (action == 2) map.update(range, [](int& value) { ++value; });
+    if (round % 2 == 0) map.join(range, std::equal_to());
     for (std::int64_t at = range.begin; at < range.end; ++at)
-      model[at] = std::array{0, round, model[at] + 1}[action];
+      model[at] = std::array{0, round % 3, model[at] + 1}[action];
     for (std::int64_t at = 0; at < std::ssize(model); ++at) {
       int found = 0;
       map.any_of({at, at + 1}, [&](Range, int value) { return (found += value) < 0; });

@@ -62,6 +62,24 @@ TEST_F(Ordered, AJobThatHasRetiredIsNotWaitedFor) {
   EXPECT_THAT(place(Copy{x, y}, Priority::high).waits, IsEmpty());
 }
 
+TEST_F(Ordered, ATableThatWasWrittenRowByRowIsReadInAFewSteps) {
+  const View table = device->floats({1000});
+  const View copy = device->floats({1000});
+  const auto pieces = [&] { return block_of(programs.front().operands()[0]).uses.size(); };
+  std::vector<Route> writes;
+  writes.reserve(1000);
+  for (int row = 0; row < 1000; ++row) writes.push_back(place(Fill{table.slice(0, row, row + 1)}));
+  EXPECT_EQ(place(Copy{table, copy}, Priority::high).waits.size(), 4);
+  for (int row = 0; row < 1000; ++row) ordering.retire(programs[row], writes[row]);
+  const Route reader = place(Copy{table, copy}, Priority::high);
+  EXPECT_EQ(pieces(), 1);
+
+  Program rows;
+  for (int row = 0; row < 1000; ++row) record(rows, Fill{table.slice(0, row, row + 1)});
+  EXPECT_THAT(ordering.place(rows, Priority::normal, 2000, 0).waits, ElementsAre(reader.use.slot));
+  EXPECT_LT(pieces(), 20);
+}
+
 // A race shows in a real run only now and then; here the streams' guarantees are worked out in
 // full.
 TEST(Orderings, EveryConflictIsOrderedByLanesAndWaits) {

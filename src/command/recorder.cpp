@@ -1,9 +1,39 @@
 #include "command/recorder.hpp"
 
+#include <algorithm>
+
 #include "command/graph/wire.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
+namespace {
+
+// So few are quicker to compare in pairs than to sort.
+constexpr std::size_t few_operands = 16;
+
+// Calls `visit(output, other)` where one hull begins inside the other, as it does if they overlap.
+void for_each_near_output(std::span<const Operand> operands, const auto& visit) {
+  const auto start = [](const Operand* operand) {
+    return std::pair(reinterpret_cast<std::uintptr_t>(&operand->allocation()), operand->hull.begin);
+  };
+  std::vector<const Operand*> all;
+  for (const Operand& operand : operands) all.push_back(&operand);
+  std::ranges::sort(all, {}, start);
+  std::vector<const Operand*> outputs = all;
+  std::erase_if(outputs, [](const Operand* operand) { return !writes(operand->access); });
+
+  for (const Operand* first : all) {
+    const bool written = writes(first->access);
+    const auto& rivals = written ? all : outputs;
+    const std::pair end(start(first).first, first->hull.end);
+    for (auto rival = std::ranges::lower_bound(rivals, start(first), {}, start);
+         rival != rivals.end() && start(*rival) < end; ++rival) {
+      written ? visit(*first, **rival) : visit(**rival, *first);
+    }
+  }
+}
+
+}  // namespace
 
 void require_distinct_elements(std::string_view command, const char* name, const View& output) {
   if (output.contiguous() || !Region(output).may_repeat()) return;
@@ -125,15 +155,18 @@ void Recorder::refuse_unknown(const char* name, int value) const {
 }
 
 void Recorder::require_separate_outputs() const {
+  require_room(name(), program_.bytes_.size());
   const auto operands = program_.operands().subspan(first_operand_);
+  const auto require_apart = [&](const Operand& output, const Operand& other) {
+    if (&other != &output && &other.allocation() == &output.allocation() &&
+        other.hull.overlaps(output.hull) && Region(other.view).overlaps(Region(output.view))) {
+      refuse("{}: the output {} overlaps {}", name(), output.name, other.name);
+    }
+  };
+  if (operands.size() > few_operands) return for_each_near_output(operands, require_apart);
   for (const Operand& output : operands) {
     if (!writes(output.access)) continue;
-    for (const Operand& other : operands) {
-      if (&other != &output && &other.allocation() == &output.allocation() &&
-          other.hull.overlaps(output.hull) && Region(other.view).overlaps(Region(output.view))) {
-        refuse("{}: the output {} overlaps {}", name(), output.name, other.name);
-      }
-    }
+    for (const Operand& other : operands) require_apart(output, other);
   }
 }
 

@@ -122,5 +122,24 @@ TEST_P(Custom, MistakesAreRefusedByName) {
                  "too long");
 }
 
+TEST_P(Custom, AmongManyOperandsOnlyAnOutputThatOverlapsIsRefused) {
+  const Device& device = shared();
+  const View x = device.alloc<float>(200);
+  custom::Call many{function(device, "rotate")};
+  for (int i = 0; i < 50; ++i) {
+    many.inputs.push_back(x.slice(0, 150 + i, 200));
+    many.outputs.push_back(x.slice(0, 100 - i, 101 - i));
+  }
+  Job().add(many);
+  // It begins before its rival, with it, or within it.
+  for (const View& output : {x.slice(0, 0, 52), x.slice(0, 70, 71), x.slice(0, 199, 200)}) {
+    custom::Call bad = many;
+    bad.updates = {output};
+    EXPECT_REFUSED(Job().add(bad), "overlaps");
+  }
+  many.inputs.push_back(x.slice(0, 0, 52));
+  EXPECT_REFUSED(Job().add(many), "the output output overlaps input");
+}
+
 }  // namespace
 }  // namespace outlive::test

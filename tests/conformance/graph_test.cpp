@@ -386,6 +386,17 @@ TEST_P(Graphs, MistakesAreRefusedByName) {
   EXPECT_REFUSED(grow(0, 1), "too long");
 }
 
+// All its edges would take gigabytes.
+TEST_P(Graphs, OneWithTooManyEdgesIsRefused) {
+  constexpr int rows = 20'000;
+  const View table = shared().alloc<float>(rows);
+  const View ends = shared().alloc<float>(2);
+  Job job;
+  for (int i = 0; i < rows; ++i) job.add(Fill{table.slice(0, i, i + 1)});
+  for (int i = 0; i < rows; ++i) job.add(Copy{table.slice(0, 0, rows, rows - 1), ends});
+  EXPECT_REFUSED(shared().record(job), "graph", "too long");
+}
+
 TEST_P(Graphs, DotShowsTheLeastOrderAndKeepsNamesAsText) {
   const Device& device = shared();
   const View x = device.alloc<float>(4);

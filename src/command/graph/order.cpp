@@ -19,6 +19,9 @@ class Orderer {
   void add(std::span<const Operand> operands) {
     const auto index = static_cast<std::uint32_t>(order_.size());
     order_.push_back(without_implied(index, conflicts(operands)));
+    // Edges can grow with the square of the commands, so the limit does not wait for the last.
+    edges_ += order_.back().size();
+    require_room("graph", edges_ * sizeof index);
     for (const Operand& operand : operands) {
       if (read_only(operand.allocation().placement)) continue;
       auto& uses = uses_[&operand.allocation()];
@@ -74,6 +77,7 @@ class Orderer {
   }
 
   Order order_;
+  std::size_t edges_ = 0;
   std::vector<std::bitset<horizon>> ancestors_;  // Bit k is for the command k places back.
   std::unordered_map<const Allocation*, RangeMap<Uses>> uses_;
 };

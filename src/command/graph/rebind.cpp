@@ -2,10 +2,12 @@
 // hold, because no two operands may come to share memory that either writes.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "command/graph/graph.hpp"
 #include "command/managed.hpp"
 #include "core/format.hpp"
+#include "core/range_map.hpp"
 
 namespace outlive {
 namespace detail {
@@ -28,10 +30,32 @@ void check_pair(const Pair& pair, const Driver* owner) {
   if (Internals::allocation(from)->checked) refuse("rebind: from is part of a sparse pattern");
 }
 
-bool meets(const Operand& operand, const View& view) {
-  return &operand.allocation() == Internals::allocation(view).get() &&
-         operand.hull.overlaps(hull(view));
-}
+// Finds pairs by the bytes of one of their sides.
+class PairFinder {
+ public:
+  PairFinder(std::span<const Pair> pairs, View Pair::* side) {
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      const View& view = pairs[i].*side;
+      pieces_[Internals::allocation(view).get()].update(
+          hull(view), [&](Indices& indices) { indices.push_back(i); });
+    }
+  }
+
+  // Calls `visit(index)`, once or more, for each pair that the operand meets.
+  void for_each(const Operand& operand, const auto& visit) const {
+    const auto found = pieces_.find(&operand.allocation());
+    if (found == pieces_.end()) return;
+    found->second.any_of(operand.hull, [&](Range /*piece*/, const Indices& indices) {
+      std::ranges::for_each(indices, visit);
+      return false;
+    });
+  }
+
+ private:
+  using Indices = std::vector<std::size_t>;
+
+  std::unordered_map<const Allocation*, RangeMap<Indices>> pieces_;
+};
 
 void move(Operand& operand, const Pair& pair) {
   const auto& [from, to] = pair;
@@ -57,21 +81,35 @@ void move(Operand& operand, const Pair& pair) {
   operand.hull = hull(operand.view);
 }
 
-// `moved_by` is null for an operand that stayed.
-void require_apart(std::span<const Operand> operands, std::span<const Pair* const> moved_by,
-                   const Pair& pair) {
-  const Operand* intruder = nullptr;
-  bool used = false;
+// The operands that come to meet a pair's `to`.
+struct Tenants {
+  bool moved = false;  // By this pair.
   bool written = false;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!meets(operands[i], pair.second)) continue;
-    used = used || moved_by[i] == &pair;
-    written = written || writes(operands[i].access);
-    if (moved_by[i] != &pair) intruder = &operands[i];
+  const Operand* intruder = nullptr;
+};
+
+void move_all(std::span<Operand> operands, std::span<const Pair> pairs) {
+  const PairFinder by_from(pairs, &Pair::first);
+  const PairFinder by_to(pairs, &Pair::second);
+  std::vector<Tenants> tenants(pairs.size());
+  for (Operand& operand : operands) {
+    std::optional<std::size_t> mover;
+    by_from.for_each(operand, [&](std::size_t pair) {
+      if (std::exchange(mover, pair).value_or(pair) != pair)
+        refuse("rebind: {} lies in two of the views to move from", operand.title());
+    });
+    if (mover) move(operand, pairs[*mover]);
+    by_to.for_each(operand, [&](std::size_t pair) {
+      tenants[pair].moved |= mover == pair;
+      tenants[pair].written |= writes(operand.access);
+      if (mover != pair) tenants[pair].intruder = &operand;
+    });
   }
-  if (!used && pair.first.size() > 0) refuse("rebind: the graph does not use from");
-  if (intruder != nullptr && written) {
-    refuse("rebind: to overlaps {}, and the graph would write there", intruder->title());
+  for (std::size_t pair = 0; pair < pairs.size(); ++pair) {
+    const auto [moved, written, intruder] = tenants[pair];
+    if (!moved && pairs[pair].first.size() > 0) refuse("rebind: the graph does not use from");
+    if (intruder != nullptr && written)
+      refuse("rebind: to overlaps {}, and the graph would write there", intruder->title());
   }
 }
 
@@ -85,18 +123,7 @@ Graph Graph::rebind(const std::vector<std::pair<View, View>>& pairs) const {
   const detail::WireGraph graph(detail::Step::first_of(old.bytes()).fields());
   detail::Program whole =
       detail::graph_command(graph.edges, {{{old, graph.commands}}}, /*derived=*/true);
-  std::vector<const detail::Pair*> moved_by;
-  for (detail::Operand& operand : whole.operands()) {
-    const detail::Pair*& mover = moved_by.emplace_back();
-    for (const detail::Pair& pair : pairs) {
-      if (!detail::meets(operand, pair.first)) continue;
-      if (std::exchange(mover, &pair) != nullptr) {
-        detail::refuse("rebind: {} lies in two of the views to move from", operand.title());
-      }
-    }
-    if (mover != nullptr) detail::move(operand, *mover);
-  }
-  for (const detail::Pair& pair : pairs) detail::require_apart(whole.operands(), moved_by, pair);
+  detail::move_all(whole.operands(), pairs);
   return detail::graph_of(std::move(whole));
 }
 

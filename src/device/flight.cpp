@@ -66,8 +66,9 @@ std::optional<Flight::Landed> Flight::next_finished() {
     const JobStatus& status = channel_->status(route.use.slot);
     if (Work& work = *lanes_[lane].front(); work.timed()) {
       work.stamps = {status.start_stamp, status.end_stamp};
-      if (work.elapsed)
-        *work.elapsed = std::chrono::nanoseconds(status.end_stamp - status.start_stamp);
+      // A stray store may have hit either.
+      const auto took = static_cast<std::int64_t>((*work.stamps)[1] - (*work.stamps)[0]);
+      if (work.elapsed) *work.elapsed = std::chrono::nanoseconds(std::max<std::int64_t>(took, 0));
     }
     auto refusal = status.failure_of(route.use.ticket, latest_);
     return Landed{remove_first(lane), std::move(refusal)};

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "backend/platform.hpp"
@@ -9,6 +10,14 @@
 #include "worker/worker.hpp"
 
 namespace outlive::detail {
+namespace {
+
+// No machine has a larger size or address, and sums of a few of these cannot overflow.
+bool are_plausible(std::initializer_list<std::int64_t> numbers) {
+  return std::ranges::all_of(numbers, [](std::int64_t each) { return each >> 60 == 0; });
+}
+
+}  // namespace
 
 WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, Clock::time_point start_limit)
     : WorkerLink(boot, isolation, Socket::pair()) {
@@ -31,6 +40,11 @@ WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, 
     *ended = true;
   }).detach();
 }
+
+WorkerLink::WorkerLink(const Boot& boot, Socket socket)
+    : channel_(std::make_shared<const Channel>(boot)),
+      socket_(std::move(socket)),
+      thread_ended_(std::make_shared<std::atomic<bool>>(true)) {}
 
 int WorkerLink::pid() const { return process_ ? process_->pid() : ::getpid(); }
 
@@ -63,12 +77,15 @@ std::optional<Loss> WorkerLink::hear(const Reply& reply) {
   const Error error = reply.error.decode();
   switch (reply.kind) {
     case Reply::Kind::hello:
-      if (std::exchange(greeted_, true)) break;
+      if (!are_plausible(
+              {reply.free_memory, reply.bases.device, reply.bases.host, reply.bases.managed}) ||
+          std::exchange(greeted_, true))
+        break;
       bases_ = reply.bases;
       free_memory_ = reply.free_memory;
       return std::nullopt;
     case Reply::Kind::acknowledged:
-      if (reply.version > sent_) break;
+      if (reply.version > sent_ || !are_plausible({reply.free_memory})) break;
       acknowledged_ = reply.version;
       free_memory_ = reply.free_memory;
       return std::nullopt;

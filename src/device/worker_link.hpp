@@ -17,6 +17,9 @@ class WorkerLink {
   // Starts the worker, or throws.
   WorkerLink(const Boot& boot, Isolation isolation, Clock::time_point start_limit);
 
+  // To whatever plays the worker at the other end of `socket`.
+  WorkerLink(const Boot& boot, Socket socket);
+
   bool greeted() const { return greeted_; }
   Clock::time_point start_limit() const { return greeted_ ? never : start_limit_; }
   const std::shared_ptr<const Channel>& channel() const { return channel_; }

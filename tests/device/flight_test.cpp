@@ -5,6 +5,8 @@
 #include <cstring>
 #include <random>
 
+#include "device/worker_link.hpp"
+#include "support/errors.hpp"
 #include "support/fake_device.hpp"
 
 namespace outlive::detail {
@@ -58,6 +60,36 @@ TEST_F(InFlight, StrayStoresIntoItsResultsFinishNothing) {
   const Error garbled = flight.next_finished().value().refusal.value();
   EXPECT_NE(to_string(garbled.kind()), "unknown");
   EXPECT_LE(std::strlen(garbled.what()), sizeof(WireError));
+}
+
+TEST_F(InFlight, AJobDoesNotEndBeforeItStarts) {
+  auto work = std::make_unique<Work>();
+  const auto elapsed = work->elapsed = std::make_shared<std::chrono::nanoseconds>(1);
+  flight.send(std::move(work));
+  channel->status(0).start_stamp = 9;
+  channel->progress().marked[0].store(1);
+  ASSERT_TRUE(flight.next_finished());
+  EXPECT_EQ(elapsed->count(), 0);
+}
+
+TEST(WorkerLinks, ASizeOrAnAddressThatCannotBeCostsTheWorker) {
+  constexpr Reply::Kind hello = Reply::Kind::hello;
+  const auto loss_after = [](const Reply& reply) {
+    auto [ours, theirs] = Socket::pair();
+    WorkerLink link({}, std::move(ours));
+    theirs.send(reply, Blocking::no);
+    return link.listen();
+  };
+  EXPECT_FALSE(loss_after({.kind = hello, .free_memory = 1, .bases = {0x7fff'ffff'f000}}));
+  for (const std::int64_t bad : {std::int64_t{-1}, INT64_MAX}) {
+    for (const Reply& reply : {Reply{.kind = hello, .free_memory = bad},
+                               Reply{.kind = Reply::Kind::acknowledged, .free_memory = bad},
+                               Reply{.kind = hello, .bases = {.device = bad}},
+                               Reply{.kind = hello, .bases = {.host = bad}},
+                               Reply{.kind = hello, .bases = {.managed = bad}}}) {
+      EXPECT_TRUE(test::is(loss_after(reply).value().cause, ErrorKind::device_lost, {"no sense"}));
+    }
+  }
 }
 
 }  // namespace

@@ -144,11 +144,7 @@ JournalSource open_journal(const std::string& path) {
   const Database database(path, ErrorKind::invalid_data);
   if (database.number("PRAGMA application_id") != application_id)
     raise(ErrorKind::invalid_data, "{} is not a journal of Outlive", path);
-  if (const auto version = database.number("PRAGMA user_version");
-      version > detail::journal::version) {
-    raise(ErrorKind::invalid_data, "the journal {} has version {}, and this build reads up to {}",
-          path, version, detail::journal::version);
-  }
+  detail::journal::require_readable("the journal " + path, database.number("PRAGMA user_version"));
   Statement rows = database.prepare("SELECT kind, body FROM records ORDER BY position");
   return [database, rows]() mutable -> std::optional<JournalRecord> {
     if (rows && !database.has_row(rows)) rows.reset();

@@ -1,6 +1,8 @@
 // Jobs run in the order in which they ended. That is an order of each buffer's work too, and it
 // puts a fault after all that had finished beside it.
 
+#include "service/replay.hpp"
+
 #include <outlive/device.hpp>
 #include <outlive/host_tensor.hpp>
 
@@ -35,13 +37,9 @@ std::string contrast(DType dtype, const Downloaded& then, const Downloaded& now)
 
 class Replayer {
  public:
-  Replayer(const Opening& opening, std::string_view name)
-      : device_(Device::open(name.empty() ? opening.device : name,
-                             {.spares = 1, .managed_limit = opening.managed_limit})),
-        runtime_(Internals::runtime(device_)),
-        restorer_(runtime_) {
+  Replayer(const Opening& opening, Stage stage) : stage_(std::move(stage)) {
     report_.recorded_on = text("{} ({})", opening.device, opening.model);
-    report_.device = text("{} ({})", device_.info().name, device_.info().model);
+    report_.device = text("{} ({})", runtime_.info().name, runtime_.info().model);
   }
 
   bool differs() const { return report_.difference.has_value(); }
@@ -92,7 +90,7 @@ class Replayer {
     SubmitOptions options;
     if (waiting.job.run_limit > 0 && (recorded == nullptr || recorded->failed))
       options.run_limit = std::chrono::nanoseconds(waiting.job.run_limit);
-    const Result<void> outcome = runtime_.submit(waiting.work, options).result();
+    const Result<void> outcome = stage_.run(waiting.work, options);
     ++report_.jobs;
 
     const std::string now =
@@ -129,19 +127,26 @@ class Replayer {
     return std::nullopt;
   }
 
-  Device device_;
-  Runtime& runtime_;
-  Restorer restorer_;
+  Stage stage_;
+  Runtime& runtime_ = stage_.runtime;
+  Restorer restorer_{stage_};
   std::map<std::int64_t, Waiting> waiting_;
   ReplayReport report_;
 };
 
-}  // namespace
-}  // namespace detail::journal
+Device open_for(const Opening& opening, std::string_view chosen) try {
+  return Device::open(chosen.empty() ? opening.device : chosen,
+                      {.spares = 1, .managed_limit = opening.managed_limit});
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::invalid_argument || !chosen.empty()) throw;
+  raise(ErrorKind::invalid_data, "{}", error.what());
+}
 
-ReplayReport replay(const JournalSource& source, std::string_view device) {
-  namespace journal = detail::journal;
-  std::optional<journal::Replayer> replayer;
+}  // namespace
+
+ReplayReport replay_on(const JournalSource& source,
+                       const std::function<Stage(const Opening&)>& make_stage) {
+  std::optional<Replayer> replayer;
   for (std::int64_t position = 1; !replayer || !replayer->differs(); ++position) {
     const std::optional<JournalRecord> record = source();
     if (!record) break;
@@ -150,17 +155,33 @@ ReplayReport replay(const JournalSource& source, std::string_view device) {
         replayer->read(*record);
         continue;
       }
-      const auto opening = journal::decode<journal::Opening>(*record);
-      if (opening.version != journal::version)
-        detail::raise(ErrorKind::invalid_data, "it has the unknown version {}", opening.version);
-      replayer.emplace(opening, device);
+      const Opening opening = decode_opening(*record);
+      replayer.emplace(opening, make_stage(opening));
     } catch (const Error& error) {
       if (!replayer && error.kind() != ErrorKind::invalid_data) throw;
-      detail::raise(error.kind(), "replay: record {} of the journal: {}", position, error.what());
+      // The arguments came from the journal, so they are no mistake of the caller's.
+      raise(error.kind() == ErrorKind::invalid_argument ? ErrorKind::invalid_data : error.kind(),
+            "replay: record {} of the journal: {}", position, error.what());
     }
   }
-  if (!replayer) detail::raise(ErrorKind::invalid_data, "replay: the journal has no records");
+  if (!replayer) raise(ErrorKind::invalid_data, "replay: the journal has no records");
   return std::move(*replayer).finish();
+}
+
+}  // namespace detail::journal
+
+ReplayReport replay(const JournalSource& source, std::string_view device) {
+  return detail::journal::replay_on(source, [&](const detail::journal::Opening& opening) {
+    const Device opened = detail::journal::open_for(opening, device);
+    detail::Runtime& runtime = detail::Internals::runtime(opened);
+    return detail::journal::Stage{
+        .runtime = runtime,
+        .compile = [opened](const jit::Source& kernel) { return opened.compile(kernel); },
+        .run =
+            [&runtime](detail::WorkPointer& work, const SubmitOptions& options) {
+              return runtime.submit(work, options).result();
+            }};
+  });
 }
 
 }  // namespace outlive

@@ -72,6 +72,10 @@ Operand Restorer::operand_for(const StoredOperand& stored, std::span<const std::
               stored.shape.size() <= max_rank && stored.offset >= 0 &&
               stored.access >= Access::read && stored.access <= Access::update,
           "an operand makes no sense");
+  const Formula formula = named(starts_, stored.command);
+  // The replay reads these through the host's mapping.
+  require(formula != Formula::download || !writes(stored.access) || stored.memory == 0,
+          "a download does not reach the host");
   const Shape shape(stored.shape);
   const std::int64_t bytes = checked_bytes(stored.dtype, shape);
   std::shared_ptr<Block> block;
@@ -97,7 +101,7 @@ Operand Restorer::operand_for(const StoredOperand& stored, std::span<const std::
           names_.insert(stored.name).first->c_str(),
           stored.position,
           stored.command,
-          named(starts_, stored.command),
+          formula,
           stored.access,
           stored.certain,
           stored.own};
@@ -123,7 +127,12 @@ WorkPointer Restorer::work_for(const Submitted& job) {
     operands.push_back(operand_for(each, uploads));
   auto work = std::make_unique<Work>();
   work->program = Program::restored(bytes_, std::move(operands), launches_, runtime_);
-  if (commands.filling != 0) work->program.allow_filling(*named(memories_, commands.filling));
+  if (commands.filling != 0) {
+    // Only an operand keeps it alive.
+    require(std::ranges::count(commands.operands, commands.filling, &StoredOperand::memory) > 0,
+            "it fills a memory that it does not use");
+    work->program.allow_filling(*named(memories_, commands.filling));
+  }
   if (job.swapped[0] != 0) {
     work->swapped = {named(memories_, job.swapped[0]), named(memories_, job.swapped[1])};
     require(work->swapped[0]->size == work->swapped[1]->size &&

@@ -3,8 +3,7 @@
 #include <map>
 #include <set>
 
-#include "device/journal/records.hpp"
-#include "device/runtime.hpp"
+#include "service/replay.hpp"
 
 namespace outlive::detail::journal {
 
@@ -12,9 +11,9 @@ namespace outlive::detail::journal {
 // throws `invalid_data`.
 class Restorer {
  public:
-  explicit Restorer(Runtime& runtime) : runtime_(runtime) {}
+  explicit Restorer(const Stage& stage) : runtime_(stage.runtime), compile_(stage.compile) {}
 
-  void add(const Kernel& kernel) { kernels_[kernel.id] = runtime_.compile(kernel.source); }
+  void add(const Kernel& kernel) { kernels_[kernel.id] = compile_(kernel.source); }
   void add(const Memory& memory);
   void add(Commands commands) { commands_[commands.id] = std::move(commands); }
   void add(const Data& data) {
@@ -29,6 +28,7 @@ class Restorer {
   void check_steps(std::span<std::byte> steps, int depth);
 
   Runtime& runtime_;
+  decltype(Stage::compile) compile_;
   std::map<std::uint64_t, Future<jit::Kernel>> kernels_;
   std::map<std::uint64_t, std::shared_ptr<Block>> memories_;
   std::map<std::uint64_t, Commands> commands_;

@@ -13,6 +13,11 @@ using Json = nlohmann::json;
 
 constexpr std::size_t max_start_bytes = 4096;
 
+// All that each version's opening is known to hold.
+struct Version {
+  std::int64_t number = 0;
+};
+
 // Any change within one word changes it.
 std::uint64_t checksum_of(std::span<const std::byte> bytes) {
   std::uint64_t sum = bytes.size();
@@ -28,7 +33,9 @@ std::uint64_t checksum_of(std::span<const std::byte> bytes) {
 template <class Self>
 auto fields(Self& x) {
   using T = std::remove_const_t<Self>;
-  if constexpr (std::is_same_v<T, Opening>) {
+  if constexpr (std::is_same_v<T, Version>) {
+    return std::tie(x.number);
+  } else if constexpr (std::is_same_v<T, Opening>) {
     return std::tie(x.version, x.device, x.model, x.managed_limit);
   } else if constexpr (std::is_same_v<T, Kernel>) {
     return std::tie(x.id, x.source.code, x.source.name, x.source.options, x.source.headers,
@@ -90,13 +97,30 @@ void unpack(const Json& all, Struct& record) {
   std::apply([&](auto&... field) { (take(field), ...); }, fields(record));
 }
 
-JournalRecord with_checksum(std::string_view kind, const Json& content) {
-  const Bytes cbor = Json::to_cbor(content);
-  const auto bytes = std::as_bytes(std::span(cbor));
-  const auto sum = std::bit_cast<std::array<std::byte, 8>>(checksum_of(bytes));
-  JournalRecord record{std::string(kind), {bytes.begin(), bytes.end()}};
-  record.body.insert(record.body.end(), sum.begin(), sum.end());
-  return record;
+// Steps over one item of the CBOR that `pack` can write. nlohmann reads more: it recurses without
+// a limit, and casts any float to an integer.
+void skip_plain_item(std::span<const std::uint8_t>& rest, int depth) {
+  enum Major : std::uint8_t { bytes = 2, string = 3, array = 4, map = 5, tag = 6, simple = 7 };
+  constexpr int max_depth = 4;  // An extent, in a shape, in an operand, in a list, in a record.
+  const auto take = [&](std::uint64_t size) {
+    if (size > rest.size()) raise(ErrorKind::invalid_data, "it is cut short");
+    return std::exchange(rest, rest.subspan(size)).first(size);
+  };
+  const std::uint8_t head = take(1)[0];
+  const int major = head >> 5;
+  std::uint64_t count = head & 31;
+  const bool boolean = head == 0xf4 || head == 0xf5;
+  if (depth > max_depth || count > 27 || major == tag || (major == simple && !boolean))
+    raise(ErrorKind::invalid_data, "it holds CBOR that no journal has");
+  if (count >= 24) {
+    const auto digits = take(std::uint64_t{1} << (std::exchange(count, 0) - 24));
+    for (const std::uint8_t digit : digits) count = count << 8 | digit;
+  }
+  if (major == bytes || major == string) take(count);
+  for (; (major == array || major == map) && count > 0; --count) {
+    if (major == map) skip_plain_item(rest, depth + 1);
+    skip_plain_item(rest, depth + 1);
+  }
 }
 
 Json checked_content(const JournalRecord& stored) {
@@ -107,14 +131,24 @@ Json checked_content(const JournalRecord& stored) {
     raise(ErrorKind::invalid_data, "its checksum is wrong");
   }
   const auto* first = reinterpret_cast<const std::uint8_t*>(body.data());
+  std::span rest(first, size);
+  skip_plain_item(rest, 0);
   return Json::from_cbor(first, first + size);
 }
 
 }  // namespace
 
+JournalRecord with_checksum(std::string_view kind, const Bytes& cbor) {
+  const auto bytes = std::as_bytes(std::span(cbor));
+  const auto sum = std::bit_cast<std::array<std::byte, 8>>(checksum_of(bytes));
+  JournalRecord record{std::string(kind), {bytes.begin(), bytes.end()}};
+  record.body.insert(record.body.end(), sum.begin(), sum.end());
+  return record;
+}
+
 template <class Record>
 JournalRecord encode(const Record& record) {
-  return with_checksum(Record::kind, pack(record));
+  return with_checksum(Record::kind, Json::to_cbor(pack(record)));
 }
 
 template <class Record>
@@ -124,6 +158,18 @@ Record decode(const JournalRecord& stored) try {
   return record;
 } catch (const Json::exception& error) {
   raise(ErrorKind::invalid_data, "{}", error.what());
+}
+
+Opening decode_opening(const JournalRecord& stored) {
+  if (stored.kind != Opening::kind) raise(ErrorKind::invalid_data, "it is not an opening");
+  require_readable("it", decode<Version>(stored).number);
+  return decode<Opening>(stored);
+}
+
+void require_readable(std::string_view title, std::int64_t found) {
+  if (found >= 1 && found <= version) return;
+  raise(ErrorKind::invalid_data, "{} has version {}, and this release reads 1 to {}", title, found,
+        version);
 }
 
 Bytes copy_of(std::span<const std::byte> bytes) {

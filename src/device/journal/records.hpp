@@ -1,7 +1,8 @@
 #pragma once
 
 // What a journal holds. A body is a struct's fields as one CBOR array, and then its checksum.
-// Programs are in wire form, so a change to that form, or to an enum here, needs a new version.
+// Programs are in wire form, so a change to that form, or to an enum here, needs a new version:
+// see docs/formats.md.
 
 #include <outlive/journal.hpp>
 
@@ -16,7 +17,7 @@ using Bytes = std::vector<std::uint8_t>;
 struct Opening {
   static constexpr std::string_view kind = "opening";
 
-  int version = 0;
+  int version = 0;  // Stays first, whatever else changes.
   std::string device{};
   std::string model{};
   std::int64_t managed_limit = 0;
@@ -108,6 +109,14 @@ JournalRecord encode(const Record& record);
 // Throws `invalid_data`.
 template <class Record>
 Record decode(const JournalRecord& stored);
+
+// The same for a journal's first record, of any version.
+Opening decode_opening(const JournalRecord& stored);
+
+// Throws `invalid_data` unless this release reads that version of `title`.
+void require_readable(std::string_view title, std::int64_t found);
+
+JournalRecord with_checksum(std::string_view kind, const Bytes& cbor);
 
 Bytes copy_of(std::span<const std::byte> bytes);
 

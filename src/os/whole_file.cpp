@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <random>
@@ -16,6 +17,12 @@ InputFile::InputFile(std::filesystem::path path)
   if (!file_ || ::fstat(file_.get(), &status) != 0) raise_errno("open " + path_.string());
   if (!S_ISREG(status.st_mode)) reject("it is not a regular file");
   size_ = static_cast<std::uint64_t>(status.st_size);
+  // Its tensors might each be granted, until the kernel killed the process.
+  struct sysinfo machine{};
+  if (::sysinfo(&machine) == 0 && size_ / machine.mem_unit > machine.totalram + machine.totalswap) {
+    raise(ErrorKind::out_of_memory, "{}: it has {}, which is more than this machine's memory",
+          path_.string(), byte_count(status.st_size));
+  }
 }
 
 void InputFile::reject(const std::string& cause) const {

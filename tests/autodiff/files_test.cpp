@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #include <fstream>
 
@@ -99,6 +100,16 @@ TEST_F(Files, ADamagedNpyNamesTheCause) {
   EXPECT_TRUE(rejects(read_npy, changed(good, "(2, 3, )", "(2, -3,)"), {"negative"}));
   EXPECT_TRUE(rejects(read_npy, "PK\3\4 is how a .npz starts", {"not a .npy"}));
   expect_robust(read_npy, good);
+}
+
+TEST_F(Files, OneThatIsLargerThanTheMachineIsRefusedUnread) {
+  write_npy(path, Tensor::filled(DType::f32, {2, 3}));
+  struct sysinfo machine{};
+  ::sysinfo(&machine);
+  // A hole, which takes no room on the disk.
+  std::filesystem::resize_file(path, 2 * (machine.totalram + machine.totalswap) * machine.mem_unit);
+  EXPECT_TRUE(throws([&] { read_npy(path); }, ErrorKind::out_of_memory, {path.c_str(), "memory"}));
+  EXPECT_TRUE(throws([&] { read_safetensors(path); }, ErrorKind::out_of_memory, {path.c_str()}));
 }
 
 TEST_F(Files, AFileThatIsReplacedKeepsItsPermissionsAndLinks) {

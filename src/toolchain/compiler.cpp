@@ -22,6 +22,10 @@ constexpr std::pair<std::string_view, std::string_view> device_headers[] = {
 #include "embedded/device_headers.inc"
 };
 
+// Of a Binary and of its file on disk. Builds of one version share a cache, so a change to either
+// needs a new number, under which what was stored before is a miss.
+constexpr int cache_form = 1;
+
 constexpr std::size_t max_source_bytes = std::size_t{64} << 20;
 
 // The name is written into generated code, so it may hold nothing that could end an expression.
@@ -112,7 +116,8 @@ Recipe::Recipe(const DeviceInfo& device, jit::Source source)
 
   if (names_files(source_)) return;
   const auto [major, minor] = device.compute_capability;
-  key_ = text("outlive {} {} {}.{}\n", OUTLIVE_VERSION, OUTLIVE_TOOLCHAIN, major, minor);
+  key_ = text("outlive {} form {} {} {}.{}\n", OUTLIVE_VERSION, cache_form, OUTLIVE_TOOLCHAIN,
+              major, minor);
   const auto add = [&](const std::string& part) { key_ += text("{}:{}\n", part.size(), part); };
   add(std::to_string(arguments_.size()));
   std::ranges::for_each(arguments_, add);

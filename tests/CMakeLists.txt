@@ -57,6 +57,10 @@ target_sources(outlive-unit PRIVATE compile/emulation.cpp)
 outlive_embed(../tests/compile/threads.cuh)
 target_include_directories(outlive-unit PRIVATE ${PROJECT_SOURCE_DIR}/python/src)
 
+set_property(SOURCE device/formats_test.cpp PROPERTY COMPILE_DEFINITIONS
+             OUTLIVE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+add_dependencies(outlive-unit outlive-test-functions)
+
 add_library(outlive_test_cases STATIC)
 outlive_add_folders(outlive_test_cases autodiff/cases)
 target_link_libraries(outlive_test_cases PUBLIC outlive_test_support)

@@ -13,7 +13,7 @@ namespace outlive::cli {
 namespace {
 
 constexpr const char* version_key = "outlive_train";
-constexpr const char* version = "1";
+constexpr std::uint64_t version = 1;
 
 }  // namespace
 
@@ -21,9 +21,6 @@ Checkpoint read_checkpoint(const std::string& path) {
   Safetensors file = read_safetensors(path);
   if (!file.metadata.contains(version_key)) {
     throw std::runtime_error(path + " is not a checkpoint of `outlive train`");
-  }
-  if (file.metadata[version_key] != version) {
-    throw std::runtime_error(path + " is not of version " + version + ", which this release reads");
   }
   const auto require = [&](bool holds, const std::string& key) {
     if (!holds) throw std::runtime_error(path + " is damaged: its metadata has no valid " + key);
@@ -35,6 +32,10 @@ Checkpoint read_checkpoint(const std::string& path) {
     require(error == std::errc() && end == digits.data() + digits.size(), key);
     return value;
   };
+  if (const std::uint64_t found = number(version_key); found != version) {
+    throw std::runtime_error(path + " has version " + std::to_string(found) +
+                             ", and this release reads " + std::to_string(version));
+  }
   Checkpoint checkpoint{
       .architecture = find_architecture(file.metadata["model"]),
       .vocabulary = from_utf8(file.metadata["vocabulary"], "the vocabulary of " + path),
@@ -51,7 +52,7 @@ Checkpoint read_checkpoint(const std::string& path) {
 
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   write_safetensors(path, {checkpoint.parameters,
-                           {{version_key, version},
+                           {{version_key, std::to_string(version)},
                             {"model", std::string(checkpoint.architecture->name)},
                             {"vocabulary", to_utf8(checkpoint.vocabulary)},
                             {"seed", std::to_string(checkpoint.seed)},

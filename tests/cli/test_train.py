@@ -20,6 +20,7 @@ from pathlib import Path
 from test_commands import PROGRAMS, devices, run
 
 NAMES = Path(os.environ.get("OUTLIVE_DATA", ".")) / "names.txt"
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 # With characters of each length in UTF-8, and some that JSON or a terminal gives a meaning to.
 SYLLABLES = ("ka", "né", "語", "🙂o", '"\\', "\x1b\x9b")
@@ -32,6 +33,12 @@ def split(checkpoint):
     content = checkpoint.read_bytes()
     end = 8 + struct.unpack_from("<Q", content)[0]
     return json.loads(content[8:end]), content[end:]
+
+
+def layout(checkpoint):
+    header, _ = split(checkpoint)
+    del header["__metadata__"]
+    return [f"{name} {each['dtype']} {each['shape']}" for name, each in sorted(header.items())]
 
 
 class Train(unittest.TestCase):
@@ -88,6 +95,9 @@ class Train(unittest.TestCase):
     def test_small_has_one_digest_and_learns(self):
         report = self.one_digest(self.text, 3, "--model", "small")
         self.assertLess(report["loss"], math.log(len(set(TEXT))))
+        # Its checkpoint is too large for a fixture, so only the names and the shapes are kept.
+        stored = (FIXTURES / "train-small-1.txt").read_text()
+        self.assertEqual(layout(self.saved), stored.splitlines())
 
     @unittest.skipUnless(NAMES.is_file(), "names.txt is not in OUTLIVE_DATA")
     def test_names_have_one_digest(self):
@@ -159,6 +169,15 @@ class Train(unittest.TestCase):
         reordered = self.write("\n".join(reversed(WORDS)).encode())
         self.assert_refused("another text", "train", reordered, *resume)
 
+    def test_the_checkpoint_of_each_version_resumes_to_the_same_bits(self):
+        """Each is of TEXT, after 100 exact steps with the seed 7."""
+        digests = {"1": "2adf4733"}
+        for version, digest in digests.items():
+            resume = ("--resume", FIXTURES / f"train-{version}.safetensors")
+            report = self.train(self.text, 120, *resume, "--checkpoint", self.saved)
+            self.assertEqual(report["digest"], digest)
+        self.assertIn(split(self.saved)[0]["__metadata__"]["outlive_train"], digests)
+
     def test_a_bad_checkpoint_is_named(self):
         self.train(self.text, 0, "--checkpoint", self.saved)
         header, data = split(self.saved)
@@ -172,7 +191,8 @@ class Train(unittest.TestCase):
             (self.saved.read_bytes()[:-1], "cut short"),
             (TEXT.encode(), "other: "),
             (changed(), "not a checkpoint of `outlive train`"),
-            (changed(**{**good, "outlive_train": "2"}), "version 1"),
+            (changed(**{**good, "outlive_train": "2"}), "has version 2, and this release reads 1"),
+            (changed(**{**good, "outlive_train": "\x1b"}), "no valid outlive_train"),
             (changed(**{**good, "model": "large"}), "no valid model"),
             (changed(**{**good, "seed": "1x"}), "no valid seed"),
             (changed(**{**good, "vocabulary": ""}), "no valid vocabulary"),

@@ -11,6 +11,8 @@ if(NOT OUTLIVE_BUILD_TOOLS)
   add_subdirectory(../examples/hopper hopper EXCLUDE_FROM_ALL)
 endif()
 
+add_subdirectory(fuzz)
+
 # Tests are mostly assertion macros, which take long to optimise and gain nothing by it.
 add_compile_options(-O0)
 

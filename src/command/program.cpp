@@ -74,7 +74,8 @@ Program Program::expanded() const {
   }
   const auto tidy = [](auto& list, auto place) {
     std::ranges::sort(list, {}, place);
-    list.erase(std::ranges::unique(list, {}, place).begin(), list.end());
+    const auto same = [&](const auto& a, const auto& b) { return a.*place == b.*place; };
+    list.erase(std::unique(list.begin(), list.end(), same), list.end());
   };
   tidy(result.operands_, &Operand::position);
   tidy(result.kernels_, &KernelUse::command);

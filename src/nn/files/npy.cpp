@@ -29,7 +29,7 @@ void swap_bytes(std::vector<std::byte>& bytes, DType dtype) {
 
 Shape reversed(const Shape& shape) {
   Shape result;
-  for (const std::int64_t extent : shape | std::views::reverse) result.push_back(extent);
+  for (std::size_t axis = shape.size(); axis-- > 0;) result.push_back(shape[axis]);
   return result;
 }
 

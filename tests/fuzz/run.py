@@ -1,0 +1,76 @@
+"""Runs the fuzzer on seeds that it makes from the fixtures: run.py BUILD SECONDS [READER...]
+
+What it has learnt, and any input that fails, stays in BUILD/corpus.
+"""
+
+import json
+import os
+import sqlite3
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
+KINDS = ("opening", "kernel", "memory", "commands", "data", "job", "result", "forget")
+
+
+def journal():
+    """Each job by itself and with the two before it, after the memories and kernels so far."""
+    for path in FIXTURES.glob("*.sqlite"):
+        database = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
+        lasting, jobs = b"", [b""]
+        for kind, body in database.execute("SELECT kind, body FROM records ORDER BY position"):
+            record = b"\n--%d" % KINDS.index(kind) + body[:-8]
+            if kind in ("opening", "kernel", "memory"):
+                lasting += record
+                continue
+            jobs[-1] += record
+            if kind == "result":
+                yield lasting + jobs[-1]
+                yield lasting + b"".join(jobs[-3:])
+                jobs.append(b"")
+
+
+def npy():
+    for version, code, size in ((1, "<f4", 4), (2, ">c16", 16), (3, "|b1", 1)):
+        for order in (False, True):
+            header = repr({"descr": code, "fortran_order": order, "shape": (2, 3)}).encode()
+            length = struct.pack("<H" if version == 1 else "<I", len(header))
+            yield b"\x93NUMPY" + bytes([version, 0]) + length + header + bytes(6 * size)
+
+
+def replies():
+    """A greeting, the memory library, and a job that is timed and done."""
+    greeting = b"\0\0\0" + b"\0\1\0\2" + b"\4"
+    yield greeting + b"\6\x12" + b"\2\0\0\1" + b"\7"
+
+
+def safetensors():
+    content = (FIXTURES / "checkpoint-1.safetensors").read_bytes()
+    header = json.loads(content[8 : 8 + struct.unpack_from("<Q", content)[0]])
+    metadata = header.pop("__metadata__")
+    yield content
+    for name, entry in header.items():
+        size = entry["data_offsets"][1] - entry["data_offsets"][0]
+        alone = {"__metadata__": metadata, name: {**entry, "data_offsets": [0, size]}}
+        yield b"!" * 8 + json.dumps(alone).encode() + b"\n" + bytes(size)
+
+
+def main(build, seconds, *chosen):
+    for seeds in (journal, npy, replies, safetensors):
+        name = seeds.__name__
+        if chosen and name not in chosen:
+            continue
+        corpus = Path(build, "corpus", name)
+        corpus.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (corpus / f"seed-{number}").write_bytes(seed)
+        flags = (f"-max_total_time={seconds}", "-timeout=30", f"-artifact_prefix={corpus}-")
+        command = [Path(build, "tests/fuzz/outlive-fuzz"), *flags, corpus]
+        if subprocess.call(command, env={**os.environ, "OUTLIVE_FUZZ": name}):
+            sys.exit(f"{name} has failed")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,5 +1,7 @@
 add_executable(outlive-bench-tape tape/scaling.cpp)
 target_link_libraries(outlive-bench-tape PRIVATE outlive)
+add_executable(outlive-bench-growth EXCLUDE_FROM_ALL limits/growth.cpp)
+target_link_libraries(outlive-bench-growth PRIVATE outlive)
 
 find_package(nlohmann_json REQUIRED)
 add_library(outlive_bench_rows STATIC row.cpp)

@@ -52,9 +52,8 @@ std::string obstacle(const Work& work) {
   return replayable ? "" : "it is not replayable: " + replayable.why_not;
 }
 
-// The likely culprit goes first, so that the others' results are not lost to a second fault; but
-// never past a job that shares written memory with it.
-void put_kernels_first(std::vector<WorkPointer>& jobs) {
+// Each that is `wanted`, unless it would pass a job that shares written memory with it.
+void put_first(std::vector<WorkPointer>& jobs, const auto& wanted) {
   std::unordered_map<const Block*, bool> passed;  // To whether it is written.
   std::vector<WorkPointer> first;
   std::vector<WorkPointer> rest;
@@ -64,7 +63,7 @@ void put_kernels_first(std::vector<WorkPointer>& jobs) {
           const auto found = passed.find(&block);
           return found != passed.end() && (found->second || writes(operand.access));
         });
-    if (free && holds_kernel(*work) && !work->failure) {
+    if (free && wanted(*work)) {
       first.push_back(std::move(work));
       continue;
     }
@@ -83,10 +82,12 @@ void triage(std::vector<WorkPointer>& jobs, const Loss& loss, Ticket issued,
             const std::shared_ptr<const Error>& stale, Outcomes& outcomes) {
   const Work* culprit =
       loss.cause.kind() == ErrorKind::fault ? find_culprit(jobs, issued) : nullptr;
+  const auto is_blamed = [&](const Work& work) {
+    return &work == culprit || work.route.use.ticket == loss.overdue;
+  };
   for (const WorkPointer& work : jobs) {
-    const Ticket ticket = work->route.use.ticket;
-    if (loss.stopped && ticket > issued) --work->attempts;
-    if (work.get() == culprit || ticket == loss.overdue) {
+    if (loss.stopped && work->route.use.ticket > issued) --work->attempts;
+    if (is_blamed(*work)) {
       outcomes.fail(*work, {blame(*work, loss), stale});
     } else if (const std::string why = obstacle(*work); !why.empty()) {
       const bool may_have_run = work->attempts > 0;
@@ -97,7 +98,11 @@ void triage(std::vector<WorkPointer>& jobs, const Loss& loss, Ticket issued,
       outcomes.fail(*work, {lost, stale});
     }
   }
-  put_kernels_first(jobs);
+  // A likely culprit goes first, so that the others' results are not lost to a second fault.
+  put_first(jobs, [](const Work& work) { return holds_kernel(work) && !work.failure; });
+  // A known one ends before the next worker runs anything, or a replay would fault too late and
+  // find stale what that worker wrote.
+  put_first(jobs, is_blamed);
 }
 
 }  // namespace outlive::detail

@@ -1,10 +1,11 @@
 #include "device/flight.hpp"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <cstring>
 #include <random>
 
+#include "device/recovery.hpp"
 #include "device/worker_link.hpp"
 #include "support/errors.hpp"
 #include "support/fake_device.hpp"
@@ -20,6 +21,18 @@ class InFlight : public testing::Test {
     record(work->program, command);
     work->options.priority = priority;
     flight.send(std::move(work));
+  }
+
+  // Loses the worker to one job's run limit, and gives the order in which all go on.
+  std::vector<Ticket> order_after_blaming(Ticket overdue) {
+    std::vector<WorkPointer> jobs = flight.abandon();
+    const auto cause = std::make_shared<const Error>(ErrorKind::timeout, "overdue");
+    Outcomes outcomes;
+    triage(jobs, {.cause = *cause, .overdue = overdue}, latest, cause, outcomes);
+    std::vector<Ticket> order;
+    order.reserve(jobs.size());
+    for (const WorkPointer& work : jobs) order.push_back(work->route.use.ticket);
+    return order;
   }
 
   std::shared_ptr<FakeDevice> device = std::make_shared<FakeDevice>();
@@ -60,6 +73,17 @@ TEST_F(InFlight, StrayStoresIntoItsResultsFinishNothing) {
   const Error garbled = flight.next_finished().value().refusal.value();
   EXPECT_NE(to_string(garbled.kind()), "unknown");
   EXPECT_LE(std::strlen(garbled.what()), sizeof(WireError));
+}
+
+TEST_F(InFlight, TheJobToBlameEndsBeforeBystandersRunAgain) {
+  for (int i = 0; i < 3; ++i) send(Fill{device->floats({2})});
+  EXPECT_THAT(order_after_blaming(2), testing::ElementsAre(2, 1, 3));
+}
+
+TEST_F(InFlight, TheJobToBlameStaysBehindOneThatWritesItsMemory) {
+  send(Fill{x});
+  send(Fill{x});
+  EXPECT_THAT(order_after_blaming(2), testing::ElementsAre(1, 2));
 }
 
 TEST_F(InFlight, AJobDoesNotEndBeforeItStarts) {

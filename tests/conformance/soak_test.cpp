@@ -1,7 +1,5 @@
 // Threads with mixed work, whose workers are killed again and again. docs/testing.md says more.
 
-#include <malloc.h>
-
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
@@ -39,10 +37,10 @@ Holdings holdings() {
           {"threads", status_number(::getpid(), "Threads")}};
 }
 
-// Unlike the resident size, this does not depend on how the heap is fragmented.
-std::int64_t heap_in_use() {
-  const struct mallinfo2 heap = ::mallinfo2();
-  return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
+// Less is possible, since a thread that has been joined may still be listed for a while.
+bool is_within(const Holdings& now, const Holdings& limits) {
+  return std::ranges::all_of(
+      now, [&](const auto& held) { return held.second <= limits.at(held.first); });
 }
 
 class Soak {
@@ -63,13 +61,14 @@ class Soak {
     for (int round = 1; round <= rounds && !testing::Test::HasFailure(); ++round) {
       run_until(strikes * round / rounds);
       Holdings now;
-      eventually([&] { return (now = holdings()) == at_first_; });
-      EXPECT_EQ(now, at_first_);
+      EXPECT_TRUE(eventually([&] { return is_within(now = holdings(), at_first_); }))
+          << testing::PrintToString(now) << " after " << testing::PrintToString(at_first_);
       const std::int64_t heap_growth = heap_in_use() - heap_at_first;
       EXPECT_LE(heap_growth, heap_allowance.value_or(heap_growth));
       std::cout << saboteur_.kills() << " kills, " << saboteur_.faults() << " null stores, "
                 << ledger_.futures << " futures, " << ledger_.right_answers << " right answers, "
-                << ledger_.failures << " errors, " << heap_growth << " more bytes of heap\n";
+                << ledger_.failures << " errors, " << heap_growth << " more bytes of heap\n"
+                << std::flush;
     }
   }
 

@@ -1,11 +1,17 @@
 #include "support/system.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
 #include <thread>
+
+// Only a sanitizer that replaces malloc defines it, and g++ 12 has no header for it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
 
 namespace outlive::test {
 namespace {
@@ -58,6 +64,13 @@ std::int64_t open_descriptors(int process) {
 
 std::int64_t status_number(int process, const std::string& field) {
   return std::stoll(field_of(proc(process), field));
+}
+
+std::int64_t heap_in_use() {
+  if (__sanitizer_get_current_allocated_bytes != nullptr)
+    return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
+  const struct mallinfo2 heap = ::mallinfo2();
+  return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
 }
 
 std::int64_t context_switches(int process) {

@@ -23,6 +23,9 @@ std::int64_t open_descriptors(int process);
 // A number from /proc/PID/status, such as "RssAnon" (in KiB) or "Threads".
 std::int64_t status_number(int process, const std::string& field);
 
+// This process's, in bytes. Unlike the resident size, it does not depend on fragmentation.
+std::int64_t heap_in_use();
+
 // Over all its threads.
 std::int64_t context_switches(int process);
 

@@ -408,7 +408,7 @@ TEST_P(Graphs, DotShowsTheLeastOrderAndKeepsNamesAsText) {
   EXPECT_EQ(std::ranges::count(dot, '>'), 4) << dot;
   EXPECT_THAT(dot, HasSubstr(R"("axpy\nreads x: f32 [4]\nupdates y: f32 [4]")"));
 
-  const custom::Call call{device.function(built("bin/outlive"), R"("]\N&lt;)"), {x}};
+  const custom::Call call{device.function(built("bin/outlive-test-peer"), R"("]\N&lt;)"), {x}};
   const std::string nested = device.record(job_of(call, If{device.alloc<bool>(1), diamond})).dot();
   EXPECT_THAT(nested, HasSubstr(R"("call \"]\\N&amp;lt;\n)"));
   EXPECT_THAT(nested, HasSubstr(R"(label="then")"));

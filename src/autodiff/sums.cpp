@@ -1,7 +1,8 @@
 #include "autodiff/sums.hpp"
 
 // Without this, x86 calls a function for each fused multiply-add. The bits are the same.
-#ifdef __x86_64__
+// The loader runs the code that picks a clone before ThreadSanitizer has started, which crashes.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define OUTLIVE_WITH_FMA [[gnu::target_clones("fma", "default")]]
 #else
 #define OUTLIVE_WITH_FMA

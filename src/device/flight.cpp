@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "os/peer_order.hpp"
+
 namespace outlive::detail {
 
 Flight::Flight(std::shared_ptr<const Channel> channel, Bases bases, Ordering& ordering,
@@ -45,6 +47,7 @@ void Flight::send(WorkPointer work) {
   out = std::ranges::copy(std::as_bytes(std::span(route.waits)), out + sizeof header).out;
   program.emit(out, bases_);
   ring_head_ += header.record_size();
+  before_telling_peer();
   channel_->publish(ring_head_);
 
   reserved_ = work->runs_alone();
@@ -63,6 +66,7 @@ std::optional<Flight::Landed> Flight::next_finished() {
         !std::ranges::all_of(route.after, [&](const Use& use) { return ordering_.retired(use); })) {
       continue;
     }
+    after_hearing_peer();
     const JobStatus& status = channel_->status(route.use.slot);
     if (Work& work = *lanes_[lane].front(); work.timed()) {
       work.stamps = {status.start_stamp, status.end_stamp};

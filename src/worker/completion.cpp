@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "os/peer_order.hpp"
+
 namespace outlive::detail {
 namespace {
 
@@ -63,6 +65,7 @@ void Completion::issued(std::size_t lane, const JobHeader& job, Sequel sequel) {
         try {
           engine.enter_thread();
           engine.wait_for(job.slot);
+          before_telling_peer();
           observed.store(job.ticket);
         } catch (const Error&) {
           return;  // The dispatcher's own poll reports it.
@@ -110,6 +113,7 @@ bool Completion::poll(Clock::duration idle) {
     drop_reported(lane);
     auto& pending = lanes_[lane].pending;
     while (query && !pending.empty() && engine_.finished(pending.front().slot)) {
+      before_telling_peer();
       if (report) progress_.observed[lane].store(pending.front().ticket);
       pending.pop_front();
     }

@@ -1,5 +1,6 @@
 #include "worker/dispatcher.hpp"
 
+#include "os/peer_order.hpp"
 #include "os/waiting.hpp"
 
 namespace outlive::detail {
@@ -39,7 +40,10 @@ void Dispatcher::run() {
 
 // The caller keeps writing the head, so each look at it is a cache miss.
 bool Dispatcher::has_work() {
-  if (position_ == head_) head_ = channel_.head();
+  if (position_ == head_) {
+    head_ = channel_.head();
+    after_hearing_peer();
+  }
   return position_ != head_;
 }
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "backend/platform.hpp"
+#include "os/peer_order.hpp"
 #include "worker/annotated.hpp"
 #include "worker/dispatcher.hpp"
 
@@ -52,6 +53,7 @@ class Worker {
       Request request;
       File attached;
       if (socket_.receive(request, Blocking::yes, &attached) != Traffic::moved) return;
+      after_hearing_peer();
       guarded([&] { answer(request, attached); });
     }
   }
@@ -62,7 +64,10 @@ class Worker {
     return channel_.boot().nvtx ? std::make_unique<Annotated>(std::move(actor)) : std::move(actor);
   }
 
-  void reply(const Reply& message) const { socket_.send(message, Blocking::yes); }
+  void reply(const Reply& message) const {
+    before_telling_peer();
+    socket_.send(message, Blocking::yes);
+  }
 
   void announce(Library library, const LibraryState& state) const {
     // A fault that struck while it loaded says nothing about the library.

@@ -17,6 +17,13 @@ namespace outlive::detail {
 namespace cpu {
 namespace {
 
+#ifdef __SANITIZE_THREAD__
+// ThreadSanitizer keeps the usual place for itself, and leaves a program the first 512 GiB.
+constexpr std::uint64_t device_base = std::uint64_t{4} << 30;
+#else
+constexpr std::uint64_t device_base = preferred_device_base;
+#endif
+
 std::int64_t pages_in_bytes(int count_name) {
   return ::sysconf(count_name) * ::sysconf(_SC_PAGESIZE);
 }
@@ -24,7 +31,7 @@ std::int64_t pages_in_bytes(int count_name) {
 class CpuEngine final : public Engine {
  public:
   explicit CpuEngine(const Boot& boot)
-      : device_(boot.device_arena, preferred_device_base),
+      : device_(boot.device_arena, device_base),
         host_(boot.host_arena),
         managed_(std::max(boot.managed_arena, slab_granule)),
         events_(boot.slots) {}

@@ -1,5 +1,7 @@
 #include "backend/cpu/stream.hpp"
 
+#include "os/peer_order.hpp"
+
 namespace outlive::detail::cpu {
 
 void Event::wait() const {
@@ -27,7 +29,10 @@ bool ThreadStream::holds(const View& condition) {
 }
 
 void ThreadStream::mark(Mark& mark, Ticket ticket) {
-  thread_.post([&mark, ticket] { mark.store(ticket); });
+  thread_.post([&mark, ticket] {
+    before_telling_peer();
+    mark.store(ticket);
+  });
 }
 
 }  // namespace outlive::detail::cpu

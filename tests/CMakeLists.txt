@@ -79,9 +79,11 @@ add_test(NAME formats COMMAND ${references} ${CMAKE_CURRENT_SOURCE_DIR}/referenc
 set_tests_properties(pytorch xla formats PROPERTIES TIMEOUT 600
                      ENVIRONMENT "OUTLIVE_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 
+# A sanitizer's report in a worker would otherwise pass for one more fault that the test survived.
 foreach(target outlive-conformance outlive-unit)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 300 ENVIRONMENT ${environment})
+                       PROPERTIES TIMEOUT 300 ENVIRONMENT ${environment}
+                                  FAIL_REGULAR_EXPRESSION "Sanitizer:|runtime error:")
 endforeach()
 
 if(OUTLIVE_BUILD_TOOLS)

@@ -85,6 +85,7 @@ foreach(target outlive-conformance outlive-unit)
                        PROPERTIES TIMEOUT 300 ENVIRONMENT ${environment}
                                   FAIL_REGULAR_EXPRESSION "Sanitizer:|runtime error:")
 endforeach()
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_options.cmake)
 
 if(OUTLIVE_BUILD_TOOLS)
   find_program(OUTLIVE_PYTHON python3 REQUIRED)

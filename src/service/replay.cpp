@@ -35,6 +35,16 @@ std::string contrast(DType dtype, const Downloaded& then, const Downloaded& now)
               element(now));
 }
 
+// A job that ran had valid inputs. A fault that is replayed after their writer would make them
+// stale, though that writer had run again on the next worker. Nothing is in flight, so this needs
+// no lock.
+void trust_inputs(const Program& program) {
+  for_each_on_device(program, [](const Operand& /*operand*/, Block& block) {
+    block.damage.clear();
+    block.generation.reset();
+  });
+}
+
 class Replayer {
  public:
   Replayer(const Opening& opening, Stage stage) : stage_(std::move(stage)) {
@@ -86,6 +96,7 @@ class Replayer {
       return ReplayReport::Finding{waiting.job.number, waiting.job.title, std::move(detail)};
     };
     const std::vector<View> downloads = downloads_of(waiting.work->program);
+    if (recorded != nullptr) trust_inputs(waiting.work->program);
     // A job that kept its limit may take longer here.
     SubmitOptions options;
     if (waiting.job.run_limit > 0 && (recorded == nullptr || recorded->failed))

@@ -103,6 +103,25 @@ TEST_P(Journals, AFaultIsReproducedAfterTheWorkThatFinishedBesideIt) {
   EXPECT_THAT(report.failures[1].detail, HasSubstr("fails as timeout"));
 }
 
+TEST_P(Journals, AFaultThatEndedAfterARetryLeavesWhatTheRetryWrote) {
+  const Device device = recording();
+  EXPECT_TRUE(fails(device.submit(null_store(device)), ErrorKind::fault));
+  const View x = device.upload(std::vector<float>{1, 2});
+  device.synchronize(x).get();
+  device.close();
+
+  // As if the upload had been in flight before the fault, which then ends only after it.
+  std::vector<std::vector<JournalRecord>::iterator> ends;
+  for (auto each = notebook->records.begin(); each != notebook->records.end(); ++each) {
+    if (each->kind == "result") ends.push_back(each);
+  }
+  const auto fault = ends.at(ends.size() - 3);
+  std::rotate(fault, fault + 1, ends.at(ends.size() - 2) + 1);
+  const ReplayReport report = notebook->replayed();
+  EXPECT_TRUE(is_faithful(report));
+  EXPECT_EQ(report.failures.size(), 1);
+}
+
 TEST_P(Journals, TheFirstResultThatDiffersIsReported) {
   const Device device = recording();
   const View times = device.alloc<std::int64_t>(3);

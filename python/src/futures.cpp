@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A GPU's waiter spins for the first 10 ms of each.
-constexpr std::chrono::nanoseconds slice = 100ms;
+constexpr std::chrono::nanoseconds longest_slice = 100ms;
 
 struct Inbox {
   std::mutex mutex;
@@ -46,8 +46,8 @@ bool wait_in_slices(std::optional<double> limit,
   const auto end = limit ? Clock::now() + duration_of(*limit) : Clock::time_point::max();
   for (;;) {
     const std::chrono::nanoseconds left = end - Clock::now();
-    if (unlocked([&] { return wait_for(std::min(left, slice)); })) return true;
-    if (left <= slice) return false;
+    if (unlocked([&] { return wait_for(std::min(left, longest_slice)); })) return true;
+    if (left <= longest_slice) return false;
     check_signals();
   }
 }

@@ -23,8 +23,8 @@ SharedLibrary::SharedLibrary(std::string title, const std::vector<std::string>& 
 }
 
 void* SharedLibrary::find(const char* name) const {
-  void* found = ::dlsym(handle_, name);
-  return found != nullptr ? found : ::dlsym(handle_, (prefix_ + name).c_str());
+  const bool plain = prefix_.empty() || ::dlsym(handle_, name) != nullptr;
+  return ::dlsym(handle_, plain ? name : (prefix_ + name).c_str());
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -1,0 +1,95 @@
+"""Runs clang-tidy on the files named, with the compile commands of build/release.
+
+Most of its time goes into parsing the standard library, so files with the same flags are joined and
+checked as one. A batch that draws any complaint is halved, and only those about single files count.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+TIDY = [str(ROOT / "build/tools/bin/clang-tidy"), "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+BATCH = 12
+
+PRIVATE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
+DEFINED = re.compile(
+    r"^(?!using \w+::|template )\w[^(={;:\n]*?(?:::[^(={;:\n]*?)*\b(\w+) ?(?:[(={;[]|final|: )",
+    re.M,
+)
+
+Flags = tuple[str, ...]
+
+
+def flags_by_file() -> dict[Path, Flags]:
+    """Without g++'s precompiled headers."""
+    found: dict[Path, Flags] = {}
+    for entry in json.loads((ROOT / "build/release/compile_commands.json").read_text()):
+        unwanted = r" -fpch-preprocess| -include \S*cmake_pch.hxx| -o \S+ -c .*"
+        found.setdefault(
+            Path(entry["file"]), tuple(shlex.split(re.sub(unwanted, "", entry["command"]))[1:])
+        )
+    return found
+
+
+def batches_of(files: list[Path]) -> list[list[Path]]:
+    """Two files that define one private name are kept apart."""
+    batches: list[tuple[list[Path], set[str]]] = []
+    for file in files:
+        text = file.read_text()
+        names = set(DEFINED.findall("".join(PRIVATE.findall(text)))) - {"TEST", "TEST_P"}
+        names |= set(re.findall(r"^int (main)\(", text, re.MULTILINE))
+        for batch, taken in batches:
+            if len(batch) < BATCH and not names & taken:
+                batch.append(file)
+                taken.update(names)
+                break
+        else:
+            batches.append(([file], names))
+    return [batch for batch, _ in batches]
+
+
+def complaints(files: list[Path], flags: Flags) -> str:
+    folders = {f"-iquote{file.parent}" for file in files}
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        joined.write("".join(file.read_text() for file in files))
+        joined.flush()
+        together = [
+            joined.name,
+            "--checks=-readability-duplicate-include",
+            "--extra-arg=-Wno-shadow",
+        ]
+        command = [*TIDY, *(together if files[1:] else map(str, files)), "--", *flags, *folders]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode == 0:
+        return ""
+    if not files[1:]:
+        return f"{done.stdout}{done.stderr}{files[0]} failed\n"
+    half = len(files) // 2
+    return complaints(files[:half], flags) + complaints(files[half:], flags)
+
+
+def main() -> None:
+    flags = flags_by_file()
+    groups: dict[Flags, list[Path]] = defaultdict(list)
+    for name in sys.argv[1:]:
+        file = Path(name).resolve()
+        # A file that this build leaves out takes the flags of the nearest that it has.
+        nearest = max(flags, key=lambda other: len(os.path.commonprefix([str(file), str(other)])))
+        groups[flags[nearest]].append(file)
+    work = [(batch, own) for own, files in groups.items() for batch in batches_of(files)]
+    work.sort(key=lambda each: -len(each[0]))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        report = "".join(pool.map(lambda each: complaints(*each), work))
+    sys.exit(report or None)
+
+
+if __name__ == "__main__":
+    main()

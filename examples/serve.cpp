@@ -150,7 +150,7 @@ bool serve(const Arguments& arguments) {
       {"p99_ms", latencies[latencies.size() * 99 / 100]}};
   std::cout << report.dump(arguments.json ? -1 : 2) << '\n';
   if (!arguments.metrics.empty()) write(arguments.metrics, ol::metrics({device}));
-  if (!arguments.trace.empty()) write(arguments.trace, ol::trace({device}));
+  if (!arguments.trace.empty()) write(arguments.trace, ol::perfetto_trace({device}));
   return right == arguments.requests;
 }
 

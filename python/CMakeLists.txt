@@ -16,7 +16,6 @@ list(FILTER libraries INCLUDE REGEX "^nanobind")
 target_compile_options(${libraries} PRIVATE -w)
 target_include_directories(outlive-python PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(outlive-python PRIVATE outlive)
-target_compile_definitions(outlive-python PRIVATE OUTLIVE_VERSION="${PROJECT_VERSION}")
 target_compile_options(outlive-python PRIVATE $<$<CONFIG:Release>:-O1>)  # It only passes calls on.
 outlive_precompile(outlive-python <nanobind/nanobind.h>)
 set_target_properties(outlive-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}

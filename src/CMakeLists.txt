@@ -46,7 +46,6 @@ set_property(SOURCE os/process.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_WORKER_FROM_LIBRARY="${OUTLIVE_WORKER_FROM_LIBRARY}")
 
 add_library(outlive SHARED $<TARGET_OBJECTS:outlive_objects>)
-add_library(outlive::outlive ALIAS outlive)
 target_include_directories(outlive INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(outlive PUBLIC cxx_std_20)
 target_link_options(outlive PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -64,6 +63,12 @@ target_include_directories(outlive-worker PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(outlive-worker PRIVATE outlive)
 set_target_properties(outlive-worker PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive INSTALL_RPATH "$ORIGIN/..")
+
+# A project that holds Outlive's source gets the worker built along with whatever links the library.
+add_library(outlive_with_worker INTERFACE)
+target_link_libraries(outlive_with_worker INTERFACE outlive)
+add_dependencies(outlive_with_worker outlive-worker)
+add_library(outlive::outlive ALIAS outlive_with_worker)
 
 # Beside the worker, so that nothing else needs MPI to load.
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -15,7 +15,7 @@ void measure(const Comparison& comparison) {
   for (const float value : random_floats(std::size_t{n} * n, 8)) values.emplace_back(value / 8);
   const ol::View a = gpu.upload(values).view({n, n});
   const ol::blaslt::Matmul layer{a, a, gpu.alloc(a.dtype(), a.shape()), a.view({n}),
-                                 ol::blaslt::Activation::gelu};
+                                 ol::blaslt::Activation::gelu_tanh};
 
   const std::span pairs(reinterpret_cast<const float*>(values.data()), values.size() / 2);
   const auto* raw_a = reinterpret_cast<const void*>(Baseline::upload(pairs));

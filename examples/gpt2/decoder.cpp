@@ -50,7 +50,7 @@ Recorded record(const Model& model, std::int64_t padded, const Decoder::Options&
   ol::Tape tape;
   // A layer takes a parameter that is already there, and draws none.
   for (const auto& [name, weight] : model.weights) tape.parameter(name, weight.cast(options.dtype));
-  ol::nn::Gpt::Options sizes = model.sizes;
+  ol::nn::GptOptions sizes = model.sizes;
   sizes.cache = 1;
   const ol::nn::Gpt gpt(ol::nn::Scope(tape, /*seed=*/0, options.dtype), sizes);
   const ol::Value latest = tape.state("latest", ol::Tensor::filled(ol::DType::i32, {1, 1}));

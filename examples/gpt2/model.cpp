@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 namespace ol = outlive;
 using Json = nlohmann::json;
-using Sizes = ol::nn::Gpt::Options;
+using Sizes = ol::nn::GptOptions;
 
 // Calls `read`, and puts `place` in front of what it throws.
 template <class Read>

@@ -10,7 +10,7 @@
 namespace gpt2 {
 
 struct Model {
-  outlive::nn::Gpt::Options sizes{};
+  outlive::nn::GptOptions sizes{};
   outlive::Parameters weights{};  // With the names and layouts of nn::Gpt, in f32.
   std::optional<Token> end{};     // The token that stands between texts.
 };

@@ -47,7 +47,7 @@ Judge::Judge(ol::Device device, const Source& reference, const Rules& rules)
 
 ol::jit::Kernel Judge::compile(const Source& source) const {
   return device_
-      .compile({.code = source.code, .name = "solve", .time_limit = std::chrono::seconds(30)})
+      .compile({.code = source.code, .name = "solve", .timeout = std::chrono::seconds(30)})
       .get();
 }
 
@@ -78,11 +78,11 @@ ol::jit::Launch Judge::launch_of(const Source& source, const ol::jit::Kernel& ke
     if (kind != number) {
       launch.arguments.emplace_back(trial.arrays[i].view({count}, {1}, kind == out ? margin : 0));
     } else if (value.dtype() == ol::DType::i64) {
-      launch.arguments.emplace_back(value.as<std::int64_t>());
+      launch.arguments.emplace_back(value.to<std::int64_t>());
     } else if (value.dtype() == ol::DType::f32) {
-      launch.arguments.emplace_back(value.as<float>());
+      launch.arguments.emplace_back(value.to<float>());
     } else {
-      launch.arguments.emplace_back(value.as<double>());
+      launch.arguments.emplace_back(value.to<double>());
     }
   }
   return launch;

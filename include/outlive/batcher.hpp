@@ -11,33 +11,33 @@
 
 namespace outlive {
 
-/// Gathers single requests into batches. Each batch is one job, which outlives faults if the model
-/// reads only its inputs and sealed weights. Any thread may call; the destructor first serves what
-/// it has accepted.
-class OUTLIVE_API Batcher {
- public:
+struct BatcherOptions {
   /// One input or output of a single request.
   struct Port {
     DType dtype = DType::f32;
     Shape shape{};
   };
 
-  struct Options {
-    std::vector<Port> inputs{};
-    std::vector<Port> outputs{};
+  std::vector<Port> inputs{};
+  std::vector<Port> outputs{};
 
-    /// A batch takes the least of these that holds it, and repeats its last request in the rest.
-    std::vector<std::int64_t> sizes{1, 2, 4, 8, 16, 32};
+  /// A batch takes the least of these that holds it, and repeats its last request in the rest.
+  std::vector<std::int64_t> sizes{1, 2, 4, 8, 16, 32};
 
-    /// How long a request waits for others. While the device is busy, they gather for longer.
-    std::chrono::nanoseconds delay = std::chrono::milliseconds(1);
+  /// How long a request waits for others. While the device is busy, they gather for longer.
+  std::chrono::nanoseconds delay = std::chrono::milliseconds(1);
 
-    /// Requests that may wait for a batch.
-    std::int64_t queue_limit = 1024;
+  /// Requests that may wait for a batch.
+  std::int64_t queue_limit = 1024;
 
-    SubmitOptions submit{};  ///< For each batch.
-  };
+  SubmitOptions submit{};  ///< For each batch.
+};
 
+/// Gathers single requests into batches. Each batch is one job, which outlives faults if the model
+/// reads only its inputs and sealed weights. Any thread may call; the destructor first serves what
+/// it has accepted.
+class OUTLIVE_API Batcher {
+ public:
   /// Records the work for one size, which is the first extent of each view; as `Plan::record` does.
   using Model = std::function<Graph(std::int64_t size, const std::vector<View>& inputs,
                                     const std::vector<View>& outputs)>;
@@ -50,7 +50,7 @@ class OUTLIVE_API Batcher {
   };
 
   /// Calls `model` for each size before it returns.
-  Batcher(const Device& device, const Model& model, Options options);
+  Batcher(const Device& device, const Model& model, BatcherOptions options);
   Batcher(Batcher&&) noexcept;
   Batcher& operator=(Batcher&&) noexcept;
   ~Batcher();

@@ -12,9 +12,9 @@ namespace outlive {
 namespace blaslt {
 
 enum class Activation : std::uint8_t {
-  none,
-  relu,  ///< Its `aux` is u8 [m, (n + 7) / 8]. Bit j % 8 of byte j / 8 is set if input j >= 0.
-  gelu,  ///< In the tanh form. Its `aux` is [m, n], and holds the activation's input.
+  identity,
+  relu,       ///< Its `aux` is u8 [m, (n + 7) / 8]. Bit j % 8 of byte j / 8 is set if input j >= 0.
+  gelu_tanh,  ///< Its `aux` is [m, n], and holds the activation's input.
 };
 
 /// Factors of an fp8 product. Each is one f32 on the device, or counts as 1.
@@ -34,35 +34,34 @@ struct Matmul {
   View b{};
   View d{};
   std::optional<View> bias{};
-  Activation activation = Activation::none;
+  Activation activation = Activation::identity;
   std::optional<View> aux{};  ///< Written, for an `InputGradient` to read.
   std::optional<View> c{};
   double alpha = 1;
   double beta = 1;  ///< If it is 0, c is not read.
   Scales scales{};
-  std::optional<View>
-      d_max{};  ///< For an fp8 d: one f32 that gets the greatest |d| before its scale.
+  std::optional<View> d_max{};  ///< For an fp8 d: an f32 for the greatest |d| before its scale.
   bool allow_tf32 = false;
 };
 
-/// For y = x w, with x the output of an earlier layer: dx = (dy w^T) activation'(aux), where
-/// `activation` and `aux` are that layer's. dy is [m, n], w is [k, n] and dx is [m, k].
+/// For y = x weight, with x the output of an earlier layer: dx = (dy weight^T) activation'(aux),
+/// where `activation` and `aux` are that layer's. dy is [m, n], weight is [k, n] and dx is [m, k].
 struct InputGradient {
   View dy{};
-  View w{};
+  View weight{};
   View dx{};
-  Activation activation = Activation::none;
+  Activation activation = Activation::identity;
   std::optional<View> aux{};
-  std::optional<View> bias_gradient{};  ///< The earlier layer's, [k]: the sum of the rows of dx.
+  std::optional<View> dbias{};  ///< The earlier layer's, [k]: the sum of the rows of dx.
   bool allow_tf32 = false;
 };
 
-/// For y = x w: dw = x^T dy + beta dw. x is [m, k], dy is [m, n] and dw is [k, n].
+/// For y = x weight: dweight = x^T dy + beta dweight, with x [m, k] and dy [m, n].
 struct WeightGradient {
   View x{};
   View dy{};
-  View dw{};
-  std::optional<View> bias_gradient{};  ///< [n]: the sum of the rows of dy. Beta does not apply.
+  View dweight{};
+  std::optional<View> dbias{};  ///< [n]: the sum of the rows of dy. Beta does not apply.
   double beta = 0;
   bool allow_tf32 = false;
 };

@@ -55,11 +55,12 @@ struct Context {
 };
 
 /// A library exports one as `extern "C"`. What it throws fails the job.
-using Entry = void(const Context& context);
+using Signature = void(const Context& context);
 
 /// Made by `Device::function`. Copies share it, any thread may use it, and it outlives faults.
 class Function {
  public:
+  /// Refers to nothing, and a `Call` of it is refused.
   Function() = default;
 
   bool valid() const noexcept { return compiled_ != nullptr; }

@@ -198,12 +198,13 @@ class OUTLIVE_API Device {
     return compile(source);
   }
 
-  /// The `custom::Entry` named `symbol` in the shared library at `path`. Each worker loads the file
-  /// at its first call, so it must stay as it is.
+  /// The `custom::Signature` named `symbol` in the shared library at `path`. Each worker loads the
+  /// file at its first call, so it must stay as it is.
   custom::Function function(const std::string& path, const std::string& symbol) const;
 
   /// Under `in_process` only. The worker's threads call it, on the CPU several at once.
-  custom::Function function(const std::string& name, std::function<custom::Entry> callable) const;
+  custom::Function function(const std::string& name,
+                            std::function<custom::Signature> callable) const;
 
   // Supervision.
 
@@ -221,7 +222,7 @@ class OUTLIVE_API Device {
   /// which ends the recording but no job, this throws its error.
   void flush_journal() const;
 
-  /// Lets submitted work finish for up to `shutdown_timeout`, fails the rest with `closed`, and
+  /// Lets submitted work finish for up to `close_timeout`, fails the rest with `closed`, and
   /// ends the workers.
   void close() const;
 

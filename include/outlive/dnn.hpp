@@ -160,13 +160,13 @@ struct BatchNormBackward {
   double epsilon = 1e-5;
 };
 
-/// Over the last `axes` axes, whose shape the parameters have.
+/// Over the `last_axes`, whose shape the parameters have.
 struct LayerNorm {
   View x{};
   View y{};
   std::optional<View> weight{};
   std::optional<View> bias{};
-  int axes = 1;
+  int last_axes = 1;
   double epsilon = 1e-5;
 };
 
@@ -177,7 +177,7 @@ struct LayerNormBackward {
   std::optional<View> weight{};
   std::optional<View> dweight{};
   std::optional<View> dbias{};
-  int axes = 1;
+  int last_axes = 1;
   double epsilon = 1e-5;
 };
 
@@ -221,12 +221,12 @@ struct GroupNormBackward {
   double epsilon = 1e-5;
 };
 
-/// y = x / sqrt(mean of x^2 + epsilon) weight, over the last `axes` axes.
+/// y = x / sqrt(mean of x^2 + epsilon) weight, over the `last_axes`.
 struct RmsNorm {
   View x{};
   View y{};
   std::optional<View> weight{};
-  int axes = 1;
+  int last_axes = 1;
   double epsilon = 1e-5;
 };
 
@@ -236,7 +236,7 @@ struct RmsNormBackward {
   View dx{};
   std::optional<View> weight{};
   std::optional<View> dweight{};
-  int axes = 1;
+  int last_axes = 1;
   double epsilon = 1e-5;
 };
 
@@ -270,7 +270,7 @@ struct AttentionBackward {
   std::optional<double> scale{};
   bool causal = false;
   std::int64_t window = 0;
-  bool repeatable = true;  ///< If not, a GPU may add up with atomics, which is faster.
+  bool allow_atomics = false;  ///< Lets a GPU add up faster, in an order that changes the bits.
 };
 
 /// Zeroes each element with `probability`, and divides the others by 1 - probability. Element i, in

@@ -14,14 +14,14 @@ enum class Norm : std::uint8_t {
   forward,
 };
 
-/// The discrete Fourier transform over the last `axes` axes, from 1 to 3; the others are a batch.
+/// The discrete Fourier transform over the `last_axes`, from 1 to 3; the others are a batch.
 ///
 /// Complex to complex keeps the shape. From real to complex of the same precision, a last axis of
 /// n becomes one of n / 2 + 1, as in NumPy's `rfftn`.
 struct Forward {
   View from{};
   View to{};
-  int axes = 1;
+  int last_axes = 1;
   Norm norm = Norm::backward;
 };
 
@@ -30,7 +30,7 @@ struct Forward {
 struct Inverse {
   View from{};
   View to{};
-  int axes = 1;
+  int last_axes = 1;
   Norm norm = Norm::backward;
 };
 

@@ -35,7 +35,7 @@ OUTLIVE_API std::vector<DeviceInfo> devices();
 struct PeerLink {
   bool access = false;   ///< Directly, so that large transfers need not pass through the host.
   bool atomics = false;  ///< With native atomic operations.
-  int rank = 0;          ///< The driver's ranking of the link; lower is faster.
+  int cost = 0;          ///< The driver's ranking of the link; lower is faster.
 };
 
 /// Of two of `devices()`. Each reaches itself; no GPU has a link with the CPU.
@@ -62,7 +62,7 @@ struct Health {
   int warm_spares = 0;
 };
 
-struct PoolStatistics {
+struct MemoryUse {
   std::int64_t in_use = 0;    ///< Bytes held by buffers and by jobs.
   std::int64_t reserved = 0;  ///< Those, and bytes cached for reuse.
   std::int64_t peak_in_use = 0;
@@ -77,16 +77,17 @@ struct Load {
   std::int64_t free_memory = 0;  ///< On the whole device, when the worker last looked.
   std::int64_t total_memory = 0;
   ComputeCapability compute_capability{};
-  PoolStatistics device_pool{};
-  PoolStatistics pinned_pool{};
+  MemoryUse memory{};
+  MemoryUse pinned{};
   std::uint64_t bytes_uploaded = 0;  ///< By jobs that succeeded.
   std::uint64_t bytes_downloaded = 0;
-  PoolStatistics managed_pool{};
+  MemoryUse managed{};
   std::uint64_t graphs_captured = 0;  ///< CUDA graphs that the serving worker has built.
   std::uint64_t graphs_launched = 0;
 };
 
-/// Keeps a watcher subscribed until it is destroyed, which waits for a call in progress.
+/// Keeps a watcher subscribed until it is destroyed, which waits for a call in progress. Copies
+/// share it, and the last one ends it, on any thread.
 class [[nodiscard]] Subscription {
  public:
   Subscription() = default;

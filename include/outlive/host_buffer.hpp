@@ -33,7 +33,8 @@ inline constexpr struct Pinned {
 /// the last job that uses it, is gone.
 ///
 /// Access through a non-const HostBuffer first waits until submitted uploads have finished with it.
-/// A pointer or span that was taken before the upload is not guarded.
+/// A pointer or span that was taken before the upload is not guarded. Any thread may use its own
+/// copy, and threads that share elements order their accesses as they would for an array.
 template <Element T>
 class HostBuffer {
  public:

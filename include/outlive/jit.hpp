@@ -35,13 +35,14 @@ struct Source {
   std::string name{};                            ///< As in "scale" or "ops::scale<float>".
   std::vector<std::string> options{};            ///< For the compiler, as in "-DN=4".
   std::map<std::string, std::string> headers{};  ///< The text of each file that `code` includes.
-  std::chrono::milliseconds time_limit = std::chrono::minutes(2);
+  std::chrono::milliseconds timeout = std::chrono::minutes(2);
   Format format = Format::cpp;  ///< Of `code`. In PTX or a cubin, `name` may also be a symbol.
 };
 
 /// A compiled kernel. Copies share it, any thread may use it, and it outlives faults.
 class OUTLIVE_API Kernel {
  public:
+  /// Refers to nothing; every use but assignment and `valid` throws.
   Kernel() = default;
 
   bool valid() const noexcept { return compiled_ != nullptr; }

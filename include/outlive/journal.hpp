@@ -19,7 +19,8 @@ struct JournalRecord {
 };
 
 /// Takes a device's records in order, on a thread of the journal's own, where it may not use that
-/// device. If it falls far behind, submits wait for it; if it throws, the recording ends.
+/// device. If it falls far behind, submits wait for it; if it throws, the recording ends. The
+/// device shares it until it closes.
 class OUTLIVE_API JournalSink {
  public:
   virtual ~JournalSink() = default;

@@ -50,7 +50,7 @@ enum class Dispatch : std::uint8_t {
   translated,  ///< At emission.
 };
 
-enum class Status : std::uint8_t {
+enum class LibraryStatus : std::uint8_t {
   ready,
   not_compiled,
   platform_unsupported,  ///< No driver, or no device.
@@ -67,7 +67,7 @@ struct ManifestEntry {
   std::vector<DType> dtypes{};
   Fidelity fidelity{};
   Dispatch dispatch{};
-  Status status{};
+  LibraryStatus status{};
   std::string reason{};      ///< Why the status is not `ready`.
   std::uint64_t served = 0;  ///< In `Device::manifest`: commands that this entry has completed.
 };
@@ -81,6 +81,6 @@ OUTLIVE_API std::string_view to_string(Library library);
 OUTLIVE_API std::string_view to_string(Numerics numerics);
 OUTLIVE_API std::string_view to_string(Fidelity fidelity);
 OUTLIVE_API std::string_view to_string(Dispatch dispatch);
-OUTLIVE_API std::string_view to_string(Status status);
+OUTLIVE_API std::string_view to_string(LibraryStatus status);
 
 }  // namespace outlive

@@ -12,6 +12,6 @@ OUTLIVE_API std::string metrics(const std::vector<Device>& devices);
 
 /// What `Observation::trace` has kept, as JSON that Perfetto opens: a process for each device, a
 /// lane for each stream, and a mark for each lost worker.
-OUTLIVE_API std::string trace(const std::vector<Device>& devices);
+OUTLIVE_API std::string perfetto_trace(const std::vector<Device>& devices);
 
 }  // namespace outlive

@@ -162,8 +162,8 @@ OUTLIVE_API Value matmul(const Value& a, const Value& b);
 /// How windows slide over the 1 to 3 spatial axes of [batch, channels, spatial...]. Each field
 /// holds a number for each axis, one for all, or none for the default.
 struct Sliding {
-  Shape stride{};   ///< By default 1, or for pooling the window.
   Shape padding{};  ///< On each side.
+  Shape stride{};   ///< By default 1, or for pooling the window.
   Shape dilation{};
 };
 
@@ -176,9 +176,8 @@ OUTLIVE_API Value average_pool(const Value& x, const Shape& window,
                                const Sliding& sliding = {});  ///< Padding counts.
 
 struct AttentionOptions {
-  bool causal = false;  ///< Query i sees no key past i.
-  std::optional<Value>
-      mask{};  ///< Where it is `boolean`, false hides a key. Else it is added to the scores.
+  bool causal = false;            ///< Query i sees no key past i.
+  std::optional<Value> mask{};    ///< If `boolean`, false hides a key. Else it adds to the scores.
   std::optional<double> scale{};  ///< By default 1 / sqrt(features of q).
 };
 

@@ -80,8 +80,8 @@ struct Observation {
   /// Histograms for `metrics`, of the time from each submit to the job's end.
   bool latency = false;
 
-  /// How many of the latest jobs and faults `trace` shows. The device stamps each job's start and
-  /// end, which on a GPU takes two tiny kernels.
+  /// How many of the latest jobs and faults `perfetto_trace` shows. The device stamps each job's
+  /// start and end, which on a GPU takes two tiny kernels.
   std::int64_t trace = 0;
 
   /// Ranges for Nsight: one for each job, and in the worker one for each command.
@@ -130,7 +130,7 @@ struct DeviceOptions {
   Supervision supervision{};
 
   /// How long `close` lets submitted work finish.
-  std::chrono::milliseconds shutdown_timeout = std::chrono::seconds(5);
+  std::chrono::milliseconds close_timeout = std::chrono::seconds(5);
 
   /// Where compiled kernels are kept; empty for nowhere. By default `$OUTLIVE_CACHE_DIR`, or else
   /// `outlive` in the user's cache directory.

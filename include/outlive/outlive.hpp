@@ -1,5 +1,10 @@
 #pragma once
 
+// All of the public API. What lies in `detail` is no part of it.
+//
+// A class says who owns it and which threads may use it. A type that does not is a plain value, as
+// an int is: threads may read one at once, and one that writes needs it to itself.
+
 #include <outlive/autodiff.hpp>
 #include <outlive/batcher.hpp>
 #include <outlive/blas.hpp>
@@ -19,4 +24,5 @@
 #include <outlive/sparse.hpp>
 #include <outlive/task.hpp>
 #include <outlive/tensor.hpp>
+#include <outlive/version.hpp>
 #include <outlive/when_all.hpp>

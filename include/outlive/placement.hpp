@@ -11,15 +11,15 @@
 
 namespace outlive {
 
+struct PlacementHints {
+  std::string key{};                       ///< For `DevicePool::by_key`.
+  std::int64_t free_memory = 0;            ///< Bytes that the device must be able to allocate.
+  ComputeCapability compute_capability{};  ///< The least. The CPU has 0.0.
+};
+
 /// Chooses a device for each piece of work. Copies share it, and any thread may pick.
 class OUTLIVE_API DevicePool {
  public:
-  struct Hints {
-    std::string key{};                       ///< For `by_key`.
-    std::int64_t free_memory = 0;            ///< Bytes that the device must be able to allocate.
-    ComputeCapability compute_capability{};  ///< The least. The CPU has 0.0.
-  };
-
   struct Candidate {
     std::size_t index;  ///< Among the pool's devices.
     Device device;
@@ -28,7 +28,7 @@ class OUTLIVE_API DevicePool {
 
   /// Gives the place of one among the candidates, which are never none, and are in the pool's
   /// order. Several threads may call it at once.
-  using Policy = std::function<std::size_t(std::span<const Candidate>, const Hints&)>;
+  using Policy = std::function<std::size_t(std::span<const Candidate>, const PlacementHints&)>;
 
   static Policy round_robin();
 
@@ -45,8 +45,7 @@ class OUTLIVE_API DevicePool {
 
   /// Of those that meet the hints and are ready; failing that, of those that are restarting, where
   /// work waits. If there is none it throws `unavailable`, with the reason for each device.
-  Candidate pick(const Hints& hints) const;
-  Candidate pick() const { return pick(Hints()); }
+  Candidate pick(const PlacementHints& hints = {}) const;
 
  private:
   std::vector<Device> devices_;

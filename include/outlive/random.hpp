@@ -2,6 +2,9 @@
 
 // Draws are functions of a seed and a position, by Philox4x32-10. Neither chunking, nor a retry,
 // nor the backend changes a bit of them. Parameters have NumPy's meanings.
+//
+// A `state` is two `u64` on the device, a seed and an offset, that take the place of a command's
+// `key`. The command advances the offset past its draws.
 
 #include <cstdint>
 #include <optional>
@@ -12,15 +15,11 @@
 namespace outlive {
 namespace random {
 
-/// Two `u64` on the device, a seed and an offset, that take the place of a command's `key`. The
-/// command advances the offset past its draws.
-using State = std::optional<View>;
-
 /// Every bit of an integer.
 struct Bits {
   View to{};
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 /// From `low` up to but without `high`.
@@ -29,7 +28,7 @@ struct Integers {
   std::int64_t low = 0;
   std::int64_t high = 0;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 /// From `low` up to but without `high`, also after rounding.
@@ -38,7 +37,7 @@ struct Uniform {
   double low = 0;
   double high = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 struct Normal {
@@ -46,7 +45,7 @@ struct Normal {
   double mean = 0;
   double deviation = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 /// The exponential of a `Normal` with these parameters.
@@ -55,14 +54,14 @@ struct LogNormal {
   double mean = 0;
   double deviation = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 struct Exponential {
   View to{};
   double scale = 1;  ///< The mean.
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 struct Cauchy {
@@ -70,7 +69,7 @@ struct Cauchy {
   double median = 0;
   double scale = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 struct Gamma {
@@ -78,7 +77,7 @@ struct Gamma {
   double shape = 1;
   double scale = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 struct Beta {
@@ -86,14 +85,14 @@ struct Beta {
   double a = 1;
   double b = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 struct Poisson {
   View to{};
   double mean = 1;
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 /// Indices into the last axis of `weights`, each as likely as its weight. With weights [rows, n],
@@ -103,7 +102,7 @@ struct Discrete {
   View to{};
   View weights{};
   Key key{};
-  State state{};
+  std::optional<View> state{};
 };
 
 enum class Engine : std::uint8_t { xorwow, mrg32k3a, sobol, scrambled_sobol };

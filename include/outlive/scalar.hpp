@@ -21,7 +21,7 @@ class Scalar {
   DType dtype() const noexcept { return dtype_; }
 
   template <Element T>
-  T as() const {
+  T to() const {
     T value;
     store(dtype_of<T>, &value);
     return value;

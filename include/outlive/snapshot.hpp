@@ -12,10 +12,13 @@ namespace outlive {
 /// Updates and restores take effect in the order of submission, like all other work.
 class OUTLIVE_API Snapshot {
  public:
+  /// Refers to nothing; every use but assignment and `valid` throws.
   Snapshot() = default;
 
+  bool valid() const noexcept { return copies_ != nullptr; }
+
   /// Copies the views again, as an exclusive job. Fails if one of them is stale.
-  Future<void> update();
+  Future<void> update() const;
 
   /// The outcome of the latest update, or of the first copy.
   Future<void> updated() const;

@@ -18,7 +18,8 @@ struct SealedPattern;
 
 namespace sparse {
 
-/// A parameter that refers to the caller's 32- or 64-bit indices, which count from 0.
+/// A parameter that refers to the caller's 32- or 64-bit indices, which count from 0. It
+/// owns nothing, so it is made in the call that takes it.
 class Indices {
  public:
   template <detail::HostRange Range>

@@ -15,7 +15,8 @@ struct TapeAccess;
 }  // namespace detail
 
 /// Names a node of a Tape, and goes on naming it in the Network that the tape becomes. It has a
-/// dtype and a shape, and no elements. It keeps the nodes alive.
+/// dtype and a shape, and no elements. It keeps the nodes alive. Until the tape is finished it is
+/// used by the thread that uses the tape, and then by any.
 class OUTLIVE_API Value {
  public:
   /// Names nothing; every use but assignment and `valid` throws.

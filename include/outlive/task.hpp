@@ -24,7 +24,7 @@ struct TaskReturn<void> {
 
 /// The return type of a coroutine, and a Future of its result. The coroutine starts at the call and
 /// runs to its end even if the Task is dropped, so give it by value whatever may not live that
-/// long.
+/// long. After a `co_await` that has to wait, it runs on a device's completion thread.
 template <class T = void>
 class Task : public Future<T> {
  public:

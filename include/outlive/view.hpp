@@ -66,7 +66,8 @@ class OUTLIVE_API View {
   DType dtype_ = DType::f32;
 };
 
-/// A contiguous, one-dimensional View whose element type is known at compile time.
+/// A contiguous, one-dimensional View whose element type is known at compile time. It is shared as
+/// a View is.
 template <Element T>
 class Buffer : public View {
  public:

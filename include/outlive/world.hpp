@@ -17,7 +17,7 @@ struct Seat;
 struct WorldOptions {
   /// How long a worker may take to leave its collectives once their epoch has ended. Then it is
   /// killed.
-  std::chrono::milliseconds abort_limit = std::chrono::seconds(10);
+  std::chrono::milliseconds abort_timeout = std::chrono::seconds(10);
 };
 
 /// One rank of a group of devices that run collectives together, all of one backend.
@@ -26,11 +26,11 @@ struct WorldOptions {
 /// with a collective fail, or calls `abort`. Collectives then fail until all have called `rebuild`.
 ///
 /// Copies share the rank, and any thread may call. The last copy lets its collectives finish, for
-/// up to `abort_limit`, and leaves the group for good.
+/// up to `abort_timeout`, and leaves the group for good.
 class OUTLIVE_API World {
  public:
   /// Where `mpirun` or `srun` has put this process.
-  struct Launch {
+  struct Process {
     int rank = 0;
     int size = 1;
     int local_rank = 0;  ///< Among those on this host.
@@ -44,7 +44,7 @@ class OUTLIVE_API World {
                                const WorldOptions& options = {});
 
   /// The first call meets the other processes. With no launcher this one is alone.
-  static Launch launch();
+  static Process this_process();
 
   /// A rank for this process. All processes call it, and it returns when they are connected.
   static World join(const Device& device, const WorldOptions& options = {});

@@ -25,7 +25,7 @@ from ._array import Array  # It comes first, since it loads the modules that mak
 from . import _core, dnn, fft, linalg, nn, random, sparse
 from ._batcher import Batcher
 from ._creation import arange, asarray, eye, full, full_like, ones, ones_like, zeros, zeros_like
-from ._device import Device, Snapshot, Subscription, metrics, trace
+from ._device import Device, Snapshot, Subscription, metrics, perfetto_trace
 from ._dlpack import from_dlpack
 from ._elementwise import (
     abs,
@@ -153,12 +153,12 @@ __all__ = [
     "greater", "greater_equal", "imag", "in_", "int32", "int64", "int8", "invert", "isfinite",
     "isnan", "jit", "jvp", "less", "less_equal", "linalg", "log", "log1p", "log_softmax",
     "logsumexp", "matmul", "max", "maximum", "mean", "metrics", "min", "minimum", "moveaxis",
-    "multiply", "negative", "nn", "not_equal", "ones", "ones_like", "out", "outer", "pad", "power",
-    "prod", "random", "real", "relu", "remainder", "reshape", "roll", "sigmoid", "silu", "sin",
-    "softmax", "softplus", "sparse", "split", "sqrt", "square", "squeeze", "stack", "std",
-    "stop_gradient", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tanh", "trace",
-    "transpose", "tree_leaves", "tree_map", "uint32", "uint64", "uint8", "value_and_grad", "var",
-    "vdot", "vjp", "where", "zeros", "zeros_like",
+    "multiply", "negative", "nn", "not_equal", "ones", "ones_like", "out", "outer", "pad",
+    "perfetto_trace", "power", "prod", "random", "real", "relu", "remainder", "reshape", "roll",
+    "sigmoid", "silu", "sin", "softmax", "softplus", "sparse", "split", "sqrt", "square", "squeeze",
+    "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes", "take", "take_along_axis",
+    "tanh", "transpose", "tree_leaves", "tree_map", "uint32", "uint64", "uint8", "value_and_grad",
+    "var", "vdot", "vjp", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # Tracebacks and help() then show the names that users write.

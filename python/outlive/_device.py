@@ -54,7 +54,7 @@ class Device:
         streams: int | None = None,
         max_restarts: int | None = None,
         restart_window: float | None = None,
-        shutdown_timeout: float | None = None,
+        close_timeout: float | None = None,
         cache_directory: str | os.PathLike[str] | None = None,
         label: str = "",
         latency: bool = False,
@@ -77,7 +77,7 @@ class Device:
             streams=streams,
             max_restarts=max_restarts,
             restart_window=restart_window,
-            shutdown_timeout=shutdown_timeout,
+            close_timeout=close_timeout,
             cache_directory=cache_directory and os.fspath(cache_directory),
             label=label,
             latency=latency,
@@ -106,7 +106,7 @@ class Device:
         self.close()
 
     def close(self) -> None:
-        """Lets submitted work finish for up to `shutdown_timeout`, and ends the workers."""
+        """Lets submitted work finish for up to `close_timeout`, and ends the workers."""
         _open.pop(self._number, None)
         self._session.close()
 
@@ -182,13 +182,13 @@ class Device:
         *,
         options: Sequence[str] = (),
         headers: Mapping[str, str] | None = None,
-        time_limit: float = 120,
+        timeout: float = 120,
         format: Literal["cpp", "ptx", "cubin"] = "cpp",
     ) -> Kernel:
         """The kernel `name`, as in "scale<float>", of CUDA C++ that the CPU can run too."""
         source = code.encode() if isinstance(code, str) else code
         pending = _core.compile(
-            self._session, source, name, options, dict(headers or {}), time_limit, format
+            self._session, source, name, options, dict(headers or {}), timeout, format
         )
         return Kernel(self, name, Future[_core.Kernel](self, pending).result())
 
@@ -281,9 +281,9 @@ def metrics(*devices: Device) -> str:
     return _core.metrics([each._session for each in devices])
 
 
-def trace(*devices: Device) -> str:
+def perfetto_trace(*devices: Device) -> str:
     """What each device's `trace` option has kept, as JSON that Perfetto opens."""
-    return _core.trace([each._session for each in devices])
+    return _core.perfetto_trace([each._session for each in devices])
 
 
 def default_device(name: str = "auto") -> Device:

@@ -30,10 +30,6 @@ def _reduce(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Array
     return space.reshape(made, kept) if keepdims else made
 
 
-def _own(x: Operand) -> Array:
-    return space_of(x).array(x)
-
-
 def _widest(space: Space, dtype: DType) -> DType:
     if KIND[dtype] == "u" and not isinstance(space, _trace.Trace):
         return _dtypes.uint64
@@ -91,15 +87,15 @@ def std(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = Fals
 
 
 def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return _reduce("max", _own(x), axis, keepdims)
+    return _reduce("max", space_of(x).array(x), axis, keepdims)
 
 
 def min(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return _reduce("min", _own(x), axis, keepdims)
+    return _reduce("min", space_of(x).array(x), axis, keepdims)
 
 
 def _ordered(operation: str, x: Operand) -> Array:
-    own = _own(x)
+    own = space_of(x).array(x)
     if KIND[own.dtype] == "c":
         raise UnsupportedError(f"{operation} does not take {own.dtype}")
     return own

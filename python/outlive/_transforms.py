@@ -17,7 +17,6 @@ from ._dtypes import KIND
 from ._errors import InvalidArgumentError
 from ._job import Numerics
 from ._plan import Arguments, Plan, Traced
-from ._space import space_of
 from ._trace import Trace, Tracer
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ class Jitted(Generic[P, R]):
         device: Device | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        _core.SubmitOptions(None, None, "normal", False, numerics)  # Refuses a misspelt one now.
+        _core.check_numerics(numerics)
         self._function = function
         self._options = numerics, allow_tf32
         self._places, self._names = _statics(function, static_argnums, static_argnames)
@@ -184,34 +183,30 @@ def stop_gradient(x: Any, /) -> Any:
     )
 
 
-def _traced(function: Callable[[], R], near: Any) -> R:
-    """Calls it in the trace that is open, or else in a new one that is compiled and run."""
-    if _trace.current.get() is not None:
-        return function()
+def in_a_trace(function: Callable[..., R], *given: Any, near: Any = ()) -> R:
+    """`function(trace, *given)`, in the open trace or else in a new one that is compiled and run.
+
+    There `given` are inputs, so that other values of them find the same kernels in the cache.
+    """
+    if (open_trace := _trace.current.get()) is not None:
+        return function(open_trace, *given)
     from ._device import device_of
 
-    arguments = Arguments.of((), {})
-    traced = Traced(Trace(), function, arguments)
-    device = device_of(None, [*_trees.tree_leaves(near), *traced.captured])
+    trace = Trace()
+    arguments = Arguments.of(given, {})
+    traced = Traced(trace, functools.partial(function, trace), arguments)
+    device = device_of(None, [*_trees.tree_leaves((given, near)), *traced.captured])
     plan = Plan(traced, device, "repeatable", False)
     result: R = plan._run(plan._plan.load({}, False), arguments)
     return result
 
 
-def _placed(primals: Any, near: Any) -> Any:
-    """Outside a trace, host data is uploaded, so that its values get no plan of their own."""
-    if _trace.current.get() is not None:
-        return primals
-    space = space_of(*_trees.tree_leaves((primals, near)))
-    return _trees.tree_map(lambda x: x if type(x) in _dtypes.WEAK else space.array(x), primals)
-
-
 class _Linearized:
     """One call of a function in the open trace, on nodes that nothing else uses."""
 
-    def __init__(self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
-        trace = _trace.current.get()
-        assert trace is not None
+    def __init__(
+        self, trace: Trace, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool
+    ) -> None:
         self.trace = trace
         leaves, self.primal_structure = _trees.flatten(tuple(primals))
         inputs = [self._fresh(each) for each in leaves]
@@ -275,16 +270,15 @@ def value_and_grad(
                 merged[place] = each
             return function(*merged, **kwargs)
 
-        def derive() -> tuple[Any, Any]:
-            call = _Linearized(partial, primals, has_aux)
+        def derive(trace: Trace, *primals: Any) -> tuple[Any, Any]:
+            call = _Linearized(trace, partial, primals, has_aux)
             if call.structure is not None or call.outputs[0].shape:
                 raise InvalidArgumentError(f"a gradient is of one number, not of {call.result}")
             gradients = call.pull(np.ones(()))
             value = (call.result, call.aux) if has_aux else call.result
             return value, gradients[0] if isinstance(argnums, int) else gradients
 
-        primals = _placed([args[place] for place in places], (args, kwargs))
-        return _traced(derive, (primals, args, kwargs))
+        return in_a_trace(derive, *(args[place] for place in places), near=(args, kwargs))
 
     return both
 
@@ -312,32 +306,34 @@ def jvp(
     """`function(*primals)`, its Jacobian times `tangents` and, with `has_aux`, the extra."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise InvalidArgumentError("jvp takes a tuple of primals and a tuple of tangents")
-    primals, tangents = _placed((primals, tangents), ())
 
-    def derive() -> tuple[Any, ...]:
-        call = _Linearized(function, primals, has_aux)
-        return (call.result, call.push(tangents), *([call.aux] if has_aux else []))
+    def derive(trace: Trace, at: Sequence[Any], along: Sequence[Any]) -> tuple[Any, ...]:
+        call = _Linearized(trace, function, at, has_aux)
+        return (call.result, call.push(along), *([call.aux] if has_aux else []))
 
-    return _traced(derive, (primals, tangents))
+    return in_a_trace(derive, primals, tangents)
 
 
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`function(*primals)`, a function from a cotangent of that to one for each primal and, with
     `has_aux`, the extra. Outside `jit`, that function computes `function` again.
     """
-    if _trace.current.get() is not None:
-        call = _Linearized(function, primals, has_aux)
+    if (open_trace := _trace.current.get()) is not None:
+        call = _Linearized(open_trace, function, primals, has_aux)
         return (call.result, call.pull, *([call.aux] if has_aux else []))
     # The caller may write to its arrays before it asks.
-    kept = _trees.tree_map(lambda x: x.copy() if isinstance(x, Array) else x, _placed(primals, ()))
+    kept = _trees.tree_map(lambda x: x.copy() if isinstance(x, Array | np.ndarray) else x, primals)
 
-    def pull(cotangent: Any) -> Any:
-        given = _placed(cotangent, kept)
-        return _traced(lambda: _Linearized(function, kept, has_aux).pull(given), (kept, given))
-
-    def forward() -> tuple[Any, Any]:
-        call = _Linearized(function, kept, has_aux)
+    def forward(trace: Trace, at: Sequence[Any]) -> tuple[Any, Any]:
+        call = _Linearized(trace, function, at, has_aux)
         return call.result, call.aux
 
-    result, aux = _traced(forward, kept)
-    return (result, pull, *([aux] if has_aux else []))
+    def backward(trace: Trace, at: Sequence[Any], cotangent: Any) -> Any:
+        return _Linearized(trace, function, at, has_aux).pull(cotangent)
+
+    result, aux = in_a_trace(forward, kept)
+    return (
+        result,
+        lambda cotangent: in_a_trace(backward, kept, cotangent),
+        *([aux] if has_aux else []),
+    )

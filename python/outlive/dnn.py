@@ -188,8 +188,8 @@ def _norm(
     parameters: dict[str, Operand | None],
     **fields: int,
 ) -> Array:
-    """Parameters are of the trailing `axes`, or else of the channels."""
-    shape = x.shape[x.ndim - fields["axes"] :] if "axes" in fields else x.shape[1:2]
+    """Parameters are of the `last_axes`, or else of the channels."""
+    shape = x.shape[x.ndim - fields["last_axes"] :] if "last_axes" in fields else x.shape[1:2]
     given: dict[str, Array] = {}
     for name, each in parameters.items():
         if each is not None:
@@ -205,11 +205,11 @@ def _norm(
         space.issue(f"dnn::{command}", x=x, y=y, epsilon=epsilon, **given, **fields)
         return y
 
-    if "axes" not in fields:
+    if "last_axes" not in fields:
         given = {name: _by_channel(x, each) for name, each in given.items()}
     y = _wide(x)
-    if "axes" in fields:
-        axes = tuple(range(x.ndim - fields["axes"], x.ndim))
+    if "last_axes" in fields:
+        axes = tuple(range(x.ndim - fields["last_axes"], x.ndim))
         y = _standardize(y, axes, epsilon, centre=command == "LayerNorm")
     elif "groups" in fields:
         grouped = y.reshape(
@@ -225,10 +225,10 @@ def _norm(
     return space.array(y + given["bias"] if "bias" in given else y, x.dtype)
 
 
-def _trailing(x: Array, axes: int) -> int:
-    if not 1 <= axes <= x.ndim:
-        raise InvalidArgumentError(f"the shape {x.shape} has no last {axes} axes")
-    return axes
+def _trailing(x: Array, last_axes: int) -> int:
+    if not 1 <= last_axes <= x.ndim:
+        raise InvalidArgumentError(f"the shape {x.shape} has no last {last_axes} axes")
+    return last_axes
 
 
 def layer_norm(
@@ -236,20 +236,22 @@ def layer_norm(
     weight: Operand | None = None,
     bias: Operand | None = None,
     *,
-    axes: int = 1,
+    last_axes: int = 1,
     epsilon: float = 1e-5,
 ) -> Array:
-    """Over the last `axes` axes, whose shape the parameters have."""
+    """Over the `last_axes`, whose shape the parameters have."""
     space, own = _floats(x, weight, bias)
     parameters = {"weight": weight, "bias": bias}
-    return _norm("LayerNorm", space, own, epsilon, parameters, axes=_trailing(own, axes))
+    return _norm("LayerNorm", space, own, epsilon, parameters, last_axes=_trailing(own, last_axes))
 
 
 def rms_norm(
-    x: Operand, weight: Operand | None = None, *, axes: int = 1, epsilon: float = 1e-5
+    x: Operand, weight: Operand | None = None, *, last_axes: int = 1, epsilon: float = 1e-5
 ) -> Array:
     space, own = _floats(x, weight)
-    return _norm("RmsNorm", space, own, epsilon, {"weight": weight}, axes=_trailing(own, axes))
+    return _norm(
+        "RmsNorm", space, own, epsilon, {"weight": weight}, last_axes=_trailing(own, last_axes)
+    )
 
 
 def group_norm(

@@ -131,7 +131,7 @@ def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: No
             shape, dtype = (*shape[:-1], sizes[-1]), _dtypes.real_part(spectral)
         to = space.empty(shape, dtype)
         command = "fft::Inverse" if kind.startswith("i") else "fft::Forward"
-        space.issue(command, source=moved, to=to, axes=len(group), norm=norm)
+        space.issue(command, source=moved, to=to, last_axes=len(group), norm=norm)
         x = _shapes.moveaxis(to, range(-len(group), 0), group)
     return x
 

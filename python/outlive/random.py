@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _creation, _dtypes, _indexing, _trace, _transforms
+from . import _core, _creation, _dtypes, _indexing
 from ._array import Array, Operand
 from ._device import Device, device_of
 from ._dtypes import CODE, DTypeLike, ShapeLike, float64, int64
 from ._eager import Eager, eager_for
 from ._errors import InvalidArgumentError, UnsupportedError
+from ._trace import Trace
+from ._transforms import in_a_trace
 
 __all__ = ["Generator", "default_rng", "key", "next_key", "normal", "uniform"]
 
@@ -151,13 +153,11 @@ def key(seed: int, *, device: Device | None = None) -> Array:
 
 
 def _of_key(name: str, key: Array, shape: ShapeLike, dtype: DTypeLike) -> Array:
-    def draw() -> Array:
-        trace = _trace.current.get()
-        assert trace is not None
+    def draw(trace: Trace) -> Array:
         method = getattr(trace.value(trace.array(key)), name)
         return trace.wrap(method(CODE[_dtypes.checked(dtype)], _dtypes.shape_of(shape)))
 
-    return _transforms._traced(draw, key)
+    return in_a_trace(draw, near=key)
 
 
 def uniform(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:

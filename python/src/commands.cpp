@@ -96,8 +96,8 @@ const std::map<std::string, Issue>& commands() {
       OUTLIVE_COMMAND(blas::Trsm, a, b, triangle, side, unit_diagonal, alpha),
       OUTLIVE_COMMAND(blas::Dot, x, y, result, conjugate),
       OUTLIVE_COMMAND(blas::Nrm2, x, result),
-      OUTLIVE_COMMAND(fft::Forward, source, to, axes, norm),
-      OUTLIVE_COMMAND(fft::Inverse, source, to, axes, norm),
+      OUTLIVE_COMMAND(fft::Forward, source, to, last_axes, norm),
+      OUTLIVE_COMMAND(fft::Inverse, source, to, last_axes, norm),
       OUTLIVE_COMMAND(solver::Lu, a, factors, pivots),
       OUTLIVE_COMMAND(solver::LuSolve, factors, pivots, b, x, operation),
       OUTLIVE_COMMAND(solver::Cholesky, a, factor, triangle),
@@ -130,9 +130,9 @@ const std::map<std::string, Issue>& commands() {
       OUTLIVE_COMMAND(dnn::Softmax, x, y, axis, log),
       OUTLIVE_COMMAND(dnn::BatchNorm, x, y, weight, bias, running_mean, running_variance, training,
                       momentum, epsilon),
-      OUTLIVE_COMMAND(dnn::LayerNorm, x, y, weight, bias, axes, epsilon),
+      OUTLIVE_COMMAND(dnn::LayerNorm, x, y, weight, bias, last_axes, epsilon),
       OUTLIVE_COMMAND(dnn::GroupNorm, x, y, weight, bias, groups, epsilon),
-      OUTLIVE_COMMAND(dnn::RmsNorm, x, y, weight, axes, epsilon),
+      OUTLIVE_COMMAND(dnn::RmsNorm, x, y, weight, last_axes, epsilon),
       OUTLIVE_COMMAND(dnn::Attention, q, k, v, y, logsumexp, bias, scale, causal, window),
   };
   return all;

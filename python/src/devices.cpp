@@ -35,11 +35,11 @@ Record record(const Health& health) {
 }
 
 Record record(const Load& load) {
-  return record_of(
-      "queue_depth"_a = load.queue_depth, "in_flight"_a = load.in_flight,
-      "free_memory"_a = load.free_memory, "in_use"_a = load.device_pool.in_use,
-      "reserved"_a = load.device_pool.reserved, "peak_in_use"_a = load.device_pool.peak_in_use,
-      "bytes_uploaded"_a = load.bytes_uploaded, "bytes_downloaded"_a = load.bytes_downloaded);
+  return record_of("queue_depth"_a = load.queue_depth, "in_flight"_a = load.in_flight,
+                   "free_memory"_a = load.free_memory, "in_use"_a = load.memory.in_use,
+                   "reserved"_a = load.memory.reserved, "peak_in_use"_a = load.memory.peak_in_use,
+                   "bytes_uploaded"_a = load.bytes_uploaded,
+                   "bytes_downloaded"_a = load.bytes_downloaded);
 }
 
 Record record(const ManifestEntry& entry) {
@@ -105,7 +105,7 @@ DeviceOptions options_of(const Record& given) {
   read("streams", options.streams);
   read("max_restarts", options.supervision.max_restarts);
   read_time("restart_window", options.supervision.restart_window);
-  read_time("shutdown_timeout", options.shutdown_timeout);
+  read_time("close_timeout", options.close_timeout);
   read("cache_directory", options.cache_directory);
   read("label", options.label);
   read("latency", options.observation.latency);
@@ -160,7 +160,7 @@ void bind_devices(nb::module_& module) {
   });
   module.def("devices", [] { return records(unlocked(devices)); });
   module.def("metrics", report_on<metrics>);
-  module.def("trace", report_on<trace>);
+  module.def("perfetto_trace", report_on<perfetto_trace>);
 }
 
 }  // namespace outlive::python

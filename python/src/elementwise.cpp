@@ -57,7 +57,7 @@ View elementwise(Session& session, Draft* draft, Operation operation, DType dtyp
     } else {
       const auto& given = std::get<Scalar>(operands[k]);
       with_type(given.dtype(), [&]<class T>(T /*type*/) {
-        const T number = given.as<T>();
+        const T number = given.to<T>();
         std::memcpy(task.numbers[k], &number, sizeof number);
       });
     }

@@ -92,7 +92,7 @@ void bind_trips(nb::module_& module) {
               const Shape& window, const Shape& stride, const Shape& padding, const Shape& dilation,
               Count groups, bool bias, const Initializer& initializer) {
              return nn::Conv2d(self.scope / name, inputs, outputs, window,
-                               {{stride, padding, dilation}, groups, bias, initializer.draw})(x);
+                               {{padding, stride, dilation}, groups, bias, initializer.draw})(x);
            })
       .def("layer_norm", normalize<nn::LayerNorm>)
       .def("rms_norm", normalize<nn::RmsNorm>)

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include <outlive/version.hpp>
 #include <outlive/view.hpp>
 
 #include "binding.hpp"
@@ -56,13 +57,14 @@ NB_MODULE(_core, module) {
   module.def("raise_as", [](nanobind::object classes_by_kind) {
     nanobind::register_exception_translator(python::translate, classes_by_kind.release().ptr());
   });
-  module.attr("version") = OUTLIVE_VERSION;
+  module.attr("version") = std::string(outlive::version());
   module.attr("max_rank") = outlive::max_rank;
   python::bind_views(module);
   python::bind_futures(module);
   python::bind_devices(module);
   python::bind_work(module);
   python::bind_transfers(module);
+  python::bind_dlpack(module);
   python::bind_commands(module);
   python::bind_elementwise(module);
   python::bind_tapes(module);

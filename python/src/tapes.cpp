@@ -76,7 +76,7 @@ void bind_structure(nb::class_<Value>& value) {
       .def("convolution",
            [](const Value& x, const Value& weight, const Shape& stride, const Shape& padding,
               const Shape& dilation, std::int64_t groups) {
-             return convolution(x, weight, {stride, padding, dilation}, groups);
+             return convolution(x, weight, {padding, stride, dilation}, groups);
            })
       .def(
           "attention",
@@ -94,7 +94,7 @@ void bind_structure(nb::class_<Value>& value) {
        Table<Pooling>{{"max_pool", max_pool}, {"average_pool", average_pool}}) {
     value.def(name, [call = function](const Value& x, const Shape& window, const Shape& stride,
                                       const Shape& padding, const Shape& dilation) {
-      return call(x, window, {stride, padding, dilation});
+      return call(x, window, {padding, stride, dilation});
     });
   }
   for (const auto& [name, function] :

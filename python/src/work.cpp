@@ -65,14 +65,14 @@ void bind_jobs(nb::module_& module) {
 
 std::unique_ptr<Pending> compile(const Session& session, const nb::bytes& code,
                                  const std::string& name, const std::vector<std::string>& options,
-                                 const std::map<std::string, std::string>& headers,
-                                 double time_limit, const std::string& format) {
+                                 const std::map<std::string, std::string>& headers, double timeout,
+                                 const std::string& format) {
   const jit::Source source{
       .code = {code.c_str(), code.size()},
       .name = name,
       .options = options,
       .headers = headers,
-      .time_limit = std::chrono::ceil<std::chrono::milliseconds>(duration_of(time_limit)),
+      .timeout = std::chrono::ceil<std::chrono::milliseconds>(duration_of(timeout)),
       .format = static_cast<jit::Format>(choose("format", format, {"cpp", "ptx", "cubin"}))};
   return pending(unlocked([&] { return session.device().compile(source); }));
 }
@@ -94,15 +94,15 @@ void bind_kernels(nb::module_& module) {
       .def_static("number",
                   [](const Scalar& number) {
                     return with_type(number.dtype(),
-                                     [&]<class T>(T /*type*/) { return Argument(number.as<T>()); });
+                                     [&]<class T>(T /*type*/) { return Argument(number.to<T>()); });
                   })
       .def_static("by_value", [](const Bytes& bytes) { return jit::by_value(span_of(bytes)); });
 }
 
 using Ports = std::vector<std::tuple<DType, Shape>>;
 
-std::vector<Batcher::Port> ports_of(const Ports& given) {
-  std::vector<Batcher::Port> ports;
+std::vector<BatcherOptions::Port> ports_of(const Ports& given) {
+  std::vector<BatcherOptions::Port> ports;
   for (const auto& [dtype, shape] : given) ports.push_back({dtype, shape});
   return ports;
 }
@@ -154,6 +154,7 @@ Future<void> submit(const Device& device, Job& job, SubmitOptions options) {
 }
 
 void bind_work(nb::module_& module) {
+  module.def("check_numerics", [](const std::string& name) { numerics_of(name); });
   bind_jobs(module);
   bind_kernels(module);
   bind_batcher(module);

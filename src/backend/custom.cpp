@@ -10,7 +10,7 @@ bool CustomFunctions::is_loaded(const WireCall& command) {
   return command.callable != nullptr || loaded_.contains({command.path, command.name});
 }
 
-custom::Entry* CustomFunctions::load(const WireCall& command) {
+custom::Signature* CustomFunctions::load(const WireCall& command) {
   const std::scoped_lock lock(mutex_);
   std::pair key{command.path, command.name};
   if (const auto found = loaded_.find(key); found != loaded_.end()) return found->second;
@@ -19,7 +19,7 @@ custom::Entry* CustomFunctions::load(const WireCall& command) {
     raise(ErrorKind::unavailable, R"(call: {} exports no {}; it must be extern "C")", command.path,
           command.name);
   }
-  return loaded_[std::move(key)] = reinterpret_cast<custom::Entry*>(entry);
+  return loaded_[std::move(key)] = reinterpret_cast<custom::Signature*>(entry);
 }
 
 void CustomFunctions::call(const WireCall& command, Backend backend, void* stream) {
@@ -31,7 +31,7 @@ void CustomFunctions::call(const WireCall& command, Backend backend, void* strea
   }
   const custom::Context context{backend,   stream,    arrays[0],
                                 arrays[1], arrays[2], command.parameters};
-  custom::Entry* const entry = command.callable == nullptr ? load(command) : nullptr;
+  custom::Signature* const entry = command.callable == nullptr ? load(command) : nullptr;
   try {
     entry != nullptr ? entry(context) : (*command.callable)(context);
   } catch (...) {

@@ -17,10 +17,10 @@ class CustomFunctions {
   void call(const WireCall& command, Backend backend, void* stream);
 
  private:
-  custom::Entry* load(const WireCall& command);
+  custom::Signature* load(const WireCall& command);
 
   std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, custom::Entry*> loaded_;
+  std::map<std::pair<std::string, std::string>, custom::Signature*> loaded_;
 };
 
 }  // namespace outlive::detail

@@ -8,6 +8,5 @@ add_executable(outlive-cli character_model.cpp checkpoint.cpp corpus.cpp drill.c
 target_include_directories(outlive-cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(outlive-cli PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json
                                           ZLIB::ZLIB)
-target_compile_definitions(outlive-cli PRIVATE OUTLIVE_VERSION="${PROJECT_VERSION}")
 set_target_properties(outlive-cli PROPERTIES OUTPUT_NAME outlive)
 install(TARGETS outlive-cli)

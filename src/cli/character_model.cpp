@@ -93,7 +93,7 @@ const Architecture* find_architecture(std::string_view name) {
 
 CharacterModel::CharacterModel(const Architecture& architecture, std::u32string vocabulary,
                                std::uint64_t seed, const Tokens& training,
-                               const World::Launch& launch)
+                               const World::Process& process)
     : architecture_(architecture), vocabulary_(std::move(vocabulary)) {
   Tape tape;
   const nn::Scope scope(tape, seed);
@@ -106,17 +106,18 @@ CharacterModel::CharacterModel(const Architecture& architecture, std::u32string 
     Tokens ring;
     append_around(ring, training, -context, std::ssize(training) + context);
     nn::Pass pass(nn::Pass::Mode::training);
-    if (architecture.batch % launch.size != 0) {
-      throw std::runtime_error(std::to_string(launch.size) + " ranks cannot share a batch of " +
+    if (architecture.batch % process.size != 0) {
+      throw std::runtime_error(std::to_string(process.size) + " ranks cannot share a batch of " +
                                std::to_string(architecture.batch));
     }
-    const std::int64_t share = architecture.batch / launch.size;
+    const std::int64_t share = architecture.batch / process.size;
     Value starts =
         nn::draw_indices(scope / "batch", pass, training.size(), {architecture.batch, 1});
-    if (launch.size > 1) starts = slice(starts, 0, launch.rank * share, (launch.rank + 1) * share);
+    if (process.size > 1)
+      starts = slice(starts, 0, process.rank * share, (process.rank + 1) * share);
     const Value windows = gather(constant(tape, ring), starts + arange(tape, context + 1));
     const Value mean_loss = nn::cross_entropy(layers(shown(windows), pass), targets(windows));
-    if (launch.size > 1) {
+    if (process.size > 1) {
       const nn::SplitStep halves =
           nn::minimize_in_halves(tape, mean_loss, optimizer_for(architecture));
       gradients_ = {.outputs = halves.gradients.outputs, .updates = pass.updates()};

@@ -36,7 +36,7 @@ class CharacterModel {
   // With no `training` tokens it has no `step()`. Among several ranks, each takes its share of one
   // batch, and the step comes after `gradients()`.
   CharacterModel(const Architecture& architecture, std::u32string vocabulary, std::uint64_t seed,
-                 const Tokens& training = {}, const World::Launch& launch = {});
+                 const Tokens& training = {}, const World::Process& process = {});
 
   const Network& network() const { return *network_; }
   const Entry& gradients() const { return gradients_; }

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <iostream>
 
+#include <outlive/version.hpp>
+
 #include "cli/drill.hpp"
 #include "cli/report.hpp"
 #include "cli/train.hpp"
@@ -60,7 +62,7 @@ CLI::App* add_sample(CLI::App& app, cli::SampleOptions& options) {
 
 int main(int count, char** arguments) try {
   CLI::App app("A GPU runtime whose callers outlive GPU faults.", "outlive");
-  app.set_version_flag("--version", OUTLIVE_VERSION);
+  app.set_version_flag("--version", std::string(outlive::version()));
   app.require_subcommand(1);
   app.option_defaults()->always_capture_default();
 

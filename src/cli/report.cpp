@@ -28,7 +28,7 @@ std::string capability(const DeviceInfo& device) {
 }
 
 Json info_as_json() {
-  Json info{{"version", OUTLIVE_VERSION}, {"devices", Json::array()}, {"manifest", Json::array()}};
+  Json info{{"version", version()}, {"devices", Json::array()}, {"manifest", Json::array()}};
   for (const DeviceInfo& device : devices()) {
     info["devices"].push_back(
         {{"name", device.name},
@@ -50,7 +50,7 @@ Json info_as_json() {
          {"fidelity", to_string(entry.fidelity)},
          {"dispatch", to_string(entry.dispatch)},
          {"status", to_string(entry.status)},
-         {"reason", entry.status == Status::ready ? Json() : Json(entry.reason)}});
+         {"reason", entry.status == LibraryStatus::ready ? Json() : Json(entry.reason)}});
   }
   return info;
 }
@@ -116,7 +116,8 @@ void print_info(bool as_json) {
     rows.push_back({name(entry.backend), name(entry.library), entry.formula, entry.provider,
                     name(entry.fidelity), name(entry.dispatch), name(entry.status),
                     dtype_list(entry)});
-    if (entry.status != Status::ready) reasons.insert(name(entry.backend) + ": " + entry.reason);
+    if (entry.status != LibraryStatus::ready)
+      reasons.insert(name(entry.backend) + ": " + entry.reason);
   }
   print_table(rows);
   if (!reasons.empty()) std::cout << '\n';

@@ -93,16 +93,16 @@ void check_steps(const TrainOptions& options, std::int64_t first, std::int64_t e
 }
 
 // The ranks of one host take its GPUs in turn, unless one is named.
-Device device_for(const std::string& name, const World::Launch& launch) {
+Device device_for(const std::string& name, const World::Process& process) {
   const std::size_t gpus =
-      launch.size > 1 && (name == "auto" || name == "cuda") ? devices().size() - 1 : 0;
-  return Device::open(gpus > 0 ? "cuda:" + std::to_string(launch.local_rank % gpus) : name);
+      process.size > 1 && (name == "auto" || name == "cuda") ? devices().size() - 1 : 0;
+  return Device::open(gpus > 0 ? "cuda:" + std::to_string(process.local_rank % gpus) : name);
 }
 
 nn::Trainer trainer_for(const CharacterModel& model, const Parameters& parameters,
                         const Device& device, const PlanOptions& options) {
   const Plan step = compile(model.network(), model.step(), device, options);
-  if (World::launch().size == 1) return {step, parameters};
+  if (World::this_process().size == 1) return {step, parameters};
   const Plan gradients = compile(model.network(), model.gradients(), device, options);
   return {nn::Trainer::Rank{World::join(device), gradients, step}, parameters};
 }
@@ -110,8 +110,8 @@ nn::Trainer trainer_for(const CharacterModel& model, const Parameters& parameter
 }  // namespace
 
 std::optional<TrainReport> run_train(const TrainOptions& options) {
-  const World::Launch launch = World::launch();
-  const bool leads = launch.rank == 0;
+  const World::Process process = World::this_process();
+  const bool leads = process.rank == 0;
   const Corpus corpus = read_corpus(options.file);
   if (options.checkpoint && leads) {
     require_writable(*options.checkpoint);
@@ -120,7 +120,7 @@ std::optional<TrainReport> run_train(const TrainOptions& options) {
             "--checkpoint would overwrite the text " + options.file);
   }
   Checkpoint run = starting_point(options, corpus);
-  const CharacterModel model(*run.architecture, run.vocabulary, run.seed, corpus.training, launch);
+  const CharacterModel model(*run.architecture, run.vocabulary, run.seed, corpus.training, process);
   const Network& network = model.network();
   run.parameters =
       options.resume ? parameters_for(network, run, *options.resume) : network.parameters();
@@ -130,13 +130,13 @@ std::optional<TrainReport> run_train(const TrainOptions& options) {
 
   Progress progress(end, leads);
   progress.say("compiling");
-  const Device device = device_for(options.device, launch);
+  const Device device = device_for(options.device, process);
   const PlanOptions numerics{.numerics = options.numerics};
   nn::Trainer trainer = trainer_for(model, run.parameters, device, numerics);
 
   std::optional<StopRequests> stop_requests;
   if (options.checkpoint) stop_requests.emplace();
-  const auto kill_at = launch.rank == launch.size - 1 ? options.kill_at : std::nullopt;
+  const auto kill_at = process.rank == process.size - 1 ? options.kill_at : std::nullopt;
   if (kill_at == first) kill_worker(device);
   const auto began = Clock::now();
   bool stopped = false;
@@ -178,7 +178,7 @@ std::optional<TrainReport> run_train(const TrainOptions& options) {
                      .digest = digest_of(run.parameters),
                      .samples = model.sample(predict, usual.lines, usual.length, usual.seed)};
   report.restarts = trainer.restarts();
-  report.ranks = launch.size;
+  report.ranks = process.size;
   if (end > first) report.us_per_step = elapsed.count() / static_cast<double>(end - first);
   return report;
 }

@@ -20,7 +20,7 @@ void coefficient_field(auto& visitor, const char* name, auto& coefficient) {
 
 // Of an output that `beta` scales.
 inline Access scaled_by(const blas::Coefficient& beta) {
-  return beta.on_device || beta.number.as<bool>() ? Access::update : Access::write;
+  return beta.on_device || beta.number.to<bool>() ? Access::update : Access::write;
 }
 
 // A matrix, or a batch of them, as a column-major BLAS takes it.

@@ -35,7 +35,7 @@ void check_product(const Recorder& recorder, const FusedProduct& product, const 
   const std::string_view name = recorder.name();
   const DType input = product.a.dtype();
   recorder.require_served(input);
-  recorder.require_known("Activation", product.activation, Activation::gelu);
+  recorder.require_known("Activation", product.activation, Activation::gelu_tanh);
   if ((product.b.dtype() != input && !(is_fp8(input) && is_fp8(product.b.dtype()))) ||
       !may_give(input, product.d.dtype())) {
     refuse("{}: the dtypes do not go together: {} is {}, {} is {} and {} is {}", name, a, input, b,
@@ -57,10 +57,9 @@ void check_product(const Recorder& recorder, const FusedProduct& product, const 
   const DType side = is_fp8(product.d.dtype()) ? DType::bf16 : product.d.dtype();
   if (product.c) recorder.require("c", *product.c, side, shape);
   if (product.bias) recorder.require("bias", *product.bias, side, {shape[last]});
-  if (product.bias_gradient)
-    recorder.require("bias_gradient", *product.bias_gradient, side, {shape[last]});
+  if (product.dbias) recorder.require("dbias", *product.dbias, side, {shape[last]});
   if (!product.aux) return;
-  if (product.activation == Activation::none)
+  if (product.activation == Activation::identity)
     refuse("{}: there is an aux, but no activation", name);
   const bool mask = product.activation == Activation::relu;
   if (mask) shape[last] = (shape[last] + 7) / 8;
@@ -99,23 +98,23 @@ FusedProduct::FusedProduct(const blaslt::Matmul& command) : Matmul(command) {
 
 FusedProduct::FusedProduct(const blaslt::InputGradient& command)
     : Matmul{.a = command.dy,
-             .b = command.w.transpose(),
+             .b = command.weight.transpose(),
              .d = command.dx,
              .activation = command.activation,
              .aux = command.aux,
              .beta = 0,
              .allow_tf32 = command.allow_tf32},
       pass(Pass::input_gradient),
-      bias_gradient(command.bias_gradient) {}
+      dbias(command.dbias) {}
 
 FusedProduct::FusedProduct(const blaslt::WeightGradient& command)
     : Matmul{.a = command.x.transpose(),
              .b = command.dy,
-             .d = command.dw,
+             .d = command.dweight,
              .beta = command.beta,
              .allow_tf32 = command.allow_tf32},
       pass(Pass::weight_gradient),
-      bias_gradient(command.bias_gradient) {
+      dbias(command.dbias) {
   if (beta != 0) c = d;
 }
 
@@ -135,7 +134,7 @@ math::Epilogue FusedProduct::epilogue(const View& product) const {
           .d_scale = number_of(scales.d),
           .d_max = number_of(d_max),
           .relu = activation == Activation::relu,
-          .gelu = activation == Activation::gelu,
+          .gelu = activation == Activation::gelu_tanh,
           .backward = pass == Pass::input_gradient};
 }
 
@@ -150,9 +149,9 @@ void Definition<blaslt::Matmul>::check(const Recorder& recorder, const blaslt::M
 
 void Definition<blaslt::InputGradient>::check(const Recorder& recorder,
                                               const blaslt::InputGradient& command) {
-  require_matrices(recorder, {"dy", command.dy}, {"w", command.w}, 2);
-  check_product(recorder, command, "dy", "w^T", "dx");
-  if (command.activation != Activation::none && !command.aux) {
+  require_matrices(recorder, {"dy", command.dy}, {"weight", command.weight}, 2);
+  check_product(recorder, command, "dy", "weight^T", "dx");
+  if (command.activation != Activation::identity && !command.aux) {
     refuse("{}: an activation needs the aux that its Matmul wrote", recorder.name());
   }
 }
@@ -160,7 +159,7 @@ void Definition<blaslt::InputGradient>::check(const Recorder& recorder,
 void Definition<blaslt::WeightGradient>::check(const Recorder& recorder,
                                                const blaslt::WeightGradient& command) {
   require_matrices(recorder, {"x", command.x}, {"dy", command.dy}, 2);
-  check_product(recorder, command, "x^T", "dy", "dw");
+  check_product(recorder, command, "x^T", "dy", "dweight");
 }
 
 // With a beta of 0, c is no operand: nothing waits for it, and it may be stale.

@@ -24,7 +24,7 @@ struct FusedProduct : blaslt::Matmul {
   math::Epilogue epilogue(const View& product) const;
 
   Pass pass = Pass::forward;
-  std::optional<View> bias_gradient;
+  std::optional<View> dbias;
 };
 
 template <>
@@ -56,10 +56,10 @@ struct Definition<blaslt::InputGradient> {
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("dy", command.dy, Access::read);
-    visitor.operand("w", command.w, Access::read);
+    visitor.operand("weight", command.weight, Access::read);
     visitor.operand("dx", command.dx, Access::write);
     optional_operand(visitor, "aux", command.aux, Access::read);
-    optional_operand(visitor, "bias_gradient", command.bias_gradient, Access::write);
+    optional_operand(visitor, "dbias", command.dbias, Access::write);
     visitor.value(command.activation);
     visitor.value(command.allow_tf32);
   }
@@ -74,8 +74,8 @@ struct Definition<blaslt::WeightGradient> {
     visitor.value(command.beta);
     visitor.operand("x", command.x, Access::read);
     visitor.operand("dy", command.dy, Access::read);
-    visitor.operand("dw", command.dw, command.beta == 0 ? Access::write : Access::update);
-    optional_operand(visitor, "bias_gradient", command.bias_gradient, Access::write);
+    visitor.operand("dweight", command.dweight, command.beta == 0 ? Access::write : Access::update);
+    optional_operand(visitor, "dbias", command.dbias, Access::write);
     visitor.value(command.allow_tf32);
   }
   static void check(const Recorder& recorder, const blaslt::WeightGradient& command);

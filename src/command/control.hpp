@@ -45,7 +45,7 @@ struct Reply {
 
   Kind kind = Kind::fatal;
   Library library{};
-  Status status{};
+  LibraryStatus status{};
   std::uint64_t version = 0;
   std::int64_t free_memory = 0;
   Bases bases{};

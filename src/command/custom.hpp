@@ -12,13 +12,13 @@ namespace outlive::detail {
 // For blame it counts as a user's kernel. Its name is its symbol, if it has a path.
 struct CustomFunction : CompiledKernel {
   std::string path;
-  std::function<custom::Entry> callable;
+  std::function<custom::Signature> callable;
   std::uint64_t serial = 0;  // Another callable may later have the same address.
 };
 
 // A `custom::Call` as a worker sees it. It owns its data, so that it can wait on a stream.
 struct WireCall {
-  const std::function<custom::Entry>* callable = nullptr;  // Its job keeps it alive.
+  const std::function<custom::Signature>* callable = nullptr;  // Its job keeps it alive.
   std::string path;
   std::string name;
   bool uses_host = false;

@@ -11,9 +11,13 @@ class Recorder;
 // Either direction of a transform, in the terms that the backends need.
 struct Transform {
   Transform(const fft::Forward& command)
-      : from(command.from), to(command.to), axes(command.axes), norm(command.norm) {}
+      : from(command.from), to(command.to), axes(command.last_axes), norm(command.norm) {}
   Transform(const fft::Inverse& command)
-      : from(command.from), to(command.to), axes(command.axes), norm(command.norm), inverse(true) {}
+      : from(command.from),
+        to(command.to),
+        axes(command.last_axes),
+        norm(command.norm),
+        inverse(true) {}
 
   const View& signal() const { return inverse ? to : from; }
   const View& spectrum() const { return inverse ? from : to; }
@@ -41,7 +45,7 @@ struct Definition<fft::Forward> {
   static void fields(auto& visitor, auto& command) {
     visitor.operand("from", command.from, Access::read);
     visitor.operand("to", command.to, Access::write);
-    visitor.value(command.axes);
+    visitor.value(command.last_axes);
     visitor.value(command.norm);
   }
   static void check(const Recorder& recorder, const Transform& transform);

@@ -126,12 +126,12 @@ class Packer {
 
   void pack_integer(const Scalar& number) {
     const TypeFacts& type = parameter_->type;
-    const auto bits = number.as<std::uint64_t>();
-    const bool negative = number.dtype() != DType::u64 && number.as<std::int64_t>() < 0;
+    const auto bits = number.to<std::uint64_t>();
+    const bool negative = number.dtype() != DType::u64 && number.to<std::int64_t>() < 0;
     const bool is_signed = type.kind == Kind::signed_integer;
     const std::uint64_t max = ~std::uint64_t{0} >> (64 - 8 * type.size + (is_signed ? 1 : 0));
     if (negative ? !is_signed || ~bits > max : bits > max) {
-      mismatch(negative ? text("{}", number.as<std::int64_t>()) : text("{}", bits));
+      mismatch(negative ? text("{}", number.to<std::int64_t>()) : text("{}", bits));
     }
     recorder_.append(&bits, type.size);  // Its low bytes: hosts of CUDA are little-endian.
   }

@@ -144,7 +144,7 @@ Target target_of(const DeviceInfo& device, const PlanOptions& options) {
             if (!known->contains(library)) {
               const LibraryState state = platform(backend).probe(library);
               (*known)[library] =
-                  state.status == Status::ready ? "" : unavailable(library, state).what();
+                  state.status == LibraryStatus::ready ? "" : unavailable(library, state).what();
             }
             return known->at(library);
           }};

@@ -6,7 +6,7 @@ namespace outlive::detail {
 
 LibraryState state_after(const std::exception& error) {
   const bool compiled = dynamic_cast<const NotCompiled*>(&error) == nullptr;
-  return {compiled ? Status::failed_to_start : Status::not_compiled, error.what()};
+  return {compiled ? LibraryStatus::failed_to_start : LibraryStatus::not_compiled, error.what()};
 }
 
 Error unavailable(Library library, const LibraryState& state) {

@@ -143,7 +143,7 @@ using LibrarySet = std::uint32_t;
 constexpr LibrarySet only(Library library) { return 1U << static_cast<unsigned>(library); }
 
 struct LibraryState {
-  Status status = Status::ready;
+  LibraryStatus status = LibraryStatus::ready;
   std::string reason{};
 };
 

@@ -108,13 +108,13 @@ std::string_view to_string(Dispatch dispatch) {
   return "unknown";
 }
 
-std::string_view to_string(Status status) {
+std::string_view to_string(LibraryStatus status) {
   switch (status) {
-    case Status::ready: return "ready";
-    case Status::not_compiled: return "not_compiled";
-    case Status::platform_unsupported: return "platform_unsupported";
-    case Status::failed_to_start: return "failed_to_start";
-    case Status::poisoned: return "poisoned";
+    case LibraryStatus::ready: return "ready";
+    case LibraryStatus::not_compiled: return "not_compiled";
+    case LibraryStatus::platform_unsupported: return "platform_unsupported";
+    case LibraryStatus::failed_to_start: return "failed_to_start";
+    case LibraryStatus::poisoned: return "poisoned";
   }
   return "unknown";
 }

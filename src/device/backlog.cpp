@@ -87,7 +87,7 @@ bool Backlog::has_inputs(Work& work, const Readiness& worker, Outcomes& outcomes
     if ((work.program.libraries() & only(library)) == 0) continue;
     const auto& state = worker.libraries[i];
     if (!state) return false;
-    if (state->status != Status::ready) return fail(Failure(unavailable(library, *state)));
+    if (state->status != LibraryStatus::ready) return fail(Failure(unavailable(library, *state)));
   }
   if (!is_mapped(work.program, worker.version)) return false;
   if (auto bad = validity_.check(work.program)) {

@@ -32,7 +32,7 @@ custom::Function Device::function(const std::string& path, const std::string& sy
 }
 
 custom::Function Device::function(const std::string& name,
-                                  std::function<custom::Entry> callable) const {
+                                  std::function<custom::Signature> callable) const {
   if (!callable) detail::refuse("function: the callable for {} is empty", name);
   if (runtime().options().isolation != Isolation::in_process) {
     detail::refuse(

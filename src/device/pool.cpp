@@ -137,7 +137,7 @@ void Pool::release(const Slab& slab) {
   statistics_.reserved -= slab.size;
 }
 
-PoolStatistics Pool::statistics() const {
+MemoryUse Pool::statistics() const {
   const std::scoped_lock lock(mutex_);
   return statistics_;
 }

@@ -56,7 +56,7 @@ class Pool {
   // returns; 0 if none has gone since the last call.
   std::uint64_t trim();
 
-  PoolStatistics statistics() const;
+  MemoryUse statistics() const;
   std::int64_t limit() const { return extent_.limit; }
 
  private:
@@ -85,7 +85,7 @@ class Pool {
   std::array<Heap, 4> heaps_;  // Writable or read-only, and small or large.
   std::array<std::int64_t, 4> heap_sizes_{};
   std::map<std::uint64_t, Held> slabs_;
-  PoolStatistics statistics_;
+  MemoryUse statistics_;
   std::atomic<std::uint64_t> last_removal_{0};  // Since the last trim.
 };
 

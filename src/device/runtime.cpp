@@ -43,7 +43,8 @@ void Runtime::start() {
   const Readiness worker = scheduler_.tally().worker;
   for (std::size_t i = 0; i < library_count; ++i) {
     const auto& state = worker.libraries[i];
-    if (state && state->status != Status::ready) throw unavailable(static_cast<Library>(i), *state);
+    if (state && state->status != LibraryStatus::ready)
+      throw unavailable(static_cast<Library>(i), *state);
   }
 }
 
@@ -51,10 +52,10 @@ void Runtime::close() {
   if (closed_.exchange(true)) return;
   scheduler_.refuse_more(closed_error());
   kernels_.stop();
-  nap_until([&] { return scheduler_.unfinished() == 0; }, after(options_.shutdown_timeout));
+  nap_until([&] { return scheduler_.unfinished() == 0; }, after(options_.close_timeout));
   supervisor_.stop();
   copier_.stop(never);
-  if (journal_) journal_->stop(after(options_.shutdown_timeout));
+  if (journal_) journal_->stop(after(options_.close_timeout));
   completion_.stop(after(1s));
   trim();
 }
@@ -109,11 +110,11 @@ Load Runtime::load() {
           .free_memory = supervisor_.free_memory(),
           .total_memory = info_.total_memory,
           .compute_capability = info_.compute_capability,
-          .device_pool = memory_.pool(Placement::device).statistics(),
-          .pinned_pool = memory_.pool(Placement::upload).statistics(),
+          .memory = memory_.pool(Placement::device).statistics(),
+          .pinned = memory_.pool(Placement::upload).statistics(),
           .bytes_uploaded = tally.bytes_uploaded,
           .bytes_downloaded = tally.bytes_downloaded,
-          .managed_pool = memory_.pool(Placement::managed).statistics(),
+          .managed = memory_.pool(Placement::managed).statistics(),
           .graphs_captured = tally.graphs_captured,
           .graphs_launched = tally.graphs_launched};
 }
@@ -159,7 +160,7 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
         never);
     if (block) return block;
   }
-  const PoolStatistics pool = memory_.pool(placement).statistics();
+  const MemoryUse pool = memory_.pool(placement).statistics();
   const std::string message = text(
       "out of {} memory on {}: {} were asked for, with {} in use and {} reserved of a limit of {}",
       on_host(placement)                ? "pinned"

@@ -36,7 +36,7 @@ Snapshot::Copies& Snapshot::copies() const {
   return *copies_;
 }
 
-Future<void> Snapshot::update() {
+Future<void> Snapshot::update() const {
   Copies& self = copies();
   auto work = std::make_unique<detail::Work>();
   work->program.allow_filling(*self.draft);

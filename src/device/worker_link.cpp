@@ -91,7 +91,7 @@ std::optional<Loss> WorkerLink::hear(const Reply& reply) {
       return std::nullopt;
     case Reply::Kind::library:
       if (static_cast<std::size_t>(reply.library) >= library_count ||
-          reply.status > Status::poisoned)
+          reply.status > LibraryStatus::poisoned)
         break;
       readiness_.libraries[static_cast<std::size_t>(reply.library)] = {reply.status, error.what()};
       return std::nullopt;

@@ -5,13 +5,11 @@
 namespace outlive::nn {
 namespace {
 
-using Options = MultiHeadAttention::Options;
-
-std::int64_t key_heads_of(const Options& options) {
+std::int64_t key_heads_of(const MultiHeadAttentionOptions& options) {
   return options.key_heads.value_or(options.heads);
 }
 
-std::int64_t features_of(std::int64_t width, const Options& options) {
+std::int64_t features_of(std::int64_t width, const MultiHeadAttentionOptions& options) {
   require(options.heads > 0 && width % options.heads == 0 && key_heads_of(options) > 0 &&
               options.heads % key_heads_of(options) == 0,
           "MultiHeadAttention: the heads must divide the width, and the key heads the heads");
@@ -38,7 +36,8 @@ Value rotated(const Value& x, const Value& positions, double base) {
 
 }  // namespace
 
-MultiHeadAttention::MultiHeadAttention(const Scope& scope, Index width, const Options& options)
+MultiHeadAttention::MultiHeadAttention(const Scope& scope, Index width,
+                                       const MultiHeadAttentionOptions& options)
     : options_(options),
       features_(features_of(width, options)),
       query_(scope / "query", width, width, {.bias = options.bias}),

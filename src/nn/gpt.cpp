@@ -5,7 +5,7 @@
 namespace outlive::nn {
 namespace {
 
-Gpt::Options checked(const Gpt::Options& options) {
+GptOptions checked(const GptOptions& options) {
   require(options.vocabulary > 0 && options.context > 0 && options.width > 0 && options.layers >= 0,
           "Gpt: the vocabulary, the context and the width must be positive, and the layers not "
           "negative");
@@ -14,13 +14,13 @@ Gpt::Options checked(const Gpt::Options& options) {
 
 }  // namespace
 
-Gpt::Gpt(const Scope& scope, const Options& options)
+Gpt::Gpt(const Scope& scope, const GptOptions& options)
     : options_(checked(options)),
       compute_(options.compute.value_or(scope.dtype())),
       tokens_(scope / "tokens", options.vocabulary, options.width, normal(0, 0.02)),
       positions_(scope / "positions", options.context, options.width, normal(0, 0.02)),
       norm_(scope / "norm", options.width) {
-  MultiHeadAttention::Options attention{.heads = options.heads, .causal = true};
+  MultiHeadAttentionOptions attention{.heads = options.heads, .causal = true};
   if (options.cache) {
     attention.cache = Shape{*options.cache, options.context};
     position_ = scope.state("position", std::int64_t{0});

@@ -32,7 +32,7 @@ Value for_input(const Value& parameter, const Value& x) {
 
 }  // namespace
 
-Linear::Linear(const Scope& scope, Index inputs, Index outputs, const Options& options)
+Linear::Linear(const Scope& scope, Index inputs, Index outputs, const LinearOptions& options)
     : weight(scope.parameter("weight", {outputs, inputs},
                              options.initializer ? options.initializer : within_root_of(inputs))) {
   if (options.bias) bias = scope.parameter("bias", {outputs}, within_root_of(inputs));
@@ -47,7 +47,7 @@ Embedding::Embedding(const Scope& scope, Index count, Index width, const Initial
     : weight(scope.parameter("weight", {count, width}, initializer)) {}
 
 Conv2d::Conv2d(const Scope& scope, Index inputs, Index outputs, const Shape& window,
-               const Options& options)
+               const Conv2dOptions& options)
     : sliding(options.sliding), groups(options.groups) {
   require(window.size() == 1 || window.size() == 2,
           "Conv2d: the window " + to_string(window) + " must have one extent or two");

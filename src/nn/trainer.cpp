@@ -39,7 +39,7 @@ Error explained(const std::string& context, const Error& error) {
   return {error.kind(), context + ": " + error.what(), error.may_have_run()};
 }
 
-void check(const Trainer::Rank& rank, const Trainer::Options& options) {
+void check(const Trainer::Rank& rank, const TrainerOptions& options) {
   const Entry& entry = rank.update.entry();
   const Entry& first = rank.world.valid() ? rank.gradients.entry() : entry;
   require(!rank.world.valid() || (first.outputs.size() == 1 && entry.inputs.size() == 1),
@@ -71,7 +71,7 @@ Value draw_indices(const Scope& scope, Pass& pass, Index count, const Shape& sha
 class Trainer::Loop {
  public:
   // Alone, it has no World, and `update` is the whole step.
-  Loop(Rank rank, const Parameters& parameters, const Options& options)
+  Loop(Rank rank, const Parameters& parameters, const TrainerOptions& options)
       : rank_(std::move(rank)), options_(options) {
     check(rank_, options_);
     persist([&] { return together([&] { return failure_of([&] { load(parameters); }); }); });
@@ -291,7 +291,7 @@ class Trainer::Loop {
   }
 
   Rank rank_;
-  Options options_;
+  TrainerOptions options_;
   State state_;
   Snapshot snapshot_;
   Snapshot spare_;  // The next to be updated. Alone, it is the same.
@@ -310,10 +310,10 @@ class Trainer::Loop {
   bool busy_ = false;
 };
 
-Trainer::Trainer(const Plan& step, const Parameters& parameters, const Options& options)
+Trainer::Trainer(const Plan& step, const Parameters& parameters, const TrainerOptions& options)
     : loop_(std::make_unique<Loop>(Rank{{}, {}, step}, parameters, options)) {}
 
-Trainer::Trainer(const Rank& rank, const Parameters& parameters, const Options& options) {
+Trainer::Trainer(const Rank& rank, const Parameters& parameters, const TrainerOptions& options) {
   require(rank.world.valid(), "Trainer: the World is empty");
   loop_ = std::make_unique<Loop>(rank, parameters, options);
 }

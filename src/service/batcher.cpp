@@ -17,7 +17,7 @@ using detail::Type;
 // One runs while the next is uploaded. More would only keep requests from gathering.
 constexpr int batches_in_flight = 2;
 
-Batcher::Options checked(Batcher::Options options) {
+BatcherOptions checked(BatcherOptions options) {
   std::ranges::sort(options.sizes);
   options.sizes.erase(std::ranges::unique(options.sizes).begin(), options.sizes.end());
   if (options.sizes.empty() || options.sizes.front() < 1 || options.queue_limit < 1)
@@ -26,7 +26,7 @@ Batcher::Options checked(Batcher::Options options) {
   return options;
 }
 
-std::vector<View> allocated(const Device& device, const std::vector<Batcher::Port>& ports,
+std::vector<View> allocated(const Device& device, const std::vector<BatcherOptions::Port>& ports,
                             std::int64_t size) {
   std::vector<View> views;
   for (const auto& [dtype, shape] : ports) {
@@ -51,7 +51,7 @@ bool may_be_one_requests_fault(const Error& error) {
 
 class Batcher::Desk {
  public:
-  Desk(Device device, const Model& model, Options options)
+  Desk(Device device, const Model& model, BatcherOptions options)
       : device_(std::move(device)),
         options_(checked(std::move(options))),
         inputs_(allocated(device_, options_.inputs, options_.sizes.back())),
@@ -218,7 +218,7 @@ class Batcher::Desk {
   }
 
   const Device device_;
-  const Options options_;
+  const BatcherOptions options_;
   const std::vector<View> inputs_;
   const std::vector<View> outputs_;
   std::mutex mutex_;
@@ -234,7 +234,7 @@ class Batcher::Desk {
   detail::Actor gatherer_{"outlive-batch", 1};
 };
 
-Batcher::Batcher(const Device& device, const Model& model, Options options)
+Batcher::Batcher(const Device& device, const Model& model, BatcherOptions options)
     : desk_(std::make_unique<Desk>(device, model, std::move(options))) {}
 
 Batcher::Batcher(Batcher&&) noexcept = default;

@@ -115,16 +115,15 @@ void add_load(Exposition& out, const Load& load) {
   out.single("uploaded_bytes_total", "By jobs that succeeded.", load.bytes_uploaded);
   out.single("downloaded_bytes_total", "By jobs that succeeded.", load.bytes_downloaded);
   out.single("free_memory_bytes", "On the whole device.", load.free_memory);
-  const auto by_pool = [&](const char* name, const char* help,
-                           std::int64_t PoolStatistics::* field) {
+  const auto by_pool = [&](const char* name, const char* help, std::int64_t MemoryUse::* field) {
     out.begin(name, "gauge", help);
-    out.sample(load.device_pool.*field, R"(,pool="device")");
-    out.sample(load.pinned_pool.*field, R"(,pool="pinned")");
-    out.sample(load.managed_pool.*field, R"(,pool="managed")");
+    out.sample(load.memory.*field, R"(,pool="device")");
+    out.sample(load.pinned.*field, R"(,pool="pinned")");
+    out.sample(load.managed.*field, R"(,pool="managed")");
   };
-  by_pool("memory_in_use_bytes", "Held by buffers and jobs.", &PoolStatistics::in_use);
-  by_pool("memory_reserved_bytes", "In use, or cached for reuse.", &PoolStatistics::reserved);
-  by_pool("memory_limit_bytes", "The most that a pool may reserve.", &PoolStatistics::limit);
+  by_pool("memory_in_use_bytes", "Held by buffers and jobs.", &MemoryUse::in_use);
+  by_pool("memory_reserved_bytes", "In use, or cached for reuse.", &MemoryUse::reserved);
+  by_pool("memory_limit_bytes", "The most that a pool may reserve.", &MemoryUse::limit);
 }
 
 std::int64_t nanoseconds(detail::Clock::time_point time) {
@@ -198,7 +197,7 @@ std::string metrics(const std::vector<Device>& devices) {
   return out.all();
 }
 
-std::string trace(const std::vector<Device>& devices) {
+std::string perfetto_trace(const std::vector<Device>& devices) {
   Json all = Json::array();
   for (std::size_t process = 1; const std::string& label : labels_of(devices)) {
     detail::Runtime& runtime = Internals::runtime(devices[process - 1]);

@@ -11,13 +11,13 @@ using detail::text;
 using Candidates = std::span<const DevicePool::Candidate>;
 
 // Empty if the device will do.
-std::string objection(DeviceState state, const Load& load, const DevicePool::Hints& hints) {
+std::string objection(DeviceState state, const Load& load, const PlacementHints& hints) {
   if (state == DeviceState::failed || state == DeviceState::closed) return text("is {}", state);
   const auto [major, minor] = load.compute_capability;
   if (std::tie(major, minor) <
       std::tie(hints.compute_capability.major, hints.compute_capability.minor))
     return text("has compute capability {}.{}", major, minor);
-  const PoolStatistics& pool = load.device_pool;
+  const MemoryUse& pool = load.memory;
   const std::int64_t free = std::min(pool.limit, pool.reserved + load.free_memory) - pool.in_use;
   return free < hints.free_memory ? text("has {} free", detail::byte_count(free)) : "";
 }
@@ -33,12 +33,12 @@ std::uint64_t mixed(std::uint64_t x) {
 
 DevicePool::Policy DevicePool::round_robin() {
   return [turn = std::make_shared<std::atomic<std::size_t>>()](
-             Candidates all, const Hints& /*hints*/) { return (*turn)++ % all.size(); };
+             Candidates all, const PlacementHints& /*hints*/) { return (*turn)++ % all.size(); };
 }
 
 DevicePool::Policy DevicePool::least_loaded() {
   return [turn = std::make_shared<std::atomic<std::size_t>>()](Candidates all,
-                                                               const Hints& /*hints*/) {
+                                                               const PlacementHints& /*hints*/) {
     std::vector<std::size_t> best;
     for (std::size_t i = 0; i < all.size(); ++i) {
       if (!best.empty() && all[i].load.queue_depth < all[best[0]].load.queue_depth) best.clear();
@@ -51,7 +51,7 @@ DevicePool::Policy DevicePool::least_loaded() {
 
 // Rendezvous hashing: each device draws a lot for the key, and the highest wins.
 DevicePool::Policy DevicePool::by_key() {
-  return [](Candidates all, const Hints& hints) {
+  return [](Candidates all, const PlacementHints& hints) {
     std::uint64_t hash = hints.key.size();
     for (const unsigned char letter : hints.key) hash = mixed(hash + letter);
     const auto lot = [&](const Candidate& each) { return mixed(hash ^ mixed(each.index + 1)); };
@@ -64,7 +64,7 @@ DevicePool::DevicePool(std::vector<Device> devices, Policy policy)
   if (devices_.empty() || !policy_) detail::refuse("DevicePool: it needs a device and a policy");
 }
 
-DevicePool::Candidate DevicePool::pick(const Hints& hints) const {
+DevicePool::Candidate DevicePool::pick(const PlacementHints& hints) const {
   std::vector<Candidate> ready;
   std::vector<Candidate> restarting;
   std::string reasons;

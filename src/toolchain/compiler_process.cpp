@@ -73,13 +73,13 @@ std::string Recipe::run_compiler(const std::atomic<bool>& abandon) const {
 
   const File log = File::in_memory("outlive-log", 0);
   Process compiler(command, {{log, STDOUT_FILENO}, {log, STDERR_FILENO}}, scratch.path());
-  nap_until([&] { return compiler.reap() || abandon; }, after(source_.time_limit));
+  nap_until([&] { return compiler.reap() || abandon; }, after(source_.timeout));
   if (!compiler.reap()) {
     compiler.kill();
     nap_until([&] { return compiler.reap(); }, after(std::chrono::seconds(1)));
     if (abandon) raise(ErrorKind::closed, "compile of {}: the device was closed", source_.name);
     raise(ErrorKind::compile_error, "compile of {}: it passed its time limit of {} ms",
-          source_.name, source_.time_limit.count());
+          source_.name, source_.timeout.count());
   }
   const File output(
       ::open(text("{}/{}", scratch.path(), output_file).c_str(), O_RDONLY | O_CLOEXEC));

@@ -31,7 +31,7 @@ void Libraries::issue(Formula formula, Reader fields, const Call& call) {
         [&] { lock.lock(); });  // That command may be waiting for all captures to close.
   }
   if (!member.actor) {
-    throw unavailable(library, member.state.value_or(LibraryState{Status::failed_to_start}));
+    throw unavailable(library, member.state.value_or(LibraryState{LibraryStatus::failed_to_start}));
   }
   try {
     member.actor->issue(formula, fields, call);
@@ -41,7 +41,7 @@ void Libraries::issue(Formula formula, Reader fields, const Call& call) {
     if (member.budget.draw(Clock::now())) {
       launch(library, member);
     } else {
-      member.state = {Status::poisoned, error.what()};
+      member.state = {LibraryStatus::poisoned, error.what()};
       listener_(library, *member.state);
     }
     throw;

@@ -71,7 +71,7 @@ class Worker {
 
   void announce(Library library, const LibraryState& state) const {
     // A fault that struck while it loaded says nothing about the library.
-    if (state.status != Status::ready) engine_->check_alive();
+    if (state.status != LibraryStatus::ready) engine_->check_alive();
     reply({.kind = Reply::Kind::library,
            .library = library,
            .status = state.status,

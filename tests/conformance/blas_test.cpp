@@ -46,10 +46,10 @@ void check_product(const Device& device, const blas::Gemm& product) {
   const std::int64_t n = product.b.shape()[2];
   const double summing = std::min(unit_roundoff(product.a.dtype()), 0x1p-24);
   for (std::int64_t at = 0; at < product.c.size(); ++at) {
-    Wide sum = Wide(product.beta.number.as<Complex>()) * Wide(before[at]);
+    Wide sum = Wide(product.beta.number.to<Complex>()) * Wide(before[at]);
     long double magnitude = std::abs(sum);
     for (std::int64_t i = 0; i < k; ++i) {
-      const Wide term = Wide(product.alpha.number.as<Complex>()) * Wide(a[at / n * k + i]) *
+      const Wide term = Wide(product.alpha.number.to<Complex>()) * Wide(a[at / n * k + i]) *
                         Wide(b[(at / (m * n) * k + i) * n + at % n]);
       sum += term;
       magnitude += std::abs(term);
@@ -198,7 +198,7 @@ TEST_P(Blas, TheManifestSaysWhoServed) {
   const std::vector<ManifestEntry> entries = device.manifest();
   const ManifestEntry& gemm = *std::ranges::find(entries, "gemm", &ManifestEntry::formula);
   EXPECT_EQ(gemm.provider, on_gpu() ? "cuBLAS" : "OpenBLAS");
-  EXPECT_EQ(gemm.status, Status::ready);
+  EXPECT_EQ(gemm.status, LibraryStatus::ready);
   EXPECT_EQ(gemm.served, 1);
   EXPECT_EQ(std::ranges::find(entries, "launch", &ManifestEntry::formula)->served, 0);
 }

@@ -45,7 +45,9 @@ class Trial : public Operands {
     if (!tidy_) return one_of({0, 1, 2, 7, 9, 16, 33});
     return whole_mask ? 128 : one_of({16, 32, 48});
   }
-  Activation activation() { return one_of({Activation::none, Activation::relu, Activation::gelu}); }
+  Activation activation() {
+    return one_of({Activation::identity, Activation::relu, Activation::gelu_tanh});
+  }
   Operand operand(DType dtype, const Shape& shape) {
     return drawn(dtype, shape, tidy_ ? Layout::dense : Layout::any);
   }
@@ -152,10 +154,10 @@ void expect_output(const Trial& trial, const blaslt::Matmul& command, const Oper
                    std::vector<Bounded> z, Real d_scale) {
   Bounded largest;
   for (auto& [value, error] : z) {
-    if (command.activation == Activation::gelu)
+    if (command.activation == Activation::gelu_tanh)
       error = 1.13 * error + trial.gelu_error() * std::abs(value);
-    if (command.activation != Activation::none)
-      value = command.activation == Activation::gelu ? gelu(value) : std::max(value, 0.0L);
+    if (command.activation != Activation::identity)
+      value = command.activation == Activation::gelu_tanh ? gelu(value) : std::max(value, 0.0L);
     largest = {std::max(largest.value, std::abs(value)), std::max(largest.error, error)};
     value *= d_scale;
     error *= d_scale;
@@ -197,7 +199,7 @@ void check_matmul(Trial& trial) {
                          .beta = trial.one_of({1.0, 0.25})};
   if (trial.flip()) command.bias = bias.view;
   if (trial.flip()) command.c = c.view;
-  if (trial.flip() && activation != Activation::none) command.aux = aux.view;
+  if (trial.flip() && activation != Activation::identity) command.aux = aux.view;
   const auto [scale, d_scale] = add_scales(trial, command);
   SCOPED_TRACE(testing::Message() << "activation " << static_cast<int>(activation) << ", bias "
                                   << !!command.bias << ", c " << !!command.c << ", aux "
@@ -264,10 +266,10 @@ TEST_P(BlasLt, InputGradientMatchesItsDefinition) {
                                              k == 128 ? Layout::dense : Layout::any)
                              : trial.operand(trial.output, {m, k});
     blaslt::InputGradient command{dy.view, w.view, dx.view, activation};
-    if (activation != Activation::none) command.aux = aux.view;
-    if (trial.flip()) command.bias_gradient = bias.view;
-    SCOPED_TRACE(testing::Message() << "activation " << static_cast<int>(activation) << ", bias "
-                                    << !!command.bias_gradient);
+    if (activation != Activation::identity) command.aux = aux.view;
+    if (trial.flip()) command.dbias = bias.view;
+    SCOPED_TRACE(testing::Message()
+                 << "activation " << static_cast<int>(activation) << ", bias " << !!command.dbias);
     const Result<void> result = trial.device.submit(command).result();
     ASSERT_TRUE(result) << result.error().what();
 
@@ -275,7 +277,7 @@ TEST_P(BlasLt, InputGradientMatchesItsDefinition) {
     for (std::int64_t at = 0; at < m * k; ++at) {
       const auto [z, error] =
           trial.sum(n, [&](std::int64_t j) { return dy(at / k, j).real() * w(at % k, j).real(); });
-      if (activation == Activation::gelu) {
+      if (activation == Activation::gelu_tanh) {
         exact.push_back(
             {z * gelu_slope(aux(at).real()), 1.13 * error + 4 * trial.gelu_error() * std::abs(z)});
       } else {
@@ -286,7 +288,7 @@ TEST_P(BlasLt, InputGradientMatchesItsDefinition) {
     }
     trial.expect("dx", dx, exact);
     EXPECT_TRUE(trial.unchanged(aux));
-    if (command.bias_gradient) trial.expect("bias_gradient", bias, column_sums(trial, exact, m, k));
+    if (command.dbias) trial.expect("dbias", bias, column_sums(trial, exact, m, k));
   });
 }
 
@@ -300,10 +302,10 @@ TEST_P(BlasLt, WeightGradientMatchesItsDefinition) {
     const Operand dw = trial.matrix(trial.output, {k, n}, trial.flip());
     const Operand bias = trial.operand(trial.output, {n});
     blaslt::WeightGradient command{
-        .x = x.view, .dy = dy.view, .dw = dw.view, .beta = trial.one_of({0.0, 1.0})};
-    if (trial.below(4) != 0) command.bias_gradient = bias.view;
+        .x = x.view, .dy = dy.view, .dweight = dw.view, .beta = trial.one_of({0.0, 1.0})};
+    if (trial.below(4) != 0) command.dbias = bias.view;
     SCOPED_TRACE(testing::Message()
-                 << "m " << m << ", beta " << command.beta << ", bias " << !!command.bias_gradient);
+                 << "m " << m << ", beta " << command.beta << ", bias " << !!command.dbias);
     const Result<void> result = trial.device.submit(command).result();
     ASSERT_TRUE(result) << result.error().what();
 
@@ -319,7 +321,7 @@ TEST_P(BlasLt, WeightGradientMatchesItsDefinition) {
     sums.reserve(n);
     for (std::int64_t column = 0; column < n; ++column)
       sums.push_back(trial.sum(m, [&](std::int64_t i) { return dy(i, column).real(); }));
-    if (command.bias_gradient) trial.expect("bias_gradient", bias, sums);
+    if (command.dbias) trial.expect("dbias", bias, sums);
   });
 }
 
@@ -409,7 +411,8 @@ TEST_P(BlasLt, MistakesAreRefusedByName) {
   EXPECT_REFUSED(device.submit(Matmul{.a = a, .b = b, .d = d, .c = d}), "d overlaps c");
   EXPECT_REFUSED(device.submit(Matmul{.a = a, .b = b, .d = d, .scales = {.a = floats_of({1})}}),
                  "scales.a is for an fp8 a");
-  EXPECT_REFUSED(device.submit(blaslt::InputGradient{d, b, a, Activation::gelu}), "needs the aux");
+  EXPECT_REFUSED(device.submit(blaslt::InputGradient{d, b, a, Activation::gelu_tanh}),
+                 "needs the aux");
   EXPECT_REFUSED(device.submit(blaslt::WeightGradient{a, b, d}),
                  "x^T [3, 2] cannot be multiplied by dy [3, 4]");
   const View row = floats_of({1, 1}).broadcast({1, std::int64_t{1} << 31});

@@ -221,7 +221,7 @@ TEST_P(Collectives, AWorkerThatDoesNotAbortIsKilled) {
         expect_it_works_after_a_rebuild(world);
         EXPECT_EQ(world.device().health().generation, is_last(world) ? 1 : 0);
       },
-      {.abort_limit = on_gpu() ? 3s : 1s});
+      {.abort_timeout = on_gpu() ? 3s : 1s});
 }
 
 TEST_P(Collectives, ARankThatLeavesEndsTheWorld) {
@@ -234,7 +234,7 @@ TEST_P(Collectives, ARankThatLeavesEndsTheWorld) {
         EXPECT_TRUE(fails(world.rebuild(), ErrorKind::unavailable, {"has left"}));
         EXPECT_TRUE(fails(world.gather(1), ErrorKind::unavailable));
       },
-      {.abort_limit = 2s});
+      {.abort_timeout = 2s});
 }
 
 TEST_P(Collectives, RanksThatDisagreeGetAnError) {

@@ -37,7 +37,7 @@ struct Regression {
 
 class CollectiveTraining : public OnEachRank {
  protected:
-  static Trainer trainer_for(const World& world, const Trainer::Options& options = {}) {
+  static Trainer trainer_for(const World& world, const nn::TrainerOptions& options = {}) {
     const Regression model(world.rank(), world.size());
     const auto plan = [&](const Entry& entry) {
       return compile(*model.network, entry, world.device());

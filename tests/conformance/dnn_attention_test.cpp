@@ -44,7 +44,7 @@ class Case {
     EXPECT_TRUE(arrays_.run(dnn::AttentionBackward{
         q_.view, k_.view, v_.view, y.view, logsumexp.view, dy_.view, dq.view, dk.view, dv.view,
         bias, form_.dbias ? std::optional(dbias.view) : std::nullopt, form_.scale, form_.causal,
-        form_.window, form_.repeatable}));
+        form_.window, !form_.repeatable}));
     for (std::int64_t row = 0; row < logsumexp.size(); ++row) backward(row, forward(row));
     EXPECT_TRUE(arrays_.holds(y, y_));
     EXPECT_TRUE(arrays_.holds(logsumexp, logsumexp_));

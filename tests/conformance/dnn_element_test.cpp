@@ -378,7 +378,7 @@ TEST_P(DnnElement, PassesReachPastTwoToThe31) {
   device.submit(dnn::Softmax{y, x});
   EXPECT_THAT(floats_of(device, end(y)), ElementsAre(0.5, 0.5));
   EXPECT_THAT(floats_of(device, end(x)), ElementsAre(0x1p-11, 0x1p-11));
-  device.submit(dnn::RmsNorm{.x = x, .y = y, .axes = 2, .epsilon = 0});
+  device.submit(dnn::RmsNorm{.x = x, .y = y, .last_axes = 2, .epsilon = 0});
   EXPECT_THAT(floats_of(device, end(y)), ElementsAre(1, 1));
 }
 

@@ -176,7 +176,7 @@ TEST_P(Fft, AnInverseRealTransformLeavesItsSpectrumAlone) {
   const Buffer<std::complex<float>> from = device.upload(spectrum);
   for (int round = 0; round < 2; ++round) {
     const View to = device.alloc(DType::f32, {2, 2});
-    device.submit(fft::Inverse{.from = from.view({2, 2}), .to = to, .axes = 2});
+    device.submit(fft::Inverse{.from = from.view({2, 2}), .to = to, .last_axes = 2});
     EXPECT_THAT(device.download<float>(to).get(), ElementsAre(1, 2, 3, 4));
   }
   EXPECT_EQ(device.download(from).get(), spectrum);

@@ -151,13 +151,13 @@ TEST_P(Jit, SourceAsEditorsSaveItCompiles) {
 }
 
 TEST_P(Jit, ACompileThatPassesItsTimeLimitIsEnded) {
-  const jit::Source slow{.code = "__global__ void slow() {}", .name = "slow", .time_limit = 1ms};
+  const jit::Source slow{.code = "__global__ void slow() {}", .name = "slow", .timeout = 1ms};
   EXPECT_TRUE(fails(shared().compile(slow), ErrorKind::compile_error, {"time limit of 1 ms"}));
 }
 
 TEST_P(Jit, OptionsAndHeadersTellKernelsApartInMemoryAndOnDisk) {
   const TemporaryDirectory cache;
-  const auto run_all = [](const Device& device, std::chrono::milliseconds time_limit) {
+  const auto run_all = [](const Device& device, std::chrono::milliseconds timeout) {
     std::vector<int> results;
     for (const auto& [option, header] :
          {std::pair{"-DN=1", "10"}, {"-DN=2", "10"}, {"-DN=2", "20"}}) {
@@ -166,7 +166,7 @@ TEST_P(Jit, OptionsAndHeadersTellKernelsApartInMemoryAndOnDisk) {
                              .name = "k",
                              .options = {option},
                              .headers = {{"m.h", header}},
-                             .time_limit = time_limit}));
+                             .timeout = timeout}));
     }
     return results;
   };

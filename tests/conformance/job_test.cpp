@@ -217,14 +217,14 @@ Task<float> sum_of_square(Device device, View a, View c) {
 TEST_P(Jobs, ATaskAwaitsWorkAndLeavesReferenceCountsAsTheyWere) {
   const Device& device = shared();
   device.synchronize().get();
-  const std::int64_t before = device.load().device_pool.in_use;
+  const std::int64_t before = device.load().memory.in_use;
   {
     const View a = sealed_weights(device);
     const View c = device.alloc(DType::f32, {2, 2});
     EXPECT_EQ(sum_of_square(device, a, c).get(), 2 * (7 + 10 + 15 + 22));
-    EXPECT_EQ(device.load().device_pool.in_use, before + 512);
+    EXPECT_EQ(device.load().memory.in_use, before + 512);
   }
-  EXPECT_TRUE(eventually([&] { return device.load().device_pool.in_use == before; }));
+  EXPECT_TRUE(eventually([&] { return device.load().memory.in_use == before; }));
 }
 
 // The kernel reads the same clock, so these bounds hold however slow the machine is.

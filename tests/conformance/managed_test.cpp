@@ -44,10 +44,10 @@ TEST_P(Managed, TheDriverHearsOfHintsAndANewBufferHasNone) {
       EXPECT_EQ(residence.last_prefetch == where, on_gpu());
     }
     EXPECT_EQ(device.residence(neighbour).get().advice, Advice());
-    EXPECT_EQ(device.load().managed_pool.in_use, 128 << 10);
+    EXPECT_EQ(device.load().managed.in_use, 128 << 10);
   }
   EXPECT_EQ(device.residence(device.managed<float>(1000)).get().advice, Advice());
-  EXPECT_EQ(device.load().managed_pool.peak_in_use, 128 << 10);
+  EXPECT_EQ(device.load().managed.peak_in_use, 128 << 10);
 }
 
 TEST_P(Managed, InProcessTheHostReadsAndWritesItInPlace) {

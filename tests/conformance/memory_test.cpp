@@ -211,7 +211,7 @@ TEST_P(Memory, TransfersMayBeLargerThanThePinnedPool) {
       device.download<int>(buffer.view({3, 4'000'003}).slice(0, 2, -1, -1)).get();
   EXPECT_EQ(reversed.front(), 2 * 4'000'003);
   EXPECT_EQ(reversed.back(), 4'000'002);
-  EXPECT_LE(device.load().pinned_pool.peak_in_use, 16 << 20);
+  EXPECT_LE(device.load().pinned.peak_in_use, 16 << 20);
 
   // One job's data has to be there all at once.
   EXPECT_TRUE(

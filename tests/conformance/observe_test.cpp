@@ -70,8 +70,9 @@ TEST_P(Observing, ATraceHasALaneForEachStreamAndMarksFaults) {
   device.close();
 
   std::map<std::string, nlohmann::json> events;
-  for (const auto& event :
-       nlohmann::json::parse(trace({device})).at("traceEvents").get<std::vector<nlohmann::json>>())
+  for (const auto& event : nlohmann::json::parse(perfetto_trace({device}))
+                               .at("traceEvents")
+                               .get<std::vector<nlohmann::json>>())
     events[event.at("ph") == "M" ? event.at("args").at("name") : event.at("name")] = event;
   EXPECT_THAT(events,
               testing::UnorderedElementsAre(
@@ -82,7 +83,7 @@ TEST_P(Observing, ATraceHasALaneForEachStreamAndMarksFaults) {
   EXPECT_GE(events["two"]["dur"], 49'000);
   EXPECT_GE(events["worker 0 lost"]["ts"], events["two"]["ts"].get<double>() + 49'000);
   EXPECT_THAT(events["store"]["args"]["error"].get<std::string>(), testing::StartsWith("fault: "));
-  EXPECT_REFUSED(trace({shared()}), "observation.trace");
+  EXPECT_REFUSED(perfetto_trace({shared()}), "observation.trace");
 }
 
 TEST_P(Observing, AProfilerGetsARangeForEachJobAndCommand) {

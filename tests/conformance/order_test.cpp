@@ -110,7 +110,7 @@ TEST_P(Order, AnExclusiveJobOverlapsNothing) {
 }
 
 TEST_P(Order, AShortJobResolvesWithoutWaitingForALongOneBehindIt) {
-  const Device device = open({.spares = 0, .shutdown_timeout = 0ms});
+  const Device device = open({.spares = 0, .close_timeout = 0ms});
   const Buffer<int> x = device.alloc<int>(1);
   const jit::Launch slow = delay_on(device, x, 4s);
   // Held back, so that the worker gets the next two at once.

@@ -17,7 +17,7 @@ class Placing : public OnEachBackend {
   }
 
   static std::vector<std::size_t> picks(const DevicePool& pool, int count,
-                                        const DevicePool::Hints& hints = {}) {
+                                        const PlacementHints& hints = {}) {
     std::vector<std::size_t> all;
     while (std::ssize(all) < count) all.push_back(pool.pick(hints).index);
     return all;

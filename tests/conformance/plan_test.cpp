@@ -89,15 +89,15 @@ TEST_P(Plans, ARunAllocatesNothingAndAStateThatEndsIsFreed) {
   run(plan, plan.load(initial), 0);
   const auto in_use = [&] {
     device.synchronize().get();
-    return device.load().device_pool.in_use;
+    return device.load().memory.in_use;
   };
   const auto without_state = in_use();
   {
     const State state = plan.load(initial);
     EXPECT_GT(in_use(), without_state);
-    const std::uint64_t allocations = device.load().device_pool.allocations;
+    const std::uint64_t allocations = device.load().memory.allocations;
     for (int i = 0; i < 20; ++i) start(plan, state, 0);
-    EXPECT_EQ(device.load().device_pool.allocations, allocations);
+    EXPECT_EQ(device.load().memory.allocations, allocations);
   }
   EXPECT_TRUE(eventually([&] { return in_use() == without_state; }));
 }

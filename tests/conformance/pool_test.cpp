@@ -32,7 +32,7 @@ TEST_P(Pools, FreedMemoryIsCachedUntilTrimmed) {
   const Device device = open();
   for (int round = 0; round < 5; ++round)
     device.submit(Fill{device.alloc<std::uint8_t>(6 * mib), 1}).get();
-  PoolStatistics pool = device.load().device_pool;
+  MemoryUse pool = device.load().memory;
   EXPECT_EQ(pool.allocations, 5);
   EXPECT_EQ(pool.slabs_made, 1);
   EXPECT_EQ(pool.in_use, 0);
@@ -40,7 +40,7 @@ TEST_P(Pools, FreedMemoryIsCachedUntilTrimmed) {
   EXPECT_EQ(pool.reserved, 6 * mib);
 
   device.trim();
-  pool = device.load().device_pool;
+  pool = device.load().memory;
   EXPECT_EQ(pool.reserved, 0);
   // The same addresses, over new memory.
   EXPECT_THAT(device.download(device.alloc<int>(mib)).get(), Each(0));
@@ -74,7 +74,7 @@ TEST_P(Pools, SmallSealedBuffersShareASlab) {
   buffers.reserve(200);
   for (int i = 0; i < 200; ++i) buffers.push_back(device.upload(std::vector<int>(100, i), sealed));
   for (int i = 0; i < 200; ++i) ASSERT_THAT(device.download(buffers[i]).get(), Each(i));
-  EXPECT_EQ(device.load().device_pool.slabs_made, 1);
+  EXPECT_EQ(device.load().memory.slabs_made, 1);
 }
 
 TEST_P(Pools, HostBuffersArePooledWithinTheirLimit) {
@@ -84,9 +84,9 @@ TEST_P(Pools, HostBuffersArePooledWithinTheirLimit) {
     std::ranges::fill(frame, round);
     const HostBuffer<int> back = device.download(device.upload(frame), pinned).get();
     EXPECT_TRUE(std::ranges::equal(back, frame));
-    EXPECT_EQ(device.load().pinned_pool.in_use, 8 * mib);  // Nothing was staged.
+    EXPECT_EQ(device.load().pinned.in_use, 8 * mib);  // Nothing was staged.
   }
-  EXPECT_EQ(device.load().pinned_pool.slabs_made, 2);
+  EXPECT_EQ(device.load().pinned.slabs_made, 2);
   EXPECT_EQ(device.load().bytes_uploaded, 12 * mib);
   EXPECT_EQ(device.load().bytes_downloaded, 12 * mib);
 
@@ -129,8 +129,8 @@ TEST_P(Pools, MemoryAndDescriptorsStayFlatOverAMillionCommands) {
     const int worker = device.health().worker_pid;
     const Load load = device.load();
     return std::pair(
-        std::array{open_descriptors(::getpid()), open_descriptors(worker), load.device_pool.in_use,
-                   load.device_pool.reserved, load.pinned_pool.in_use, load.pinned_pool.reserved},
+        std::array{open_descriptors(::getpid()), open_descriptors(worker), load.memory.in_use,
+                   load.memory.reserved, load.pinned.in_use, load.pinned.reserved},
         std::array{status_number(::getpid(), "RssAnon"), status_number(worker, "RssAnon")});
   };
   run(10'000);

@@ -14,7 +14,7 @@ namespace {
 using random::Key;
 using testing::ElementsAre;
 
-using Drawer = std::function<void(Job&, const View&, Key, const random::State&)>;
+using Drawer = std::function<void(Job&, const View&, Key, const std::optional<View>&)>;
 
 struct Law {
   const char* name;
@@ -25,7 +25,7 @@ struct Law {
 
 template <class Command>
 Drawer drawer(const Command& command) {
-  return [command](Job& job, const View& to, Key key, const random::State& state) {
+  return [command](Job& job, const View& to, Key key, const std::optional<View>& state) {
     Command placed = command;
     placed.to = to;
     placed.key = key;
@@ -59,7 +59,7 @@ class Random : public OnEachBackend {
   }
 
   static std::vector<Complex> draw(const Law& law, const View& to, Key key,
-                                   const random::State& state = {}) {
+                                   const std::optional<View>& state = {}) {
     Job job;
     law.add(job, to, key, state);
     shared().submit(std::move(job));

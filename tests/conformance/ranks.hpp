@@ -13,7 +13,7 @@ class OnEachRank : public OnEachBackend {
   static void on_each_rank(const std::function<void(World)>& body,
                            const WorldOptions& options = {}) {
     const auto opened = [] { return open({.spares = 1, .supervision = {.max_restarts = 1000}}); };
-    if (World::launch().size > 1) return body(World::join(opened(), options));
+    if (World::this_process().size > 1) return body(World::join(opened(), options));
     std::vector<Device> devices;
     while (devices.size() < (on_gpu() ? 2 : 3)) devices.push_back(opened());
     std::vector<std::jthread> threads;

@@ -105,7 +105,7 @@ TEST_P(Sharing, AForkedChildIsRefusedAndHarmsNothing) {
 
 TEST_P(Sharing, SealedMemoryOutlivesItsMakerAndTheReceiversFaults) {
   const Device device = open();
-  const std::int64_t reserved = device.load().device_pool.reserved;
+  const std::int64_t reserved = device.load().memory.reserved;
   {
     const Device maker = open({.spares = 0});
     maker.send(maker.seal(maker.upload(Floats{7}), shareable), ends[0]);
@@ -117,7 +117,7 @@ TEST_P(Sharing, SealedMemoryOutlivesItsMakerAndTheReceiversFaults) {
     EXPECT_THAT(device.download<float>(weights).get(), ElementsAre(7));
     EXPECT_REFUSED(device.send(weights, ends[0]), "not shareable");
   }
-  EXPECT_TRUE(eventually([&] { return device.load().device_pool.reserved == reserved; }));
+  EXPECT_TRUE(eventually([&] { return device.load().memory.reserved == reserved; }));
 }
 
 TEST_P(Sharing, MistakesAreNamed) {

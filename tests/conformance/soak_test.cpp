@@ -15,11 +15,6 @@ constexpr int client_count = 8;
 // Queues and tables keep the capacity of their busiest moment.
 constexpr std::int64_t most_heap_growth = 256 << 10;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr ? value : "";
-}
-
 using Holdings = std::map<std::string, std::int64_t>;
 
 std::int64_t shared_mappings() {
@@ -85,7 +80,7 @@ class Soak {
     await("all memory to be free", [&] {
       device_.trim();
       const Load load = device_.load();
-      return load.device_pool.reserved == 0 && load.pinned_pool.reserved == 0;
+      return load.memory.reserved == 0 && load.pinned.reserved == 0;
     });
     await("a worker and its spares, and no other", [&] {
       return device_.health().warm_spares == DeviceOptions().spares &&
@@ -119,7 +114,7 @@ class Soak {
   }
 
   std::vector<int> strangers_ = children_of(::getpid());
-  Dice dice_{std::stoull('0' + variable("OUTLIVE_SOAK_SEED"))};
+  Dice dice_{std::stoull('0' + environment_variable("OUTLIVE_SOAK_SEED"))};
   Ledger ledger_;
   Device device_;
   Saboteur saboteur_{device_, strangers_, static_cast<std::uint64_t>(dice_.below(1 << 30))};
@@ -128,7 +123,7 @@ class Soak {
 
 class Soaking : public OnEachBackend {
  protected:
-  static bool full() { return variable("OUTLIVE_SOAK") == "full"; }
+  static bool full() { return environment_variable("OUTLIVE_SOAK") == "full"; }
 
   // The short forms strike at each kind of moment at least once.
   static int strikes() { return on_gpu() ? (full() ? 50 : 10) : (full() ? 1000 : 30); }

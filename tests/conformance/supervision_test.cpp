@@ -188,7 +188,7 @@ TEST_P(Supervising, ClosingLetsWorkFinishAndLeavesNothingBehind) {
 }
 
 TEST_P(Supervising, ClosingIsBoundedThoughAKernelRunsOn) {
-  const Device device = open({.spares = 0, .shutdown_timeout = 100ms});
+  const Device device = open({.spares = 0, .close_timeout = 100ms});
   const int worker = device.health().worker_pid;
   const Future<void> running = device.submit(stall(device));
   device.close();
@@ -312,7 +312,8 @@ TEST(Opening, AMissingDriverIsNamedByTheOpenAndTheManifest) {
   if (devices().front().backend == Backend::cuda) GTEST_SKIP() << "this machine has a GPU";
   const ManifestEntry entry = manifest().front();
   EXPECT_EQ(entry.backend, Backend::cuda);
-  EXPECT_THAT(entry.status, testing::AnyOf(Status::platform_unsupported, Status::not_compiled));
+  EXPECT_THAT(entry.status,
+              testing::AnyOf(LibraryStatus::platform_unsupported, LibraryStatus::not_compiled));
   EXPECT_THAT(entry.reason, testing::ContainsRegex("NVIDIA driver|CUDA toolkit"));
   EXPECT_TRUE(throws([] { Device::open("cuda:0"); }, ErrorKind::unavailable, {entry.reason}));
 }
@@ -331,7 +332,7 @@ TEST(Opening, AMissingLibraryCostsOnlyTheWorkThatNeedsIt) {
   EXPECT_TRUE(serves(device));
   for (const ManifestEntry& entry : device.manifest()) {
     if (entry.library > Library::blas) continue;  // No worker has tried them.
-    EXPECT_EQ(entry.status == Status::failed_to_start, entry.library == Library::blas)
+    EXPECT_EQ(entry.status == LibraryStatus::failed_to_start, entry.library == Library::blas)
         << entry.formula;
   }
   for (const Library library :

@@ -19,7 +19,7 @@ class OnEachProvider : public OnEachBackend {
     if (!by_cutensor() || IsSkipped() || HasFailure()) return;
     for (const ManifestEntry& entry : manifest()) {
       if (entry.backend == Backend::cuda && entry.library == Library::cutensor &&
-          entry.status != Status::ready) {
+          entry.status != LibraryStatus::ready) {
         GTEST_SKIP() << "no cuTENSOR: " << entry.reason;
       }
     }
@@ -63,7 +63,7 @@ inline Scalar coefficient(DType dtype, double real, double imaginary) {
   return is_complex(dtype) ? Scalar(Complex(real, imaginary)) : Scalar(real);
 }
 
-inline Wide wide(const Scalar& scalar) { return scalar.as<Complex>(); }
+inline Wide wide(const Scalar& scalar) { return scalar.to<Complex>(); }
 
 struct Expected {
   Wide value;

@@ -213,7 +213,8 @@ TEST_F(Formats, StoredEnumeratorsKeepTheirNumbers) {
       {jit::Swizzle::none, jit::Swizzle::bytes32, jit::Swizzle::bytes64, jit::Swizzle::bytes128});
   expect_numbered({blas::Triangle::lower, blas::Triangle::upper});
   expect_numbered({blas::Side::left, blas::Side::right});
-  expect_numbered({blaslt::Activation::none, blaslt::Activation::relu, blaslt::Activation::gelu});
+  expect_numbered(
+      {blaslt::Activation::identity, blaslt::Activation::relu, blaslt::Activation::gelu_tanh});
   expect_numbered({dnn::Function::identity, dnn::Function::relu, dnn::Function::gelu,
                    dnn::Function::gelu_tanh, dnn::Function::sigmoid, dnn::Function::tanh,
                    dnn::Function::silu, dnn::Function::softplus, dnn::Function::elu});

@@ -57,32 +57,32 @@ TEST(Conversions, WideIntegersRoundOnce) {
   // Just above a midpoint, by less than a double can hold.
   constexpr std::int64_t above_bf16_tie = (std::int64_t{1} << 62) + (std::int64_t{1} << 54) + 1;
   constexpr std::int64_t above_f32_tie = (std::int64_t{1} << 62) + (std::int64_t{1} << 38) + 1;
-  EXPECT_EQ(static_cast<double>(Scalar(above_bf16_tie).as<BFloat16>()), 0x1p62 + 0x1p55);
-  EXPECT_EQ(Scalar(-above_f32_tie).as<float>(), -(0x1p62F + 0x1p39F));
-  EXPECT_EQ(Scalar((std::int64_t{1} << 53) + 2).as<double>(), 0x1p53 + 2);
-  EXPECT_EQ(Scalar(UINT64_MAX).as<float>(), 0x1p64F);
-  EXPECT_EQ(Scalar(INT64_MIN).as<double>(), -0x1p63);
+  EXPECT_EQ(static_cast<double>(Scalar(above_bf16_tie).to<BFloat16>()), 0x1p62 + 0x1p55);
+  EXPECT_EQ(Scalar(-above_f32_tie).to<float>(), -(0x1p62F + 0x1p39F));
+  EXPECT_EQ(Scalar((std::int64_t{1} << 53) + 2).to<double>(), 0x1p53 + 2);
+  EXPECT_EQ(Scalar(UINT64_MAX).to<float>(), 0x1p64F);
+  EXPECT_EQ(Scalar(INT64_MIN).to<double>(), -0x1p63);
 }
 
 TEST(Conversions, FloatsSaturateAndIntegersWrap) {
-  EXPECT_EQ(Scalar(0x1p63).as<std::int64_t>(), INT64_MAX);
-  EXPECT_EQ(Scalar(-infinity).as<std::int64_t>(), INT64_MIN);
-  EXPECT_EQ(Scalar(0x1p63).as<std::uint64_t>(), std::uint64_t{1} << 63);
-  EXPECT_EQ(Scalar(-1.5).as<unsigned>(), 0);
-  EXPECT_EQ(Scalar(255.9).as<std::uint8_t>(), 255);
-  EXPECT_EQ(Scalar(-128.9).as<std::int8_t>(), -128);
-  EXPECT_EQ(Scalar(std::nan("")).as<int>(), 0);
-  EXPECT_EQ(Scalar(300).as<std::uint8_t>(), 44);
-  EXPECT_EQ(Scalar(-1).as<std::uint64_t>(), UINT64_MAX);
+  EXPECT_EQ(Scalar(0x1p63).to<std::int64_t>(), INT64_MAX);
+  EXPECT_EQ(Scalar(-infinity).to<std::int64_t>(), INT64_MIN);
+  EXPECT_EQ(Scalar(0x1p63).to<std::uint64_t>(), std::uint64_t{1} << 63);
+  EXPECT_EQ(Scalar(-1.5).to<unsigned>(), 0);
+  EXPECT_EQ(Scalar(255.9).to<std::uint8_t>(), 255);
+  EXPECT_EQ(Scalar(-128.9).to<std::int8_t>(), -128);
+  EXPECT_EQ(Scalar(std::nan("")).to<int>(), 0);
+  EXPECT_EQ(Scalar(300).to<std::uint8_t>(), 44);
+  EXPECT_EQ(Scalar(-1).to<std::uint64_t>(), UINT64_MAX);
 }
 
 TEST(Conversions, BoolsComplexesAndNaNs) {
-  EXPECT_TRUE(Scalar(std::complex(0.0, 1.0)).as<bool>());
-  EXPECT_TRUE(Scalar(std::nan("")).as<bool>());
-  EXPECT_FALSE(Scalar(-0.0).as<bool>());
-  EXPECT_EQ(Scalar(std::complex(2.0, 3.0)).as<float>(), 2);
-  EXPECT_EQ(Scalar(true).as<std::complex<float>>(), std::complex(1.0F, 0.0F));
-  EXPECT_EQ(std::bit_cast<unsigned>(Scalar(-std::nan("77")).as<float>()), 0x7fc00000);
+  EXPECT_TRUE(Scalar(std::complex(0.0, 1.0)).to<bool>());
+  EXPECT_TRUE(Scalar(std::nan("")).to<bool>());
+  EXPECT_FALSE(Scalar(-0.0).to<bool>());
+  EXPECT_EQ(Scalar(std::complex(2.0, 3.0)).to<float>(), 2);
+  EXPECT_EQ(Scalar(true).to<std::complex<float>>(), std::complex(1.0F, 0.0F));
+  EXPECT_EQ(std::bit_cast<unsigned>(Scalar(-std::nan("77")).to<float>()), 0x7fc00000);
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ def test_norms(device, data, dtype):
     grouped = standard(host.reshape(3, 2, -1), 2).reshape(host.shape)
     for function, expected in [
         (dnn.layer_norm, standard(host, 3) * w.host + b.host),
-        (lambda x, w, b: dnn.layer_norm(x, axes=2), standard(host, (2, 3))),
+        (lambda x, w, b: dnn.layer_norm(x, last_axes=2), standard(host, (2, 3))),
         (
             lambda x, w, b: dnn.rms_norm(x, w),
             host / np.sqrt((host**2).mean(3, keepdims=True) + 1e-5) * w.host,

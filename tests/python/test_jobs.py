@@ -59,7 +59,7 @@ def test_time_limits(fresh):
 
 
 def test_a_wait_can_time_out_and_a_job_be_cancelled(open_device):
-    device = open_device(spares=0, shutdown_timeout=0)
+    device = open_device(spares=0, close_timeout=0)
     slow = delay(device, 3)
     with pytest.raises(TimeoutError):
         slow.result(timeout=0.01)
@@ -68,7 +68,7 @@ def test_a_wait_can_time_out_and_a_job_be_cancelled(open_device):
 
 
 def test_a_full_queue_holds_callers_back(open_device):
-    device = open_device(spares=0, queue_limit=2, shutdown_timeout=0)
+    device = open_device(spares=0, queue_limit=2, close_timeout=0)
     x = device.alloc((), np.int32)
     delay(device, touched=x)
     for _ in range(50):

@@ -52,7 +52,7 @@ def test_other_threads_run_during_a_wait(device):
 
 
 def test_await_lets_the_loop_run(open_device):
-    fresh = open_device(shutdown_timeout=0)
+    fresh = open_device(close_timeout=0)
 
     async def main():
         x = fresh.upload([1.0])
@@ -87,7 +87,7 @@ def test_ctrl_c_ends_a_wait(backend, wait):
     process = start_script(
         f"""
         from kernels import delay
-        gpu = ol.Device(sys.argv[1], spares=0, queue_limit=4, shutdown_timeout=0)
+        gpu = ol.Device(sys.argv[1], spares=0, queue_limit=4, close_timeout=0)
         x = gpu.alloc(1)
         first = delay(gpu, 4, x)
         try:
@@ -134,7 +134,7 @@ def test_leaving_with_work_in_flight_is_clean(backend):
     script = """
     import threading
     from kernels import delay
-    gpu = ol.Device(sys.argv[1], shutdown_timeout=0.05)
+    gpu = ol.Device(sys.argv[1], close_timeout=0.05)
     x = gpu.alloc(2)
     batcher = ol.Batcher(gpu, lambda y: y + 1, [0.0], sizes=[1])
     gpu.watch(lambda health: None)
@@ -178,7 +178,9 @@ def test_a_device_reports_on_itself(open_device, caplog, tmp_path):
     assert device.load().bytes_downloaded == 8 and device.info in ol.devices()
     assert any(each.served and ol.float64 in each.dtypes for each in device.manifest())
     assert r'"a \"b\""' in ol.metrics(device)
-    assert "singular" in [each["name"] for each in json.loads(ol.trace(device))["traceEvents"]]
+    assert "singular" in [
+        each["name"] for each in json.loads(ol.perfetto_trace(device))["traceEvents"]
+    ]
     device.close()
     command = [sys.executable, "-m", "outlive", "replay", os.fspath(journal)]
     assert "singular" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -95,6 +95,16 @@ def test_derivatives_need_no_jit(device):
     assert (value.item(), aux.item(), pull(0.5)[0].tolist()) == (18, 1, [3, 12])
 
 
+def test_a_derivative_at_another_number_compiles_nothing(backend, tmp_path):
+    with ol.Device(backend, cache_directory=tmp_path, spares=0) as device:
+        x = device.upload([1.0, 2.0])
+        slope = ol.grad(lambda a: ol.sum(a * a * x))
+        assert slope(2.0).item() == 12
+        compiled = set(tmp_path.rglob("*"))
+        assert slope(3.5).item() == 21
+        assert compiled and set(tmp_path.rglob("*")) == compiled
+
+
 def interpreted(function, *args):
     return ol.jit(function).interpret(*args)
 

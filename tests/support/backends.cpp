@@ -13,12 +13,14 @@ std::map<std::string, Device>& shared_devices() {
   return opened;
 }
 
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr && std::string_view(value) == "1";
-}
+bool is_set(const char* name) { return environment_variable(name) == "1"; }
 
 }  // namespace
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? value : "";
+}
 
 void OnEachBackend::SetUp() {
   if (!on_gpu() || devices().front().backend == Backend::cuda) return;

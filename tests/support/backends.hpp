@@ -12,6 +12,9 @@ namespace outlive::test {
 
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 
+// Empty if it is not set.
+std::string environment_variable(const char* name);
+
 // A test that runs on each backend. Without a GPU its CUDA instance is skipped, or fails under
 // OUTLIVE_REQUIRE_GPU=1.
 class OnEachBackend : public testing::TestWithParam<const char*> {

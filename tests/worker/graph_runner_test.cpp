@@ -57,7 +57,7 @@ class Noting final : public Serves<Noting, Fill> {
   explicit Noting(std::vector<int>& log) : log_(log) {}
 
   void run(const Fill& fill, const Call& /*call*/) {
-    const int value = fill.value.as<int>();
+    const int value = fill.value.to<int>();
     if (value < 0) throw NotCapturable();
     if (value == 0) throw BrokenHandle("broken");
     log_.push_back(value);

@@ -28,7 +28,7 @@ class LibraryActors : public testing::Test {
 
   bool broken = false;
   std::vector<Library> started;
-  std::vector<Status> heard;
+  std::vector<LibraryStatus> heard;
   std::vector<cpu::Event> events;
   cpu::ThreadStream stream{events};
   Libraries libraries{
@@ -55,7 +55,7 @@ TEST_F(LibraryActors, OneThatKeepsBreakingIsPoisonedAndTheRestServeOn) {
   broken = true;
   for (int i = 0; i < 4; ++i)
     EXPECT_TRUE(throws([&] { issue(Formula::gemm); }, ErrorKind::library_error));
-  EXPECT_EQ(heard.back(), Status::poisoned);
+  EXPECT_EQ(heard.back(), LibraryStatus::poisoned);
   EXPECT_TRUE(throws([&] { issue(Formula::gemm); }, ErrorKind::unavailable,
                      {"blas", "poisoned", "bad handle"}));
   issue(Formula::fill);

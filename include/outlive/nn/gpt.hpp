@@ -4,24 +4,24 @@
 
 namespace outlive::nn {
 
+struct GptOptions {
+  std::int64_t vocabulary = 0;
+  std::int64_t context = 0;  ///< The most tokens.
+  std::int64_t layers = 0;
+  std::int64_t width = 0;
+  std::int64_t heads = 1;
+  /// The dtype of the products, if not the scope's. Weights, norms and the sum of the blocks
+  /// keep the scope's.
+  std::optional<DType> compute{};
+  /// For `Pass::Mode::decoding`: the batch. Setting each state named "position" to 0 empties it.
+  std::optional<std::int64_t> cache{};
+};
+
 /// The transformer of GPT-2: learned positions, pre-norm blocks of causal attention and a tanh-GELU
 /// layer four times as wide, and an output that shares the tokens' embedding.
 class OUTLIVE_API Gpt {
  public:
-  struct Options {
-    std::int64_t vocabulary = 0;
-    std::int64_t context = 0;  ///< The most tokens.
-    std::int64_t layers = 0;
-    std::int64_t width = 0;
-    std::int64_t heads = 1;
-    /// The dtype of the products, if not the scope's. Weights, norms and the sum of the blocks
-    /// keep the scope's.
-    std::optional<DType> compute{};
-    /// For `Pass::Mode::decoding`: the batch. Setting each state named "position" to 0 empties it.
-    std::optional<std::int64_t> cache{};
-  };
-
-  Gpt(const Scope& scope, const Options& options);
+  Gpt(const Scope& scope, const GptOptions& options);
 
   /// The logits [batch, tokens, vocabulary], of integers [batch, tokens].
   Value operator()(const Value& tokens, Pass& pass) const { return logits(features(tokens, pass)); }
@@ -39,7 +39,7 @@ class OUTLIVE_API Gpt {
     Linear down;
   };
 
-  Options options_;
+  GptOptions options_;
   DType compute_;
   Embedding tokens_;
   Embedding positions_;

@@ -2,7 +2,8 @@
 
 // Layers and losses, with PyTorch's layouts, defaults and results. A layer is the Values of its
 // parameters, and calling it records its work. Linear and Conv2d round f32 parameters to the
-// dtype of a 16-bit input, which is how precisions are mixed.
+// dtype of a 16-bit input, which is how precisions are mixed. Copies of a layer share its
+// parameters, and it is used by the thread that uses its tape.
 
 #include <concepts>
 
@@ -10,16 +11,15 @@
 
 namespace outlive::nn {
 
-struct OUTLIVE_API Linear {
-  struct Options {
-    bool bias = true;
-    Initializer
-        initializer{};  ///< Of the weight. By default both are uniform within 1 / sqrt(inputs).
-  };
+struct LinearOptions {
+  bool bias = true;
 
-  Linear(const Scope& scope, Index inputs, Index outputs)
-      : Linear(scope, inputs, outputs, Options()) {}
-  Linear(const Scope& scope, Index inputs, Index outputs, const Options& options);
+  /// Of the weight. By default both are uniform within 1 / sqrt(inputs).
+  Initializer initializer{};
+};
+
+struct OUTLIVE_API Linear {
+  Linear(const Scope& scope, Index inputs, Index outputs, const LinearOptions& options = {});
 
   /// Of [..., inputs].
   Value operator()(const Value& x) const;
@@ -37,19 +37,17 @@ struct OUTLIVE_API Embedding {
   Value weight;
 };
 
-struct OUTLIVE_API Conv2d {
-  struct Options {
-    Sliding sliding{};
-    std::int64_t groups = 1;
-    bool bias = true;
-    Initializer initializer{};
-  };
+struct Conv2dOptions {
+  Sliding sliding{};
+  std::int64_t groups = 1;
+  bool bias = true;
+  Initializer initializer{};
+};
 
+struct OUTLIVE_API Conv2d {
   /// `window` has one extent or two.
-  Conv2d(const Scope& scope, Index inputs, Index outputs, const Shape& window)
-      : Conv2d(scope, inputs, outputs, window, Options()) {}
   Conv2d(const Scope& scope, Index inputs, Index outputs, const Shape& window,
-         const Options& options);
+         const Conv2dOptions& options = {});
 
   /// Of [batch, inputs, height, width].
   Value operator()(const Value& x) const;
@@ -120,29 +118,29 @@ struct OUTLIVE_API Dropout {
   double probability;
 };
 
+struct MultiHeadAttentionOptions {
+  std::int64_t heads = 1;
+  std::optional<std::int64_t> key_heads{};  ///< Fewer than `heads` makes groups.
+  bool causal = false;
+  bool bias = true;
+
+  /// Turns feature i of each head with feature i + features / 2, by the token's position.
+  std::optional<double> rope_base{};
+
+  /// For `Pass::Mode::decoding`: [batch, most tokens]. Setting the state "position" to 0 empties
+  /// it.
+  std::optional<Shape> cache{};
+};
+
 /// Self-attention over [batch, tokens, width].
 class OUTLIVE_API MultiHeadAttention {
  public:
-  struct Options {
-    std::int64_t heads = 1;
-    std::optional<std::int64_t> key_heads{};  ///< Fewer than `heads` makes groups.
-    bool causal = false;
-    bool bias = true;
-
-    /// Turns feature i of each head with feature i + features / 2, by the token's position.
-    std::optional<double> rope_base{};
-
-    /// For `Pass::Mode::decoding`: [batch, most tokens]. Setting the state "position" to 0 empties
-    /// it.
-    std::optional<Shape> cache{};
-  };
-
-  MultiHeadAttention(const Scope& scope, Index width, const Options& options);
+  MultiHeadAttention(const Scope& scope, Index width, const MultiHeadAttentionOptions& options);
 
   Value operator()(const Value& x, Pass& pass) const;
 
  private:
-  Options options_;
+  MultiHeadAttentionOptions options_;
   std::int64_t features_;
   Linear query_;
   Linear key_;

@@ -22,7 +22,8 @@ OUTLIVE_API Initializer kaiming_uniform(double negative_slope = 0);
 OUTLIVE_API Initializer kaiming_normal(double negative_slope = 0);
 
 /// Names parameters, as in "block0.query.weight", and seeds each by its name, so that adding a
-/// layer changes no other. It refers to its tape, which must outlive it.
+/// layer changes no other. It refers to its tape, which must outlive it, and is used by the
+/// thread that uses the tape.
 class OUTLIVE_API Scope {
  public:
   Scope(Tape& tape, std::uint64_t seed = 0, DType dtype = DType::f32)
@@ -52,7 +53,8 @@ class OUTLIVE_API Scope {
   DType dtype_;
 };
 
-/// One trip through a model, for one Entry. Layers note here what becomes of their states.
+/// One trip through a model, for one Entry. Layers note here what becomes of their states. It is
+/// used by the thread that uses their tape.
 class OUTLIVE_API Pass {
  public:
   enum class Mode : std::uint8_t {

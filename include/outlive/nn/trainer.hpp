@@ -18,6 +18,17 @@ namespace outlive::nn {
 /// numerics. Each index has its chance to within a few parts in 2^53 / count.
 OUTLIVE_API Value draw_indices(const Scope& scope, Pass& pass, Index count, const Shape& shape);
 
+struct TrainerOptions {
+  /// The most steps that a fault can undo. Each snapshot has the device to itself for a moment.
+  std::int64_t snapshot_interval = 1024;
+
+  /// A call throws once it has lost this many workers in a row without finishing a new step.
+  int max_attempts = 5;
+
+  /// For each step, as in `SubmitOptions`.
+  std::optional<std::chrono::nanoseconds> run_limit{};
+};
+
 /// Runs a compiled step again and again, many ahead of the host, on parameters that it keeps on the
 /// device. When a worker is lost it restores its last snapshot and replays, so in `exact` and
 /// `repeatable` it ends on the bits of an undisturbed run.
@@ -26,17 +37,6 @@ OUTLIVE_API Value draw_indices(const Scope& scope, Pass& pass, Index count, cons
 /// a time; other threads may use the device meanwhile.
 class OUTLIVE_API Trainer {
  public:
-  struct Options {
-    /// The most steps that a fault can undo. Each snapshot has the device to itself for a moment.
-    std::int64_t snapshot_interval = 1024;
-
-    /// A call throws once it has lost this many workers in a row without finishing a new step.
-    int max_attempts = 5;
-
-    /// For each step, as in `SubmitOptions`.
-    std::optional<std::chrono::nanoseconds> run_limit{};
-  };
-
   struct Step {
     std::int64_t index = 0;  ///< Among this Trainer's steps, from 0.
     double loss = 0;
@@ -45,8 +45,7 @@ class OUTLIVE_API Trainer {
   using Observer = std::function<void(const Step&)>;
 
   /// The entry of `step` has updates, no inputs, and one output of one element: the loss.
-  Trainer(const Plan& step, const Parameters& parameters) : Trainer(step, parameters, Options()) {}
-  Trainer(const Plan& step, const Parameters& parameters, const Options& options);
+  Trainer(const Plan& step, const Parameters& parameters, const TrainerOptions& options = {});
 
   /// One rank of data-parallel training: the two plans of `minimize_in_halves`, on the World's
   /// device.
@@ -59,8 +58,7 @@ class OUTLIVE_API Trainer {
   /// All ranks start from the same parameters and options, and make the same calls, each from a
   /// thread or process of its own. After a lost worker all go back to one snapshot. If a call
   /// throws on one it throws on all, and they keep the steps that all had reported.
-  Trainer(const Rank& rank, const Parameters& parameters) : Trainer(rank, parameters, Options()) {}
-  Trainer(const Rank& rank, const Parameters& parameters, const Options& options);
+  Trainer(const Rank& rank, const Parameters& parameters, const TrainerOptions& options = {});
 
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;

@@ -10,12 +10,13 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from .. import _core, _dtypes, _trace, _transforms
+from .. import _core, _dtypes, _trace
 from .._array import Array, Operand
 from .._core import Initializer
 from .._dtypes import CODE, KIND, DTypeLike, ShapeLike, shape_of
 from .._errors import InvalidArgumentError
 from .._trace import Trace
+from .._transforms import in_a_trace
 
 
 def _open(what: str) -> tuple[Trace, _core.Trip]:
@@ -215,15 +216,13 @@ class Sequential:
 def _loss(
     function: Callable[[_core.Value, _core.Value], _core.Value], a: Operand, b: Operand
 ) -> Array:
-    def record() -> Array:
-        trace = _trace.current.get()
-        assert trace is not None
+    def record(trace: Trace) -> Array:
         first, second = trace.array(a), trace.array(b)
         if KIND[second.dtype] == "f":
             second = trace.array(second, first.dtype)
         return trace.wrap(function(trace.value(first), trace.value(second)))
 
-    return _transforms._traced(record, (a, b))
+    return in_a_trace(record, near=(a, b))
 
 
 def cross_entropy(logits: Operand, targets: Operand) -> Array:

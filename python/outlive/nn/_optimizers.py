@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
-from .. import _core, _dtypes, _trace
+from .. import _core, _dtypes
 from .._array import Array
 from .._trace import Trace
+from .._transforms import in_a_trace
 
 Schedule: TypeAlias = Callable[[Array], Array | float]
 
@@ -90,15 +91,10 @@ class Muon(Optimizer):
 
 
 def _schedule(function: Callable[..., _core.Value], *fields: Any) -> Schedule:
-    def at(step: Array) -> Array:
-        trace = _trace.current.get()
-        if trace is None:
-            from .._transforms import jit
-
-            return jit(at)(step)
+    def at(trace: Trace, step: Array) -> Array:
         return trace.wrap(function(trace.value(trace.array(step, _dtypes.float64)), *fields))
 
-    return at
+    return lambda step: in_a_trace(at, step)
 
 
 def piecewise(first: float, later: Mapping[int, float]) -> Schedule:

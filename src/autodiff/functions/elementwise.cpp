@@ -55,8 +55,8 @@ std::array<Value, 2> aligned(std::string_view operation, const Term& a, const Te
       return broadcast(detail::TapeAccess::value(tape, tape->index_of(term.value, operation)),
                        shape);
     const Tensor element = Tensor::filled(dtype, {}, *term.number);
-    if (!detail::is_float(dtype) && element.item<double>() != term.number->as<double>()) {
-      refuse("{}: {} cannot hold {}", operation, dtype, term.number->as<double>());
+    if (!detail::is_float(dtype) && element.item<double>() != term.number->to<double>()) {
+      refuse("{}: {} cannot hold {}", operation, dtype, term.number->to<double>());
     }
     return apply(tape, ops::Filled{element, shape});
   };

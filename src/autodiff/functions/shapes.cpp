@@ -106,7 +106,7 @@ Value pad(const Value& x, Index axis, Index before, Index after, Scalar value) {
     refuse("pad: {} cannot be padded by {} and {}", x.shape(), std::int64_t{before},
            std::int64_t{after});
   }
-  if (std::bit_cast<std::uint64_t>(value.as<double>()) == 0) {
+  if (std::bit_cast<std::uint64_t>(value.to<double>()) == 0) {
     return ops::pad(x, {along, before, x.extent(along)}, before + x.extent(along) + after);
   }
   const auto margin = [&](std::int64_t extent) {

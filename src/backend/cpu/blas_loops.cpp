@@ -80,8 +80,8 @@ Scalar value_of(const blas::Coefficient& coefficient) {
 
 void compute(const blas::Geam& command) {
   with_type(command.c.dtype(), [&]<class T>() {
-    const T alpha = value_of(command.alpha).as<T>();
-    const T beta = value_of(command.beta).as<T>();
+    const T alpha = value_of(command.alpha).to<T>();
+    const T beta = value_of(command.beta).to<T>();
     const bool by_rows = command.c.strides()[1] == 1;
     const std::size_t inner = by_rows ? 1 : 0;
     for (std::int64_t line = 0; line < command.c.shape()[1 - inner]; ++line) {
@@ -99,13 +99,13 @@ void compute(const blas::Geam& command) {
 void compute(const blas::Axpy& command) {
   with_type(command.x.dtype(), [&]<class T>() {
     for_each_pair<T>(command,
-                     [alpha = value_of(command.alpha).as<T>()](T x, T& y) { y += alpha * x; });
+                     [alpha = value_of(command.alpha).to<T>()](T x, T& y) { y += alpha * x; });
   });
 }
 
 void compute(const blas::Scal& command) {
   with_type(command.x.dtype(), [&]<class T>() {
-    const T alpha = value_of(command.alpha).as<T>();
+    const T alpha = value_of(command.alpha).to<T>();
     const Vector<T> x(command.x);
     for (std::int64_t i = 0; i < x.count; ++i) x[i] *= alpha;
   });
@@ -119,8 +119,8 @@ void compute(const blas::Swap& command) {
 void compute(const blas::Rot& command) {
   with_type(command.x.dtype(), [&]<class T>() {
     using Real = decltype(std::real(T()));
-    const Real c = value_of(command.c).as<Real>();
-    const Real s = value_of(command.s).as<Real>();
+    const Real c = value_of(command.c).to<Real>();
+    const Real s = value_of(command.s).to<Real>();
     for_each_pair<T>(command, [=](T& x, T& y) { y = c * y - s * std::exchange(x, c * x + s * y); });
   });
 }

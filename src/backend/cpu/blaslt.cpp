@@ -51,8 +51,7 @@ void compute(const FusedProduct& command) {
     largest = std::max(largest, own);
   });
   if (epilogue.d_max != nullptr) *epilogue.d_max = largest;
-  if (command.bias_gradient)
-    sum_rows<T>(epilogue.backward ? product.view : b.view, *command.bias_gradient);
+  if (command.dbias) sum_rows<T>(epilogue.backward ? product.view : b.view, *command.dbias);
 }
 
 class BlasLtActor final

@@ -119,14 +119,15 @@ class CpuPlatform final : public Platform {
 
   LibraryState probe(Library library) override try {
     if (library == Library::jit) try_compiler();
-    if (library == Library::cutensor) return {Status::platform_unsupported, "cuTENSOR needs a GPU"};
+    if (library == Library::cutensor)
+      return {LibraryStatus::platform_unsupported, "cuTENSOR needs a GPU"};
     for (const Library multiplies :
          {Library::blas, Library::blaslt, Library::dnn, Library::solver, Library::tensor}) {
       if (library == multiplies) open_blas_library();
     }
     return {};
   } catch (const Error& error) {
-    return {Status::failed_to_start, error.what()};
+    return {LibraryStatus::failed_to_start, error.what()};
   }
 
   File allocate(int /*ordinal*/, std::int64_t size) override {

@@ -1,6 +1,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/cuda/context.hpp"
 #include "backend/cuda/libraries.hpp"
 #include "backend/cuda/stream.hpp"
 #include "backend/cuda/window.hpp"
@@ -9,22 +10,9 @@
 namespace outlive::detail::cuda {
 namespace {
 
-// The primary context, which is the one that CUDA's libraries and an `in_process` caller share.
-class Context {
- public:
-  explicit Context(int ordinal) : device_(device_at(ordinal)) {
-    check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
-    enter();
-  }
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  ~Context() { driver().cuDevicePrimaryCtxRelease(device_); }
-
-  void enter() const { check(driver().cuCtxSetCurrent(context_), "enter the context"); }
-
- private:
-  CUdevice device_;
-  CUcontext context_ = nullptr;
+// Current from the start, since the members that follow it need that.
+struct EnteredContext : Context {
+  explicit EnteredContext(int ordinal) : Context(ordinal) { enter(); }
 };
 
 class DeviceAddresses {
@@ -195,7 +183,7 @@ class CudaEngine final : public Engine {
 
  private:
   const Boot& boot_;
-  Context context_;
+  EnteredContext context_;
   DeviceAddresses device_;
   AddressSpace host_;
   ManagedArena managed_;

@@ -57,14 +57,14 @@ class CudaPlatform final : public Platform {
     };
     return {.access = ask(CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED) != 0,
             .atomics = ask(CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED) != 0,
-            .rank = ask(CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK)};
+            .cost = ask(CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK)};
   }
 
   LibraryState probe(Library library) override {
     try {
       require_features(devices().front().ordinal);
     } catch (const Error& error) {
-      return {Status::platform_unsupported, error.what()};
+      return {LibraryStatus::platform_unsupported, error.what()};
     }
     try {
       switch (library) {

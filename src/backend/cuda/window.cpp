@@ -1,8 +1,7 @@
 #include "backend/cuda/window.hpp"
 
-#include "backend/cuda/driver.hpp"
+#include "backend/cuda/context.hpp"
 #include "backend/platform.hpp"
-#include "os/birthplace.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
@@ -10,7 +9,7 @@ namespace {
 // The calling thread may belong to another framework, so it gets its own context back.
 class Visit {
  public:
-  explicit Visit(CUcontext context) : entered_(driver().cuCtxPushCurrent(context)) {}
+  explicit Visit(const Context& context) : entered_(driver().cuCtxPushCurrent(context.get())) {}
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   ~Visit() {
@@ -24,28 +23,21 @@ class Visit {
 
 struct Window {
   Window(int ordinal, std::int64_t bytes)
-      : device(device_at(ordinal)), size(static_cast<std::size_t>(bytes)) {
-    check(api.cuDevicePrimaryCtxRetain(&context, device), "create a context");
-  }
+      : context(ordinal), size(static_cast<std::size_t>(bytes)) {}
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
 
   ~Window() {
-    if (birthplace.left()) return;
-    if (base != 0) {
-      const Visit visit(context);
-      api.cuCtxSynchronize();  // A framework lets go of memory that its queued kernels still use.
-      api.cuMemUnmap(base, size);
-      api.cuMemAddressFree(base, size);
-    }
-    api.cuDevicePrimaryCtxRelease(device);
+    if (base == 0 || !context.usable()) return;
+    const Visit visit(context);
+    api.cuCtxSynchronize();  // A framework lets go of memory that its queued kernels still use.
+    api.cuMemUnmap(base, size);
+    api.cuMemAddressFree(base, size);
   }
 
   const DriverApi& api = driver();
-  Birthplace birthplace;
-  CUdevice device;
+  Context context;
   std::size_t size;
-  CUcontext context = nullptr;
   CUdeviceptr base = 0;
 };
 

@@ -43,7 +43,7 @@ Nest nest_of(const Shape& shape, const Shape& axes, const std::vector<View>& vie
 }  // namespace
 
 Factor factor_of(const Scalar& scalar) {
-  const auto value = scalar.as<std::complex<double>>();
+  const auto value = scalar.to<std::complex<double>>();
   return {value.real(), value.imag(), value == 0.0, value == 1.0};
 }
 

@@ -27,8 +27,8 @@ struct Attending : dnn::Attention {
   Attending(const dnn::AttentionBackward& command)
       : Attention{command.q,    command.k,     command.v,      command.y,     command.logsumexp,
                   command.bias, command.scale, command.causal, command.window},
-        gradients(
-            {command.dy, command.dq, command.dk, command.dv, command.dbias, command.repeatable}) {}
+        gradients({command.dy, command.dq, command.dk, command.dv, command.dbias,
+                   !command.allow_atomics}) {}
 
   std::int64_t batch() const { return q.shape()[0]; }
   std::int64_t heads() const { return q.shape()[1]; }
@@ -86,7 +86,7 @@ struct Definition<dnn::AttentionBackward> : neural::AttentionDefinition {
     visitor.operand("dk", command.dk, Access::write);
     visitor.operand("dv", command.dv, Access::write);
     optional_operand(visitor, "dbias", command.dbias, Access::write);
-    visitor.value(command.repeatable);
+    visitor.value(command.allow_atomics);
   }
 };
 

@@ -26,7 +26,7 @@ struct Norming {
     if constexpr (requires { command.y; }) output = command.y;
     if constexpr (requires { command.bias; }) bias = command.bias;
     if constexpr (requires { command.dbias; }) dbias = command.dbias;
-    if constexpr (requires { command.axes; }) axes = command.axes;
+    if constexpr (requires { command.last_axes; }) axes = command.last_axes;
     if constexpr (requires { command.groups; }) groups = command.groups;
     if constexpr (requires { command.momentum; }) momentum = command.momentum;
     if constexpr (requires { command.dy; }) {
@@ -86,7 +86,7 @@ struct NormDefinition {
     if constexpr (requires { command.dbias; }) {
       optional_operand(visitor, "dbias", command.dbias, Access::write);
     }
-    if constexpr (requires { command.axes; }) visitor.value(command.axes);
+    if constexpr (requires { command.last_axes; }) visitor.value(command.last_axes);
     if constexpr (requires { command.groups; }) visitor.value(command.groups);
     if constexpr (requires { command.momentum; }) visitor.value(command.momentum);
     if constexpr (kind == NormKind::batch) {

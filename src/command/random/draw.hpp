@@ -15,7 +15,7 @@ class Recorder;
 struct Draw {
   View to{};
   std::optional<View> weights{};
-  random::State state{};
+  std::optional<View> state{};
   math::Law law{};
   math::Draws draws{};
 

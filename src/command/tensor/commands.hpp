@@ -14,8 +14,8 @@ namespace tensors {
 template <class Command>
 struct ByCutensor : Command {};
 
-inline bool is_zero(const Scalar& factor) { return !factor.as<bool>(); }
-inline bool is_one(const Scalar& factor) { return factor.as<std::complex<double>>() == 1.0; }
+inline bool is_zero(const Scalar& factor) { return !factor.to<bool>(); }
+inline bool is_one(const Scalar& factor) { return factor.to<std::complex<double>>() == 1.0; }
 
 // Of an output that `beta` scales.
 inline Access scaled_by(const Scalar& beta) {

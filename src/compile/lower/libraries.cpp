@@ -149,8 +149,8 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
                                                 .b = in[1],
                                                 .d = out[0],
                                                 .bias = if_wanted(in, 2),
-                                                .activation = gelu ? blaslt::Activation::gelu
-                                                                   : blaslt::Activation::none,
+                                                .activation = gelu ? blaslt::Activation::gelu_tanh
+                                                                   : blaslt::Activation::identity,
                                                 .aux = if_wanted(out, 1),
                                                 .allow_tf32 = tf32});
                        });
@@ -249,7 +249,7 @@ std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& 
                                                      .dv = out[2].permute(swap_heads()),
                                                      .scale = how.scale,
                                                      .causal = how.causal,
-                                                     .repeatable = numerics != Numerics::fast});
+                                                     .allow_atomics = numerics == Numerics::fast});
                     });
   for (std::size_t i = 0; i < 3; ++i)
     gradients[i] = by_heads(lowering.ir, gradients[i], in_heads(attending.shapes[i]));

@@ -50,19 +50,19 @@ struct Meeting {
     const std::string announced = announced_size();
     if (announced == "1") return;
     const Mpi mpi;
-    if (mpi.outlive_mpi_begin(&launch.rank, &launch.size) != 0)
+    if (mpi.outlive_mpi_begin(&process.rank, &process.size) != 0)
       raise(ErrorKind::unavailable, "MPI did not start");
-    if (std::to_string(launch.size) != announced || launch.size > max_ranks) {
+    if (std::to_string(process.size) != announced || process.size > max_ranks) {
       mpi.outlive_mpi_end();
       raise(ErrorKind::unavailable,
             "the launcher started {} processes, of which MPI sees {}, and a World holds {}; is it "
             "the MPI that Outlive was built with, and has srun the right --mpi?",
-            announced, launch.size, max_ranks);
+            announced, process.size, max_ranks);
     }
     const auto trade = [&](const std::string& words) {
       Card own{.secret = new_secret()};
       words.copy(own.address.data(), own.address.size() - 1);
-      std::vector<Card> all(launch.size);
+      std::vector<Card> all(process.size);
       if (mpi.outlive_mpi_gather(&own, all.data(), sizeof own) != 0)
         raise(ErrorKind::unavailable, "MPI_Allgather failed");
       return all;
@@ -70,19 +70,19 @@ struct Meeting {
     const std::vector<Card> hosts = trade(host_name());
     const auto neighbours = [&](int below) {
       return static_cast<int>(std::ranges::count(std::span(hosts).first(below),
-                                                 hosts[launch.rank].address, &Card::address));
+                                                 hosts[process.rank].address, &Card::address));
     };
-    launch.local_rank = neighbours(launch.rank);
-    one_host = neighbours(launch.size) == launch.size;
-    first = trade(launch.rank == 0 ? listener.emplace(one_host).address() : "").front();
+    process.local_rank = neighbours(process.rank);
+    one_host = neighbours(process.size) == process.size;
+    first = trade(process.rank == 0 ? listener.emplace(one_host).address() : "").front();
     mpi.outlive_mpi_end();
   }
 
   // A join ends only when all are connected, so those of two Worlds never mix.
   std::vector<File> accept_all() const {
-    std::vector<File> ranks(launch.size);
+    std::vector<File> ranks(process.size);
     const auto limit = after(join_limit);
-    for (int missing = launch.size; missing > 0;) {
+    for (int missing = process.size; missing > 0;) {
       if (Clock::now() >= limit)
         raise(ErrorKind::unavailable, "join: {} ranks did not come within 10 minutes", missing);
       if (listener->admit(first.secret, ranks, 0, limit)) --missing;
@@ -90,7 +90,7 @@ struct Meeting {
     return ranks;
   }
 
-  World::Launch launch;
+  World::Process process;
   bool one_host = true;
   std::optional<Listener> listener;
   Card first;  // Of rank 0.
@@ -117,13 +117,13 @@ std::vector<Line> lines_within_process(int size) {
   return lines;
 }
 
-World::Launch launch_of_process() { return meeting().launch; }
+World::Process this_process() { return meeting().process; }
 
 Line line_to_other_processes() {
   const Meeting& met = meeting();
-  if (met.launch.size == 1) return std::move(lines_within_process(1).front());
-  Line line{met.launch.rank, met.launch.size, met.one_host, met.first.secret,
-            connect_to(met.first.address.data(), met.first.secret, met.launch.rank)};
+  if (met.process.size == 1) return std::move(lines_within_process(1).front());
+  Line line{met.process.rank, met.process.size, met.one_host, met.first.secret,
+            connect_to(met.first.address.data(), met.first.secret, met.process.rank)};
   if (line.rank == 0) line.hub = std::make_shared<Hub>(met.accept_all());
   return line;
 }

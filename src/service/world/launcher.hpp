@@ -18,7 +18,7 @@ struct Line {
 std::vector<Line> lines_within_process(int size);
 
 // MPI serves only for the processes to meet, once.
-World::Launch launch_of_process();
+World::Process this_process();
 Line line_to_other_processes();
 
 }  // namespace outlive::detail

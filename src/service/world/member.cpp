@@ -61,7 +61,7 @@ void Member::start(const std::weak_ptr<Member>& self) {
 
 void Member::close() {
   watching_ = {};
-  const bool drained = drains(after(options_.abort_limit), [] { return false; });
+  const bool drained = drains(after(options_.abort_timeout), [] { return false; });
   std::unique_lock lock(mutex_);
   if (!drained)
     end(epoch_, text("rank {} left in the middle of a collective", rank), /*tell=*/true);
@@ -109,11 +109,11 @@ void Member::end(std::uint64_t epoch, const std::string& reason, bool tell) {
 
 void Member::see_abort_through(std::uint64_t epoch) {
   const std::uint64_t generation = runtime_.monitor().health().generation;
-  if (drains(after(options_.abort_limit), [&] { return this->epoch() > epoch; })) return;
+  if (drains(after(options_.abort_timeout), [&] { return this->epoch() > epoch; })) return;
   runtime_.supervisor().evict(
       generation, {ErrorKind::timeout,
                    text("the worker was still in a collective {} ms after its epoch had ended",
-                        options_.abort_limit.count())});
+                        options_.abort_timeout.count())});
 }
 
 // Whether the collectives so far end in time, or that has ceased to matter. It naps, since a queue
@@ -135,7 +135,7 @@ bool Member::drains(Clock::time_point limit, const std::function<bool()>& moot) 
 void Member::break_up(const std::string& reason, bool at_once) {
   if (!broken_) {
     broken_ = Error(ErrorKind::unavailable, reason);
-    aborts_.post([this, reason, limit = after(options_.abort_limit)] {
+    aborts_.post([this, reason, limit = after(options_.abort_timeout)] {
       nap_until([&] { return closing_ || failure(); }, limit);
       const std::scoped_lock lock(mutex_);
       end(epoch_, reason, /*tell=*/false);

@@ -16,7 +16,7 @@ using detail::refuse;
 Member& member_of(const World& world) { return static_cast<Member&>(detail::seat_of(world)); }
 
 World seated(const Device& device, detail::Line line, const WorldOptions& options) {
-  if (options.abort_limit.count() <= 0) refuse("World: the abort limit must be positive");
+  if (options.abort_timeout.count() <= 0) refuse("World: abort_timeout must be positive");
   const auto member = std::make_shared<Member>(device, std::move(line), options);
   World world;
   detail::Internals::seat(world).reset(member.get(), [member,
@@ -45,7 +45,7 @@ std::vector<World> World::of(const std::vector<Device>& devices, const WorldOpti
   return worlds;
 }
 
-World::Launch World::launch() { return detail::launch_of_process(); }
+World::Process World::this_process() { return detail::this_process(); }
 
 World World::join(const Device& device, const WorldOptions& options) {
   World world = seated(device, detail::line_to_other_processes(), options);

@@ -149,19 +149,19 @@ void add_products(Table& table) {
   table.add("matmul_left_vector", {table.any({4}), table.any({2, 4, 3})}, product);
   table.add("matmul_vectors", {table.any({4}), table.any({4})}, product);
   table.add("convolution_1d", {table.any({2, 2, 9}), table.any({3, 2, 3})},
-            OF(convolution(x[0], x[1], {.stride = {4}, .padding = {3}})));
+            OF(convolution(x[0], x[1], {.padding = {3}, .stride = {4}})));
   table.add(
       "convolution_2d", {table.any({2, 4, 7, 6}), table.any({6, 2, 3, 2})},
-      OF(convolution(x[0], x[1], {.stride = {2, 3}, .padding = {1, 0}, .dilation = {2, 1}}, 2)));
+      OF(convolution(x[0], x[1], {.padding = {1, 0}, .stride = {2, 3}, .dilation = {2, 1}}, 2)));
   table.add("convolution_3d", {table.any({1, 2, 3, 4, 3}), table.any({2, 1, 2, 2, 2})},
             OF(convolution(x[0], x[1], {}, 2)));
   const Tensor ties(std::vector{1.0, 1.0, 0.0, nan, 2.0, 2.0, -inf, -inf, -inf, inf, 0.0, 0.0},
                     {1, 1, 1, 12});
   table.add("max_pool", {table.any({2, 2, 5, 7})},
-            OF(max_pool(x[0], {2, 3}, {.stride = {1, 2}, .padding = {1}, .dilation = {2, 1}})));
+            OF(max_pool(x[0], {2, 3}, {.padding = {1}, .stride = {1, 2}, .dilation = {2, 1}})));
   table.add("max_pool_rows", {table.any({1, 2, 2, 6})}, OF(max_pool(x[0], {1, 3})), {ties});
   table.add("average_pool", {table.any({2, 2, 5, 6})},
-            OF(average_pool(x[0], {3}, {.stride = {2}, .padding = {1}})));
+            OF(average_pool(x[0], {3}, {.padding = {1}, .stride = {2}})));
   const std::vector heads{table.any({2, 4, 3, 5}), table.any({2, 2, 4, 5}),
                           table.any({2, 2, 4, 3})};
   table.add("attention", heads, OF(attention(x[0], x[1], x[2], {.causal = true})));

@@ -38,8 +38,8 @@ void compute(const Spmm& command) {
   const Sparse a = command.a.in_memory();
   const Strided b = strided(command.b);
   const Strided c = strided(command.c);
-  const T alpha = value_of(command.alpha).as<T>();
-  const T beta = value_of(command.beta).as<T>();
+  const T alpha = value_of(command.alpha).to<T>();
+  const T beta = value_of(command.beta).to<T>();
   for_each_row(a, c.columns, [&](std::int64_t row) {
     if (c.columns == 1) return math::multiply_strip<1>(a, b, c, alpha, beta, row, 0, 1);
     constexpr int strip = 8;
@@ -63,8 +63,8 @@ void compute(const Sddmm& command) {
   const Strided a = strided(command.a);
   const Strided b = strided(command.b);
   const Sparse c = command.c.in_memory();
-  const T alpha = value_of(command.alpha).as<T>();
-  const T beta = value_of(command.beta).as<T>();
+  const T alpha = value_of(command.alpha).to<T>();
+  const T beta = value_of(command.beta).to<T>();
   for_each_row(c, a.columns, [&](std::int64_t row) {
     for_each_entry(c, row, [&](auto entry, auto column) {
       T sum{};

@@ -68,8 +68,7 @@ class BlasLtActor final
     if (command.d_max) memory_.run(Fill{*command.d_max, 0}, call);
     const math::Epilogue epilogue = command.epilogue(product.view);
     finish_.launch(call, epilogue.count, epilogue);
-    if (command.bias_gradient)
-      sum_rows(epilogue.backward ? product.view : b.view(), *command.bias_gradient, call);
+    if (command.dbias) sum_rows(epilogue.backward ? product.view : b.view(), *command.dbias, call);
   }
 
   void sum_rows(const View& matrix, const View& sums, const Call& call) {

@@ -32,7 +32,7 @@ bool is_column_major(const View& view) { return fits_lt(view) && !blas_matrix(vi
 
 std::uint32_t activation_epilogue(const FusedProduct& command) {
   const bool relu = command.activation == Activation::relu;
-  const bool sums = command.bias_gradient.has_value();
+  const bool sums = command.dbias.has_value();
   if (command.pass == Pass::input_gradient) {
     if (sums) return relu ? CUBLASLT_EPILOGUE_DRELU_BGRAD : CUBLASLT_EPILOGUE_DGELU_BGRAD;
     return relu ? CUBLASLT_EPILOGUE_DRELU : CUBLASLT_EPILOGUE_DGELU;
@@ -44,17 +44,17 @@ std::uint32_t activation_epilogue(const FusedProduct& command) {
 }
 
 std::optional<std::uint32_t> epilogue_of(const FusedProduct& command, bool flipped) {
-  const bool sums = command.bias_gradient.has_value();
+  const bool sums = command.dbias.has_value();
   if (command.pass == Pass::weight_gradient && sums)
     return flipped ? CUBLASLT_EPILOGUE_BGRADA : CUBLASLT_EPILOGUE_BGRADB;
   // A bias runs along the stored columns, which are the rows of a row-major d.
   if (!flipped && (command.bias || command.aux || sums)) return std::nullopt;
-  if (command.activation == Activation::none) {
+  if (command.activation == Activation::identity) {
     if (sums) return std::nullopt;
     return command.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
   }
   // cuBLASLt's constants for GELU are right to 9 digits only.
-  if (command.activation == Activation::gelu && command.d.dtype() == DType::f64)
+  if (command.activation == Activation::gelu_tanh && command.d.dtype() == DType::f64)
     return std::nullopt;
   return activation_epilogue(command);
 }
@@ -70,7 +70,7 @@ std::int64_t aux_leading_of(const FusedProduct& command) {
 
 // The bias, the aux and the scales. False if cuBLASLt cannot take them as they are.
 bool add_extras(LtCall& call, const FusedProduct& command, bool flipped) {
-  const auto& bias = command.bias ? command.bias : command.bias_gradient;
+  const auto& bias = command.bias ? command.bias : command.dbias;
   if (bias && (!bias->contiguous() || alignment_of(*bias) < vector_alignment)) return false;
   const auto& [a_scale, b_scale, d_scale] =
       flipped ? blaslt::Scales{command.scales.b, command.scales.a, command.scales.d}

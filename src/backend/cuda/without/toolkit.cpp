@@ -12,7 +12,7 @@ constexpr const char* reason = "this build of Outlive was made without the CUDA 
 
 class AbsentPlatform final : public Platform {
  public:
-  LibraryState probe(Library /*library*/) override { return {Status::not_compiled, reason}; }
+  LibraryState probe(Library /*library*/) override { return {LibraryStatus::not_compiled, reason}; }
   bool stops_at_fault() const override { return false; }
   std::vector<DeviceInfo> devices() override { absent(); }
   File allocate(int /*ordinal*/, std::int64_t /*size*/) override { absent(); }

@@ -38,8 +38,10 @@ class Backoff {
   Backoff(std::chrono::milliseconds first, std::chrono::milliseconds longest)
       : first_(first), longest_(longest) {}
 
-  // Notes a failure, and returns when to try again.
+  // Notes a failure, and returns when to try again. One within a pause does not put off its end, or
+  // the workers that a storm loses would all be replaced at once, after the last.
   Clock::time_point fail(Clock::time_point now) {
+    if (now < retry_) return retry_;
     const bool in_a_row = pause_.count() > 0 && now - retry_ < quiet_spell;
     pause_ = std::min(in_a_row ? 2 * pause_ : first_, longest_);
     retry_ = after(pause_, now);

@@ -79,5 +79,13 @@ TEST(Backoffs, ThePauseDoublesToItsLimitAndIsForgotten) {
   EXPECT_THAT(pauses, testing::ElementsAre(5, 10, 20, 30, 30, 5));
 }
 
+TEST(Backoffs, AFailureWithinAPauseDoesNotPutOffItsEnd) {
+  Backoff backoff(10ms, 80ms);
+  const Clock::time_point start{};
+  EXPECT_EQ(backoff.fail(start), start + 10ms);
+  EXPECT_EQ(backoff.fail(start + 9ms), start + 10ms);
+  EXPECT_EQ(backoff.fail(start + 10ms), start + 30ms);
+}
+
 }  // namespace
 }  // namespace outlive::detail

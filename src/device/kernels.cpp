@@ -13,6 +13,9 @@ namespace {
 constexpr std::size_t max_remembered_bytes = 64 << 20;
 constexpr std::size_t max_waiting = 1024;
 
+// Each takes about 110 MiB. With this many, a small transformer waits only for its slowest kernel.
+constexpr unsigned max_compilers = 16;
+
 jit::Kernel handle_for(std::shared_ptr<const CompiledKernel> compiled) {
   jit::Kernel kernel;
   Internals::compiled(kernel) = std::move(compiled);
@@ -37,7 +40,7 @@ Kernels::Kernels(Inventory& inventory, DiskCache disk, bool keeps_sources)
       disk_(std::move(disk)),
       keeps_sources_(keeps_sources),
       compilers_("outlive-compile", max_waiting,
-                 std::clamp(std::thread::hardware_concurrency(), 1U, 8U)) {}
+                 std::clamp(std::thread::hardware_concurrency(), 1U, max_compilers)) {}
 
 Future<jit::Kernel> Kernels::compile(const std::shared_ptr<Driver>& owner,
                                      const jit::Source& source) {

@@ -29,22 +29,32 @@ Dispatcher::Dispatcher(Engine& engine, const Channel& channel, Libraries& librar
     : channel_(channel),
       streams_(make_streams(engine, channel.boot().lanes)),
       completion_(engine, channel, streams_),
-      issuer_(engine, channel, libraries, slabs, streams_, completion_) {}
+      issuer_(engine, channel, libraries, slabs, streams_, completion_),
+      forms_convoys_(engine.captures() && channel.boot().auto_graphs &&
+                     channel.boot().lanes.policy != StreamPolicy::per_actor) {}
 
 void Dispatcher::run() {
   while (!stopping_) {
     if (issuer_.can_resume()) issuer_.resume();
-    has_work() ? issue_next() : await_work();
+    has_work() ? issue_work() : await_work();
   }
 }
 
 // The caller keeps writing the head, so each look at it is a cache miss.
-bool Dispatcher::has_work() {
-  if (position_ == head_) {
+bool Dispatcher::has_job_at(std::uint64_t position) {
+  if (position == head_) {
     head_ = channel_.head();
     after_hearing_peer();
   }
-  return position_ != head_;
+  return position != head_;
+}
+
+Issue Dispatcher::job_at(std::uint64_t position) const {
+  Reader record({channel_.at(position), Channel::ring_size});
+  const auto job = record.read<JobHeader>();
+  const auto* waits =
+      reinterpret_cast<const Slot*>(record.take(job.wait_count * sizeof(Slot)).data());
+  return {job, {waits, job.wait_count}, record.take(job.command_bytes)};
 }
 
 Sequel Dispatcher::sequel_of(const JobHeader& job, std::span<const std::byte> commands) {
@@ -65,20 +75,49 @@ void Dispatcher::stop() {
   channel_.wake();
 }
 
-void Dispatcher::issue_next() {
-  Reader record({channel_.at(position_), Channel::ring_size});
-  const auto job = record.read<JobHeader>();
+// Returns the position after the jobs that it has taken. It never waits for more, so convoys form
+// only where the caller is far ahead.
+std::uint64_t Dispatcher::gather_convoy() {
+  convoy_.clear();
+  std::uint64_t end = position_;
+  while (!convoy_.is_whole() && has_job_at(end)) {
+    const Issue job = job_at(end);
+    if (!convoy_.add(job.header, job.commands)) break;
+    end += job.header.record_size();
+  }
+  return end;
+}
+
+void Dispatcher::issue_work() {
+  if (!forms_convoys_ || position_ < singly_until_ || issuer_.holds_jobs()) return issue_next();
+  singly_until_ = gather_convoy();
+  if (!convoy_.is_whole()) return issue_next();
+
+  const JobHeader& last = convoy_.jobs().back();
+  channel_.progress().issued.store(last.ticket);
+  switch (issuer_.offer(convoy_)) {
+    case Issuer::Reception::passed: return issue_next();
+    case Issuer::Reception::due: return issue_next(&convoy_);
+    case Issuer::Reception::launched: break;
+  }
+  position_ = singly_until_;
+  // Before any job is marked, since the caller may then write over the ring.
+  const Sequel sequel = sequel_of(last, job_at(position_ - last.record_size()).commands);
+  for (const JobHeader& job : convoy_.jobs())
+    completion_.issued(job.lane, job, &job == &last ? sequel : Sequel::alike);
+}
+
+void Dispatcher::issue_next(const Convoy* to_capture) {
+  Issue issue = job_at(position_);
+  issue.to_capture = to_capture;
+  const JobHeader& job = issue.header;
+  const auto commands = issue.commands;
   position_ += job.record_size();
   // Another core wrote the next job, and this one's calls take long enough to fetch it.
   if (position_ != head_) {
     for (const int line : {0, 64}) __builtin_prefetch(channel_.at(position_) + line);
   }
   channel_.progress().issued.store(job.ticket);
-
-  const auto* waits =
-      reinterpret_cast<const Slot*>(record.take(job.wait_count * sizeof(Slot)).data());
-  const auto commands = record.take(job.command_bytes);
-  Issue issue{job, {waits, job.wait_count}, commands};
   if (issuer_.issue(issue)) completion_.issued(issue.lane, job, sequel_of(job, commands));
 }
 

@@ -21,15 +21,22 @@ class Dispatcher {
   void stop();
 
  private:
-  bool has_work();
+  bool has_job_at(std::uint64_t position);
+  bool has_work() { return has_job_at(position_); }
+  Issue job_at(std::uint64_t position) const;
   Sequel sequel_of(const JobHeader& job, std::span<const std::byte> commands);
-  void issue_next();
+  std::uint64_t gather_convoy();
+  void issue_work();
+  void issue_next(const Convoy* to_capture = nullptr);
   void await_work();
 
   const Channel& channel_;
   std::vector<std::unique_ptr<Stream>> streams_;
   Completion completion_;
+  Convoy convoy_;  // It stays as it is while the issuer holds jobs.
   Issuer issuer_;
+  bool forms_convoys_;
+  std::uint64_t singly_until_ = 0;  // The jobs before this position are in no convoy.
   std::uint64_t position_ = 0;
   std::uint64_t head_ = 0;  // As last seen.
   std::atomic<bool> stopping_{false};

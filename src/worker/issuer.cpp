@@ -36,6 +36,19 @@ bool Issuer::issue(Issue& job) {
   return false;
 }
 
+Issuer::Reception Issuer::offer(const Convoy& convoy, bool may_move) {
+  const JobHeader& last = convoy.jobs().back();
+  const Call call{*streams_[last.lane], {&channel_.status(last.slot), last.ticket}, may_move};
+  try {
+    if (graphs_[last.lane].run_convoy(convoy.commands(), call)) return Reception::launched;
+  } catch (const WouldBlock&) {
+    return Reception::due;
+  } catch (...) {
+    engine_.check_alive();  // If it is, nothing was launched, and the jobs can go one by one.
+  }
+  return Reception::passed;
+}
+
 void Issuer::begin(const Issue& job) {
   const JobHeader& header = job.header;
   for (const Slot slot : job.waits) completion_.wait(job.lane, slot);
@@ -68,6 +81,10 @@ std::size_t Issuer::issue_first(Issue& job, const Step& step, const Call& call) 
 
 // Returns false at a command that would block.
 bool Issuer::advance(Issue& job, bool may_move) {
+  if (job.to_capture != nullptr) {
+    if (may_move) return false;
+    offer(*job.to_capture, may_move);
+  }
   const JobReport report{&channel_.status(job.header.slot), job.header.ticket};
   while (!job.commands.empty()) {
     const Step step = Step::first_of(job.commands);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "worker/completion.hpp"
+#include "worker/convoy.hpp"
 #include "worker/graph/runner.hpp"
 
 namespace outlive::detail {
@@ -20,8 +21,12 @@ struct Issue {
   std::span<const std::byte> commands;  // Those that are left.
   std::size_t lane = header.lane;
   bool failed = false;
-  std::size_t plain_bytes =
-      0;  // Of the commands that are left, those that are known to be no graph.
+
+  // Of the commands that are left, those that are known to be no graph.
+  std::size_t plain_bytes = 0;
+
+  // One that starts with this job, and is to be captured before it.
+  const Convoy* to_capture = nullptr;
 };
 
 // Puts jobs on streams. When a command would block, the rest of its job goes to a thread of that
@@ -35,6 +40,10 @@ class Issuer {
   // Returns whether all of the job is on its streams, for the caller to tell `completion`. If not,
   // it keeps a copy and sees to that itself.
   bool issue(Issue& job);
+
+  // Only while it holds no jobs. One that is `due` has come often enough to be captured.
+  enum class Reception : std::uint8_t { launched, passed, due };
+  Reception offer(const Convoy& convoy) { return offer(convoy, /*may_move=*/true); }
 
   bool holds_jobs() const { return !held_.empty(); }
   bool can_resume() const { return returned_.load(std::memory_order_relaxed); }
@@ -64,6 +73,7 @@ class Issuer {
     std::exception_ptr fatal;
   };
 
+  Reception offer(const Convoy& convoy, bool may_move);
   void begin(const Issue& job);
   bool advance(Issue& job, bool may_move);
   std::size_t issue_first(Issue& job, const Step& step, const Call& call);

@@ -311,6 +311,24 @@ TEST_P(Graphs, AJobThatRepeatsBecomesOneUnlessThatIsOff) {
   }
 }
 
+TEST_P(Graphs, SingleJobsInALoopBecomeGraphsToo) {
+  const Device device = open({.spares = 0});
+  const auto step = device.compile(
+      {.code = "__global__ void step(unsigned* x, unsigned add) { *x = *x * 3 + add; }",
+       .name = "step"});
+  const Buffer<unsigned> x = device.alloc<unsigned>(1);
+  unsigned expected = 0;
+  for (int round = 0; round < 10; ++round) {
+    device.submit(delay_on(device, x));  // So that the loop gets far ahead.
+    for (unsigned i = 0; i < 3000; ++i) {
+      device.submit(jit::Launch{.kernel = step.get(), .arguments = {x, i % 3}});
+      expected = expected * 3 + i % 3;
+    }
+    EXPECT_THAT(device.download(x).get(), ElementsAre(expected));
+  }
+  EXPECT_EQ(device.load().graphs_launched > 0, on_gpu());
+}
+
 TEST_P(Graphs, RebindAndReplaceGiveNewGraphs) {
   const Device& device = shared();
   const View x = device.upload(Floats{1, 2});

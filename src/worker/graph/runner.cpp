@@ -41,7 +41,7 @@ void GraphRunner::run(const Step& step, const Call& call) {
     call.before_blocking();
     if (!cache_.admits(step.bytes, derived ? 2 : 1, has_conditional(step), call))
       return interpret(step, call);
-    entry = capture(step.bytes, /*automatic=*/false, call);
+    entry = capture(cache_, step.bytes, /*automatic=*/false, call);
   }
   launch(*entry, call);
 }
@@ -62,16 +62,30 @@ GraphRunner::Repetition GraphRunner::run_if_repeated(std::span<const std::byte> 
   auto entry = cache_.find(commands);
   if (!entry) {
     if (!cache_.admits(commands, options->after, /*urgent=*/false, call)) return {bytes};
-    entry = capture(commands, /*automatic=*/true, call);
+    entry = capture(cache_, commands, /*automatic=*/true, call);
   }
   launch(*entry, call);
   return {bytes, true};
 }
 
-std::shared_ptr<const GraphRunner::Entry> GraphRunner::capture(std::span<const std::byte> commands,
+bool GraphRunner::run_convoy(std::span<const std::byte> commands, const Call& call) {
+  const auto entry = convoys_.find(commands);
+  if (!entry) {
+    if (convoys_.admits(commands, channel_.boot().auto_graphs->after, /*urgent=*/false, call))
+      capture(convoys_, commands, /*automatic=*/true, call);
+    return false;
+  }
+  // A command that the capture left out may fail, and only its own job may hear of that.
+  if (entry->parts.size() != 1 || !entry->parts.front().replay) return false;
+  launch(*entry, call);
+  return true;
+}
+
+std::shared_ptr<const GraphRunner::Entry> GraphRunner::capture(GraphCache& into,
+                                                               std::span<const std::byte> commands,
                                                                bool automatic, const Call& call) {
   if (!capturer_) capturer_ = engine_.make_capturer(call.stream);
-  const std::shared_ptr<Entry> entry = cache_.add(commands);
+  const std::shared_ptr<Entry> entry = into.add(commands);
   std::vector<Step> steps = steps_of(entry->commands);
   Order order = in_a_row(steps.size());
   if (steps.front().formula == Formula::graph) {

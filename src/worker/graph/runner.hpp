@@ -9,7 +9,11 @@ namespace outlive::detail {
 class GraphRunner {
  public:
   GraphRunner(Engine& engine, const Channel& channel, Libraries& libraries, const Slabs& slabs)
-      : engine_(engine), channel_(channel), libraries_(libraries), cache_(libraries, slabs) {}
+      : engine_(engine),
+        channel_(channel),
+        libraries_(libraries),
+        cache_(libraries, slabs),
+        convoys_(libraries, slabs) {}
 
   // A graph, an `If` or a `While`.
   void run(const Step& step, const Call& call);
@@ -22,11 +26,15 @@ class GraphRunner {
   };
   Repetition run_if_repeated(std::span<const std::byte> commands, const Call& call);
 
+  // The commands of several jobs, all in one graph or, if it returns false, not at all. When it is
+  // time to capture them, it does that instead.
+  bool run_convoy(std::span<const std::byte> commands, const Call& call);
+
  private:
   using Entry = GraphCache::Entry;
 
-  std::shared_ptr<const Entry> capture(std::span<const std::byte> commands, bool automatic,
-                                       const Call& call);
+  std::shared_ptr<const Entry> capture(GraphCache& into, std::span<const std::byte> commands,
+                                       bool automatic, const Call& call);
   void launch(const Entry& entry, const Call& call);
   void interpret(const Step& step, const Call& call);
 
@@ -35,6 +43,7 @@ class GraphRunner {
   Libraries& libraries_;
   std::shared_ptr<Capturer> capturer_;
   GraphCache cache_;
+  GraphCache convoys_;  // Apart, since a loop leaves one for each place where a convoy can start.
 };
 
 }  // namespace outlive::detail

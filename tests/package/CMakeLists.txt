@@ -1,6 +1,12 @@
-# A user's project, built against the installed package.
+# A user's project, built against the installed package or, given a REPOSITORY, with a clone of it.
 cmake_minimum_required(VERSION 3.25)
 project(consumer CXX)
-find_package(outlive REQUIRED)
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(outlive GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${TAG})
+  FetchContent_MakeAvailable(outlive)
+else()
+  find_package(outlive REQUIRED)
+endif()
 add_executable(consumer ../../examples/survive.cpp)
 target_link_libraries(consumer PRIVATE outlive::outlive)

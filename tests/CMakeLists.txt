@@ -80,11 +80,14 @@ set_tests_properties(pytorch xla formats PROPERTIES TIMEOUT 600
                      ENVIRONMENT "OUTLIVE_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 
 # A sanitizer's report in a worker would otherwise pass for one more fault that the test survived.
-foreach(target outlive-conformance outlive-unit)
+function(outlive_discover_tests target)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        PROPERTIES TIMEOUT 300 ENVIRONMENT ${environment}
                                   FAIL_REGULAR_EXPRESSION "Sanitizer:|runtime error:")
-endforeach()
+endfunction()
+outlive_discover_tests(outlive-conformance)
+outlive_discover_tests(outlive-unit)
+add_subdirectory(manual)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_options.cmake)
 
 if(OUTLIVE_BUILD_TOOLS)
@@ -95,6 +98,7 @@ if(OUTLIVE_BUILD_TOOLS)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
+  add_test(NAME chart COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/chart.py --check)
   set_tests_properties(commands train services package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()

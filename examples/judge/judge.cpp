@@ -95,7 +95,7 @@ std::chrono::nanoseconds Judge::run(const ol::jit::Launch& launch, const Trial& 
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (parameters_[i].kind == out) device_.submit(ol::Fill{trial.arrays[i], trial.poison});
   }
-  return device_.time(std::move(job), {.run_limit = rules_.time_limit, .exclusive = true}).get();
+  return device_.time(std::move(job), {.run_limit = rules_.run_limit, .exclusive = true}).get();
 }
 
 Judge::Values Judge::results(const Trial& trial) const {

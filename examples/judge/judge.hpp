@@ -11,7 +11,7 @@ namespace judge {
 struct Rules {
   double relative_tolerance = 1e-4;
   double absolute_tolerance = 1e-6;
-  std::chrono::milliseconds time_limit{2000};  // For each run.
+  std::chrono::milliseconds run_limit{2000};  // For each run.
 };
 
 struct Verdict {

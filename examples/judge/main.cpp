@@ -97,7 +97,7 @@ void judge_all(const Options& options) {
 
 int main(int count, char** arguments) try {
   Options options;
-  int time_limit = static_cast<int>(options.rules.time_limit.count());
+  int run_limit = static_cast<int>(options.rules.run_limit.count());
   CLI::App app("Gives each .cu file in a folder a verdict. It runs their code, and is no sandbox.");
   app.add_option("REFERENCE", options.reference, "The right kernel, with its parameters declared")
       ->required()
@@ -112,12 +112,12 @@ int main(int count, char** arguments) try {
   app.add_option("--atol", options.rules.absolute_tolerance, "Absolute tolerance")
       ->capture_default_str()
       ->check(CLI::NonNegativeNumber);
-  app.add_option("--time-limit", time_limit, "Milliseconds for each run")
+  app.add_option("--run-limit", run_limit, "Milliseconds for each run")
       ->capture_default_str()
       ->check(CLI::PositiveNumber);
   app.add_flag("--json", options.as_json, "One JSON object for each candidate");
   CLI11_PARSE(app, count, arguments);
-  options.rules.time_limit = std::chrono::milliseconds(time_limit);
+  options.rules.run_limit = std::chrono::milliseconds(run_limit);
   judge_all(options);
   return EXIT_SUCCESS;
 } catch (const std::exception& error) {

@@ -186,7 +186,7 @@ class Judge(unittest.TestCase):
 
     def test_each_sample_gets_its_verdict(self):
         for device in devices():
-            flags = ("--device", device, "--json", "--time-limit", 1500)
+            flags = ("--device", device, "--json", "--run-limit", 1500)
             found = self.verdicts(run("outlive-judge", AXPY / "reference.cu", AXPY, *flags))
             self.assertEqual(
                 {name: (line["verdict"], line.get("index")) for name, line in found.items()},

@@ -6,14 +6,29 @@
 #include <cmath>
 
 namespace outlive::python {
+namespace {
 
 // At exit Python unwinds each daemon thread that asks for the lock, which no destructor survives.
-Unlocked::~Unlocked() {
+// So such a thread stays where it is.
+auto without_unwinding(const auto& call) {
   try {
-    PyEval_RestoreThread(thread_);
+    return call();
   } catch (const abi::__forced_unwind&) {
     for (;;) ::pause();
   }
+}
+
+}  // namespace
+
+void Unlocked::lock() const {
+  without_unwinding([&] { PyEval_RestoreThread(thread_); });
+}
+
+nb::object call_with(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result =
+      without_unwinding([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 void check_signals() {

@@ -48,7 +48,11 @@ class Unlocked {
   Unlocked() : thread_(PyEval_SaveThread()) {}
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked();
+  ~Unlocked() { lock(); }
+
+  // With a `std::scoped_lock`, these hold the lock again for a while.
+  void lock() const;
+  static void unlock() { PyEval_SaveThread(); }
 
  private:
   PyThreadState* thread_;
@@ -60,6 +64,21 @@ auto unlocked(const auto& call) {
 }
 
 using Blocks = nb::call_guard<Unlocked>;
+
+// A Python function for C++ to call, with the lock held. Unlike nanobind's `std::function`, it lets
+// the interpreter end while a daemon thread is inside.
+template <class Signature>
+using Callback = nb::typed<nb::callable, Signature>;
+
+nb::object call_with(nb::handle function, const nb::tuple& arguments);
+
+// It must not outlive `function`.
+template <class Result>
+auto calling(nb::handle function) {
+  return [function](const auto&... arguments) {
+    return nb::cast<Result>(call_with(function, nb::make_tuple<nb::rv_policy::copy>(arguments...)));
+  };
+}
 
 // Runs Python's handlers of the signals that have come, and throws what they raise.
 void check_signals();

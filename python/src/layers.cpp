@@ -1,6 +1,5 @@
 // Layers, optimizers, the Trainer and checkpoints.
 
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 
 #include <outlive/files.hpp>
@@ -16,7 +15,7 @@ namespace {
 
 using Name = const std::string&;
 using Count = std::int64_t;
-using Schedule = std::function<Value(const Value&)>;
+using Schedule = Callback<Value(Value)>;
 
 struct Initializer {
   nn::Initializer draw;
@@ -131,7 +130,7 @@ template <class Optimizer, class... Fields>
 void bind_optimizer(nb::module_& module, const char* name) {
   module.def(name, [](Tape& tape, const Value& loss, double max_norm, const Schedule& rate,
                       Fields... fields) {
-    return nn::minimize(tape, loss, Optimizer{nn::Rate(rate), fields...},
+    return nn::minimize(tape, loss, Optimizer{nn::Rate(calling<Value>(rate)), fields...},
                         std::isinf(max_norm) ? std::nullopt : std::optional(max_norm));
   });
 }
@@ -152,14 +151,13 @@ void bind_optimizers(nb::module_& module) {
 }
 
 // A step may last a few microseconds, so Python hears of those of each `interval` together.
-void train(nn::Trainer& trainer, Count count, const std::function<void(std::vector<double>)>& hear,
+void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<double>)>& hear,
            double interval) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> losses;
   auto due = Clock::now();
   const auto report = [&] {
-    const nb::gil_scoped_acquire lock;
-    hear(std::exchange(losses, {}));
+    call_with(hear, nb::make_tuple(std::exchange(losses, {})));
     check_signals();
     due = Clock::now() + duration_of(interval);
   };
@@ -167,7 +165,9 @@ void train(nn::Trainer& trainer, Count count, const std::function<void(std::vect
     const Unlocked guard;
     trainer.run(count, [&](const nn::Trainer::Step& step) {
       losses.push_back(step.loss);
-      if (Clock::now() >= due) report();
+      if (Clock::now() < due) return;
+      const std::scoped_lock lock(guard);
+      report();
     });
   } catch (const Error&) {
     report();

@@ -1,6 +1,5 @@
 // Jobs, graphs, kernels and the batcher.
 
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -99,6 +98,7 @@ void bind_kernels(nb::module_& module) {
       .def_static("by_value", [](const Bytes& bytes) { return jit::by_value(span_of(bytes)); });
 }
 
+using Model = Callback<Graph(std::int64_t, std::vector<View>, std::vector<View>)>;
 using Ports = std::vector<std::tuple<DType, Shape>>;
 
 std::vector<BatcherOptions::Port> ports_of(const Ports& given) {
@@ -114,16 +114,17 @@ void bind_batcher(nb::module_& module) {
            [](const Batcher& self, std::vector<Tensor> inputs) {
              return pending(unlocked([&] { return self.submit(std::move(inputs)); }));
            })
-      .def("replace", &Batcher::replace)
+      .def("replace",
+           [](const Batcher& self, const Model& model) { self.replace(calling<Graph>(model)); })
       .def("statistics", [](const Batcher& self) {
         const auto [accepted, refused, batches, padding] = self.statistics();
         return std::tuple(accepted, refused, batches, padding);
       });
-  module.def("batcher", [](const Session& session, const Batcher::Model& model, const Ports& inputs,
+  module.def("batcher", [](const Session& session, const Model& model, const Ports& inputs,
                            const Ports& outputs, const std::vector<std::int64_t>& sizes,
                            double delay, std::int64_t queue_limit, const SubmitOptions& submit) {
     return with_threads(Batcher(
-        session.device(), model,
+        session.device(), calling<Graph>(model),
         {ports_of(inputs), ports_of(outputs), sizes, duration_of(delay), queue_limit, submit}));
   });
 }

@@ -155,6 +155,47 @@ def test_leaving_with_work_in_flight_is_clean(backend):
     eventually(lambda: not is_running(worker))
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "trainer().run(9, lambda *_: stay())",
+        "trainer().run(10**9, lambda *_: inside.set())",
+        "trainer(lambda step: stay())",
+        "ol.Batcher(gpu, lambda y: stay() if len(y) == 2 else y, [0.0], sizes=[1, 2])",
+    ],
+)
+def test_leaving_with_a_daemon_thread_in_a_callback_is_clean(backend, work):
+    script = f"""
+    import threading, time
+    from outlive import nn
+    gpu = ol.Device(sys.argv[1], spares=0)
+    inside = threading.Event()
+
+    def stay():
+        inside.set()
+        while True:
+            time.sleep(0.001)
+
+    def trainer(rate=0.1):
+        return nn.Trainer(lambda: nn.Linear("l", 1, 1)(ol.ones(1)).sum(), nn.Sgd(rate), device=gpu)
+
+    def work():
+        try:
+            {work}
+        except ol.ClosedError:
+            pass
+
+    class Slow:  # Keeps the interpreter ending until the thread has asked for the lock.
+        def __del__(self, sleep=time.sleep):
+            sleep(0.2)
+
+    sys.slow = Slow()
+    threading.Thread(target=work, daemon=True).start()
+    print(inside.wait(100))
+    """
+    assert output_of(start_script(script, backend)) == "True\n"
+
+
 def test_a_device_lives_as_long_as_its_arrays(backend):
     x = ol.Device(backend, spares=0).upload([1])
     worker = x.device.health().worker_pid

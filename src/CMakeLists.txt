@@ -55,7 +55,8 @@ if(SKBUILD)
   list(TRANSFORM wheels REPLACE ".+" "$ORIGIN/../../\\0/lib")
   set_target_properties(outlive PROPERTIES INSTALL_RPATH "${wheels}")
 else()
-  set_target_properties(outlive PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  set_target_properties(outlive PROPERTIES VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()
 
 add_executable(outlive-worker worker/main/main.cpp)

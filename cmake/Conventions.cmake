@@ -20,8 +20,9 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/${library_from_program}")
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     $<$<BOOL:${OUTLIVE_WERROR}>:-Werror>)
-# src/math gives the same bits everywhere only if a product and a sum are fused where it says so.
-add_compile_options(-ffp-contract=off)
+# src/math gives the same bits everywhere only if it is computed as written, whatever the flags of a
+# project that holds Outlive's source.
+add_compile_options(-fno-fast-math -ffp-contract=off)
 
 # Makes each file, given relative to src/, a string literal in "embedded/<file>.inc".
 function(outlive_embed)

@@ -2,6 +2,7 @@
 
 #include "autodiff/ops/all.hpp"
 #include "autodiff/schedule.hpp"
+#include "core/arithmetic_mode.hpp"
 #include "core/host_memory.hpp"
 
 namespace outlive {
@@ -23,6 +24,7 @@ Tensor value_of(const Node& node, std::span<const Tensor> operands) {
 // The outputs, and then the values of the updates.
 std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters,
                         const Parameters& fed) {
+  const StandardArithmetic standard;
   const auto& nodes = schedule.recording.nodes;
   std::vector<NodeIndex> wanted = schedule.outputs;
   for (const auto& [target, value] : schedule.updates) wanted.push_back(value);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "autodiff/elements.hpp"
+#include "core/arithmetic_mode.hpp"
 #include "core/internals.hpp"
 
 namespace outlive {
@@ -44,6 +45,7 @@ Tensor Tensor::cast(DType dtype) const {
   // Any byte may stand in a boolean that came from outside.
   if (dtype == dtype_ && dtype != DType::boolean) return *this;
   std::vector<std::byte> converted(detail::checked_bytes(dtype, shape_));
+  const detail::StandardArithmetic standard;
   const std::int64_t count = size();
   for (std::int64_t i = 0; i < count; ++i) {
     math::store(
@@ -59,6 +61,7 @@ bool operator==(const Tensor& a, const Tensor& b) {
 
 std::string to_string(const Tensor& tensor, std::int64_t limit) {
   using detail::text;
+  const detail::StandardArithmetic standard;
   std::string elements;
   for (std::int64_t i = 0; i < std::min(tensor.size(), limit); ++i) {
     const math::Number number =

@@ -1,6 +1,7 @@
 #include "autodiff/ops/all.hpp"
 #include "compile/arena.hpp"
 #include "compile/built_plan.hpp"
+#include "core/arithmetic_mode.hpp"
 
 namespace outlive {
 namespace {
@@ -148,6 +149,7 @@ std::int64_t Plan::peak_memory() const {
 
 Plan compile(const Network& network, const Entry& entry, const Device& device,
              const PlanOptions& options) {
+  const detail::StandardArithmetic standard;
   Plan plan;
   PlanAccess::built(plan) = std::make_shared<BuiltPlan>(
       network, entry, device,

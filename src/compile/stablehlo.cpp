@@ -5,6 +5,7 @@
 #include "autodiff/ops/all.hpp"
 #include "autodiff/schedule.hpp"
 #include "compile/philox.hpp"
+#include "core/arithmetic_mode.hpp"
 #include "core/quoting.hpp"
 
 namespace outlive {
@@ -267,6 +268,7 @@ struct Translation {
 std::string stablehlo(const Network& network, const Entry& entry) {
   namespace mlir = detail::mlir;
   using detail::text;
+  const detail::StandardArithmetic standard;
   const detail::Schedule schedule(network, entry, "stablehlo");
   const auto& nodes = schedule.recording.nodes;
   const auto extend = [](std::string& list, const std::string& item) {

@@ -4,6 +4,8 @@
 
 #include <outlive/scalar.hpp>
 
+#include "core/arithmetic_mode.hpp"
+
 namespace outlive {
 
 std::size_t size_of(DType dtype) { return static_cast<std::size_t>(detail::element_size(dtype)); }
@@ -12,6 +14,7 @@ void Scalar::store(DType dtype, void* destination) const {
   if (dtype == dtype_) {
     std::memcpy(destination, bytes_.data(), size_of(dtype));
   } else {
+    const detail::StandardArithmetic standard;
     math::store(detail::math_type(dtype), destination,
                 math::load(detail::math_type(dtype_), bytes_.data()));
   }

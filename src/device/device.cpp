@@ -1,6 +1,7 @@
 #include <outlive/device.hpp>
 
 #include "command/memory.hpp"
+#include "core/arithmetic_mode.hpp"
 #include "core/format.hpp"
 #include "device/settings.hpp"
 #include "device/snapshot.hpp"
@@ -22,6 +23,7 @@ detail::WorkPointer& work_of(Job& job) {
 }  // namespace
 
 Device Device::open(std::string_view name, DeviceOptions options) {
+  const detail::StandardArithmetic standard;  // For its threads to inherit.
   const DeviceInfo info = detail::find_device(name);
   const auto runtime = std::make_shared<Runtime>(info, detail::complete(std::move(options), info));
   const auto close = [runtime](Runtime* /*same*/) {

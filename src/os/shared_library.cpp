@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 
+#include "core/arithmetic_mode.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
@@ -12,6 +13,7 @@ namespace outlive::detail {
 SharedLibrary::SharedLibrary(std::string title, const std::vector<std::string>& paths,
                              std::string prefix)
     : title_(std::move(title)), prefix_(std::move(prefix)) {
+  const StandardArithmetic standard;
   std::string reason;
   for (const std::string& path : paths) {
     handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -11,6 +11,7 @@
 
 #include "backend/cpu/crash.hpp"
 #include "backend/platform.hpp"
+#include "core/arithmetic_mode.hpp"
 #include "os/waiting.hpp"
 #include "toolchain/compiler.hpp"
 #include "worker/worker.hpp"
@@ -43,6 +44,7 @@ void pose_as_own_host() {
 }  // namespace
 
 int worker_main(int count, const char* const* arguments) {
+  const StandardArithmetic standard;
   const std::span words(arguments, static_cast<std::size_t>(count));
   if (words.size() > 2 && words[1] == nvrtc_flag) return run_nvrtc(words.subspan(2));
 

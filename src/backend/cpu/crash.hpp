@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/arithmetic_mode.hpp"
 #include "os/socket.hpp"
 
 namespace outlive::detail::cpu {
@@ -15,6 +16,9 @@ class KernelScope {
   KernelScope(const KernelScope&) = delete;
   KernelScope& operator=(const KernelScope&) = delete;
   ~KernelScope();
+
+ private:
+  StandardArithmetic standard_;
 };
 
 }  // namespace outlive::detail::cpu

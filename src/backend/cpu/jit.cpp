@@ -8,6 +8,7 @@
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/parallel.hpp"
 #include "backend/cpu/stream.hpp"
+#include "core/arithmetic_mode.hpp"
 #include "core/format.hpp"
 #include "toolchain/compiler.hpp"
 
@@ -52,6 +53,7 @@ class JitActor final : public Serves<JitActor, PackedLaunch> {
 Kernel::Entry* Kernel::entry() {
   const std::scoped_lock lock(mutex_);
   if (handle_ == nullptr) {
+    const StandardArithmetic standard;
     const Binary binary(binary_);
     file_ = File::holding(binary.image);
     handle_ = ::dlopen(path_of(file_).c_str(), RTLD_NOW | RTLD_LOCAL);

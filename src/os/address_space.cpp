@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "core/format.hpp"
+
 namespace outlive::detail {
 namespace {
 
@@ -21,7 +23,7 @@ std::byte* checked(void* address, std::string_view action) {
 AddressSpace::AddressSpace(std::int64_t size, std::uint64_t preferred)
     : base_(checked(::mmap(reinterpret_cast<void*>(preferred), static_cast<std::size_t>(size),
                            PROT_NONE, reserved, -1, 0),
-                    "reserve address space")),
+                    text("reserve {} MiB of address space, which `ulimit -v` bounds", size >> 20))),
       size_(static_cast<std::size_t>(size)) {}
 
 AddressSpace::~AddressSpace() { ::munmap(base_, size_); }

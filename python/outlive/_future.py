@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
+import threading
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -105,3 +107,22 @@ class Future(Generic[T]):
         if self._job is not None:
             self._job._sent()
         return self._pending
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """For a long call that gives no future. After Ctrl-C it goes on, and its result is dropped."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # Not an executor's thread, for which the interpreter's exit would wait.
+    thread = threading.Thread(target=run, name="outlive-call", daemon=True)
+    thread.start()
+    thread.join()
+    return outcome.result()

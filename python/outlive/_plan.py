@@ -13,6 +13,7 @@ from ._array import Array
 from ._dtypes import DType, HostArray, Shape
 from ._eager import Eager
 from ._errors import InvalidArgumentError
+from ._future import interruptibly
 from ._job import Numerics
 from ._trace import Trace
 
@@ -86,7 +87,9 @@ class Plan:
     ) -> None:
         self.device = device
         self._traced = traced
-        self._plan = _core.plan(device._session, traced.network, traced.entry, numerics, allow_tf32)
+        self._plan = interruptibly(
+            lambda: _core.plan(device._session, traced.network, traced.entry, numerics, allow_tf32)
+        )
 
     def describe(self) -> str:
         """Each launch, with what it fuses, who serves it and why; and the memory."""

@@ -105,6 +105,34 @@ def test_ctrl_c_ends_a_wait(backend, wait):
     assert output_of(process) == "interrupted False ready\n"
 
 
+def test_ctrl_c_ends_the_wait_for_a_plan(tmp_path, monkeypatch):
+    started, release, compiler = (tmp_path / name for name in ("started", "release", "c++"))
+    compiler.write_text(
+        f"""#!/bin/sh
+        case "$*" in *-shared*)
+            touch '{started}'
+            timeout 150 sh -c "until [ -e '{release}' ]; do sleep 0.05; done"
+        esac
+        exec c++ "$@"
+        """
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("OUTLIVE_CXX", str(compiler))
+    script = """
+    cpu = ol.Device("cpu", spares=0, cache_directory=sys.argv[1])
+    double = ol.jit(lambda x: 2 * x, device=cpu)
+    try:
+        double(1.0)
+    except KeyboardInterrupt:
+        open(sys.argv[2], "w").close()
+        print("interrupted", double(2.0).item())
+    """
+    process = start_script(script, str(tmp_path / "cache"), str(release))
+    eventually(started.exists)
+    process.send_signal(signal.SIGINT)
+    assert output_of(process) == "interrupted 4.0\n"
+
+
 def test_a_forked_child_is_refused_and_harms_nothing(backend):
     script = """
     import asyncio, warnings

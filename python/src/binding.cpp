@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 namespace outlive::python {
 namespace {
@@ -34,6 +35,12 @@ nb::object call_with(nb::handle function, const nb::tuple& arguments) {
 void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
+
+Interruptible::Interruptible()
+    : interruption_([this] {
+        const std::scoped_lock lock(unlocked_);
+        check_signals();
+      }) {}
 
 std::chrono::nanoseconds duration_of(double seconds) {
   if (std::isnan(seconds)) throw Error(ErrorKind::invalid_argument, "a time cannot be NaN");

@@ -18,6 +18,8 @@
 #include <outlive/host_tensor.hpp>
 #include <outlive/manifest.hpp>
 
+#include "core/interruption.hpp"
+
 namespace outlive::python {
 
 namespace nb = nanobind;
@@ -82,6 +84,23 @@ auto calling(nb::handle function) {
 
 // Runs Python's handlers of the signals that have come, and throws what they raise.
 void check_signals();
+
+// As `Unlocked`, and the library's waits answer Ctrl-C. For calls that may be given up half done.
+class Interruptible {
+ public:
+  Interruptible();
+
+ private:
+  Unlocked unlocked_;
+  detail::Interruption interruption_;
+};
+
+auto interruptibly(const auto& call) {
+  const Interruptible guard;
+  return call();
+}
+
+using Waits = nb::call_guard<Interruptible>;
 
 // Shares a T whose destructor waits for threads. A forked child has none of them, so it keeps the
 // T.

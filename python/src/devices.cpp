@@ -151,12 +151,12 @@ void bind_devices(nb::module_& module) {
              return Watch{with_threads(self.device().watch(posting_to<Health>(address)))};
            })
       .def("trim", call<&Device::trim>, Blocks())
-      .def("flush_journal", call<&Device::flush_journal>, Blocks())
+      .def("flush_journal", call<&Device::flush_journal>, Waits())
       .def("close", call<&Device::close>, Blocks());
 
   module.def("open", [](const std::string& name, const Record& given) {
     const DeviceOptions options = options_of(given);
-    return Session{with_threads(unlocked([&] { return Device::open(name, options); }))};
+    return Session{with_threads(interruptibly([&] { return Device::open(name, options); }))};
   });
   module.def("devices", [] { return records(unlocked(devices)); });
   module.def("metrics", report_on<metrics>);

@@ -21,26 +21,25 @@ struct Session {
 
 // A job that Python is filling. Threads may share one, since they may share a context.
 struct Draft {
+  template <class Guard = Unlocked>
   auto change(const auto& call) {
-    const Unlocked guard;
+    const Guard guard;
     const std::scoped_lock lock(mutex);
     return call(job);
   }
 
-  bool recording = false;  // It becomes a graph.
-  std::mutex mutex{};
+  bool recording = false;        // It becomes a graph.
+  std::recursive_mutex mutex{};  // A signal's handler may add to it during a wait for staging.
   Job job{};
 };
-
-// `Device::submit`, except that it answers Ctrl-C while the queue is full.
-Future<void> submit(const Device& device, Job& job, SubmitOptions options = {});
 
 // Has `add(Job&)` add to `draft` or, without one, to a job that is submitted at once.
 void issue(const Session& session, Draft* draft, const auto& add) {
   if (draft != nullptr) return draft->change(add);
   Job job;
   add(job);
-  submit(session.device(), job);
+  const Interruptible guard;
+  session.device().submit(std::move(job));
 }
 
 // For a command to overwrite. What a graph writes can be read before any launch, so it is zeroed.

@@ -138,8 +138,9 @@ void bind_networks(nb::module_& module) {
 
 void bind_plans(nb::module_& module) {
   nb::class_<State>(module, "State")
-      .def("download",
-           [](const State& self) { return pending(unlocked([&] { return self.download(); })); })
+      .def(
+          "download",
+          [](const State& self) { return pending(interruptibly([&] { return self.download(); })); })
       .def("upload", [](const State& self, const Parameters& parameters) {
         return pending(unlocked([&] { return self.upload(parameters); }));
       });
@@ -152,7 +153,7 @@ void bind_plans(nb::module_& module) {
           [](const Plan& self, const Parameters& parameters, bool seal) {
             return seal ? self.load(parameters, sealed) : self.load(parameters);
           },
-          Blocks())
+          Waits())
       .def(
           "issue",
           [](const Plan& self, const Session& session, Draft* draft, const State& state,

@@ -4,16 +4,12 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 
-#include <thread>
-
 #include <outlive/batcher.hpp>
 
 #include "session.hpp"
 
 namespace outlive::python {
 namespace {
-
-using namespace std::chrono_literals;
 
 SubmitOptions submit_options(std::optional<double> deadline, std::optional<double> run_limit,
                              const std::string& priority, bool exclusive,
@@ -46,7 +42,8 @@ void bind_jobs(nb::module_& module) {
       .def("abandon", [](Draft& self) { take(self); })
       .def("submit", [](Draft& self, const Session& session, const SubmitOptions& options) {
         Job job = take(self);
-        return pending(submit(session.device(), job, options));
+        return pending(
+            interruptibly([&] { return session.device().submit(std::move(job), options); }));
       });
 
   nb::class_<Graph>(module, "Graph")
@@ -130,29 +127,6 @@ void bind_batcher(nb::module_& module) {
 }
 
 }  // namespace
-
-Future<void> submit(const Device& device, Job& job, SubmitOptions options) {
-  std::optional<Future<void>> future;
-  const auto attempt = [&] {
-    // Past its deadline, `submit` no longer waits.
-    future = options.deadline && *options.deadline <= 0ns
-                 ? device.submit(std::move(job), options)
-                 : device.try_submit(std::move(job), options);
-    return future.has_value();
-  };
-  if (unlocked(attempt)) return std::move(*future);
-  auto last = std::chrono::steady_clock::now();
-  wait_in_slices({}, [&](std::chrono::nanoseconds slice) {
-    for (const auto end = last + slice; last < end;) {
-      std::this_thread::sleep_for(100us);
-      const auto before = std::exchange(last, std::chrono::steady_clock::now());
-      if (options.deadline) *options.deadline -= last - before;
-      if (attempt()) return true;
-    }
-    return false;
-  });
-  return std::move(*future);
-}
 
 void bind_work(nb::module_& module) {
   module.def("check_numerics", [](const std::string& name) { numerics_of(name); });

@@ -151,7 +151,7 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
     if ((journal_ && take()) || (release_unused(placement) && take())) return block;
     if (idle) break;
     std::uint64_t tried_at = concluded_;
-    nap_until(
+    nap_interruptibly(
         [&] {
           const std::uint64_t concluded = concluded_;
           return concluded >= submitted ||
@@ -256,18 +256,26 @@ bool Runtime::admit(WorkPointer& work) {
 
 Future<void> Runtime::submit(WorkPointer& work, const SubmitOptions& options) {
   Future<void> future = prepare(*work, options);
-  if (journal_) nap_until([&] { return journal_->has_room(); }, work->deadline);
-  while (!admit(work)) {
-    spin_until([&] { return std::cmp_less(scheduler_.unfinished(), options_.queue_limit); },
-               work->deadline);
-    scheduler_.wait_for_room(work->deadline);
-  }
+  if (!has_journal_room()) await_room(*work);
+  while (!admit(work)) await_room(*work);
   return future;
+}
+
+void Runtime::await_room(Work& work) try {
+  nap_interruptibly([&] { return has_journal_room(); }, work.deadline);
+  spin_until([&] { return std::cmp_less(scheduler_.unfinished(), options_.queue_limit); },
+             work.deadline);
+  while (!scheduler_.wait_for_room(std::min(work.deadline, after(Interruption::period))) &&
+         Clock::now() < work.deadline)
+    Interruption::poll();
+} catch (...) {
+  Chronicle::withdrawn(work);
+  throw;
 }
 
 std::optional<Future<void>> Runtime::try_submit(WorkPointer& work, const SubmitOptions& options) {
   Future<void> future = prepare(*work, options);
-  if ((!journal_ || journal_->has_room()) && admit(work)) return future;
+  if (has_journal_room() && admit(work)) return future;
   Chronicle::withdrawn(*work);
   return std::nullopt;
 }

@@ -79,6 +79,8 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
  private:
   void check(const Work& work, const SubmitOptions& options) const;
   Future<void> prepare(Work& work, const SubmitOptions& options);
+  bool has_journal_room() const { return !journal_ || journal_->has_room(); }
+  void await_room(Work& work);
   bool admit(WorkPointer& work);
   void collect();
   bool settle();

@@ -43,9 +43,9 @@ bool Scheduler::admit(WorkPointer& work) {
   return true;
 }
 
-void Scheduler::wait_for_room(Clock::time_point limit) {
+bool Scheduler::wait_for_room(Clock::time_point limit) {
   std::unique_lock lock(mutex_);
-  room_.wait_until(lock, limit, [&] { return refusal_ || unfinished_ < queue_limit_; });
+  return room_.wait_until(lock, limit, [&] { return refusal_ || unfinished_ < queue_limit_; });
 }
 
 void Scheduler::collect() {

@@ -34,7 +34,7 @@ class Scheduler {
 
   // Takes the job, unless the queue is full and the job's deadline has not passed.
   bool admit(WorkPointer& work);
-  void wait_for_room(Clock::time_point limit);
+  bool wait_for_room(Clock::time_point limit);  // False if `limit` came first.
 
   // Ends the jobs that have finished, and sends more.
   void collect();

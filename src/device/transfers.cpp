@@ -41,14 +41,14 @@ std::vector<View> split(const View& view, std::int64_t limit) {
 }
 
 // Submits the parts of one transfer.
-class Convoy {
+class PartSender {
  public:
-  explicit Convoy(Runtime& runtime) : runtime_(runtime) {}
+  explicit PartSender(Runtime& runtime) : runtime_(runtime) {}
 
   // Before a part takes its pinned memory.
   void await_turn() const {
     if (sent_.size() < max_parts_in_flight) return;
-    nap_until([&] { return sent_[sent_.size() - max_parts_in_flight].ready(); }, never);
+    nap_interruptibly([&] { return sent_[sent_.size() - max_parts_in_flight].ready(); }, never);
   }
 
   const Future<void>& send(WorkPointer work) { return sent_.emplace_back(runtime_.submit(work)); }
@@ -122,7 +122,7 @@ constexpr std::int64_t max_direct_bytes = 1 << 30;
 
 // The origin seals a copy, which neither its later jobs nor a fault can change, and the target maps
 // that. Returns false, having sent nothing to the target, if either has no room.
-bool transfer_directly(Convoy& in, Runtime& runtime, const View& from, const View& to) try {
+bool transfer_directly(PartSender& in, Runtime& runtime, const View& from, const View& to) try {
   in.await_turn();
   const auto [copy, filled] = seal(from, {.alone = true});
   const auto& memory = static_cast<const Block&>(*Internals::allocation(copy)).lease.memory;
@@ -137,7 +137,7 @@ bool transfer_directly(Convoy& in, Runtime& runtime, const View& from, const Vie
   return false;
 }
 
-void transfer_staged(Convoy& in, Runtime& runtime, const View& from, const View& to) {
+void transfer_staged(PartSender& in, Runtime& runtime, const View& from, const View& to) {
   Runtime& origin = runtime_of(from);
   const std::int64_t limit = std::min(part_size(runtime, to), part_size(origin, from));
   const std::vector<View> sources = split(from, limit);
@@ -177,16 +177,16 @@ Future<void> upload(Runtime& runtime, const View& to, const Source& source, Seal
   require_distinct_elements("upload", "to", to);
   const bool in_place = source.pinned != nullptr;
   const auto* data = static_cast<const std::byte*>(source.data);
-  Convoy convoy(runtime);
+  PartSender sender(runtime);
   for (const View& part : split(to, in_place ? INT64_MAX : part_size(runtime, to))) {
-    convoy.await_turn();
+    sender.await_turn();
     auto work = std::make_unique<Work>();
     if (sealing == Sealing::yes) work->program.allow_filling(*Internals::allocation(to));
     add_upload(*work, in_place ? *source.pinned : stage(part, data), part);
-    convoy.send(std::move(work));
+    sender.send(std::move(work));
     data += part.size() * element_size(to.dtype());
   }
-  return std::move(convoy).done();
+  return std::move(sender).done();
 }
 
 void download(Runtime& runtime, const View& from, const std::shared_ptr<Sink>& sink) {
@@ -201,13 +201,13 @@ void download(Runtime& runtime, const View& from, const std::shared_ptr<Sink>& s
       split(from, sink->copies() ? part_size(runtime, from) : INT64_MAX);
   const auto whole =
       parts.size() > 1 ? std::make_shared<PartSink::Whole>(sink, parts.size()) : nullptr;
-  Convoy convoy(runtime);
+  PartSender sender(runtime);
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    convoy.await_turn();
+    sender.await_turn();
     auto work = std::make_unique<Work>();
     add_download(*work, parts[i], whole ? std::make_shared<PartSink>(whole, i) : sink);
     work->slow_to_deliver |= whole != nullptr;
-    convoy.send(std::move(work));
+    sender.send(std::move(work));
   }
 }
 
@@ -226,7 +226,7 @@ Future<void> transfer(Runtime& runtime, const View& from, const View& to) {
   const std::int64_t limit = linked ? max_direct_bytes / size : INT64_MAX;
   const std::vector<View> sources = split(from, limit);
   const std::vector<View> targets = split(to, limit);
-  Convoy in(runtime);
+  PartSender in(runtime);
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (linked && transfer_directly(in, runtime, sources[i], targets[i])) continue;
     transfer_staged(in, runtime, sources[i], targets[i]);

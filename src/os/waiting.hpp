@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/interruption.hpp"
 #include "core/time.hpp"
 #include "os/file.hpp"
 
@@ -51,6 +52,17 @@ bool nap_until(const Done& done, Clock::time_point limit) {
     poll_until({}, std::min(limit, now + nap_after(now - start)));
   }
   return true;
+}
+
+// The same, for a caller whose wait an `Interruption` may end.
+template <class Done>
+bool nap_interruptibly(const Done& done, Clock::time_point limit) {
+  const auto is_over = [&] {
+    if (done()) return true;
+    Interruption::poll();
+    return false;
+  };
+  return nap_until(is_over, limit);
 }
 
 }  // namespace outlive::detail

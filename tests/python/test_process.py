@@ -82,27 +82,86 @@ def test_a_callback_that_raises_is_logged_and_stops_no_other(device, caplog):
     eventually(lambda: "ZeroDivisionError" in caplog.text)
 
 
-@pytest.mark.parametrize("wait", ["x.numpy()", "[delay(gpu, 1, x) for _ in range(99)]"])
+WAITS = {
+    "result": "x[0].numpy()",
+    "queue": "[delay(gpu, 0, x) for _ in range(99)]",
+    "queue for a barrier": "[gpu.synchronize() for _ in range(99)]",
+    "download in parts": "x.numpy()",
+    "upload in parts": "x[...] = np.ones(x.shape, x.dtype)",
+    "transfer": "[other.upload(x[: 4 << 20]) for _ in range(99)]",
+    "memory": "del x; gpu.alloc(200 << 20, np.uint8)",
+    "staging in a job": "with gpu.job(): x[:40 << 20].download()",
+}
+
+
+def interrupt(process):
+    process.stdout.readline()
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.3)
+    process.send_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("wait", WAITS)
 def test_ctrl_c_ends_a_wait(backend, wait):
     process = start_script(
         f"""
         from kernels import delay
-        gpu = ol.Device(sys.argv[1], spares=0, queue_limit=4, close_timeout=0)
-        x = gpu.alloc(1)
+        limits = dict(queue_limit=8, memory_limit=256 << 20, pinned_limit=64 << 20)
+        gpu = ol.Device(sys.argv[1], spares=0, close_timeout=0, **limits)
+        other = ol.Device("cpu", spares=0, close_timeout=0)
+        x = gpu.alloc(80 << 20, np.uint8)
+        x[0].numpy()
         first = delay(gpu, 4, x)
+        x[: 30 << 20].download()  # It holds nearly half of the pinned memory.
         try:
             print(flush=True)
-            {wait}
+            {WAITS[wait]}
         except KeyboardInterrupt:
             print("interrupted", first.done(), gpu.health().state)
         """,
         backend,
     )
-    process.stdout.readline()
-    with pytest.raises(subprocess.TimeoutExpired):
-        process.wait(0.2)
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert output_of(process) == "interrupted False ready\n"
+
+
+def test_a_download_that_was_given_up_keeps_nothing_and_can_be_repeated(backend):
+    script = """
+    from kernels import delay
+    from support import eventually
+    gpu = ol.Device(sys.argv[1], spares=0, pinned_limit=16 << 20)
+    host = np.arange(8 << 20, dtype=np.int32)
+    x = gpu.upload(host)
+    delay(gpu, 3, x)
+    try:
+        print(flush=True)
+        x.numpy()
+    except KeyboardInterrupt:
+        print(np.array_equal(x.numpy(), host))
+    del x
+    eventually(lambda: gpu.load().in_use == 0)
+    """
+    process = start_script(script, backend)
+    interrupt(process)
+    assert output_of(process) == "True\n"
+
+
+def test_ctrl_c_ends_the_wait_for_a_first_worker(tmp_path, monkeypatch):
+    started, worker = tmp_path / "started", tmp_path / "worker"
+    worker.write_text(f"#!/bin/sh\ntouch '{started}'\nexec sleep 150\n")
+    worker.chmod(0o755)
+    monkeypatch.setenv("OUTLIVE_WORKER", str(worker))
+    script = """
+    try:
+        ol.Device("cpu", spares=0)
+    except KeyboardInterrupt as interrupt:
+        del os.environ["OUTLIVE_WORKER"]
+        print(interrupt.__context__, ol.Device("cpu", spares=0).upload(3).item())
+    """
+    process = start_script(script)
+    eventually(started.exists)
+    process.send_signal(signal.SIGINT)
+    assert output_of(process) == "None 3\n"
 
 
 def test_ctrl_c_ends_the_wait_for_a_plan(tmp_path, monkeypatch):

@@ -102,12 +102,12 @@ bool Journal::has_room() const {
 
 void Journal::catch_up() const {
   const std::uint64_t posted = posted_;
-  nap_until([&] { return written_ >= posted || stopping_; }, never);
+  nap_interruptibly([&] { return written_ >= posted || stopping_; }, never);
 }
 
 void Journal::flush() const {
   const std::uint64_t posted = posted_;
-  nap_until([&] { return flushed_ >= posted || stopping_; }, never);
+  nap_interruptibly([&] { return flushed_ >= posted || stopping_; }, never);
   if (failed_) failure_->rethrow();
 }
 

@@ -26,10 +26,10 @@ void Unlocked::lock() const {
 }
 
 nb::object call_with(nb::handle function, const nb::tuple& arguments) {
-  PyObject* result =
-      without_unwinding([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
+  nb::object result = nb::steal(
+      without_unwinding([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); }));
+  if (!result.is_valid()) throw nb::python_error();
+  return result;
 }
 
 void check_signals() {

@@ -217,7 +217,7 @@ TEST_P(Faults, ASnapshotRestoresTheLastUpdateThatSucceeded) {
   const Device device = open();
   const Buffer<int> a = device.upload(std::array{1, 2, 3});
   const Buffer<double> b = device.upload(std::array{0.5});
-  Snapshot snapshot = device.snapshot({a, b});
+  const Snapshot snapshot = device.snapshot({a, b});
   device.submit(Fill{a, 0});
   snapshot.restore();
   EXPECT_THAT(device.download(a).get(), ElementsAre(1, 2, 3));

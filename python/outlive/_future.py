@@ -124,5 +124,6 @@ def interruptibly(call: Callable[[], T]) -> T:
     # Not an executor's thread, for which the interpreter's exit would wait.
     thread = threading.Thread(target=run, name="outlive-call", daemon=True)
     thread.start()
-    thread.join()
+    while thread.is_alive():
+        thread.join(0.1)  # A signal that comes just before, or to another thread, does not wake it.
     return outcome.result()

@@ -178,17 +178,21 @@ def test_ctrl_c_ends_the_wait_for_a_plan(tmp_path, monkeypatch):
     compiler.chmod(0o755)
     monkeypatch.setenv("OUTLIVE_CXX", str(compiler))
     script = """
+    import signal, threading
+    from support import eventually
+    def interrupt():  # A signal that another thread takes does not wake the one that waits.
+        eventually(lambda: os.path.exists(sys.argv[3]))
+        signal.raise_signal(signal.SIGINT)
     cpu = ol.Device("cpu", spares=0, cache_directory=sys.argv[1])
     double = ol.jit(lambda x: 2 * x, device=cpu)
+    threading.Thread(target=interrupt).start()
     try:
         double(1.0)
     except KeyboardInterrupt:
         open(sys.argv[2], "w").close()
         print("interrupted", double(2.0).item())
     """
-    process = start_script(script, str(tmp_path / "cache"), str(release))
-    eventually(started.exists)
-    process.send_signal(signal.SIGINT)
+    process = start_script(script, str(tmp_path / "cache"), str(release), str(started))
     assert output_of(process) == "interrupted 4.0\n"
 
 

@@ -21,9 +21,10 @@ std::byte* checked(void* address, std::string_view action) {
 }  // namespace
 
 AddressSpace::AddressSpace(std::int64_t size, std::uint64_t preferred)
-    : base_(checked(::mmap(reinterpret_cast<void*>(preferred), static_cast<std::size_t>(size),
-                           PROT_NONE, reserved, -1, 0),
-                    text("reserve {} MiB of address space, which `ulimit -v` bounds", size >> 20))),
+    : base_(
+          checked(::mmap(reinterpret_cast<void*>(preferred), static_cast<std::size_t>(size),
+                         PROT_NONE, reserved, -1, 0),
+                  text("reserve {} of address space, which `ulimit -v` bounds", byte_count(size)))),
       size_(static_cast<std::size_t>(size)) {}
 
 AddressSpace::~AddressSpace() { ::munmap(base_, size_); }

@@ -96,8 +96,9 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
 
 
 def _map(x: Array) -> _core.Mapping:
-    x.synchronize().result()  # As `map` would, but this wait answers Ctrl-C.
-    return _core.map(x.device._session, x._view)
+    view = x._usable()
+    refuse_in_block(x.device, "an export by DLPack")
+    return _core.map(x.device._session, view)
 
 
 def _row_major(shape: Shape) -> Shape:

@@ -110,7 +110,7 @@ class Future(Generic[T]):
 
 
 def interruptibly(call: Callable[[], T]) -> T:
-    """For a long call that gives no future. After Ctrl-C it goes on, and its result is dropped."""
+    """For a call that computes for long. After Ctrl-C it goes on, and its result is dropped."""
     if threading.current_thread() is not threading.main_thread():
         return call()
     outcome: concurrent.futures.Future[T] = concurrent.futures.Future()

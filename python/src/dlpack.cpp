@@ -91,7 +91,7 @@ void bind_dlpack(nb::module_& module) {
     return reinterpret_cast<std::uintptr_t>(self.address->get());
   });
   module.def("map", [](const Session& session, const View& view) {
-    return Mapping{with_threads(unlocked([&] { return session.device().map(view); }))};
+    return Mapping{with_threads(interruptibly([&] { return session.device().map(view); }))};
   });
   module.def("lend", lend);
   nb::class_<Borrowed>(module, "Borrowed")

@@ -8,11 +8,6 @@
 namespace outlive::python {
 namespace {
 
-using namespace std::chrono_literals;
-
-// A GPU's waiter spins for the first 10 ms of each.
-constexpr std::chrono::nanoseconds longest_slice = 100ms;
-
 struct Inbox {
   std::mutex mutex;
   std::vector<std::pair<std::uint64_t, std::function<nb::object()>>> letters;
@@ -38,18 +33,6 @@ void post(std::uint64_t address, std::function<nb::object()> letter) {
   const std::scoped_lock lock(inbox->mutex);
   inbox->letters.emplace_back(address, std::move(letter));
   ::eventfd_write(inbox->bell, 1);
-}
-
-bool wait_in_slices(std::optional<double> limit,
-                    const std::function<bool(std::chrono::nanoseconds)>& wait_for) {
-  using Clock = std::chrono::steady_clock;
-  const auto end = limit ? Clock::now() + duration_of(*limit) : Clock::time_point::max();
-  for (;;) {
-    const std::chrono::nanoseconds left = end - Clock::now();
-    if (unlocked([&] { return wait_for(std::min(left, longest_slice)); })) return true;
-    if (left <= longest_slice) return false;
-    check_signals();
-  }
 }
 
 void bind_futures(nb::module_& module) {

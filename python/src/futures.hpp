@@ -12,14 +12,12 @@ namespace outlive::python {
 // letters, and a Python thread that watches a descriptor opens each.
 void post(std::uint64_t address, std::function<nb::object()> letter);
 
-// Says whether `wait_for(slice)` held within `limit`. It answers Ctrl-C between slices.
-bool wait_in_slices(std::optional<double> limit,
-                    const std::function<bool(std::chrono::nanoseconds)>& wait_for);
-
+// Says whether it resolved within `limit`, and answers Ctrl-C meanwhile.
 template <class T>
 bool wait(const Future<T>& future, std::optional<double> limit = {}) {
-  return future.ready() ||
-         wait_in_slices(limit, [&](auto slice) { return future.wait_for(slice); });
+  if (future.ready()) return true;
+  const auto longest = duration_of(limit).value_or(std::chrono::nanoseconds::max());
+  return interruptibly([&] { return future.wait_for(longest); });
 }
 
 // A Future of any type.

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "core/driver.hpp"
+#include "core/interruption.hpp"
 #include "core/time.hpp"
 
 namespace outlive::detail {
@@ -29,8 +30,11 @@ bool StateBase::wait_until(Clock::time_point limit) {
   if (driver_) driver_->assist(*this, limit);
   if (ready()) return true;
   attend();
-  std::unique_lock lock(mutex_);
-  return resolved_.wait_until(lock, limit, [&] { return ready(); });
+  const auto resolves_by = [&](Clock::time_point end) {
+    std::unique_lock lock(mutex_);
+    return resolved_.wait_until(lock, end, [&] { return ready(); });
+  };
+  return wait_interruptibly(resolves_by, limit);
 }
 
 bool StateBase::wait_for(std::chrono::duration<double> limit) {

@@ -5,6 +5,8 @@
 namespace outlive::detail {
 namespace {
 
+constexpr std::chrono::milliseconds period{50};
+
 thread_local Interruption* current = nullptr;
 
 }  // namespace
@@ -14,17 +16,19 @@ Interruption::Interruption(std::function<void()> check)
 
 Interruption::~Interruption() { current = outer_; }
 
-void Interruption::poll() {
-  Interruption* const self = current;
-  if (self == nullptr || self->due_ == never) return;
-  const auto now = Clock::now();
+Clock::time_point Interruption::due() {
+  if (current == nullptr) return never;
   // A short wait is not worth the check, which may have to wait for Python's lock.
-  if (self->due_ == Clock::time_point()) self->due_ = now + period;
-  if (now < self->due_) return;
+  if (current->due_ == Clock::time_point()) current->due_ = after(period);
+  return current->due_;
+}
+
+void Interruption::poll() {
+  if (Clock::now() < due()) return;
   // Waits within the check, or in the clean-up after it has thrown, must not check again.
-  self->due_ = never;
-  self->check_();
-  self->due_ = now + period;
+  current->due_ = never;
+  current->check_();
+  current->due_ = after(period);
 }
 
 }  // namespace outlive::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include <outlive/detail/api.hpp>
@@ -9,12 +10,10 @@
 namespace outlive::detail {
 
 // Lets Python answer Ctrl-C inside a call that blocks. While one lives, its thread's waits for a
-// worker, for memory, for room in the queue and between the parts of a transfer call `check`
-// about once in each `period`, and end with what it throws.
+// future, a worker, memory, room in the queue or the parts of a transfer call `check` now and then,
+// and end with what it throws.
 class OUTLIVE_API Interruption {
  public:
-  static constexpr std::chrono::milliseconds period{50};
-
   explicit Interruption(std::function<void()> check);
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
@@ -23,10 +22,24 @@ class OUTLIVE_API Interruption {
   // For each turn of such a wait. No lock may be held, since `check` may call the library.
   static void poll();
 
+  // When this thread should poll next, which may be `never`.
+  static Clock::time_point due();
+
  private:
   std::function<void()> check_;
   Interruption* outer_;
   Clock::time_point due_{};
 };
+
+// `wait_until(limit)`, which says whether its condition holds, in slices that end at each poll.
+template <class Wait>
+bool wait_interruptibly(const Wait& wait_until, Clock::time_point limit) {
+  for (;;) {
+    const auto end = std::min(limit, Interruption::due());
+    if (wait_until(end)) return true;
+    if (end == limit) return false;
+    Interruption::poll();
+  }
+}
 
 }  // namespace outlive::detail

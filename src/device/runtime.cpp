@@ -265,9 +265,7 @@ void Runtime::await_room(Work& work) try {
   nap_interruptibly([&] { return has_journal_room(); }, work.deadline);
   spin_until([&] { return std::cmp_less(scheduler_.unfinished(), options_.queue_limit); },
              work.deadline);
-  while (!scheduler_.wait_for_room(std::min(work.deadline, after(Interruption::period))) &&
-         Clock::now() < work.deadline)
-    Interruption::poll();
+  wait_interruptibly([&](auto end) { return scheduler_.wait_for_room(end); }, work.deadline);
 } catch (...) {
   Chronicle::withdrawn(work);
   throw;

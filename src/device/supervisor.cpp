@@ -28,7 +28,8 @@ Supervisor::Supervisor(const Boot& boot, Parts parts)
 void Supervisor::start() {
   std::future<void> started = started_.value().get_future();
   thread_ = std::thread([this] { run(); });
-  while (started.wait_for(Interruption::period) != std::future_status::ready) Interruption::poll();
+  wait_interruptibly([&](auto end) { return started.wait_until(end) == std::future_status::ready; },
+                     never);
   started.get();
 }
 

@@ -7,7 +7,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/outlive)
 
-# A client of the public API, apart from the device code that it shares with plans.
+# A client of the public API, apart from a few of core's headers and the device code of plans.
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources}
                     ${PROJECT_SOURCE_DIR}/src/toolchain/own_source.cpp)

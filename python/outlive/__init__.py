@@ -98,7 +98,10 @@ from ._errors import (
 from ._future import Future
 from ._indexing import take, take_along_axis
 from ._job import Graph, Job
-from ._kernel import Kernel, in_, out
+from ._kernel import Kernel, TensorMap, in_, out
+from ._managed import Residence, advise, prefetch, residence
+from ._pipeline import Pipeline
+from ._placement import DevicePool
 from ._plan import Plan
 from ._products import dot, einsum, matmul, outer, vdot
 from ._reductions import (
@@ -135,16 +138,18 @@ from ._shapes import (
 from ._status import DeviceInfo, Health, Load, ManifestEntry, devices
 from ._transforms import Jitted, grad, jit, jvp, stop_gradient, value_and_grad, vjp
 from ._trees import tree_leaves, tree_map
+from ._world import World
 
 __version__: str = _core.version
 
 __all__ = [
     "AbortedError", "Array", "Batcher", "CancelledError", "ClosedError", "CompileError",
     "DeadlineExceededError", "Device", "DeviceFailedError", "DeviceInfo", "DeviceLostError",
-    "Error", "FaultError", "Future", "Graph", "Health", "InvalidArgumentError", "InvalidDataError",
-    "Jitted", "Job", "Kernel", "LibraryError", "Load", "ManifestEntry", "NumericalError",
-    "OutOfMemoryError", "OverloadedError", "Plan", "RunLimitError", "Snapshot", "StaleBufferError",
-    "Subscription", "UnavailableError", "UnsupportedError", "WouldDeadlockError", "abs", "add",
+    "DevicePool", "Error", "FaultError", "Future", "Graph", "Health", "InvalidArgumentError",
+    "InvalidDataError", "Jitted", "Job", "Kernel", "LibraryError", "Load", "ManifestEntry",
+    "NumericalError", "OutOfMemoryError", "OverloadedError", "Pipeline", "Plan", "Residence",
+    "RunLimitError", "Snapshot", "StaleBufferError", "Subscription", "TensorMap",
+    "UnavailableError", "UnsupportedError", "World", "WouldDeadlockError", "abs", "add", "advise",
     "all", "any", "arange", "argmax", "argmin", "asarray", "bfloat16", "bitwise_and", "bitwise_or",
     "bitwise_xor", "bool_", "broadcast_to", "clip", "complex128", "complex64", "concatenate",
     "conj", "cos", "devices", "divide", "dnn", "dot", "einsum", "equal", "erf", "exp",
@@ -154,11 +159,11 @@ __all__ = [
     "isnan", "jit", "jvp", "less", "less_equal", "linalg", "log", "log1p", "log_softmax",
     "logsumexp", "matmul", "max", "maximum", "mean", "metrics", "min", "minimum", "moveaxis",
     "multiply", "negative", "nn", "not_equal", "ones", "ones_like", "out", "outer", "pad",
-    "perfetto_trace", "power", "prod", "random", "real", "relu", "remainder", "reshape", "roll",
-    "sigmoid", "silu", "sin", "softmax", "softplus", "sparse", "split", "sqrt", "square", "squeeze",
-    "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes", "take", "take_along_axis",
-    "tanh", "transpose", "tree_leaves", "tree_map", "uint32", "uint64", "uint8", "value_and_grad",
-    "var", "vdot", "vjp", "where", "zeros", "zeros_like",
+    "perfetto_trace", "power", "prefetch", "prod", "random", "real", "relu", "remainder", "reshape",
+    "residence", "roll", "sigmoid", "silu", "sin", "softmax", "softplus", "sparse", "split", "sqrt",
+    "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes", "take",
+    "take_along_axis", "tanh", "transpose", "tree_leaves", "tree_map", "uint32", "uint64", "uint8",
+    "value_and_grad", "var", "vdot", "vjp", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # Tracebacks and help() then show the names that users write.

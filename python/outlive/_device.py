@@ -10,7 +10,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy.typing as npt
 
@@ -23,6 +23,9 @@ from ._future import Future
 from ._job import Graph, Job, Numerics, Priority, block_of, refuse_in_block
 from ._kernel import Kernel
 from ._status import DeviceInfo, Health, Load, ManifestEntry, health_of
+
+if TYPE_CHECKING:
+    from ._world import World
 
 _open: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
@@ -51,6 +54,7 @@ class Device:
         in_flight_limit: int | None = None,
         memory_limit: int | None = None,
         pinned_limit: int | None = None,
+        managed_limit: int | None = None,
         streams: int | None = None,
         max_restarts: int | None = None,
         restart_window: float | None = None,
@@ -74,6 +78,7 @@ class Device:
             in_flight_limit=in_flight_limit,
             memory_limit=memory_limit,
             pinned_limit=pinned_limit,
+            managed_limit=managed_limit,
             streams=streams,
             max_restarts=max_restarts,
             restart_window=restart_window,
@@ -89,6 +94,7 @@ class Device:
         self._session = _core.open(str(name), options)
         self.info = DeviceInfo(**self._session.info())
         self._jitted: dict[object, Callable[..., Array]] = {}
+        self._worlds: weakref.WeakSet[World] = weakref.WeakSet()
         self._number = next(_numbers)
         _open[self._number] = self
 
@@ -108,6 +114,9 @@ class Device:
     def close(self) -> None:
         """Lets submitted work finish for up to `close_timeout`, and ends the workers."""
         _open.pop(self._number, None)
+        # Or the other ranks would take this for a failure, and abort their last collective.
+        for world in list(self._worlds):
+            world.close()
         self._session.close()
 
     def upload(
@@ -140,6 +149,11 @@ class Device:
     def alloc(self, shape: ShapeLike, dtype: DTypeLike = _dtypes.float32) -> Array:
         """Zeroed."""
         return Eager(self).full(_dtypes.shape_of(shape), _dtypes.on_host(0, dtype))
+
+    def managed(self, shape: ShapeLike, dtype: DTypeLike = _dtypes.float32) -> Array:
+        """Zeroed, and free to move between the device and the host. It needs a `managed_limit`."""
+        code = _dtypes.CODE[_dtypes.checked(dtype)]
+        return Array._of(self, _core.managed(self._session, code, _dtypes.shape_of(shape)))
 
     def snapshot(self, *arrays: Any) -> Snapshot:
         """Copies arrays, in any containers, into sealed memory, to be restored after a fault."""

@@ -42,6 +42,8 @@ def export(
         raise InvalidArgumentError(f"DLPack has no stream {stream} on {x.device.name}")
     if copy is False and place != own:
         raise BufferError(f"an array of {x.device.name} reaches the host only as a copy")
+    if copy is False and x._view.managed:
+        raise BufferError("managed pages belong to the worker, and leave only as a copy")
 
     shared = place == own and (copy is False or (copy is None and x.sealed))
     owner: object
@@ -52,7 +54,8 @@ def export(
         owner = host = x.numpy()
         address, strides = host.ctypes.data, _row_major(x.shape)
     else:
-        mapping = _map(x if x._view.contiguous else _eager.Eager(x.device).cast(x, x.dtype))
+        direct = x._view.contiguous and not x._view.managed
+        mapping = _map(x if direct else _eager.Eager(x.device).cast(x, x.dtype))
         owner = memory = _driver.Memory(place[1], x.nbytes)
         _driver.copy(place[1], memory.address, mapping.address, x.nbytes)
         address, strides = memory.address, _row_major(x.shape)

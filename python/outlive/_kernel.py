@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -18,17 +18,29 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Use:
+class TensorMap:
+    """For a `const __grid_constant__ hopper::TensorMap`, by which a kernel copies boxes of `array`.
+
+    `box` is what one copy moves along each axis. Each launch checks both.
+    """
+
     array: Array
+    box: ShapeLike
+    swizzle: Literal["none", "bytes32", "bytes64", "bytes128"] = "none"
+
+
+@dataclass(frozen=True)
+class Use:
+    array: Array | TensorMap
     overwritten: bool
 
 
-def in_(array: Array) -> Use:
+def in_(array: Array | TensorMap) -> Use:
     """The kernel only reads `array`, though its parameter is not const."""
     return Use(array, overwritten=False)
 
 
-def out(array: Array) -> Use:
+def out(array: Array | TensorMap) -> Use:
     """The kernel overwrites all of `array`, which may be stale. Its job can then be replayed."""
     return Use(array, overwritten=True)
 
@@ -43,7 +55,7 @@ class Kernel:
 
     def __call__(
         self,
-        *arguments: Array | Use | complex | np.generic | bytes | None,
+        *arguments: Array | TensorMap | Use | complex | np.generic | bytes | None,
         grid: ShapeLike = 1,
         block: ShapeLike = 1,
         shared_bytes: int = 0,
@@ -85,11 +97,17 @@ def _three(name: str, given: ShapeLike) -> tuple[int, ...]:
 
 
 def _argument(given: object) -> _core.Argument:
-    if isinstance(given, Array):
-        return _core.Argument.view(given._usable())
+    mark = _core.Argument.operand
     if isinstance(given, Use):
         mark = _core.Argument.output if given.overwritten else _core.Argument.input
-        return mark(given.array._usable())
+        given = given.array
+        if not isinstance(given, Array | TensorMap):
+            raise InvalidArgumentError(f"in_ and out cannot take a {type(given).__name__}")
+    if isinstance(given, Array):
+        return mark(given._usable())
+    if isinstance(given, TensorMap):
+        box = _dtypes.shape_of(given.box)
+        return mark(_core.TensorMap(given.array._usable(), box, given.swizzle))
     if given is None:
         return _core.Argument.null()
     if isinstance(given, bytes | np.void):

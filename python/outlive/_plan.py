@@ -47,7 +47,7 @@ def _on_host(leaf: Any) -> HostArray:
 
 
 class Traced:
-    """`finish` hears of the outputs while the tape is still open, and gives the entry's updates."""
+    """`finish` hears of the outputs while the tape is still open, and gives the entries."""
 
     structure: _trees.Node | None  # Of what the function returns.
 
@@ -56,18 +56,17 @@ class Traced:
         trace: Trace,
         function: Callable[..., Any],
         arguments: Arguments,
-        finish: Callable[[list[_core.Value]], list[_core.Update]] = lambda _: [],
+        finish: Callable[[list[_core.Value]], list[_core.Entry]] | None = None,
     ) -> None:
-        def record() -> tuple[list[_core.Value], list[_core.Update]]:
+        def record() -> list[_core.Entry]:
             inputs = [trace.input(*each) for each in arguments.types]
             args, kwargs = _trees.unflatten(arguments.structure, inputs)
             leaves, self.structure = _trees.flatten(function(*args, **kwargs))
             own = (trace.array(x if isinstance(x, Array) else _on_host(x)) for x in leaves)
             outputs = [trace.value(x) for x in own]
-            return outputs, finish(outputs)
+            return finish(outputs) if finish else [_core.Entry(trace.inputs, outputs, [])]
 
-        outputs, updates = trace.run(record)
-        self.entry = _core.Entry(trace.inputs, outputs, updates)
+        self.entry, *self.later_entries = trace.run(record)
         self.captured = [array for array, _ in trace.captured.values()]
         self.trained = trace.tape.trained()
         self.network = trace.tape.finish()
@@ -85,10 +84,13 @@ class Plan:
     def __init__(
         self, traced: Traced, device: Device, numerics: Numerics, allow_tf32: bool
     ) -> None:
+        def compiled(entry: _core.Entry) -> _core.Plan:
+            return _core.plan(device._session, traced.network, entry, numerics, allow_tf32)
+
         self.device = device
         self._traced = traced
-        self._plan = interruptibly(
-            lambda: _core.plan(device._session, traced.network, traced.entry, numerics, allow_tf32)
+        self._plan, *self._later_plans = interruptibly(
+            lambda: [compiled(each) for each in (traced.entry, *traced.later_entries)]
         )
 
     def describe(self) -> str:

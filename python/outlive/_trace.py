@@ -79,6 +79,7 @@ class Trace(Space):
         self.captured: dict[int, tuple[Array, Tracer]] = {}
         self.trip: _core.Trip | None = None  # For layers, as is the dtype of their parameters.
         self.dtype = _dtypes.float32
+        self.share = 0, 1  # Which part of each batch is this rank's, and of how many.
         self._freeze = freeze
         self._frozen: dict[int, tuple[Array, Array]] = {}
 

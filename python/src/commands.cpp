@@ -17,6 +17,10 @@ Names names_of(blas::Side /*any*/) { return {"left", "right"}; }
 Names names_of(solver::Operation /*any*/) { return {"none", "transpose", "adjoint"}; }
 Names names_of(tensor::Operation /*any*/) { return {"add", "multiply", "max", "min"}; }
 Names names_of(tensor::Provider /*any*/) { return {"outlive", "cutensor"}; }
+Names names_of(Location /*any*/) { return {"device", "host"}; }
+Names names_of(collective::Reduction /*any*/) {
+  return {"sum", "product", "max", "min", "average"};
+}
 Names names_of(dnn::Pool /*any*/) { return {"max", "average", "average_unpadded"}; }
 Names names_of(dnn::Function /*any*/) {
   return {"identity", "relu", "gelu", "gelu_tanh", "sigmoid", "tanh", "silu", "softplus", "elu"};
@@ -42,6 +46,12 @@ void read(std::string_view /*name*/, nb::handle given, random::Key& field) {
 }
 void read(std::string_view /*name*/, nb::handle given, sparse::Matrix& field) {
   std::tie(field.pattern, field.values) = nb::cast<std::tuple<sparse::Pattern, View>>(given);
+}
+void read(std::string_view /*name*/, nb::handle given, Advice& field) {
+  field.read_mostly = nb::cast<bool>(given[0]);
+  if (const nb::object place = given[1]; !place.is_none())
+    read("preferred", place, field.preferred.emplace());
+  field.mapped_on_device = nb::cast<bool>(given[2]);
 }
 void read(std::string_view /*name*/, nb::handle given, jit::Dim3& field) {
   std::tie(field.x, field.y, field.z) =
@@ -89,6 +99,8 @@ const std::map<std::string, Issue>& commands() {
       OUTLIVE_COMMAND(Fill, to, value),
       OUTLIVE_COMMAND(Copy, source, to),
       OUTLIVE_COMMAND(Cast, source, to),
+      OUTLIVE_COMMAND(Prefetch, view, to),
+      OUTLIVE_COMMAND(Advise, view, advice),
       OUTLIVE_COMMAND(If, condition, then, otherwise),
       OUTLIVE_COMMAND(While, condition, body, max_turns),
       OUTLIVE_COMMAND(jit::Launch, kernel, grid, block, arguments, shared_bytes, cooperative,
@@ -134,6 +146,14 @@ const std::map<std::string, Issue>& commands() {
       OUTLIVE_COMMAND(dnn::GroupNorm, x, y, weight, bias, groups, epsilon),
       OUTLIVE_COMMAND(dnn::RmsNorm, x, y, weight, last_axes, epsilon),
       OUTLIVE_COMMAND(dnn::Attention, q, k, v, y, logsumexp, bias, scale, causal, window),
+      OUTLIVE_COMMAND(collective::AllReduce, world, source, to, reduction),
+      OUTLIVE_COMMAND(collective::Broadcast, world, data, root),
+      OUTLIVE_COMMAND(collective::Reduce, world, source, to, root, reduction),
+      OUTLIVE_COMMAND(collective::AllGather, world, source, to),
+      OUTLIVE_COMMAND(collective::ReduceScatter, world, source, to, reduction),
+      OUTLIVE_COMMAND(collective::AllToAll, world, source, to, source_counts, to_counts),
+      OUTLIVE_COMMAND(collective::Send, world, source, peer),
+      OUTLIVE_COMMAND(collective::Receive, world, to, peer),
   };
   return all;
 }

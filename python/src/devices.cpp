@@ -34,14 +34,6 @@ Record record(const Health& health) {
                    "warm_spares"_a = health.warm_spares);
 }
 
-Record record(const Load& load) {
-  return record_of("queue_depth"_a = load.queue_depth, "in_flight"_a = load.in_flight,
-                   "free_memory"_a = load.free_memory, "in_use"_a = load.memory.in_use,
-                   "reserved"_a = load.memory.reserved, "peak_in_use"_a = load.memory.peak_in_use,
-                   "bytes_uploaded"_a = load.bytes_uploaded,
-                   "bytes_downloaded"_a = load.bytes_downloaded);
-}
-
 Record record(const ManifestEntry& entry) {
   return record_of("library"_a = to_string(entry.library), "formula"_a = entry.formula,
                    "provider"_a = entry.provider, "dtypes"_a = entry.dtypes,
@@ -102,6 +94,7 @@ DeviceOptions options_of(const Record& given) {
   read("in_flight_limit", options.in_flight_limit);
   read("memory_limit", options.memory_limit);
   read("pinned_limit", options.pinned_limit);
+  read("managed_limit", options.managed_limit);
   read("streams", options.streams);
   read("max_restarts", options.supervision.max_restarts);
   read_time("restart_window", options.supervision.restart_window);
@@ -123,10 +116,7 @@ struct Watch {
 
 template <std::string (*report)(const std::vector<Device>&)>
 nb::str report_on(const std::vector<const Session*>& sessions) {
-  std::vector<Device> all;
-  all.reserve(sessions.size());
-  for (const Session* session : sessions) all.push_back(session->device());
-  return text_of(unlocked([&] { return report(all); }));
+  return text_of(unlocked([&] { return report(devices_of(sessions)); }));
 }
 
 template <auto member>
@@ -135,6 +125,21 @@ void call(const Session& session) {
 }
 
 }  // namespace
+
+std::vector<Device> devices_of(const std::vector<const Session*>& sessions) {
+  std::vector<Device> all;
+  all.reserve(sessions.size());
+  for (const Session* session : sessions) all.push_back(session->device());
+  return all;
+}
+
+Record record(const Load& load) {
+  return record_of("queue_depth"_a = load.queue_depth, "in_flight"_a = load.in_flight,
+                   "free_memory"_a = load.free_memory, "in_use"_a = load.memory.in_use,
+                   "reserved"_a = load.memory.reserved, "peak_in_use"_a = load.memory.peak_in_use,
+                   "bytes_uploaded"_a = load.bytes_uploaded,
+                   "bytes_downloaded"_a = load.bytes_downloaded);
+}
 
 void bind_devices(nb::module_& module) {
   const nb::class_<Watch> watch(module, "Watch");

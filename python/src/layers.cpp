@@ -1,6 +1,7 @@
 // Layers, optimizers, the Trainer and checkpoints.
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/shared_ptr.h>
 
 #include <outlive/files.hpp>
 #include <outlive/nn/gpt.hpp>
@@ -125,17 +126,38 @@ void bind_trips(nb::module_& module) {
   module.def("squared_error", nn::squared_error);
 }
 
+struct Optimizer {
+  nn::Optimizer rule;
+};
+
 // The schedule is called while the step is recorded, on the calling thread.
-template <class Optimizer, class... Fields>
+template <class Rule, class... Fields>
 void bind_optimizer(nb::module_& module, const char* name) {
-  module.def(name, [](Tape& tape, const Value& loss, double max_norm, const Schedule& rate,
-                      Fields... fields) {
-    return nn::minimize(tape, loss, Optimizer{nn::Rate(calling<Value>(rate)), fields...},
-                        std::isinf(max_norm) ? std::nullopt : std::optional(max_norm));
-  });
+  module.def(
+      name,
+      [](const Schedule& rate, Fields... fields) {
+        return Optimizer{Rule{nn::Rate(calling<Value>(rate)), fields...}};
+      },
+      nb::keep_alive<0, 1>());
 }
 
 void bind_optimizers(nb::module_& module) {
+  using Limit = std::optional<double>;
+  nb::class_<Optimizer>(module, "Optimizer")
+      .def(
+          "minimize",
+          [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm) {
+            return nn::minimize(tape, loss, self.rule, max_norm);
+          },
+          "tape"_a, "loss"_a, "max_norm"_a.none())
+      .def(
+          "minimize_in_halves",
+          [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm) {
+            const auto [gradients, update] =
+                nn::minimize_in_halves(tape, loss, self.rule, max_norm);
+            return std::tuple(gradients.outputs, update);
+          },
+          "tape"_a, "loss"_a, "max_norm"_a.none());
   bind_optimizer<nn::Sgd, double, bool, double>(module, "sgd");
   bind_optimizer<nn::Adam, double, double, double, double>(module, "adam");
   bind_optimizer<nn::AdamW, double, double, double, double>(module, "adamw");
@@ -191,12 +213,16 @@ void bind_trainer(nb::module_& module) {
       .def("restarts", &Trainer::restarts);
   module.def(
       "trainer",
-      [](const Plan& step, const Parameters& parameters, Count snapshot_interval, int max_attempts,
-         std::optional<double> run_limit) {
-        return Trainer(step, parameters, {snapshot_interval, max_attempts, duration_of(run_limit)});
+      [](const World* world, const std::vector<Plan>& plans, const Parameters& parameters,
+         Count snapshot_interval, int max_attempts, std::optional<double> run_limit) {
+        const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit)};
+        return with_threads(unlocked([&] {
+          if (world == nullptr) return Trainer(plans.at(0), parameters, options);
+          return Trainer({*world, plans.at(0), plans.at(1)}, parameters, options);
+        }));
       },
-      "step"_a, "parameters"_a, "snapshot_interval"_a, "max_attempts"_a, "run_limit"_a.none(),
-      Blocks());
+      "world"_a.none(), "plans"_a, "parameters"_a, "snapshot_interval"_a, "max_attempts"_a,
+      "run_limit"_a.none());
 
   const auto path_of = [](const nb::bytes& path) { return std::string(path.c_str(), path.size()); };
   module.def("save_checkpoint", [=](const nb::bytes& path, const Parameters& parameters) {

@@ -6,6 +6,8 @@
 #include <outlive/view.hpp>
 
 #include "binding.hpp"
+#include "core/allocation.hpp"
+#include "core/internals.hpp"
 
 namespace outlive::python {
 namespace {
@@ -43,6 +45,11 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("strides", &View::strides)
       .def_prop_ro("contiguous", &View::contiguous)
       .def_prop_ro("sealed", &View::sealed)
+      .def_prop_ro("managed",
+                   [](const View& view) {
+                     return detail::Internals::allocation(view)->placement ==
+                            detail::Placement::managed;
+                   })
       .def("window", [](const View& view, const Shape& shape, const Shape& strides,
                         std::int64_t offset) { return view.view(shape, strides, offset); });
 }
@@ -66,6 +73,7 @@ NB_MODULE(_core, module) {
   python::bind_transfers(module);
   python::bind_dlpack(module);
   python::bind_commands(module);
+  python::bind_fleet(module);
   python::bind_elementwise(module);
   python::bind_tapes(module);
   python::bind_layers(module);

@@ -19,6 +19,11 @@ struct Session {
   std::array<jit::Kernel, static_cast<std::size_t>(DType::boolean) + 1> elementwise{};  // By dtype.
 };
 
+std::vector<Device> devices_of(const std::vector<const Session*>& sessions);
+
+// The fields of Python's `Load`.
+Record record(const Load& load);
+
 // A job that Python is filling. Threads may share one, since they may share a context.
 struct Draft {
   template <class Guard = Unlocked>

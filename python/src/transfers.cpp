@@ -37,6 +37,16 @@ std::unique_ptr<Pending> download(const Session& session, Draft* draft, const Vi
   });
 }
 
+auto fields_of(const Residence& residence) {
+  const auto name_of = [](std::optional<Location> place) -> std::optional<std::string> {
+    if (!place) return std::nullopt;
+    return place == Location::device ? "device" : "host";
+  };
+  const auto& [read_mostly, preferred, mapped_on_device] = residence.advice;
+  return std::tuple(read_mostly, name_of(preferred), mapped_on_device,
+                    name_of(residence.last_prefetch));
+}
+
 }  // namespace
 
 View allocate(const Session& session, const Draft* draft, DType dtype, const Shape& shape) {
@@ -67,6 +77,16 @@ void bind_transfers(nb::module_& module) {
             [&] { return view != nullptr ? device.synchronize(*view) : device.synchronize(); }));
       },
       "session"_a, "view"_a.none());
+
+  module.def(
+      "managed",
+      [](const Session& self, DType dtype, const Shape& shape) {
+        return self.device().managed(dtype, shape);
+      },
+      Waits());
+  module.def("residence", [](const Session& self, const View& view) {
+    return pending(interruptibly([&] { return self.device().residence(view); }), fields_of);
+  });
 
   nb::class_<Snapshot>(module, "Snapshot")
       .def("update",

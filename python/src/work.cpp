@@ -73,6 +73,13 @@ std::unique_ptr<Pending> compile(const Session& session, const nb::bytes& code,
   return pending(unlocked([&] { return session.device().compile(source); }));
 }
 
+template <class Operand>
+void bind_operand(nb::class_<jit::Argument>& argument) {
+  argument.def_static("operand", [](const Operand& given) { return jit::Argument(given); })
+      .def_static("input", [](const Operand& given) { return jit::in(given); })
+      .def_static("output", [](const Operand& given) { return jit::out(given); });
+}
+
 void bind_kernels(nb::module_& module) {
   using jit::Argument;
   const auto code_of = [](const jit::Source& image) {
@@ -82,11 +89,15 @@ void bind_kernels(nb::module_& module) {
       .def("ptx", [=](const jit::Kernel& self) { return code_of(self.ptx()); })
       .def("cubin", [=](const jit::Kernel& self) { return code_of(self.cubin()); });
   module.def("compile", compile);
-  nb::class_<Argument>(module, "Argument")
-      .def_static("view", [](const View& view) { return Argument(view); })
-      .def_static("input", [](const View& view) { return jit::in(view); })
-      .def_static("output", [](const View& view) { return jit::out(view); })
-      .def_static("null", [] { return Argument(nullptr); })
+  nb::class_<jit::TensorMap>(module, "TensorMap")
+      .def(nb::new_([](const View& view, const Shape& box, const std::string& swizzle) {
+        const auto code = choose("swizzle", swizzle, {"none", "bytes32", "bytes64", "bytes128"});
+        return jit::TensorMap{view, box, static_cast<jit::Swizzle>(code)};
+      }));
+  nb::class_<Argument> argument(module, "Argument");
+  bind_operand<View>(argument);
+  bind_operand<jit::TensorMap>(argument);
+  argument.def_static("null", [] { return Argument(nullptr); })
       .def_static("number",
                   [](const Scalar& number) {
                     return with_type(number.dtype(),

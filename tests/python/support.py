@@ -117,18 +117,20 @@ def kill_worker(device):
     eventually(lambda: device.health().generation > before.generation)
 
 
-def start_script(code, *arguments):
+def start_script(code, *arguments, launcher=()):
     prelude = "import os, sys, numpy as np, outlive as ol\n"
     prelude += f"sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
-    command = [sys.executable, "-c", prelude + textwrap.dedent(code), *arguments]
+    command = [*launcher, sys.executable, "-c", prelude + textwrap.dedent(code), *arguments]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def output_of(process):
-    """Of a process that ends well, and says nothing on its standard error."""
+def output_of(process, quiet=True):
+    """Of a process that ends well and, if `quiet`, says nothing on its standard error."""
     try:
         out, errors = process.communicate(timeout=120)
     finally:
         process.kill()
-    assert (process.returncode, errors) == (0, ""), f"status {process.returncode}: {errors}"
+    assert process.returncode == 0 and not (quiet and errors), (
+        f"status {process.returncode}: {errors}"
+    )
     return out

@@ -33,7 +33,9 @@ def test_conjugate_gradients(backend, name, tmp_path):
     assert float(done.stdout.split()[-1]) <= 1e-8
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-autodiff.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/python-autodiff.md", "docs/python-services.md"]
+)
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
     assert blocks

@@ -41,7 +41,10 @@ def parameter(name: str, shape: ShapeLike, initializer: Initializer) -> Array:
 
 
 def draw_batch(*data: Operand, size: int, name: str = "batch") -> tuple[Array, ...]:
-    """The same `size` rows of each, drawn on the device with replacement, anew at each step."""
+    """The same `size` rows of each, drawn on the device with replacement, anew at each step.
+
+    The ranks of a World make the same draw, and each gets an equal part of it.
+    """
     trace, trip = _open("draw_batch")
     arrays = [trace.array(each) for each in data]
     counts = {each.shape[:1] for each in arrays}
@@ -49,6 +52,11 @@ def draw_batch(*data: Operand, size: int, name: str = "batch") -> tuple[Array, .
         shapes = [each.shape for each in arrays]
         raise InvalidArgumentError(f"draw_batch needs arrays with equally many rows, not {shapes}")
     rows = trace.wrap(trip.draw_indices(name, arrays[0].shape[0], size))
+    rank, ranks = trace.share
+    if ranks > 1:
+        if size % ranks:
+            raise InvalidArgumentError(f"{ranks} ranks cannot share a batch of {size}")
+        rows = trace.slice(rows, 0, range(rank * size // ranks, (rank + 1) * size // ranks))
     return tuple(trace.gather(each, rows, 0) for each in arrays)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
@@ -27,17 +26,16 @@ class Optimizer:
     _: KW_ONLY
     max_norm: float | None = None
 
-    def _minimize(self, trace: Trace, loss: _core.Value) -> list[_core.Update]:
+    def _rule(self, trace: Trace) -> _core.Optimizer:
         def rate(step: _core.Value) -> _core.Value:
             found = self.rate(trace.wrap(step)) if callable(self.rate) else self.rate
             return trace.value(trace.array(found, _dtypes.float64))
 
         # Each class lists its fields in the order of the C++ struct.
         fields = [getattr(self, field.name) for field in dataclasses.fields(self)[2:]]
-        limit = math.inf if self.max_norm is None else self.max_norm
-        return self._record()(trace.tape, loss, limit, rate, *fields)
+        return self._maker()(rate, *fields)
 
-    def _record(self) -> Callable[..., list[_core.Update]]:
+    def _maker(self) -> Callable[..., _core.Optimizer]:
         raise NotImplementedError("an optimizer is Sgd, Adam, AdamW or Muon")
 
 
@@ -47,7 +45,7 @@ class Sgd(Optimizer):
     nesterov: bool = False
     weight_decay: float = 0
 
-    def _record(self) -> Callable[..., list[_core.Update]]:
+    def _maker(self) -> Callable[..., _core.Optimizer]:
         return _core.sgd
 
 
@@ -60,7 +58,7 @@ class Adam(Optimizer):
     epsilon: float = 1e-8
     weight_decay: float = 0
 
-    def _record(self) -> Callable[..., list[_core.Update]]:
+    def _maker(self) -> Callable[..., _core.Optimizer]:
         return _core.adam
 
 
@@ -73,7 +71,7 @@ class AdamW(Optimizer):
     epsilon: float = 1e-8
     weight_decay: float = 0.01
 
-    def _record(self) -> Callable[..., list[_core.Update]]:
+    def _maker(self) -> Callable[..., _core.Optimizer]:
         return _core.adamw
 
 
@@ -86,7 +84,7 @@ class Muon(Optimizer):
     weight_decay: float = 0.1
     iterations: int = 5
 
-    def _record(self) -> Callable[..., list[_core.Update]]:
+    def _maker(self) -> Callable[..., _core.Optimizer]:
         return _core.muon
 
 

@@ -21,6 +21,7 @@ class Recipe:
     seed: int
     dtype: DType
     freeze: bool = False
+    share: tuple[int, int] | None = None  # Of data-parallel training: the rank, and how many.
 
     def trace(
         self,
@@ -34,14 +35,22 @@ class Recipe:
         trace.dtype = self.dtype
         trace.trip = trip = _core.Trip(trace.tape, self.seed, CODE[self.dtype], mode)
 
-        def finish(outputs: list[_core.Value]) -> list[_core.Update]:
+        if optimizer is not None and self.share is not None:
+            trace.share = self.share
+
+        def finish(outputs: list[_core.Value]) -> list[_core.Entry]:
             if optimizer is None:
-                return trip.updates()
+                return [_core.Entry(trace.inputs, outputs, trip.updates())]
             if not outputs or outputs[0].shape:
                 raise InvalidArgumentError("what is trained must return its loss, as one number")
             if not trace.tape.trained():
                 raise InvalidArgumentError("what is trained calls no layer that has parameters")
-            return trip.updates() + optimizer._minimize(trace, outputs[0])
+            rule, limit = optimizer._rule(trace), optimizer.max_norm
+            if self.share is None:
+                updates = trip.updates() + rule.minimize(trace.tape, outputs[0], limit)
+                return [_core.Entry(trace.inputs, outputs, updates)]
+            gradients, update = rule.minimize_in_halves(trace.tape, outputs[0], limit)
+            return [_core.Entry(trace.inputs, gradients, trip.updates()), update]
 
         return Traced(trace, function, arguments, finish)
 

@@ -14,9 +14,10 @@ from .. import _core, _dtypes
 from .._array import Array
 from .._device import Device, device_of
 from .._dtypes import DTypeLike, HostArray
-from .._errors import InvalidArgumentError
+from .._errors import ClosedError, InvalidArgumentError
 from .._job import Numerics, refuse_in_block
 from .._plan import Arguments, Plan
+from .._world import World
 from ._checkpoints import from_tensors
 from ._optimizers import Optimizer
 from ._recipe import Recipe, starting_point
@@ -32,6 +33,9 @@ class Trainer:
     `draw_batch`, from data that is copied now. When a worker is lost, the Trainer restores its last
     snapshot and replays, so unless `numerics` is "fast" it ends on the bits of an undisturbed run.
     To resume, give it the `parameters` of a checkpoint. One thread at a time.
+
+    With a `world`, the ranks average their gradients at each step. All make the same calls, each
+    from a thread or process of its own, and after a lost worker all go back to one snapshot.
     """
 
     def __init__(
@@ -41,6 +45,7 @@ class Trainer:
         parameters: Mapping[str, npt.ArrayLike] | None = None,
         *,
         device: Device | None = None,
+        world: World | None = None,
         seed: int = 0,
         dtype: DTypeLike = _dtypes.float32,
         numerics: Numerics = "repeatable",
@@ -49,15 +54,26 @@ class Trainer:
         max_attempts: int = 5,
         run_limit: float | None = None,
     ) -> None:
-        self.device = device_of(device)
-        self._recipe = Recipe(seed, _dtypes.checked(dtype), freeze=True)
+        self.device = device_of(device or (world.device if world else None))
+        if world is not None and world.device is not self.device:
+            raise InvalidArgumentError("a Trainer runs on the device of its World")
+        share = (world.rank, world.size) if world else None
+        self._recipe = Recipe(seed, _dtypes.checked(dtype), freeze=True, share=share)
         self._options = numerics, allow_tf32
         traced = self._recipe.trace(loss, Arguments.of((), {}), "training", optimizer)
         self.plan = Plan(traced, self.device, *self._options)
         start = starting_point(traced, parameters)
-        self._loop = _core.trainer(
-            self.plan._plan, start, snapshot_interval, max_attempts, run_limit
+        self._held: _core.Trainer | None = _core.trainer(
+            world._open() if world else None,
+            [self.plan._plan, *self.plan._later_plans],
+            start,
+            snapshot_interval,
+            max_attempts,
+            run_limit,
         )
+        self._world = world
+        if world is not None:
+            world._trainers.add(self)
         self._plans: dict[Hashable, Plan] = {}
         self._busy = threading.Lock()
 
@@ -109,6 +125,12 @@ class Trainer:
         """How often a lost worker has sent it back to a snapshot."""
         with self._alone():
             return self._loop.restarts()
+
+    @property
+    def _loop(self) -> _core.Trainer:
+        if (loop := self._held) is None:
+            raise ClosedError("this Trainer's World was closed")
+        return loop
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:

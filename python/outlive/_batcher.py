@@ -103,7 +103,7 @@ class Batcher:
     def _open(self) -> _core.Batcher:
         if (desk := self._desk) is None:
             raise ClosedError("the batcher was closed")
-        self.device._session.info()  # It refuses a forked child.
+        self.device._session.refuse_forked_child()
         return desk
 
     def _model(

@@ -194,7 +194,7 @@ class World:
     def _open(self) -> _core.World:
         if (seat := self._seat) is None:
             raise ClosedError("this rank has left its World")
-        self.device._session.info()  # It refuses a forked child.
+        self.device._session.refuse_forked_child()
         return seat
 
     def _space(self, *operands: Operand) -> Eager:

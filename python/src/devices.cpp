@@ -145,6 +145,8 @@ void bind_devices(nb::module_& module) {
   const nb::class_<Watch> watch(module, "Watch");
   nb::class_<Session>(module, "Session")
       .def("info", [](const Session& self) { return record(self.device().info()); })
+      // Any call on the Device does, and this one costs nothing else.
+      .def("refuse_forked_child", [](const Session& self) { (void)self.device().info(); })
       .def("health", [](const Session& self) { return record(self.device().health()); })
       .def("load", [](const Session& self) { return record(self.device().load()); })
       .def("manifest",

@@ -136,5 +136,4 @@ def _on_device(tensor: _core.Borrowed, device: Device) -> Array:
         mapping = _map(hull)
         source = tensor.address - before * dtype.itemsize
         _driver.copy(device.info.ordinal, mapping.address, source, hull.nbytes)
-    window = hull._window(tensor.shape, tensor.strides, before)
-    return window if window._view.contiguous else space.cast(window, dtype)
+    return space.contiguous(hull._window(tensor.shape, tensor.strides, before))

@@ -94,6 +94,10 @@ class Eager(Space):
         self.write(made, x)
         return made
 
+    def contiguous(self, x: Array) -> Array:
+        """`x` itself if it is, and otherwise a copy."""
+        return x if x._view.contiguous else self.cast(x, x.dtype)
+
     def reduce(self, reduction: Reduction, x: Array, axes: Shape) -> Array:
         kept = tuple(extent for axis, extent in enumerate(x.shape) if axis not in axes)
         count = math.prod(x.shape[axis] for axis in axes)

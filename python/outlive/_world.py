@@ -202,8 +202,7 @@ class World:
 
     def _dense(self, x: Operand) -> Array:
         space = self._space(x)
-        x = space.array(x)
-        return x if x._view.contiguous else space.cast(x, x.dtype)
+        return space.contiguous(space.array(x))
 
     def _issue(self, command: str, **fields: object) -> None:
         self._space().issue(f"collective::{command}", world=self._open(), **fields)

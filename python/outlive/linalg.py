@@ -165,8 +165,7 @@ def solve_triangular(
         raise UnsupportedError("solve_triangular takes no batch")
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise InvalidArgumentError(f"solve_triangular: trans cannot be {trans!r}")
-    matrix = batch.a.conj() if trans in (2, "C") else batch.a
-    matrix = matrix if matrix._view.contiguous else matrix.copy()
+    matrix = batch.space.contiguous(batch.a.conj() if trans in (2, "C") else batch.a)
     if trans not in (0, "N"):
         matrix, lower = matrix.T, not lower
     x = batch.others[0].copy()

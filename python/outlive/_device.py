@@ -112,7 +112,7 @@ class Device:
         self.close()
 
     def close(self) -> None:
-        """Lets submitted work finish for up to `close_timeout`, and ends the workers."""
+        """Lets submitted work finish until `close_timeout` or Ctrl-C, and ends the workers."""
         _open.pop(self._number, None)
         # Or the other ranks would take this for a failure, and abort their last collective.
         for world in list(self._worlds):

@@ -90,6 +90,9 @@ class Interruptible {
  public:
   Interruptible();
 
+  void lock() const { unlocked_.lock(); }
+  static void unlock() { Unlocked::unlock(); }
+
  private:
   Unlocked unlocked_;
   detail::Interruption interruption_;

@@ -190,12 +190,12 @@ sparse::Pattern pattern(const Session& session, const Shape& shape, const Indice
 void bind_commands(nb::module_& module) {
   using sparse::Pattern;
   nb::class_<Pattern>(module, "Pattern")
-      .def_static("csr", pattern<Pattern::csr>, Blocks())
-      .def_static("coo", pattern<Pattern::coo>, Blocks())
-      .def_static("of_product", Pattern::of_product, Blocks())
+      .def_static("csr", pattern<Pattern::csr>, Waits())
+      .def_static("coo", pattern<Pattern::coo>, Waits())
+      .def_static("of_product", Pattern::of_product, Waits())
       .def_static("of_nonzeros",
                   [](const View& dense) {
-                    return pending(unlocked([&] { return Pattern::of_nonzeros(dense); }));
+                    return pending(interruptibly([&] { return Pattern::of_nonzeros(dense); }));
                   })
       .def("shape", &Pattern::shape)
       .def("size", &Pattern::size)

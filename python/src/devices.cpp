@@ -159,7 +159,7 @@ void bind_devices(nb::module_& module) {
            })
       .def("trim", call<&Device::trim>, Blocks())
       .def("flush_journal", call<&Device::flush_journal>, Waits())
-      .def("close", call<&Device::close>, Blocks());
+      .def("close", call<&Device::close>, Waits());
 
   module.def("open", [](const std::string& name, const Record& given) {
     const DeviceOptions options = options_of(given);

@@ -184,10 +184,11 @@ void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<do
     due = Clock::now() + duration_of(interval);
   };
   try {
-    const Unlocked guard;
+    const Interruptible guard;
     trainer.run(count, [&](const nn::Trainer::Step& step) {
       losses.push_back(step.loss);
       if (Clock::now() < due) return;
+      const detail::Uninterrupted own_rules;  // For the calls that the observer makes.
       const std::scoped_lock lock(guard);
       report();
     });
@@ -207,8 +208,8 @@ void bind_trainer(nb::module_& module) {
           [](Trainer& self, const Plan& plan, const std::vector<Tensor>& inputs) {
             return self.evaluate(plan, feeds_of(plan.entry(), inputs));
           },
-          Blocks())
-      .def("parameters", &Trainer::parameters, Blocks())
+          Waits())
+      .def("parameters", &Trainer::parameters, Waits())
       .def("steps", &Trainer::steps)
       .def("restarts", &Trainer::restarts);
   module.def(
@@ -216,7 +217,7 @@ void bind_trainer(nb::module_& module) {
       [](const World* world, const std::vector<Plan>& plans, const Parameters& parameters,
          Count snapshot_interval, int max_attempts, std::optional<double> run_limit) {
         const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit)};
-        return with_threads(unlocked([&] {
+        return with_threads(interruptibly([&] {
           if (world == nullptr) return Trainer(plans.at(0), parameters, options);
           return Trainer({*world, plans.at(0), plans.at(1)}, parameters, options);
         }));

@@ -31,4 +31,8 @@ void Interruption::poll() {
   current->due_ = after(period);
 }
 
+Uninterrupted::Uninterrupted() : outer_(std::exchange(current, nullptr)) {}
+
+Uninterrupted::~Uninterrupted() { current = outer_; }
+
 }  // namespace outlive::detail

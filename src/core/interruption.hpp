@@ -31,6 +31,18 @@ class OUTLIVE_API Interruption {
   Clock::time_point due_{};
 };
 
+// While one lives, its thread's waits run to their end. For what must not be left half done.
+class OUTLIVE_API Uninterrupted {
+ public:
+  Uninterrupted();
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+  ~Uninterrupted();
+
+ private:
+  Interruption* outer_;
+};
+
 // `wait_until(limit)`, which says whether its condition holds, in slices that end at each poll.
 template <class Wait>
 bool wait_interruptibly(const Wait& wait_until, Clock::time_point limit) {

@@ -29,6 +29,7 @@ Device Device::open(std::string_view name, DeviceOptions options) {
   const auto close = [runtime](Runtime* /*same*/) {
     // A forked child has none of the threads, and the workers are not its own to end.
     if (runtime->inherited()) return static_cast<void>(new std::shared_ptr<Runtime>(runtime));
+    const detail::Uninterrupted cannot_throw;
     runtime->close();
   };
   Device device(std::shared_ptr<Runtime>(runtime.get(), close));

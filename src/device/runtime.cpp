@@ -52,12 +52,19 @@ void Runtime::close() {
   if (closed_.exchange(true)) return;
   scheduler_.refuse_more(closed_error());
   kernels_.stop();
-  nap_until([&] { return scheduler_.unfinished() == 0; }, after(options_.close_timeout));
+  std::exception_ptr interruption;  // It takes the rest of the work's time, and nothing else.
+  try {
+    nap_interruptibly([&] { return scheduler_.unfinished() == 0; }, after(options_.close_timeout));
+  } catch (...) {
+    interruption = std::current_exception();
+  }
+  const Uninterrupted to_the_end;
   supervisor_.stop();
   copier_.stop(never);
   if (journal_) journal_->stop(after(options_.close_timeout));
   completion_.stop(after(1s));
   trim();
+  if (interruption) std::rethrow_exception(interruption);
 }
 
 void Runtime::refuse_if_inherited() const {

@@ -5,6 +5,7 @@
 #include <outlive/collective.hpp>
 #include <outlive/nn/trainer.hpp>
 
+#include "core/interruption.hpp"
 #include "nn/support.hpp"
 
 namespace outlive::nn {
@@ -184,6 +185,7 @@ class Trainer::Loop {
   std::pair<Outcome, std::int64_t> agree(Outcome own) {
     agreed_ = steps_;
     if (alone()) return {own, 0};
+    const detail::Uninterrupted in_step_with_the_others;
     if (own != Outcome::fine) rank_.world.abort("the Trainer was interrupted");
     const std::vector all = rank_.world.gather(steps_ * 4 + static_cast<int>(own)).get();
     const auto outcome_in = [](std::int64_t number) { return static_cast<Outcome>(number % 4); };
@@ -219,7 +221,10 @@ class Trainer::Loop {
   // Brings the state back to the last step that all have reported.
   Failure catch_up() {
     if (current_) return std::nullopt;
-    if (!alone()) rank_.world.rebuild().get();
+    if (!alone()) {
+      const detail::Uninterrupted in_step_with_the_others;
+      rank_.world.rebuild().get();
+    }
     const std::int64_t end = agreed_;
     if (Failure failure = together([&] { return failure_of([&] { snapshot_.restore().get(); }); }))
       return failure;
@@ -232,6 +237,7 @@ class Trainer::Loop {
   // costs little, as an update waits for the device to drain anyway. A rank keeps the one before
   // until all have the new one.
   Failure save() {
+    const detail::Uninterrupted whole;  // Or the snapshot would move on without `saved_`.
     Failure failure = together([&] { return failure_of([&] { spare_.update().get(); }); });
     if (failure) return failure;
     std::swap(snapshot_, spare_);

@@ -3,6 +3,7 @@ import threading
 
 import numpy as np
 import pytest
+from kernels import delay
 from support import assert_close, assert_same, kill_worker, values
 
 import outlive as ol
@@ -64,6 +65,21 @@ def test_ctrl_c_stops_training_at_a_whole_step(device):
         alarm.start()
         stopped.run(10**9)
     assert stopped.steps == stopped.parameters()["optimizer.step"] < 10**9
+
+
+@pytest.mark.parametrize("call", [lambda each: each.run(8), nn.Trainer.parameters])
+def test_ctrl_c_ends_a_trainers_wait_behind_other_work_and_changes_no_bit(fresh, call):
+    calm, stopped = trainer(fresh), trainer(fresh)
+    expected = calm.run(48)
+    stopped.run(8)
+    delay(fresh, 0).result()
+    with fresh.job(exclusive=True):
+        ahead = delay(fresh, 2)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        call(stopped)
+    assert not ahead.done() and stopped.steps == 8
+    assert_same(stopped.run(40), expected[8:])
 
 
 def test_a_model_serves_sealed_parameters_through_a_fault(fresh):

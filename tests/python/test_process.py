@@ -88,6 +88,8 @@ WAITS = {
     "queue for a barrier": "[gpu.synchronize() for _ in range(99)]",
     "download in parts": "x.numpy()",
     "upload in parts": "x[...] = np.ones(x.shape, x.dtype)",
+    "queue for a pattern": "[delay(gpu, 0, x) for _ in range(8 - gpu.load().queue_depth)];"
+    " ol.sparse.csr(gpu, (1, 1))",
     "transfer": "[other.upload(x[: 4 << 20]) for _ in range(99)]",
     "memory": "del x; gpu.alloc(200 << 20, np.uint8)",
     "staging in a job": "with gpu.job(): x[:40 << 20].download()",
@@ -144,6 +146,23 @@ def test_a_download_that_was_given_up_keeps_nothing_and_can_be_repeated(backend)
     process = start_script(script, backend)
     interrupt(process)
     assert output_of(process) == "True\n"
+
+
+def test_ctrl_c_in_close_ends_the_work_and_the_worker(backend):
+    script = """
+    from kernels import delay
+    gpu = ol.Device(sys.argv[1], spares=0, close_timeout=60)
+    delay(gpu, 0).result()
+    worker, work = gpu.health().worker_pid, delay(gpu, 4)
+    try:
+        print(flush=True)
+        gpu.close()
+    except KeyboardInterrupt:
+        print(type(work.exception()).__name__, os.path.exists(f"/proc/{worker}"))
+    """
+    process = start_script(script, backend)
+    interrupt(process)
+    assert output_of(process) == "ClosedError False\n"
 
 
 def test_ctrl_c_ends_the_wait_for_a_first_worker(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def test_ctrl_c_ends_a_trainers_wait_behind_other_work_and_changes_no_bit(fresh,
     stopped.run(8)
     delay(fresh, 0).result()
     with fresh.job(exclusive=True):
-        ahead = delay(fresh, 2)
+        ahead = delay(fresh, 4)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, _thread.interrupt_main).start()
         call(stopped)

@@ -52,6 +52,10 @@ std::optional<std::chrono::nanoseconds> duration_of(std::optional<double> second
   return seconds ? std::optional(duration_of(*seconds)) : std::nullopt;
 }
 
+std::chrono::milliseconds milliseconds_of(double seconds) {
+  return std::chrono::ceil<std::chrono::milliseconds>(duration_of(seconds));
+}
+
 nb::str text_of(std::string_view bytes) {
   return nb::steal<nb::str>(
       PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"));

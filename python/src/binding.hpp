@@ -117,6 +117,7 @@ std::shared_ptr<T> with_threads(T made) {
 // Infinity, and all else that is too long, becomes a century.
 std::chrono::nanoseconds duration_of(double seconds);
 std::optional<std::chrono::nanoseconds> duration_of(std::optional<double> seconds);
+std::chrono::milliseconds milliseconds_of(double seconds);  // Rounded up.
 
 // Logs and names may hold any bytes.
 nb::str text_of(std::string_view bytes);

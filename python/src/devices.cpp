@@ -79,8 +79,7 @@ DeviceOptions options_of(const Record& given) {
     return !value.is_none();
   };
   const auto read_time = [&](const char* name, std::chrono::milliseconds& field) {
-    if (double seconds = 0; read(name, seconds))
-      field = std::chrono::ceil<std::chrono::milliseconds>(duration_of(seconds));
+    if (double seconds = 0; read(name, seconds)) field = milliseconds_of(seconds);
   };
   DeviceOptions options;
   if (std::string name; read("isolation", name)) {

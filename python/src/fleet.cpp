@@ -10,10 +10,6 @@
 namespace outlive::python {
 namespace {
 
-WorldOptions world_options(double abort_timeout) {
-  return {std::chrono::ceil<std::chrono::milliseconds>(duration_of(abort_timeout))};
-}
-
 void bind_worlds(nb::module_& module) {
   nb::class_<World>(module, "World")
       .def("rank", &World::rank)
@@ -34,11 +30,11 @@ void bind_worlds(nb::module_& module) {
     return std::tuple(rank, size, local_rank);
   });
   module.def("join", [](const Session& session, double abort_timeout) {
-    const WorldOptions options = world_options(abort_timeout);
+    const WorldOptions options{milliseconds_of(abort_timeout)};
     return with_threads(interruptibly([&] { return World::join(session.device(), options); }));
   });
   module.def("worlds_of", [](const std::vector<const Session*>& sessions, double abort_timeout) {
-    const WorldOptions options = world_options(abort_timeout);
+    const WorldOptions options{milliseconds_of(abort_timeout)};
     std::vector<std::shared_ptr<World>> ranks;
     for (World& world : interruptibly([&] { return World::of(devices_of(sessions), options); }))
       ranks.push_back(with_threads(std::move(world)));

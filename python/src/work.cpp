@@ -68,7 +68,7 @@ std::unique_ptr<Pending> compile(const Session& session, const nb::bytes& code,
       .name = name,
       .options = options,
       .headers = headers,
-      .timeout = std::chrono::ceil<std::chrono::milliseconds>(duration_of(timeout)),
+      .timeout = milliseconds_of(timeout),
       .format = static_cast<jit::Format>(choose("format", format, {"cpp", "ptx", "cubin"}))};
   return pending(unlocked([&] { return session.device().compile(source); }));
 }

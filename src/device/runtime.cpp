@@ -52,7 +52,7 @@ void Runtime::close() {
   if (closed_.exchange(true)) return;
   scheduler_.refuse_more(closed_error());
   kernels_.stop();
-  std::exception_ptr interruption;  // It takes the rest of the work's time, and nothing else.
+  std::exception_ptr interruption;  // It cuts the wait short, and the device still closes.
   try {
     nap_interruptibly([&] { return scheduler_.unfinished() == 0; }, after(options_.close_timeout));
   } catch (...) {

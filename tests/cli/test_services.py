@@ -1,7 +1,6 @@
 """Journals, the batching example and training under mpirun, run as a user runs them."""
 
 import json
-import os
 import signal
 import sqlite3
 import subprocess
@@ -15,17 +14,12 @@ from test_commands import PROGRAMS, devices, run
 from test_train import TEXT
 
 PROMTOOL = Path(__file__).parents[2] / "build/tools/promtool"
+TWO_RANKS = Path(__file__).parents[1] / "two-ranks"
 
 
 def under_mpirun(*command):
-    """Two ranks, which talk only on the loopback interface."""
-    flags = ["--oversubscribe", "--bind-to", "none", "--mca", "btl", "self,vader"]
-    flags += ["--mca", "oob_tcp_if_include", "lo", "--mca", "pml", "ob1"]
-    settings = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     return subprocess.run(
-        ["mpirun", "-n", "2", *flags, *map(str, command)],
-        env=os.environ | settings | {"OUTLIVE_RANKS_SHARE_GPU": "1"},
-        stdin=subprocess.DEVNULL,
+        [TWO_RANKS, *map(str, command)],
         capture_output=True,
         text=True,
         timeout=600,

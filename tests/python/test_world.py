@@ -1,6 +1,5 @@
 import concurrent.futures
 import contextlib
-import shlex
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from support import (
     FLOATS,
     INTEGERS,
     NUMPYS,
+    ROOT,
     assert_close,
     assert_same,
     eventually,
@@ -24,10 +24,7 @@ from support import (
 import outlive as ol
 from outlive import nn
 
-MPIRUN = shlex.split(
-    "mpirun -n 2 --allow-run-as-root --oversubscribe --bind-to none --stdin none"
-    " --mca btl self,vader --mca oob_tcp_if_include lo --mca pml ob1"
-)
+TWO_RANKS = [ROOT / "tests/two-ranks"]
 
 
 @contextlib.contextmanager
@@ -208,8 +205,7 @@ def test_ranks_learn_what_one_would_and_outlive_a_kill(pair):
         trainers[0].run(1)
 
 
-def test_processes_meet_under_mpirun_and_leave_in_any_order(backend, monkeypatch):
-    monkeypatch.setenv("OUTLIVE_RANKS_SHARE_GPU", "1")
+def test_processes_meet_under_mpirun_and_leave_in_any_order(backend):
     script = """
         world = ol.World.join(ol.Device(sys.argv[1], spares=0))
         assert ol.World.this_process() == (world.rank, 2, world.rank)
@@ -218,4 +214,4 @@ def test_processes_meet_under_mpirun_and_leave_in_any_order(backend, monkeypatch
         else:
             print(world.receive(1, np.int64, 0).item())
     """
-    assert output_of(start_script(script, backend, launcher=MPIRUN), quiet=False) == "7\n"
+    assert output_of(start_script(script, backend, launcher=TWO_RANKS), quiet=False) == "7\n"

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/kernels/fft.hpp"
 #include "backend/cuda/kernels/memory.hpp"
+#include "backend/cuda/kernels/small_product.hpp"
 #include "backend/cuda/kernels/status.hpp"
 #include "math/epilogue.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 TEST(OwnKernels, ThoseThatAreBuiltAtTheStartCompile) {
   expect_kernel_takes<Move>(own_source("memory.cuh", "move_elements"));
   expect_kernel_takes<FftFix>(own_source("fft.cuh", "fix_transform"));
+  expect_kernel_takes<SmallProduct>(own_source("small_product.cuh", "small_product"));
   expect_kernel_takes<StatusScan>(own_source("status.cuh", "scan_status"));
   expect_kernel_takes<Steering>(own_source("graph.cuh", "steer"));
   expect_kernel_takes<Forwarding>(own_source("graph.cuh", "forward_finding"));

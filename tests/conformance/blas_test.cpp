@@ -91,6 +91,21 @@ TEST_P(Blas, GemmIsWithinItsEnvelopeForEachDTypeAndLayout) {
   }
 }
 
+// On a GPU, cuBLAS takes over from our own kernel where an extent passes 128.
+TEST_P(Blas, GemmIsWithinItsEnvelopeOnBothSidesOfWhatCountsAsSmall) {
+  std::mt19937 random(5);
+  const auto matrix = [&](int rows, int columns) {
+    return random_matrices(shared(), DType::f32, {1, rows, columns}, random() % 2 == 0, random);
+  };
+  for (const int edge : {127, 128, 129}) {
+    for (const auto& [m, n, k] : {std::array{edge, 17, 20}, {17, edge, 20}, {17, 20, edge}}) {
+      SCOPED_TRACE(to_string(Shape{m, n, k}));
+      check_product(shared(), {matrix(m, k), matrix(k, n), matrix(m, n), 1.5, -0.25});
+      check_product(shared(), {matrix(m, k), matrix(k, n), matrix(m, n)});
+    }
+  }
+}
+
 // With aligned operands and a beta of 1, a GPU can add to c where it lies.
 TEST_P(Blas, AddingToASixteenBitOutputRoundsOnce) {
   Operands operands(shared(), 4);

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "backend/cuda/cublas.hpp"
+#include "backend/cuda/small_product.hpp"
 #include "backend/cuda/staging.hpp"
 
 namespace outlive::detail::cuda {
@@ -47,10 +48,11 @@ class BlasActor final : public ServesBlas<BlasActor> {
             {.code =
                  "__global__ void decrement(long long* index) { if (threadIdx.x == 0) --*index; }",
              .name = "decrement"}),
+        small_(boot),
         handle_(boot.lanes) {}
 
   void run(const blas::Gemm& command, const Call& call) {
-    multiply(handle_, memory_, command, call);
+    if (!small_.run(command, call)) multiply(handle_, memory_, command, call);
   }
 
   void run(const blas::Gemv& command, const Call& call) {
@@ -185,6 +187,7 @@ class BlasActor final : public ServesBlas<BlasActor> {
 
   MemoryActor memory_;
   OwnKernel decrement_;
+  SmallProducts small_;
   CublasHandle handle_;
 };
 

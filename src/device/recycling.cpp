@@ -5,15 +5,16 @@
 namespace outlive::detail {
 namespace {
 
-// Threads trade so many at a time, so that the lock costs little.
-constexpr std::size_t batch_size = 32;
-constexpr std::size_t max_batches = 16;
+// Fewer jobs that end together are those of a caller who waits for them, and frees them itself.
+constexpr std::size_t least_to_recycle = 16;
 
-using Batch = std::vector<WorkPointer>;
+// A thread takes so many at a time, so that the lock costs little.
+constexpr std::size_t batch_size = 32;
+constexpr std::size_t max_kept = 512;
 
 struct Depot {
   std::mutex mutex;
-  std::vector<Batch> batches;
+  std::vector<WorkPointer> jobs;
 };
 
 Depot& depot() {
@@ -28,15 +29,15 @@ struct Stock {
   Stock& operator=(const Stock&) = delete;
   ~Stock() { gone = true; }
 
-  Batch to_use;
-  Batch to_give;
+  std::vector<WorkPointer> jobs;
   static inline thread_local bool gone = false;
 };
 
-Stock* own_stock() {
-  if (Stock::gone) return nullptr;
-  thread_local Stock stock;
-  return &stock;
+void refill(std::vector<WorkPointer>& stock) {
+  const std::unique_lock lock(depot().mutex, std::try_to_lock);
+  for (auto& kept = depot().jobs; lock && !kept.empty() && stock.size() < batch_size;
+       kept.pop_back())
+    stock.push_back(std::move(kept.back()));
 }
 
 void prefetch(const void* start, std::size_t bytes) {
@@ -46,38 +47,35 @@ void prefetch(const void* start, std::size_t bytes) {
 
 }  // namespace
 
+void blank(Work& ended) {
+  Program empty = std::move(ended.program).emptied();
+  ended = Work();
+  ended.program = std::move(empty);
+}
+
 WorkPointer fresh_work() {
-  Stock* stock = own_stock();
-  if (stock == nullptr) return std::make_unique<Work>();
-  Batch& batch = stock->to_use;
-  if (batch.empty()) {
-    const std::unique_lock lock(depot().mutex, std::try_to_lock);
-    if (!lock || depot().batches.empty()) return std::make_unique<Work>();
-    batch = std::move(depot().batches.back());
-    depot().batches.pop_back();
-  }
-  WorkPointer work = std::move(batch.back());
-  batch.pop_back();
-  if (batch.size() > 1) {
-    prefetch(batch[batch.size() - 2].get(), sizeof(Work));
-    prefetch(batch.back()->program.bytes().data(), 256);
-    prefetch(batch.back()->program.operands().data(), 256);
+  if (Stock::gone) return std::make_unique<Work>();
+  thread_local Stock stock;
+  auto& jobs = stock.jobs;
+  if (jobs.empty()) refill(jobs);
+  if (jobs.empty()) return std::make_unique<Work>();
+  WorkPointer work = std::move(jobs.back());
+  jobs.pop_back();
+  if (jobs.size() > 1) {
+    prefetch(jobs[jobs.size() - 2].get(), sizeof(Work));
+    prefetch(jobs.back()->program.bytes().data(), 256);
+    prefetch(jobs.back()->program.operands().data(), 256);
   }
   return work;
 }
 
-void recycle(WorkPointer ended) {
-  Stock* stock = own_stock();
-  if (stock == nullptr) return;
-  Program empty = std::move(ended->program).emptied();
-  *ended = Work();
-  ended->program = std::move(empty);
-  stock->to_give.push_back(std::move(ended));
-  if (stock->to_give.size() < batch_size) return;
-
-  Batch batch = std::exchange(stock->to_give, {});
+void recycle(std::span<WorkPointer> blanks) {
+  if (blanks.size() < least_to_recycle) return;
   const std::unique_lock lock(depot().mutex, std::try_to_lock);
-  if (lock && depot().batches.size() < max_batches) depot().batches.push_back(std::move(batch));
+  for (WorkPointer& work : blanks) {
+    if (!lock || depot().jobs.size() == max_kept) return;
+    if (work) depot().jobs.push_back(std::move(work));
+  }
 }
 
 }  // namespace outlive::detail

@@ -7,8 +7,11 @@
 
 namespace outlive::detail {
 
+// Lets go of all that the job holds, but for a little room for commands.
+void blank(Work& ended);
+
 // Any thread may call these, also after a fork, and neither waits for another.
 WorkPointer fresh_work();
-void recycle(WorkPointer ended);
+void recycle(std::span<WorkPointer> blanks);  // It takes those that it wants. Some may be null.
 
 }  // namespace outlive::detail

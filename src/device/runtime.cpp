@@ -16,9 +16,6 @@ using namespace std::chrono_literals;
 // sometime.
 constexpr int max_waits_for_memory = 8;
 
-// Fewer jobs that end together are those of a caller who waits for them, and frees them itself.
-constexpr std::size_t least_to_recycle = 16;
-
 void tell_outputs(const Work& failed) {
   for_each_on_device(failed.program, [&](const Operand& operand, const Block& block) {
     if (block.on_failure && writes(operand.access) && !is_inert(operand.formula))
@@ -328,18 +325,19 @@ bool Runtime::settle() {
     if (work->failure || chronicle_.follows_jobs()) chronicle_.ended(*work);
     if (work->failure) tell_outputs(*work);
     if (!work->slow_to_deliver || work->failure) {
-      conclude(std::move(work), /*reuse=*/outcomes.ended.size() >= least_to_recycle);
+      conclude(*work);
       continue;
     }
-    Actor::Message deliver = [this, held = std::make_shared<WorkPointer>(std::move(work))] {
+    Actor::Message deliver = [this, held = std::shared_ptr(std::move(work))] {
       const ResolvingFor on_copier(*this);
-      conclude(std::move(*held), /*reuse=*/false);
+      conclude(*held);
     };
     // NOLINTNEXTLINE(bugprone-use-after-move): a message that is refused is not moved from.
     if (!copier_.post(std::move(deliver))) deliver();
   }
   for (const auto& [future, error] : outcomes.verdicts) future->fail(error);
   for (const Error& refusal : outcomes.refusals) supervisor_.report(refusal);
+  recycle(outcomes.ended);
   outcomes.ended.clear();
   outcomes.verdicts.clear();
   outcomes.refusals.clear();
@@ -348,13 +346,13 @@ bool Runtime::settle() {
 }
 
 // The job lets go of its memory first, so that whoever its future wakes finds that memory free.
-void Runtime::conclude(WorkPointer work, bool reuse) {
-  const std::shared_ptr<State<void>> done = work->done;
+void Runtime::conclude(Work& work) {
+  const std::shared_ptr<State<void>> done = work.done;
   std::optional<Error> error;
-  if (work->failure) error = work->failure->error;
+  if (work.failure) error = work.failure->error;
   std::vector<std::shared_ptr<Sink>> sinks;
   try {
-    for (const Delivery& delivery : work->deliveries) {
+    for (const Delivery& delivery : work.deliveries) {
       if (error || done->ready()) break;
       delivery.sink->append(delivery.staging);
       sinks.push_back(delivery.sink);
@@ -362,8 +360,8 @@ void Runtime::conclude(WorkPointer work, bool reuse) {
   } catch (const std::exception&) {
     error = Error::current();
   }
-  count_uploads(work->program, -1);
-  reuse ? recycle(std::move(work)) : work.reset();
+  count_uploads(work.program, -1);
+  blank(work);
   ++concluded_;
   if (error) {
     done->fail(*error);

@@ -84,7 +84,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   bool admit(WorkPointer& work);
   void collect();
   bool settle();
-  void conclude(WorkPointer work, bool reuse);
+  void conclude(Work& work);
   bool release_unused(Placement placement);
 
   template <class Done>

@@ -22,7 +22,8 @@ std::vector<WorkPointer> after_recycling(int jobs, int commands, const View& tar
     work.failure.emplace(Error(ErrorKind::fault, "old"));
   }
   std::jthread([&] {
-    for (WorkPointer& work : ended) recycle(std::move(work));
+    for (const WorkPointer& work : ended) blank(*work);
+    recycle(ended);
   }).join();
   for (WorkPointer& work : ended) work = fresh_work();
   std::erase_if(ended, [](const auto& work) { return work->program.bytes().data() == nullptr; });
@@ -45,6 +46,7 @@ TEST(Recycling, AJobComesBackBlankAndHasLetGoOfItsMemory) {
 TEST(Recycling, LittleIsKept) {
   const auto device = std::make_shared<FakeDevice>();
   EXPECT_EQ(after_recycling(2000, 1, device->floats({1})).size(), 512);
+  EXPECT_THAT(after_recycling(15, 1, device->floats({1})), testing::IsEmpty());
   EXPECT_THAT(after_recycling(64, 100, device->floats({1})), testing::IsEmpty());
 }
 

@@ -217,6 +217,7 @@ TEST_P(Journals, WhatCannotRunAgainIsNamed) {
     World::of({device});
     device.close();
     EXPECT_TRUE(throws([&] { notebook->replayed(); }, ErrorKind::unsupported, {"collective"}));
+    EXPECT_EQ(std::ranges::count(notebook->records, "data", &JournalRecord::kind), 0);
   }
   const TemporaryDirectory folder;
   std::ofstream(folder.path() / "text") << std::string(2000, 'x');

@@ -63,7 +63,7 @@ struct Commands {
   std::string obstacle{};  // Why they cannot run again; empty if they can.
 };
 
-// A piece of what the next job uploads.
+// A piece of what the next job uploads. One that cannot run again has none.
 struct Data {
   static constexpr std::string_view kind = "data";
 

@@ -27,23 +27,26 @@ std::span<const std::byte> Writer::contents(const View& pinned) const {
 void Writer::submitted(const Work& work) {
   const Program program = work.program.expanded();
   forget_the_dead(program);
+  const auto [id, can_run_again] = note_commands(program);
   Submitted job{.number = work.number,
-                .commands = id_of(program),
+                .commands = id,
                 .title = work.title(),
                 .run_limit = work.options.run_limit.value_or(Clock::duration()).count()};
   if (work.swapped[0]) job.swapped = {id_of(work.swapped[0]), id_of(work.swapped[1])};
+  // No replay would read them, and a World's noticeboard, which is among them, changes at any time.
+  if (can_run_again) write_uploads(program);
+  sink_.write(encode(job));
+}
+
+void Writer::write_uploads(const Program& program) {
   for (const Operand& operand : program.operands()) {
     if (!on_host(operand.allocation().placement) || !reads(operand.access)) continue;
-    // A World's noticeboard changes at any time, and no replay reads it.
-    const bool is_live = row(operand.formula).library == Library::collective;
     for (auto rest = contents(operand.view); !rest.empty();) {
       const std::size_t size = std::min(rest.size(), max_data_bytes);
-      sink_.write(encode(is_live ? Data{std::vector<unsigned char>(size)}
-                                 : Data{copy_of(rest.first(size))}));
+      sink_.write(encode(Data{copy_of(rest.first(size))}));
       rest = rest.subspan(size);
     }
   }
-  sink_.write(encode(job));
 }
 
 void Writer::ended(Ended result, std::span<const View> downloads) {
@@ -90,7 +93,7 @@ std::string Writer::note_kernels(const Program& program) {
   return obstacle;
 }
 
-std::uint64_t Writer::id_of(const Program& program) {
+Writer::Noted Writer::note_commands(const Program& program) {
   Commands commands{.bytes = copy_of(program.bytes()), .obstacle = note_kernels(program)};
   if ((program.libraries() & only(Library::collective)) != 0)
     commands.obstacle = "it is a collective, which needs the other ranks";
@@ -130,7 +133,7 @@ std::uint64_t Writer::id_of(const Program& program) {
     gathered_ += std::ssize(entry->first) + bookkeeping_bytes;
     sink_.write(encode(commands));
   }
-  return entry->second;
+  return {entry->second, commands.obstacle.empty()};
 }
 
 }  // namespace outlive::detail::journal

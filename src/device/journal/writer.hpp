@@ -24,8 +24,14 @@ class Writer {
     std::weak_ptr<const Allocation> alive;  // It also keeps the address from being used again.
   };
 
+  struct Noted {
+    std::uint64_t id;
+    bool can_run_again;
+  };
+
   std::uint64_t id_of(const std::shared_ptr<Allocation>& allocation);
-  std::uint64_t id_of(const Program& program);
+  Noted note_commands(const Program& program);
+  void write_uploads(const Program& program);
   std::string note_kernels(const Program& program);
   void forget_the_dead(const Program& next);
   std::span<const std::byte> contents(const View& pinned) const;

@@ -44,11 +44,13 @@ Socket borrow(const char* operation, int descriptor) {
 // Waits here and not in the socket, which need not be a blocking one, and would not answer Ctrl-C.
 void move_over(const char* operation, const Socket& socket, short readiness, const auto& attempt) {
   Traffic traffic = attempt();
-  for (; traffic == Traffic::would_block; traffic = attempt()) {
+  const auto moves = [&](Clock::time_point limit) {
     std::array watched{pollfd{socket.file().get(), readiness, 0}};
-    poll_until(watched, after(std::chrono::milliseconds(50)));
-    Interruption::poll();
-  }
+    for (; traffic == Traffic::would_block && Clock::now() < limit; traffic = attempt())
+      poll_until(watched, limit);
+    return traffic != Traffic::would_block;
+  };
+  wait_interruptibly(moves, never);
   if (traffic == Traffic::closed) {
     raise(ErrorKind::unavailable, "{}: the socket is closed, or does not lead to a Device",
           operation);

@@ -103,6 +103,15 @@ TEST_P(Pools, LoadDescribesTheDevice) {
   EXPECT_EQ(load.compute_capability.major > 0, on_gpu());
 }
 
+// Under ThreadSanitizer most resident pages are its own, and it keeps those of the deepest queue.
+std::int64_t own_memory_kib() {
+#ifdef __SANITIZE_THREAD__
+  return heap_in_use() / 1024;
+#else
+  return status_number(::getpid(), "RssAnon");
+#endif
+}
+
 TEST_P(Pools, MemoryAndDescriptorsStayFlatOverAMillionCommands) {
   const Device device = open();
   const View weights = sealed_weights(device);
@@ -131,7 +140,7 @@ TEST_P(Pools, MemoryAndDescriptorsStayFlatOverAMillionCommands) {
     return std::pair(
         std::array{open_descriptors(::getpid()), open_descriptors(worker), load.memory.in_use,
                    load.memory.reserved, load.pinned.in_use, load.pinned.reserved},
-        std::array{status_number(::getpid(), "RssAnon"), status_number(worker, "RssAnon")});
+        std::array{own_memory_kib(), status_number(worker, "RssAnon")});
   };
   run(10'000);
   const auto [counts, resident_kib] = measure();

@@ -132,7 +132,7 @@ std::vector<Device> devices_of(const std::vector<const Session*>& sessions) {
   return all;
 }
 
-Record record(const Load& load) {
+Record load_record(const Load& load) {
   return record_of("queue_depth"_a = load.queue_depth, "in_flight"_a = load.in_flight,
                    "free_memory"_a = load.free_memory, "in_use"_a = load.memory.in_use,
                    "reserved"_a = load.memory.reserved, "peak_in_use"_a = load.memory.peak_in_use,
@@ -147,7 +147,7 @@ void bind_devices(nb::module_& module) {
       // Any call on the Device does, and this one costs nothing else.
       .def("refuse_forked_child", [](const Session& self) { (void)self.device().info(); })
       .def("health", [](const Session& self) { return record(self.device().health()); })
-      .def("load", [](const Session& self) { return record(self.device().load()); })
+      .def("load", [](const Session& self) { return load_record(self.device().load()); })
       .def("manifest",
            [](const Session& self) {
              return records(unlocked([&] { return self.device().manifest(); }));

@@ -56,7 +56,7 @@ using Candidate = std::tuple<std::size_t, Record>;
 using OwnPolicy = Callback<std::size_t(std::vector<Candidate>)>;
 
 Candidate candidate_of(const DevicePool::Candidate& each) {
-  return {each.index, record(each.load)};
+  return {each.index, load_record(each.load)};
 }
 
 Policy own_policy(const OwnPolicy& function) {

@@ -22,7 +22,7 @@ struct Session {
 std::vector<Device> devices_of(const std::vector<const Session*>& sessions);
 
 // The fields of Python's `Load`.
-Record record(const Load& load);
+Record load_record(const Load& load);
 
 // A job that Python is filling. Threads may share one, since they may share a context.
 struct Draft {

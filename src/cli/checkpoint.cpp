@@ -13,7 +13,7 @@ namespace outlive::cli {
 namespace {
 
 constexpr const char* version_key = "outlive_train";
-constexpr std::uint64_t version = 1;
+constexpr std::uint64_t format_version = 1;
 
 }  // namespace
 
@@ -32,9 +32,9 @@ Checkpoint read_checkpoint(const std::string& path) {
     require(error == std::errc() && end == digits.data() + digits.size(), key);
     return value;
   };
-  if (const std::uint64_t found = number(version_key); found != version) {
+  if (const std::uint64_t found = number(version_key); found != format_version) {
     throw std::runtime_error(path + " has version " + std::to_string(found) +
-                             ", and this release reads " + std::to_string(version));
+                             ", and this release reads " + std::to_string(format_version));
   }
   Checkpoint checkpoint{
       .architecture = find_architecture(file.metadata["model"]),
@@ -52,7 +52,7 @@ Checkpoint read_checkpoint(const std::string& path) {
 
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   write_safetensors(path, {checkpoint.parameters,
-                           {{version_key, std::to_string(version)},
+                           {{version_key, std::to_string(format_version)},
                             {"model", std::string(checkpoint.architecture->name)},
                             {"vocabulary", to_utf8(checkpoint.vocabulary)},
                             {"seed", std::to_string(checkpoint.seed)},

@@ -20,6 +20,11 @@ def agree(device, function, *operands):
         assert_close(ol.jit(lambda *x: function(ol, *x)).interpret(*hosts), expected, 8, scale)
 
 
+def dot(xp, x, y):
+    """NumPy 2.6 deprecates this case of its `dot`, and names `tensordot` for it."""
+    return np.tensordot(x, y, (-1, -2)) if xp is np and y.ndim > 2 else xp.dot(x, y)
+
+
 @given(
     data=st.data(),
     shapes=hnp.mutually_broadcastable_shapes(
@@ -29,7 +34,7 @@ def agree(device, function, *operands):
 def test_matmul(device, data, shapes):
     a, b = (data.draw(samples(DTYPES, each)) for each in shapes.input_shapes)
     agree(device, lambda _, x, y: x @ y, a, b)
-    agree(device, lambda xp, x, y: xp.dot(x, y), a, b)
+    agree(device, dot, a, b)
 
 
 @given(data=st.data(), sizes=st.tuples(*[st.integers(0, 9)] * 3), dtype=st.sampled_from(DTYPES))

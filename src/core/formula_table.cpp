@@ -135,7 +135,7 @@ constexpr FormulaRow describe(Formula formula) {
       return {"gemm",
               Library::blas,
               {"OpenBLAS", gemm_dtypes, Fidelity::envelope},
-              {"cuBLAS", gemm_dtypes, Fidelity::envelope}};
+              {"cuBLAS, outlive", gemm_dtypes, Fidelity::envelope}};
     case Formula::gemv: return blas_row("gemv", "OpenBLAS");
     case Formula::ger: return blas_row("ger", "OpenBLAS");
     case Formula::geam: return blas_row("geam", "outlive");

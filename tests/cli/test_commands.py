@@ -33,7 +33,7 @@ class Command(unittest.TestCase):
         text = run("outlive", "info").stdout
         products = {each["backend"]: each for each in manifest if each["formula"] == "gemm"}
         self.assertEqual(products["cpu"]["status"], "ready")
-        self.assertEqual(products["cuda"]["provider"], "cuBLAS")
+        self.assertEqual(products["cuda"]["provider"], "cuBLAS, outlive")
         for entry in manifest:
             self.assertEqual(entry["status"] == "ready", entry["reason"] is None)
             self.assertIn(entry["reason"] or entry["formula"], text)

@@ -212,7 +212,7 @@ TEST_P(Blas, TheManifestSaysWhoServed) {
   device.submit(std::move(request.job)).get();
   const std::vector<ManifestEntry> entries = device.manifest();
   const ManifestEntry& gemm = *std::ranges::find(entries, "gemm", &ManifestEntry::formula);
-  EXPECT_EQ(gemm.provider, on_gpu() ? "cuBLAS" : "OpenBLAS");
+  EXPECT_EQ(gemm.provider, on_gpu() ? "cuBLAS, outlive" : "OpenBLAS");
   EXPECT_EQ(gemm.status, LibraryStatus::ready);
   EXPECT_EQ(gemm.served, 1);
   EXPECT_EQ(std::ranges::find(entries, "launch", &ManifestEntry::formula)->served, 0);

@@ -114,7 +114,7 @@ TEST_P(Jobs, ADeadlineNeverKills) {
   Job job;
   job.add(delay(device, 700ms));
   job.add(Fill{x, 1});
-  await_spares(device);
+  device.synchronize().get();
   const Future<void> late = device.submit(std::move(job), {.deadline = 200ms});
   EXPECT_TRUE(fails(late, ErrorKind::deadline_exceeded));
   EXPECT_TRUE(late.result().error().may_have_run());

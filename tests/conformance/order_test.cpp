@@ -88,7 +88,7 @@ TEST_P(Order, WorkOnDisjointRangesOfOneBufferOverlaps) {
     device.submit(jit::Launch{.kernel = kernel(device, "address_of"),
                               .arguments = {flags.subrange(i, 1), addresses.subrange(i, 1)}});
   }
-  await_spares(device);
+  device.synchronize().get();
   // Each ends only once the other has begun.
   for (int i = 0; i < 2; ++i) {
     device.submit(jit::Launch{.kernel = meet,

@@ -217,7 +217,7 @@ TEST_P(Supervising, WorkersOutliveTheThreadThatOpenedThem) {
 
 TEST_P(Supervising, AKilledCallerLeavesNoWorkerAndNoMemory) {
   const Device& observer = shared();
-  await_spares(observer);
+  observer.synchronize().get();
   constexpr std::int64_t held = std::int64_t{4} << 30;
   std::int64_t free_before = 0;
   ASSERT_TRUE(eventually(

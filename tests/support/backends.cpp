@@ -38,7 +38,7 @@ Device OnEachBackend::open(DeviceOptions options) {
 
 const Device& OnEachBackend::shared() {
   auto& opened = shared_devices();
-  if (!opened.contains(GetParam())) opened.emplace(GetParam(), open());
+  if (!opened.contains(GetParam())) opened.emplace(GetParam(), open({.spares = 0}));
   return opened.at(GetParam());
 }
 

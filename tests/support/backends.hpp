@@ -23,7 +23,7 @@ class OnEachBackend : public testing::TestWithParam<const char*> {
 
   static bool on_gpu() { return std::string_view(GetParam()) != "cpu"; }
 
-  // With default options. Tests that lose no worker share it, since a GPU takes a while to open.
+  // Tests that lose no worker share it, and it has no spares, since a GPU takes a while to open.
   static const Device& shared();
 
   // Under OUTLIVE_CAPTURE_ALL=1 each job becomes a graph at once, so the suite tests capturing too.

@@ -1,5 +1,5 @@
-// A product so small that it waits mostly for memory's latency. So a block fetches all that it needs
-// at once.
+// A product so small that it waits mostly for memory's latency. So a block fetches all that it
+// needs at once.
 
 #include "backend/cuda/kernels/small_product.hpp"
 

@@ -23,7 +23,7 @@ endif()
 if(OUTLIVE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(bench)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()
 
 include(cmake/Package.cmake)

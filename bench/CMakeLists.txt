@@ -1,6 +1,9 @@
+# What bench/run needs. No test does, so they are no part of `all`.
+add_custom_target(benchmarks)
+
 add_executable(outlive-bench-tape tape/scaling.cpp)
 target_link_libraries(outlive-bench-tape PRIVATE outlive)
-add_executable(outlive-bench-growth EXCLUDE_FROM_ALL limits/growth.cpp)
+add_executable(outlive-bench-growth limits/growth.cpp)
 target_link_libraries(outlive-bench-growth PRIVATE outlive)
 
 find_package(nlohmann_json REQUIRED)
@@ -12,6 +15,7 @@ add_executable(outlive-bench-compile)
 outlive_add_folders(outlive-bench-compile compile)
 outlive_precompile(outlive-bench-compile)
 target_link_libraries(outlive-bench-compile PRIVATE outlive_bench_rows)
+add_dependencies(benchmarks outlive-bench-compile)
 
 # The other suites' baselines are written against CUDA itself.
 if(NOT OUTLIVE_HAS_CUDA)
@@ -24,4 +28,5 @@ outlive_precompile(outlive-bench)
 target_link_libraries(outlive-bench PRIVATE
   outlive_bench_rows outlive_hopper_gemm CUDA::cuda_driver CUDA::cublas
   CUDA::cublasLt CUDA::cufft CUDA::curand CUDA::cusolver CUDA::cusparse CUDA::nvrtc)
+add_dependencies(benchmarks outlive-bench)
 include(libraries/dnn/Sources.cmake OPTIONAL)

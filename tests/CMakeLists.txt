@@ -26,6 +26,7 @@ endfunction()
 
 # One suite for both backends, through the public API of the shared library.
 add_suite(outlive-conformance conformance autodiff)
+target_precompile_headers(outlive-conformance PRIVATE <random> <outlive/outlive.hpp>)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(outlive-conformance PRIVATE outlive_test_support outlive nlohmann_json::nlohmann_json)
 

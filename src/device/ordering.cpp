@@ -82,8 +82,8 @@ std::size_t Ordering::choose_lane(const Program& program, Priority priority,
   if (lanes_.policy != StreamPolicy::pooled) return lanes_.route(first, program.first_library());
 
   // Right behind a job that must finish anyway is free. So is behind transfers in the same
-  // direction, which end no sooner side by side. Failing that, the shortest
-  // queue; of equal ones the newest, since a job that has lasted is likely to go on.
+  // direction, which end no sooner side by side. Failing that, the shortest queue; of equal ones
+  // the newest, since a job that has lasted is likely to go on.
   const auto cost = [&](std::size_t lane) {
     const LaneState& state = states_[lane];
     const bool follows = state.unfinished > 0 && (conflicts[lane].ticket == state.last ||

@@ -6,6 +6,7 @@ option(OUTLIVE_CUDA "Build the CUDA backend, if a toolkit is found" ON)
 option(OUTLIVE_BUILD_TOOLS "Build the outlive command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(OUTLIVE_BUILD_TESTS "Build the tests and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(OUTLIVE_BUILD_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
+option(OUTLIVE_UNITY "Compile each folder as one file, which halves a cold build" ON)
 option(OUTLIVE_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Conventions.cmake)

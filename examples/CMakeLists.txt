@@ -8,7 +8,6 @@ target_link_libraries(outlive_idx PRIVATE ZLIB::ZLIB)
 
 add_executable(outlive-nearest nearest/main.cpp nearest/search.cpp)
 target_link_libraries(outlive-nearest PRIVATE outlive outlive_idx CLI11::CLI11)
-install(TARGETS outlive-nearest)
 
 add_executable(outlive-conjugate-gradient conjugate_gradient.cpp)
 target_link_libraries(outlive-conjugate-gradient PRIVATE outlive)
@@ -22,7 +21,6 @@ target_link_libraries(outlive-survive PRIVATE outlive)
 find_package(nlohmann_json REQUIRED)
 add_executable(outlive-judge judge/judge.cpp judge/main.cpp judge/source.cpp)
 target_link_libraries(outlive-judge PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json)
-install(TARGETS outlive-judge)
 
 foreach(name greeks stages)
   add_executable(outlive-${name} ${name}.cpp)
@@ -41,4 +39,10 @@ find_library(OUTLIVE_PCRE2 NAMES libpcre2-8.a pcre2-8 REQUIRED)
 add_executable(outlive-gpt2 gpt2/decoder.cpp gpt2/main.cpp gpt2/model.cpp gpt2/tokenizer.cpp)
 target_include_directories(outlive-gpt2 SYSTEM PRIVATE ${OUTLIVE_PCRE2_INCLUDE})
 target_link_libraries(outlive-gpt2 PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json ${OUTLIVE_PCRE2})
-install(TARGETS outlive-fashion outlive-gpt2)
+
+# scripts/run builds none of the examples, so an install first builds those that it needs.
+set(installed outlive-fashion outlive-gpt2 outlive-judge outlive-nearest)
+list(JOIN installed " " names)
+install(CODE "execute_process(COMMAND \"${CMAKE_COMMAND}\" --build \"${CMAKE_BINARY_DIR}\"
+                              --target ${names} COMMAND_ERROR_IS_FATAL ANY)")
+install(TARGETS ${installed})

@@ -8,9 +8,9 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/outlive)
 
 # A client of the public API, apart from a few of core's headers and the device code of plans.
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources}
+nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE
                     ${PROJECT_SOURCE_DIR}/src/toolchain/own_source.cpp)
+outlive_add_folders(outlive-python src)
 get_target_property(libraries outlive-python LINK_LIBRARIES)
 list(FILTER libraries INCLUDE REGEX "^nanobind")
 target_compile_options(${libraries} PRIVATE -w)

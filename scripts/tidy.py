@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TIDY = [str(ROOT / "build/tools/bin/clang-tidy"), "--quiet", f"--config-file={ROOT}/.clang-tidy"]
 BATCH = 12
 
+INCLUDED = re.compile(r'^#include "(.*)"', re.MULTILINE)
 PRIVATE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DEFINED = re.compile(
     r"^(?!using \w+::|template )\w[^(={;:\n]*?(?:::[^(={;:\n]*?)*\b(\w+) ?(?:[(={;[]|final|: )",
@@ -29,13 +30,15 @@ Flags = tuple[str, ...]
 
 
 def flags_by_file() -> dict[Path, Flags]:
-    """Without g++'s precompiled headers."""
+    """Without g++'s precompiled headers. A unity file stands for the files that it includes."""
     found: dict[Path, Flags] = {}
     for entry in json.loads((ROOT / "build/release/compile_commands.json").read_text()):
         unwanted = r" -fpch-preprocess| -include \S*cmake_pch.hxx| -o \S+ -c .*"
-        found.setdefault(
-            Path(entry["file"]), tuple(shlex.split(re.sub(unwanted, "", entry["command"]))[1:])
-        )
+        flags = tuple(shlex.split(re.sub(unwanted, "", entry["command"]))[1:])
+        file = Path(entry["file"])
+        included = INCLUDED.findall(file.read_text()) if file.parent.name == "Unity" else [file]
+        for each in included:
+            found.setdefault(Path(each), flags)
     return found
 
 

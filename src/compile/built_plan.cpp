@@ -7,7 +7,12 @@
 namespace outlive::detail {
 namespace {
 
-using namespace compiler;  // NOLINT(google-build-using-namespace)
+using compiler::Blueprint;
+using compiler::Home;
+using compiler::Id;
+using compiler::Ir;
+using compiler::Part;
+using compiler::Step;
 
 bool share_memory(const View& a, const View& b) {
   return Internals::allocation(a) == Internals::allocation(b) && Region(a).overlaps(Region(b));
@@ -141,7 +146,7 @@ class Binding {
 
 }  // namespace
 
-Target target_of(const DeviceInfo& device, const PlanOptions& options) {
+compiler::Target target_of(const DeviceInfo& device, const PlanOptions& options) {
   if (options.numerics > Numerics::fast)
     refuse("compile: {} is not a Numerics", static_cast<int>(options.numerics));
   if (options.numerics == Numerics::exact && options.allow_tf32)

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view suffix = ".outlive-kernel";
+constexpr std::string_view entry_extension = ".outlive-kernel";
 
 std::string digest(std::string_view bytes) {
   return text("{:016x}", std::hash<std::string_view>()(bytes));
@@ -36,7 +36,7 @@ std::string DiskCache::default_directory() {
 }
 
 std::string DiskCache::path_for(std::string_view key) const {
-  return text("{}/{}{}", directory_, digest(key), suffix);
+  return text("{}/{}{}", directory_, digest(key), entry_extension);
 }
 
 std::optional<std::string> DiskCache::find(std::string_view key) const try {
@@ -59,9 +59,9 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
   if (directory_.empty()) return;
   std::error_code ignored;
   fs::create_directories(directory_, ignored);
-  // With the suffix, a draft that a killed process leaves behind is evicted in its turn.
-  std::string draft = text("{}/draft-XXXXXX{}", directory_, suffix);
-  const File file(::mkostemps(draft.data(), static_cast<int>(suffix.size()), O_CLOEXEC));
+  // With the extension, a draft that a killed process leaves behind is evicted in its turn.
+  std::string draft = text("{}/draft-XXXXXX{}", directory_, entry_extension);
+  const File file(::mkostemps(draft.data(), static_cast<int>(entry_extension.size()), O_CLOEXEC));
   if (!file) return;
   const std::string bytes = heading(key) + digest(value) + std::string(value);
   if (::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
@@ -76,7 +76,7 @@ void DiskCache::evict() const {
   std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> files;
   for (fs::directory_iterator entry(directory_, error); entry != fs::directory_iterator();
        entry.increment(error)) {
-    if (entry->path().extension() != suffix) continue;
+    if (entry->path().extension() != entry_extension) continue;
     const std::uintmax_t size = entry->file_size(error);
     if (!error) files.emplace_back(entry->last_write_time(error), size, entry->path());
   }

@@ -25,9 +25,9 @@ const OpenBlas& open_blas() {
 }
 
 // CBLAS takes a real coefficient by value, and a complex one by address.
-class Factor {
+class BlasScalar {
  public:
-  Factor(const blas::Coefficient& coefficient, DType dtype) {
+  BlasScalar(const blas::Coefficient& coefficient, DType dtype) {
     Internals::store(value_of(coefficient), dtype, bytes_.data());
   }
 
@@ -55,8 +55,8 @@ void multiply(const blas::Gemm& command) {
       return AnyPointer{matrix.data + i * matrix.batch_stride * element_size(dtype)};
     };
     call_for(dtype, open_blas().gemm, CblasColMajor, operation(a), operation(b), narrow(m),
-             narrow(n), narrow(k), Factor(command.alpha, dtype), at(a), narrow(a.leading), at(b),
-             narrow(b.leading), Factor(command.beta, dtype), at(c), narrow(c.leading));
+             narrow(n), narrow(k), BlasScalar(command.alpha, dtype), at(a), narrow(a.leading), at(b),
+             narrow(b.leading), BlasScalar(command.beta, dtype), at(c), narrow(c.leading));
   }
 }
 
@@ -83,8 +83,8 @@ void compute(const blas::Gemv& command) {
   const BlasVector x(command.x);
   const BlasVector y(command.y);
   call_for(dtype, open_blas().gemv, CblasColMajor, operation(a), narrow(a.rows), narrow(a.columns),
-           Factor(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{x.data},
-           narrow(x.step), Factor(command.beta, dtype), AnyPointer{y.data}, narrow(y.step));
+           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{x.data},
+           narrow(x.step), BlasScalar(command.beta, dtype), AnyPointer{y.data}, narrow(y.step));
 }
 
 template <class T>
@@ -97,7 +97,7 @@ void compute(const blas::Ger& command) {
     return add_conjugate_product<double>(command);
   const auto [a, x, y] = BlasOuterProduct(command);
   call_for(dtype, open_blas().ger, CblasColMajor, narrow(x.count), narrow(y.count),
-           Factor(command.alpha, dtype), AnyPointer{x.data}, narrow(x.step), AnyPointer{y.data},
+           BlasScalar(command.alpha, dtype), AnyPointer{x.data}, narrow(x.step), AnyPointer{y.data},
            narrow(y.step), AnyPointer{a.data}, narrow(a.leading));
 }
 
@@ -115,8 +115,8 @@ void compute(const blas::Syrk& command) {
   const BlasMatrix c = blas_matrix(command.c);
   call_for(dtype, open_blas().syrk, CblasColMajor,
            stored_lower(command.triangle, c) ? CblasLower : CblasUpper, operation(a),
-           narrow(command.a.shape()[0]), narrow(command.a.shape()[1]), Factor(command.alpha, dtype),
-           AnyPointer{a.data}, narrow(a.leading), Factor(command.beta, dtype), AnyPointer{c.data},
+           narrow(command.a.shape()[0]), narrow(command.a.shape()[1]), BlasScalar(command.alpha, dtype),
+           AnyPointer{a.data}, narrow(a.leading), BlasScalar(command.beta, dtype), AnyPointer{c.data},
            narrow(c.leading));
 }
 
@@ -126,7 +126,7 @@ void compute(const blas::Trsm& command) {
   call_for(dtype, open_blas().trsm, CblasColMajor, left ? CblasLeft : CblasRight,
            lower ? CblasLower : CblasUpper, operation(a),
            command.unit_diagonal ? CblasUnit : CblasNonUnit, narrow(b.rows), narrow(b.columns),
-           Factor(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{b.data},
+           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{b.data},
            narrow(b.leading));
 }
 

@@ -13,8 +13,8 @@ namespace {
 
 // A factor as OpenBLAS takes it: the view itself, or a copy in T.
 template <class T>
-struct Factor {
-  explicit Factor(const View& original) : view(original) {
+struct BlasOperand {
+  explicit BlasOperand(const View& original) : view(original) {
     const auto matrix = as_blas_matrix(original);
     if (original.dtype() == dtype_of<T> && matrix && matrix->leading <= INT32_MAX) return;
     view = copy.emplace(dense_copy<T>(original)).view;
@@ -35,8 +35,8 @@ void sum_rows(const View& matrix, const View& sums) {
 
 template <class T>
 void compute(const FusedProduct& command) {
-  const Factor<T> a(command.a);
-  const Factor<T> b(command.b);
+  const BlasOperand<T> a(command.a);
+  const BlasOperand<T> b(command.b);
   const Dense<T> product(command.d.shape());
   multiply_now({a.view, b.view, product.view});
 

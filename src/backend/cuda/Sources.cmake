@@ -24,9 +24,12 @@ else()
   target_sources(outlive_objects PRIVATE backend/cuda/without/dnn.cpp)
 endif()
 
+# Only the tests fetch cuTENSOR. Its options go to its own files, so that its arrival does not compile
+# the whole library again.
 if(OUTLIVE_CUTENSOR_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/cutensor)
-  target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CUTENSOR_INCLUDE})
+  file(GLOB sources backend/cuda/cutensor/*.cpp)
+  set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -isystem${OUTLIVE_CUTENSOR_INCLUDE})
   set_property(SOURCE backend/cuda/cutensor/actor.cpp PROPERTY COMPILE_DEFINITIONS
                OUTLIVE_CUTENSOR_LIBRARY_DIRECTORY="${OUTLIVE_CUTENSOR_INCLUDE}/../lib")
 else()

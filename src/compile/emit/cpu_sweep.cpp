@@ -14,7 +14,7 @@ constexpr std::int64_t task_size = 8192;
 constexpr std::int64_t max_lanes = 1024;
 
 // A divisor of `columns` along which every access is linear.
-std::int64_t lanes_for(const Body& body, std::int64_t columns) {
+std::int64_t vector_lanes_for(const Body& body, std::int64_t columns) {
   std::int64_t period = columns;
   for (const Id id : body.group.roots) {
     if (domain(body.ir, id) != body.group.size) continue;
@@ -25,15 +25,15 @@ std::int64_t lanes_for(const Body& body, std::int64_t columns) {
   return lanes < 4 ? 1 : lanes;
 }
 
-class Sweep {
+class CpuSweep {
  public:
-  explicit Sweep(Body& body)
+  explicit CpuSweep(Body& body)
       : body_(body),
         ir_(body.ir),
         group_(body.group),
         columns_(group_.columns > 0 ? group_.columns : group_.size),
         rows_(group_.size / columns_),
-        lanes_(lanes_for(body, columns_)),
+        lanes_(vector_lanes_for(body, columns_)),
         chunks_(group_.reduces_rows
                     ? columns_ / lanes_
                     : std::min(columns_, group_.band > 0 ? max_lanes : task_size) / lanes_),
@@ -135,7 +135,7 @@ class Sweep {
 }  // namespace
 
 Part cpu_sweep(Body body) {
-  Function function = Sweep(body).write();
+  Function function = CpuSweep(body).write();
   const std::string title = body.group.title();
   return std::move(body).finish(std::move(function), title);
 }

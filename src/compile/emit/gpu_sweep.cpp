@@ -80,9 +80,9 @@ Geometry geometry_of(const Body& body) {
   return shape;
 }
 
-class Sweep {
+class GpuSweep {
  public:
-  explicit Sweep(Body& body) : body_(body), ir_(body.ir), shape_(geometry_of(body)) {}
+  explicit GpuSweep(Body& body) : body_(body), ir_(body.ir), shape_(geometry_of(body)) {}
 
   Function write() {
     body_.lanes = shape_.lanes;
@@ -267,7 +267,7 @@ class Sweep {
 }  // namespace
 
 Part gpu_sweep(Body body) {
-  Function function = Sweep(body).write();
+  Function function = GpuSweep(body).write();
   const std::string title = body.group.title();
   return std::move(body).finish(std::move(function), title);
 }

@@ -9,7 +9,7 @@ namespace {
 using Form = Group::Form;
 
 // Past these a kernel runs out of registers, and takes long to compile.
-constexpr int max_cost = 600;
+constexpr int max_group_cost = 600;
 constexpr std::size_t max_buffers = 32;
 constexpr std::int64_t max_columns_both_ways = 1024;
 
@@ -135,7 +135,7 @@ class Fuser {
         }
       }
     }
-    return cost <= max_cost && buffers.size() <= max_buffers;
+    return cost <= max_group_cost && buffers.size() <= max_buffers;
   }
 
   void try_merging(std::size_t kept, std::size_t gone) {

@@ -14,9 +14,9 @@ namespace {
 using detail::text;
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::uint32_t max_header_bytes = 1 << 20;
+constexpr std::uint32_t max_npy_header_bytes = 1 << 20;
 
-constexpr std::pair<DType, std::string_view> codes[] = {
+constexpr std::pair<DType, std::string_view> npy_codes[] = {
     {DType::f64, "f8"},         {DType::f32, "f4"}, {DType::f16, "f2"}, {DType::complex64, "c8"},
     {DType::complex128, "c16"}, {DType::i8, "i1"},  {DType::u8, "u1"},  {DType::i32, "i4"},
     {DType::u32, "u4"},         {DType::i64, "i8"}, {DType::u64, "u8"}, {DType::boolean, "b1"}};
@@ -54,7 +54,7 @@ class Header {
 
   DType dtype() const {
     const std::string_view rest = after("'descr':");
-    for (const auto& [dtype, code] : codes) {
+    for (const auto& [dtype, code] : npy_codes) {
       for (const char order : std::string_view("<>|=")) {
         if (rest.starts_with(text("'{}{}'", order, code))) return dtype;
       }
@@ -101,7 +101,7 @@ Tensor read_npy(const std::filesystem::path& path) {
   std::uint32_t length = 0;
   const auto length_bytes = file.read(start.size(), version == 1 ? 2 : 4, "the header");
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > max_header_bytes) file.reject("its header is over 1 MiB");
+  if (length > max_npy_header_bytes) file.reject("its header is over 1 MiB");
   const std::uint64_t data = start.size() + length_bytes.size() + length;
   const Header header(file, file.read(data - length, length, "the header"));
 
@@ -123,8 +123,8 @@ Tensor read_npy(const std::filesystem::path& path) {
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor, const NpyLayout& layout) {
   const auto* code =
-      std::ranges::find(codes, tensor.dtype(), &std::pair<DType, std::string_view>::first);
-  if (code == std::end(codes)) {
+      std::ranges::find(npy_codes, tensor.dtype(), &std::pair<DType, std::string_view>::first);
+  if (code == std::end(npy_codes)) {
     detail::raise(ErrorKind::unsupported,
                   "write_npy: the format has no {}; cast it, or write safetensors", tensor.dtype());
   }

@@ -89,6 +89,9 @@ struct Call {
   /// The function waits for its stream, or has effects on the host. A graph on a GPU then calls it
   /// at each launch, and otherwise only to capture what it puts on the stream.
   bool uses_host = false;
+
+  /// Promises that the function stores only into its operands; see `jit::Launch::trusted`.
+  bool trusted = false;
 };
 
 }  // namespace custom

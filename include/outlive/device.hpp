@@ -211,6 +211,12 @@ class OUTLIVE_API Device {
   Health health() const;
   Load load() const;
 
+  /// Replaces the worker, which is how to end a job that hangs. The oldest job that the worker
+  /// holds gets 100 ms more, and otherwise fails with `timeout`. The others are treated as after
+  /// any loss, and ordinary buffers become stale. During a cool-down this only ends the cool-down.
+  /// It returns once the old worker has been given up, and draws nothing from the restart budget.
+  void restart() const;
+
   /// This backend's entries, with the worker's status and a tally for each.
   std::vector<ManifestEntry> manifest() const;
 

@@ -41,7 +41,13 @@ struct PeerLink {
 /// Of two of `devices()`. Each reaches itself; no GPU has a link with the CPU.
 OUTLIVE_API PeerLink peer_link(const DeviceInfo& from, const DeviceInfo& to);
 
-enum class DeviceState : std::uint8_t { ready, restarting, failed, closed };
+enum class DeviceState : std::uint8_t {
+  ready,
+  restarting,  ///< A worker was lost, and work waits for the next.
+  failed,      ///< Work is refused: until `Health::retry_time`, or for good if that is empty.
+  closed,
+  stalled,  ///< A worker serves, but one job has kept the device waiting for `stall_after`.
+};
 
 OUTLIVE_API std::string_view to_string(DeviceState state);
 
@@ -60,6 +66,14 @@ struct Health {
 
   /// Spares that could take over now, with all memory, kernels and libraries loaded.
   int warm_spares = 0;
+
+  /// While the device cools down, when it will accept work again.
+  std::optional<std::chrono::steady_clock::time_point> retry_time{};
+
+  /// The time since the oldest unfinished job was submitted, and its label, or else its first
+  /// commands. These are 0 and empty if there is no such job.
+  std::chrono::nanoseconds oldest_job_age{};
+  std::string oldest_job_label{};
 };
 
 struct MemoryUse {

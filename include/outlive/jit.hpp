@@ -164,6 +164,10 @@ struct Launch {
   /// Blocks that run together and reach each other's shared memory, from compute capability 9.0 on.
   /// It divides `grid`. The default leaves it to the kernel's `__cluster_dims__`, if it has one.
   Dim3 cluster{};
+
+  /// Promises that the kernel stores only into its arguments. Otherwise, jobs that run beside it
+  /// succeed only once it has ended well, since it may have damaged what they read.
+  bool trusted = false;
 };
 
 }  // namespace jit

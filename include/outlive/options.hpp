@@ -40,12 +40,12 @@ enum class Directive : std::uint8_t {
   resume,    ///< Carry on; a worker that is already lost is replaced.
   restart,   ///< Replace the worker.
   stop,      ///< Close the device.
-  escalate,  ///< Fail the device with this error, for its watchers and callers to handle.
+  escalate,  ///< Fail the device for good, with this error.
 };
 
 struct Supervision {
   /// Unexplained deaths and failed starts that are tolerated within `restart_window`. Kernel faults
-  /// and passed run limits do not count.
+  /// and passed run limits do not count, and a job counts once, however many workers it costs.
   int max_restarts = 3;
   std::chrono::milliseconds restart_window = std::chrono::seconds(60);
 
@@ -53,12 +53,23 @@ struct Supervision {
   std::chrono::milliseconds first_backoff{5};
   std::chrono::milliseconds max_backoff{40};
 
-  /// Hears of each lost worker and each command that a worker refused; without one the answer is
-  /// `resume`. It runs on the supervisor's thread, so it must be quick and must not use the device.
+  /// Hears of each lost worker, of each command that a worker refused, and, as `device_failed`, of
+  /// each cool-down. Without one the answer is `resume`. It runs on the supervisor's thread, so it
+  /// must be quick and must not use the device.
   std::function<Directive(const Error&)> decider{};
 
   /// A worker that takes longer to start has failed to start.
   std::chrono::milliseconds start_timeout = std::chrono::seconds(60);
+
+  /// Past `max_restarts` the device refuses work for this long, and then tries again. The time
+  /// doubles while the trouble lasts, up to `restart_window`.
+  std::chrono::milliseconds cool_down = std::chrono::seconds(1);
+
+  /// A worker that gives no sign of life for this long is replaced. Raise it to attach a debugger.
+  std::chrono::milliseconds heartbeat_timeout = std::chrono::seconds(3);
+
+  /// The device is `stalled` once it has waited this long for one job. Nothing is killed.
+  std::chrono::milliseconds stall_after = std::chrono::seconds(5);
 };
 
 /// When a GPU's worker makes a graph of commands that it is sent again and again.
@@ -149,6 +160,9 @@ struct DeviceOptions {
 
   /// Records all work, for `replay`. One sink serves one device.
   std::shared_ptr<JournalSink> journal{};
+
+  /// A run limit for every job. Where a job has one of its own, the shorter applies.
+  std::optional<std::chrono::nanoseconds> run_limit{};
 };
 
 }  // namespace outlive

@@ -72,7 +72,8 @@ View elementwise(Session& session, Draft* draft, Operation operation, DType dtyp
   const jit::Launch launch{.kernel = kernel_for(session, dtype),
                            .grid = (task.count + each - 1) / each,
                            .block = on_cpu ? 1 : Task::gpu_threads,
-                           .arguments = std::move(arguments)};
+                           .arguments = std::move(arguments),
+                           .trusted = true};
   issue(session, draft, [&](Job& job) { job.add(launch); });
   return to;
 }

@@ -70,7 +70,7 @@ void record(Program& program, const jit::Launch& command) {
   }
 
   Recorder recorder(program, Formula::launch);
-  recorder.kernel(compiled(command.kernel));
+  recorder.kernel(compiled(command.kernel), command.trusted);
   Definition<PackedLaunch>::header(recorder, packed);
   pack_arguments(recorder, kernel, command.arguments);
   recorder.commit();

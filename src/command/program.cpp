@@ -1,6 +1,7 @@
 #include "command/program.hpp"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "command/graph/wire.hpp"
@@ -115,9 +116,9 @@ Packed::Packed(Program whole) : whole_(std::move(whole)) {
   for (const Operand& operand : whole_.operands_) {
     if (operands.insert(&operand).second) distinct_operands_.push_back(operand);
   }
-  std::unordered_set<const Resource*> kernels;
+  std::set<std::pair<const Resource*, bool>> kernels;
   for (const KernelUse& use : whole_.kernels_) {
-    if (kernels.insert(use.kernel.get()).second) distinct_kernels_.push_back(use);
+    if (kernels.emplace(use.kernel.get(), use.trusted).second) distinct_kernels_.push_back(use);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -38,6 +39,7 @@ struct Operand {
 struct KernelUse {
   std::shared_ptr<const Resource> kernel;
   std::uint32_t command;
+  bool trusted = false;  // To store only into its operands. The worker is not told.
 };
 
 // Where one worker has mapped its arenas.
@@ -81,6 +83,9 @@ class Program {
   LibrarySet libraries() const { return libraries_; }
   Library first_library() const { return first_library_; }
   Library last_library() const { return last_library_; }
+
+  // Whether all its kernels and functions are trusted, as they are if it has none.
+  bool trusted() const { return std::ranges::all_of(kernels_, &KernelUse::trusted); }
 
   // The device of its operands; null while it has none.
   const Driver* owner() const { return owner_; }

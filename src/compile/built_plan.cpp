@@ -3,6 +3,7 @@
 #include "backend/platform.hpp"
 #include "core/internals.hpp"
 #include "core/region.hpp"
+#include "device/internal_memory.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -65,7 +66,7 @@ class Binding {
       if (!views[i].valid()) refuse("record: {} {} refers to no memory", what, i);
       if (given != wanted && given != Type{wanted.dtype, {values[i].size()}})
         refuse("record: {} {} must be {}, but is {}", what, i, wanted.title(), given.title());
-      if (!is_direct(views[i])) views[i] = plan_.device.alloc(given.dtype, given.shape);
+      if (!is_direct(views[i])) views[i] = internal_array(plan_.device, given.dtype, given.shape);
     }
     return views;
   }
@@ -108,8 +109,10 @@ class Binding {
 
   void add_launch(const compiler::Step& step) {
     const bool on_gpu = blueprint_.target.on_gpu();
-    jit::Launch launch{
-        .kernel = plan_.kernels[step.source], .grid = 0, .block = step.parts[0].function.threads};
+    jit::Launch launch{.kernel = plan_.kernels[step.source],
+                       .grid = 0,
+                       .block = step.parts[0].function.threads,
+                       .trusted = true};
     if (!on_gpu) launch.arguments.emplace_back(step.function);
     for (const Part& part : step.parts) {
       launch.grid.x += part.function.blocks;
@@ -167,7 +170,7 @@ BuiltPlan::BuiltPlan(Network of, Entry which, Device on, Blueprint design)
       entry(std::move(which)),
       device(std::move(on)),
       blueprint(std::move(design)),
-      arena(device.alloc(DType::u8, {blueprint.arena_bytes})) {
+      arena(internal_array(device, DType::u8, {blueprint.arena_bytes})) {
   // The longest first, so that the compilers end together.
   std::multimap<std::size_t, std::size_t, std::greater<>> by_length;
   for (const jit::Source& source : blueprint.sources)

@@ -2,6 +2,7 @@
 #include "compile/arena.hpp"
 #include "compile/built_plan.hpp"
 #include "core/arithmetic_mode.hpp"
+#include "device/internal_memory.hpp"
 
 namespace outlive {
 namespace {
@@ -32,8 +33,9 @@ State load_on(const BuiltPlan& plan, const Parameters& parameters, bool seals) {
   auto state = std::make_shared<detail::LoadedState>(plan.device);
   for (const auto& [name, initial] : plan.network.parameters()) {
     const auto bytes = detail::bytes_of(parameters.at(name));
-    const View memory = seals && !updated.contains(name) ? plan.device.upload(bytes, sealed)
-                                                         : plan.device.upload(bytes);
+    const View memory = seals && !updated.contains(name)
+                            ? plan.device.upload(bytes, sealed)
+                            : detail::internal_copy(plan.device, bytes);
     state->views[name] = detail::array_in(memory, 0, {initial.dtype(), initial.shape()});
   }
   return PlanAccess::state(std::move(state));
@@ -42,10 +44,10 @@ State load_on(const BuiltPlan& plan, const Parameters& parameters, bool seals) {
 BuiltPlan::Staging staging_for(const BuiltPlan& plan) {
   BuiltPlan::Staging staging;
   for (const Value& input : plan.entry.inputs)
-    staging.inputs.push_back(plan.device.alloc(input.dtype(), input.shape()));
+    staging.inputs.push_back(detail::internal_array(plan.device, input.dtype(), input.shape()));
   std::int64_t bytes = 0;
   for (const Value& output : plan.entry.outputs) bytes += room_for(type_of(output));
-  staging.all_outputs = plan.device.alloc(DType::u8, {bytes});
+  staging.all_outputs = detail::internal_array(plan.device, DType::u8, {bytes});
   bytes = 0;
   for (const Value& output : plan.entry.outputs) {
     staging.outputs.push_back(detail::array_in(staging.all_outputs, bytes, type_of(output)));

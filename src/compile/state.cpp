@@ -3,6 +3,7 @@
 #include <outlive/when_all.hpp>
 
 #include "core/internals.hpp"
+#include "device/internal_memory.hpp"
 
 namespace outlive {
 namespace detail {
@@ -85,7 +86,7 @@ State State::clone() const {
   Job job;
   for (const auto& [name, view] : self.views) {
     const View& copy = other->views[name] =
-        view.sealed() ? view : self.device.alloc(view.dtype(), view.shape());
+        view.sealed() ? view : detail::internal_array(self.device, view.dtype(), view.shape());
     if (!view.sealed()) job.add(Copy{view, copy});
   }
   self.device.submit(std::move(job));

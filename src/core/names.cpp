@@ -125,6 +125,7 @@ std::string_view to_string(DeviceState state) {
     case DeviceState::restarting: return "restarting";
     case DeviceState::failed: return "failed";
     case DeviceState::closed: return "closed";
+    case DeviceState::stalled: return "stalled";
   }
   return "unknown";
 }

@@ -18,8 +18,9 @@ Memory::Memory(const DeviceInfo& device, const DeviceOptions& options, Inventory
             return memory;
           },
           [this](const Slab& slab) { host_.unmap(slab.offset, slab.size); }),
-      // Hints apply to whole pages, so no two buffers share one. On a GPU the file goes unused.
-      managed_(inventory, {options.managed_limit, options.managed_limit, 64 << 10},
+      // Hints apply to whole pages, so no two buffers share one. On a GPU the file goes unused,
+      // and the arena is one allocation, which can have no gaps.
+      managed_(inventory, {options.managed_limit, options.managed_limit, 64 << 10, /*gap=*/0},
                [](const Slab& slab) { return File::in_memory("outlive-managed", slab.size); }) {}
 
 std::shared_ptr<Block> Memory::take(std::shared_ptr<Driver> owner, Placement placement,

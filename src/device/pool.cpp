@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "backend/platform.hpp"
 #include "core/layout.hpp"
 
 namespace outlive::detail {
@@ -22,17 +21,17 @@ Pool::Pool(Inventory& inventory, Extent extent, Source source, Cleanup cleanup)
       source_(std::move(source)),
       cleanup_(std::move(cleanup)),
       statistics_{.limit = extent.limit} {
-  if (extent.arena > 0) addresses_.give({0, extent.arena, 0});
+  if (extent.arena > extent.gap) addresses_.give({extent.gap, extent.arena - extent.gap, 0});
 }
 
-std::int64_t Pool::arena_size(std::int64_t limit) { return 4 * round_up(limit, slab_granule); }
+std::int64_t Pool::arena_size(std::int64_t limit) { return 6 * round_up(limit, slab_granule); }
 
 std::optional<Pool::Lease> Pool::take(Placement placement, std::int64_t bytes,
                                       const Origin& origin) {
   if (origin.alone) return take_alone(placement, bytes, origin.memory);
   const std::int64_t size = round_up(std::max<std::int64_t>(bytes, 1), extent_.alignment);
-  const std::size_t heap =
-      (read_only(placement) ? 2U : 0U) + (size > largest_small_piece ? 1U : 0U);
+  const std::size_t kind = read_only(placement) ? 1 : origin.internal ? 2 : 0;
+  const std::size_t heap = 2 * kind + (size > largest_small_piece ? 1U : 0U);
   std::unique_lock lock(mutex_);
   if (const auto piece = heaps_[heap].take(size)) return count({*piece, heap});
 
@@ -60,7 +59,7 @@ std::optional<Heap::Piece> Pool::add_slab(Placement placement, std::int64_t size
                                           std::shared_ptr<const File>& memory) {
   std::unique_lock lock(mutex_);
   if (size > statistics_.limit - statistics_.reserved) return std::nullopt;
-  const auto place = addresses_.take(size);
+  const auto place = addresses_.take(size + extent_.gap);
   if (!place) return std::nullopt;
   statistics_.reserved += size;
   lock.unlock();
@@ -133,7 +132,7 @@ void Pool::remove(std::uint64_t name, const Slab& slab) {
 void Pool::release(const Slab& slab) {
   if (cleanup_) cleanup_(slab);
   const std::scoped_lock lock(mutex_);
-  addresses_.give({slab.offset, slab.size, 0});
+  addresses_.give({slab.offset, slab.size + extent_.gap, 0});
   statistics_.reserved -= slab.size;
 }
 

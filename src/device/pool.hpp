@@ -9,6 +9,7 @@
 
 #include <outlive/health.hpp>
 
+#include "backend/platform.hpp"
 #include "device/heap.hpp"
 #include "device/inventory.hpp"
 
@@ -18,11 +19,12 @@ namespace outlive::detail {
 struct Origin {
   bool alone = false;  // It gets a slab of its own, which goes when the piece does.
   std::shared_ptr<const File> memory{};  // For that slab, if it is another device's.
+  bool internal = false;  // It is the runtime's own, and shares no slab with a user's buffer.
 };
 
-// A caching allocator for one arena. It takes slabs from the system,
-// lists them in the inventory, and keeps them until `trim`. Any thread may call. No lock is held
-// while the system is asked, so giving a piece back never waits for a driver.
+// A caching allocator for one arena. It takes slabs from the system, lists them in the inventory,
+// and keeps them until `trim`. Any thread may call. No lock is held while the system is asked, so
+// giving a piece back never waits for a driver.
 class Pool {
  public:
   // Makes the memory of a slab, or throws `out_of_memory`.
@@ -41,11 +43,16 @@ class Pool {
     std::int64_t limit;
     std::int64_t arena = arena_size(limit);
     std::int64_t alignment = 256;  // What cudaMalloc gives, and so what libraries are tuned for.
+
+    // Addresses that stay unmapped on each side of a slab, so that a kernel faults where it runs
+    // out of one.
+    std::int64_t gap = slab_granule;
   };
 
   Pool(Inventory& inventory, Extent extent, Source source, Cleanup cleanup = {});
 
-  // The addresses that a pool with this limit needs. Freed slabs leave holes, hence the margin.
+  // The addresses that a pool with this limit needs. The margin is for the gaps, and for the
+  // holes that freed slabs leave.
   static std::int64_t arena_size(std::int64_t limit);
 
   // Nothing if neither the cache nor a new slab has room.
@@ -82,8 +89,8 @@ class Pool {
   Cleanup cleanup_;
   mutable std::mutex mutex_;
   Heap addresses_;
-  std::array<Heap, 4> heaps_;  // Writable or read-only, and small or large.
-  std::array<std::int64_t, 4> heap_sizes_{};
+  std::array<Heap, 6> heaps_;  // For users, read-only or internal; and each small or large.
+  std::array<std::int64_t, 6> heap_sizes_{};
   std::map<std::uint64_t, Held> slabs_;
   MemoryUse statistics_;
   std::atomic<std::uint64_t> last_removal_{0};  // Since the last trim.

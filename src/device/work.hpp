@@ -31,6 +31,10 @@ struct Work {
 
   std::string label;
 
+  // A worker died unexplained while it held this job, or the one that this job repeats a part of.
+  // That drew on the restart budget, so further deaths do not.
+  bool drew_on_budget = false;
+
   // If set, it gets the time that the device took.
   std::shared_ptr<std::chrono::nanoseconds> elapsed;
 

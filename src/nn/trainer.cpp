@@ -6,6 +6,7 @@
 #include <outlive/nn/trainer.hpp>
 
 #include "core/interruption.hpp"
+#include "device/internal_memory.hpp"
 #include "nn/support.hpp"
 
 namespace outlive::nn {
@@ -140,9 +141,10 @@ class Trainer::Loop {
     const Device& device = rank_.update.device();
     const Entry& entry = rank_.update.entry();
     const Value& loss = entry.outputs.front();
-    const View written = device.alloc(loss.dtype(), {most_steps_in_burst});
-    losses_ = device.alloc(DType::f64, {most_steps_in_burst});
-    if (!alone()) gradients_ = device.alloc(entry.inputs[0].dtype(), entry.inputs[0].shape());
+    const View written = detail::internal_array(device, loss.dtype(), {most_steps_in_burst});
+    losses_ = detail::internal_array(device, DType::f64, {most_steps_in_burst});
+    if (!alone())
+      gradients_ = detail::internal_array(device, entry.inputs[0].dtype(), entry.inputs[0].shape());
 
     const auto graph_of = [&](std::int64_t count) {
       Job job;

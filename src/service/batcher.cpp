@@ -5,6 +5,7 @@
 #include "actor/actor.hpp"
 #include "compile/state.hpp"
 #include "core/format.hpp"
+#include "device/internal_memory.hpp"
 #include "device/runtime.hpp"
 
 namespace outlive {
@@ -32,7 +33,7 @@ std::vector<View> allocated(const Device& device, const std::vector<BatcherOptio
   for (const auto& [dtype, shape] : ports) {
     Shape whole{size};
     for (const std::int64_t extent : shape) whole.push_back(extent);
-    views.push_back(device.alloc(dtype, whole));
+    views.push_back(detail::internal_array(device, dtype, whole));
   }
   return views;
 }

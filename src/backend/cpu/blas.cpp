@@ -55,8 +55,8 @@ void multiply(const blas::Gemm& command) {
       return AnyPointer{matrix.data + i * matrix.batch_stride * element_size(dtype)};
     };
     call_for(dtype, open_blas().gemm, CblasColMajor, operation(a), operation(b), narrow(m),
-             narrow(n), narrow(k), BlasScalar(command.alpha, dtype), at(a), narrow(a.leading), at(b),
-             narrow(b.leading), BlasScalar(command.beta, dtype), at(c), narrow(c.leading));
+             narrow(n), narrow(k), BlasScalar(command.alpha, dtype), at(a), narrow(a.leading),
+             at(b), narrow(b.leading), BlasScalar(command.beta, dtype), at(c), narrow(c.leading));
   }
 }
 
@@ -83,8 +83,9 @@ void compute(const blas::Gemv& command) {
   const BlasVector x(command.x);
   const BlasVector y(command.y);
   call_for(dtype, open_blas().gemv, CblasColMajor, operation(a), narrow(a.rows), narrow(a.columns),
-           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{x.data},
-           narrow(x.step), BlasScalar(command.beta, dtype), AnyPointer{y.data}, narrow(y.step));
+           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading),
+           AnyPointer{x.data}, narrow(x.step), BlasScalar(command.beta, dtype), AnyPointer{y.data},
+           narrow(y.step));
 }
 
 template <class T>
@@ -115,9 +116,9 @@ void compute(const blas::Syrk& command) {
   const BlasMatrix c = blas_matrix(command.c);
   call_for(dtype, open_blas().syrk, CblasColMajor,
            stored_lower(command.triangle, c) ? CblasLower : CblasUpper, operation(a),
-           narrow(command.a.shape()[0]), narrow(command.a.shape()[1]), BlasScalar(command.alpha, dtype),
-           AnyPointer{a.data}, narrow(a.leading), BlasScalar(command.beta, dtype), AnyPointer{c.data},
-           narrow(c.leading));
+           narrow(command.a.shape()[0]), narrow(command.a.shape()[1]),
+           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading),
+           BlasScalar(command.beta, dtype), AnyPointer{c.data}, narrow(c.leading));
 }
 
 void compute(const blas::Trsm& command) {
@@ -126,8 +127,8 @@ void compute(const blas::Trsm& command) {
   call_for(dtype, open_blas().trsm, CblasColMajor, left ? CblasLeft : CblasRight,
            lower ? CblasLower : CblasUpper, operation(a),
            command.unit_diagonal ? CblasUnit : CblasNonUnit, narrow(b.rows), narrow(b.columns),
-           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading), AnyPointer{b.data},
-           narrow(b.leading));
+           BlasScalar(command.alpha, dtype), AnyPointer{a.data}, narrow(a.leading),
+           AnyPointer{b.data}, narrow(b.leading));
 }
 
 using cpu::compute;

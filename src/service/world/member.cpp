@@ -2,6 +2,7 @@
 
 #include "command/memory.hpp"
 #include "core/format.hpp"
+#include "device/internal_memory.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -32,7 +33,7 @@ std::string complaints_in(const std::vector<std::string>& offers) {
 }  // namespace
 
 Member::Member(Device device, Line line, const WorldOptions& options)
-    : Seat{next_id(), line.rank, line.size, device.alloc(DType::u8, {1})},
+    : Seat{next_id(), line.rank, line.size, internal_array(device, DType::u8, {1})},
       device_(std::move(device)),
       runtime_(Internals::runtime(*device_)),
       line_(std::move(line)),

@@ -61,12 +61,16 @@ class Kernel:
         shared_bytes: int = 0,
         cooperative: bool = False,
         cluster: ShapeLike = 1,
+        trusted: bool = False,
     ) -> Future[None]:
         """Launches it, once each argument has been checked against its parameter.
 
         An array is a pointer to its first element, and None a null one. An int suits any integer
         that holds it. A float is a double, so a `float` takes a `numpy.float32`. A struct takes
         bytes, or a NumPy record.
+
+        `trusted` promises that it stores only into its arguments. Otherwise, work that runs beside
+        it succeeds only once it has ended well.
         """
         return self.device._launch_command(
             "jit::Launch",
@@ -77,6 +81,7 @@ class Kernel:
             shared_bytes=shared_bytes,
             cooperative=cooperative,
             cluster=_three("cluster", cluster),
+            trusted=trusted,
         )
 
     def ptx(self) -> str:

@@ -104,7 +104,7 @@ const std::map<std::string, Issue>& commands() {
       OUTLIVE_COMMAND(If, condition, then, otherwise),
       OUTLIVE_COMMAND(While, condition, body, max_turns),
       OUTLIVE_COMMAND(jit::Launch, kernel, grid, block, arguments, shared_bytes, cooperative,
-                      cluster),
+                      cluster, trusted),
       OUTLIVE_COMMAND(blas::Trsm, a, b, triangle, side, unit_diagonal, alpha),
       OUTLIVE_COMMAND(blas::Dot, x, y, result, conjugate),
       OUTLIVE_COMMAND(blas::Nrm2, x, result),

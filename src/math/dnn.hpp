@@ -16,6 +16,7 @@
 #endif
 
 #include "math/convert.hpp"
+#include "math/multiply_add.hpp"
 
 namespace outlive::math::dnn {
 

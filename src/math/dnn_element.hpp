@@ -29,9 +29,11 @@ struct Functions {
   static constexpr Real linear_from = 20;  // Where PyTorch's softplus becomes the identity.
 
   static OUTLIVE_MATH Real sigmoid(Real x) { return 1 / (1 + exp(-x)); }
-  static OUTLIVE_MATH Real normal_below(Real x) { return half + half * erf(root_of_half * x); }
+  static OUTLIVE_MATH Real normal_below(Real x) {
+    return multiply_add(half, erf(root_of_half * x), half);
+  }
   static OUTLIVE_MATH Real gelu_gate(Real x) {
-    return tanh(root_of_two_over_pi * (x + cubic * x * x * x));
+    return tanh(root_of_two_over_pi * multiply_add(cubic * x * x, x, x));
   }
 
   static OUTLIVE_MATH Real value(Function function, Real x) {
@@ -57,8 +59,8 @@ struct Functions {
         return dy * (normal_below(x) + x * half * root_of_two_over_pi * exp(-half * x * x));
       case Function::gelu_tanh: {
         const Real gate = gelu_gate(x);
-        const Real slope = root_of_two_over_pi * (1 + 3 * cubic * x * x);
-        return dy * half * (1 + gate + x * (1 - gate * gate) * slope);
+        const Real slope = root_of_two_over_pi * multiply_add(3 * cubic * x, x, Real{1});
+        return dy * half * multiply_add(x * multiply_add(-gate, gate, Real{1}), slope, 1 + gate);
       }
       case Function::sigmoid: return dy * sigmoid(x) * (1 - sigmoid(x));
       case Function::tanh: return dy * (1 - tanh(x) * tanh(x));

@@ -18,9 +18,9 @@ struct Moments {
 
   OUTLIVE_MATH void move_to(Real to) {
     const Real shift = centre - to;
-    squares += shift * (2 * deviations + count * shift);
-    deviations += count * shift;
-    products += shift * gradients;
+    squares = multiply_add(shift, multiply_add(count, shift, 2 * deviations), squares);
+    deviations = multiply_add(count, shift, deviations);
+    products = multiply_add(shift, gradients, products);
     centre = to;
   }
 };
@@ -46,9 +46,9 @@ struct Norm {
     const Real deviation = term.first - state.centre;
     state.count += 1;
     state.deviations += deviation;
-    state.squares += deviation * deviation;
+    state.squares = multiply_add(deviation, deviation, state.squares);
     state.gradients += term.second;
-    state.products += term.second * deviation;
+    state.products = multiply_add(term.second, deviation, state.products);
   }
 
   template <class Real>
@@ -133,7 +133,8 @@ struct Normalize : Norm {
     const auto weights = load<F>(weight, place, 1);
     const auto biases = load<F>(bias, place, 0);
     for (int i = 0; i < F::width; ++i) {
-      values[i] = (values[i] - summaries[i].first) * summaries[i].second * weights[i] + biases[i];
+      const auto normalized = (values[i] - summaries[i].first) * summaries[i].second;
+      values[i] = multiply_add(normalized, weights[i], biases[i]);
     }
     F::store(y, place.at, values);
   }
@@ -193,7 +194,8 @@ struct NormalizeBackward : Norm {
     typename F::Values values;
     for (int i = 0; i < F::width; ++i) {
       const auto& [mean, gain, level, slope] = sets[i];
-      const Real through_statistics = frozen ? 0 : level + slope * (pairs[i].first - mean);
+      const Real through_statistics =
+          frozen ? 0 : multiply_add(slope, pairs[i].first - mean, level);
       values[i] = gain * (pairs[i].second - through_statistics);
     }
     F::store(dx, place.at, values);

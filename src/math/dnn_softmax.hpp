@@ -42,8 +42,9 @@ struct Softmax {
   template <class Real>
   static OUTLIVE_MATH void merge(State<Real>& state, const State<Real>& other) {
     const Real ratio = exp(-fabs(other.top - state.top));
-    state = other.top > state.top ? State<Real>{other.top, state.sum * ratio + other.sum}
-                                  : State<Real>{state.top, other.sum * ratio + state.sum};
+    state = other.top > state.top
+                ? State<Real>{other.top, multiply_add(state.sum, ratio, other.sum)}
+                : State<Real>{state.top, multiply_add(other.sum, ratio, state.sum)};
   }
 
   template <class F, class Real>

@@ -3,6 +3,7 @@
 // How both backends read and write a sparse matrix. Built by the host compiler and by NVRTC.
 
 #include "math/convert.hpp"
+#include "math/multiply_add.hpp"
 
 namespace outlive::math {
 
@@ -121,7 +122,8 @@ OUTLIVE_MATH void multiply_strip(const Sparse& a, const Strided& b, const Stride
     const T factor = a.get<T>(entry);
     const long long k = a.columns[entry];
     for (int i = 0; i < strip; ++i) {
-      if (first + i * step < c.columns) sums[i] += factor * b.at<T>(k, first + i * step);
+      if (first + i * step < c.columns)
+        sums[i] = multiply_add(factor, b.at<T>(k, first + i * step), sums[i]);
     }
   }
   for (int i = 0; i < strip; ++i) {

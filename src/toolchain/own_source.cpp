@@ -3,6 +3,7 @@
 #include "toolchain/own_source.hpp"
 
 #include <string_view>
+#include <vector>
 
 namespace outlive::detail {
 namespace {
@@ -35,9 +36,8 @@ std::vector<std::string> instruction_set() {
   return {};
 }
 
-}  // namespace
-
-std::vector<std::string> options_for_cpu_loops() {
+std::vector<std::string> options_for(Backend backend) {
+  if (backend == Backend::cuda) return {"--fmad=false"};
   std::vector<std::string> options = instruction_set();
   // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
   options.insert(options.end(), {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno",
@@ -45,14 +45,18 @@ std::vector<std::string> options_for_cpu_loops() {
   return options;
 }
 
-jit::Source generated_source(std::string code, std::string name) {
+}  // namespace
+
+jit::Source generated_source(Backend backend, std::string code, std::string name) {
   jit::Source source{.code = std::move(code), .name = std::move(name)};
+  source.options = options_for(backend);
   add_includes(source.code, source);
   return source;
 }
 
 jit::Source own_source(const std::string& file, std::string name) {
-  return generated_source("#include \"backend/cuda/kernels/" + file + '"', std::move(name));
+  return generated_source(Backend::cuda, "#include \"backend/cuda/kernels/" + file + '"',
+                          std::move(name));
 }
 
 }  // namespace outlive::detail

@@ -22,7 +22,7 @@ constexpr int count = 1 << 18;
 constexpr int functions = 9;
 
 jit::Source source_for(const std::string& type) {
-  jit::Source source = generated_source(R"(
+  return generated_source(Backend::cuda, R"(
     #include "math/power.hpp"
     #include "math/trigonometric.hpp"
     namespace math = outlive::math;
@@ -32,9 +32,7 @@ jit::Source source_for(const std::string& type) {
       const T each[] = {)" EXPANDED(ALL_OF(x[i], x[i ^ 1])) R"(};
       for (int k = 0; k < 9; ++k) results[9 * i + k] = each[k];
     })",
-                                        "all_of<" + type + '>');
-  source.options = {"--fmad=false"};
-  return source;
+                          "all_of<" + type + '>');
 }
 
 template <class T>

@@ -15,15 +15,14 @@ inline jit::Source elementwise_source(Backend backend, DType dtype) {
   const std::string type =
       (dtype == DType::boolean ? "" : "outlive::generated::") + std::string(to_string(dtype));
   jit::Source source = detail::generated_source(
-      "#include \"compile/kernels/elements.cuh\"\n#include \"elementwise.cuh\"\n",
+      backend, "#include \"compile/kernels/elements.cuh\"\n#include \"elementwise.cuh\"\n",
       "outlive::generated::elementwise<" + type + ">");
   for (const auto& [path, code] : files) {
     const std::string_view whole = path;
     source.headers.emplace(whole.substr(whole.rfind('/') + 1), code);
   }
-  source.options = backend == Backend::cpu
-                       ? detail::options_for_cpu_loops()
-                       : std::vector<std::string>{"-DOUTLIVE_NUMERICS=0", "-fmad=false", "-w"};
+  if (backend == Backend::cuda)
+    source.options.insert(source.options.end(), {"-DOUTLIVE_NUMERICS=0", "-w"});
   return source;
 }
 

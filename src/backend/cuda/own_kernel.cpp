@@ -35,9 +35,7 @@ void OwnKernel::launch_packed(const Call& call, const Geometry& geometry,
 OwnKernel& OwnKernels::get(const Call& call, const std::string& name) {
   if (const auto found = built_.find(name); found != built_.end()) return found->second;
   call.before_blocking();
-  jit::Source source = own_source(file_, name);
-  source.options = options_;
-  return built_.try_emplace(name, boot_, source).first->second;
+  return built_.try_emplace(name, boot_, own_source(file_, name)).first->second;
 }
 
 }  // namespace outlive::detail::cuda

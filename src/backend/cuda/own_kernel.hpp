@@ -48,8 +48,7 @@ class OwnKernel {
 // The kernels of one file of `kernels/`, each built when first asked for, and then kept.
 class OwnKernels {
  public:
-  OwnKernels(const Boot& boot, std::string file, std::vector<std::string> options = {})
-      : boot_(boot), file_(std::move(file)), options_(std::move(options)) {}
+  OwnKernels(const Boot& boot, std::string file) : boot_(boot), file_(std::move(file)) {}
 
   // `name` may have template arguments, as in "scale<float>".
   OwnKernel& get(const Call& call, const std::string& name);
@@ -57,7 +56,6 @@ class OwnKernels {
  private:
   const Boot& boot_;
   std::string file_;
-  std::vector<std::string> options_;
   std::map<std::string, OwnKernel> built_;
 };
 

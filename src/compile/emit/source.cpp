@@ -75,9 +75,10 @@ jit::Source gpu_source(const std::vector<const Function*>& functions, std::strin
       "  __shared__ __align__(16) char shared[{}];\n{}}}\n\n}}\n",
       functions[0]->threads, identifier(title), parameters(pointers), shared_bytes, calls);
   jit::Source source =
-      generated_source(std::move(code), "outlive::generated::" + identifier(title));
-  source.options = {text("-DOUTLIVE_NUMERICS={}", static_cast<int>(numerics)), "-w", "--minimal"};
-  if (numerics == Numerics::exact) source.options.emplace_back("-fmad=false");
+      generated_source(Backend::cuda, std::move(code), "outlive::generated::" + identifier(title));
+  source.options.insert(
+      source.options.end(),
+      {text("-DOUTLIVE_NUMERICS={}", static_cast<int>(numerics)), "-w", "--minimal"});
   return source;
 }
 
@@ -93,9 +94,7 @@ jit::Source cpu_source(const std::vector<const Function*>& functions, std::size_
     calls += ");\n";
   }
   code += text("void kernel(int which, {}) {{\n{}}}\n\n}}\n", parameters(pointers), calls);
-  jit::Source source = generated_source(std::move(code), "outlive::generated::kernel");
-  source.options = options_for_cpu_loops();
-  return source;
+  return generated_source(Backend::cpu, std::move(code), "outlive::generated::kernel");
 }
 
 }  // namespace outlive::detail::compiler

@@ -1,7 +1,8 @@
 #pragma once
 
 // What generated kernels compute with, on both backends. OUTLIVE_NUMERICS is 0 for `exact`, 1 for
-// `repeatable` and 2 for `fast`; the CPU has the functions of `exact` in each.
+// `repeatable` and 2 for `fast`; the CPU has the functions of `exact` in each. A node may be
+// computed again in another pass or kernel, so its bits must depend on its operands alone.
 
 #include "math/functions.hpp"
 #include "math/philox.hpp"
@@ -228,7 +229,7 @@ INLINE f32 tanh(f32 x) {
   f32 share;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 2.885390082F));
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(power + 1));
-  return 1 - 2 * share;
+  return math::fma(-2.0F, share, 1.0F);
 }
 #endif
 #endif

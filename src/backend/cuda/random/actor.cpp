@@ -11,7 +11,7 @@ namespace {
 class RandomActor final : public LibraryActor {
  public:
   explicit RandomActor(const Boot& boot)
-      : memory_(boot), status_(boot), kernels_(boot, "random.cuh", {"--fmad=false"}) {}
+      : memory_(boot), status_(boot), kernels_(boot, "random.cuh") {}
 
   void issue(Formula formula, Reader fields, const Call& call) override {
     formula == Formula::curand ? run(fields.command<random::Curand>(), call)

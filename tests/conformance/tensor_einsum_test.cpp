@@ -154,6 +154,19 @@ TEST_P(TensorEinsum, TwoOperandsAreContracted) {
              {"ij,jk->ik", {{0, 3}, {3, 5}}}});
 }
 
+TEST_P(TensorEinsum, PartialResultsDoNotOverflowInHalfPrecision) {
+  Operands operands(shared(), 1);
+  const auto all = [&](double value) {
+    return operands.holding(DType::f16, {2, 2}, std::vector<Complex>(4, value)).view;
+  };
+  for (const Einsum& command : {Einsum{"ij,jk,kl->il", {all(512), all(512), all(0x1p-10)}, all(0)},
+                                Einsum{"ij,jk,kl->il", {all(0x1p-10), all(512), all(512)}, all(0)},
+                                Einsum{"is,jt->ij", {all(0x1p15), all(0x1p-7)}, all(0)}}) {
+    run(command);
+    EXPECT_EQ(values_of(shared(), command.to), std::vector<Complex>(4, 1024));
+  }
+}
+
 TEST_P(TensorEinsum, OuterAndInnerProductsAreContractionsToo) {
   check_all({{"i,j", {{3}, {4}}, "i,j->ij"},
              {"i,i", {{37}, {37}}, "i,i->"},

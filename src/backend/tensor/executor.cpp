@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/tensor/widening.hpp"
+
 namespace outlive::detail::tensors {
 
 void Executor::run(const tensor::Einsum& command, const Plan& plan) {
+  if (needs_widening(command)) return run_widened(command, plan);
   const DType dtype = command.to.dtype();
   const std::size_t result = command.operands.size();
   std::map<std::size_t, std::shared_ptr<void>> temporaries;
@@ -24,6 +27,19 @@ void Executor::run(const tensor::Einsum& command, const Plan& plan) {
     run(step, std::move(inputs), view_of(step.output), command);
     for (const Place& input : step.inputs) temporaries.erase(input.array);
   }
+}
+
+void Executor::run_widened(const tensor::Einsum& command, const Plan& plan) {
+  std::vector<std::shared_ptr<void>> memory;
+  const tensor::Einsum wide = widened(
+      command, [&](std::int64_t bytes) { return memory.emplace_back(allocate(bytes)).get(); });
+  for (std::size_t i = 0; i < wide.operands.size(); ++i) {
+    const View distinct = without_repeats(command.operands[i]);
+    convert(distinct, restrided(wide.operands[i], distinct.shape(), wide.operands[i].strides()));
+  }
+  if (!is_zero(command.beta)) convert(command.to, wide.to);
+  run(wide, plan);
+  convert(wide.to, command.to);
 }
 
 void Executor::run(const Step& step, std::vector<View> inputs, const View& to,

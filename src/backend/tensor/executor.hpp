@@ -1,6 +1,6 @@
 #pragma once
 
-// The four commands, in terms of the three operations that each provider implements.
+// The four commands, in terms of the few operations that each provider implements.
 
 #include <outlive/blas.hpp>
 
@@ -53,12 +53,14 @@ class Executor {
   virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
 
  private:
+  virtual void convert(const View& from, const View& to) = 0;
   virtual void map(Map map) = 0;
   virtual void fold(Fold fold) = 0;
 
   // `step` has the labels, for a product of tensors.
   virtual void multiply(const blas::Gemm& product, const Step& step) = 0;
 
+  void run_widened(const tensor::Einsum& command, const Plan& plan);
   void run(const Step& step, std::vector<View> inputs, const View& to,
            const tensor::Einsum& command);
 };

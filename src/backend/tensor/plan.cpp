@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/tensor/grouping.hpp"
+#include "backend/tensor/widening.hpp"
 #include "command/tensor/commands.hpp"
 #include "command/tensor/order.hpp"
 
@@ -131,6 +132,8 @@ Plan plan_einsum(const tensor::Einsum& command, Products products) {
 }
 
 std::shared_ptr<const Plan> Plans::get(const tensor::Einsum& command, const Call& call) {
+  if (needs_widening(command))
+    return get(widened(command, [](std::int64_t /*bytes*/) { return nullptr; }), call);
   Key key{command.subscripts, !is_zero(command.beta), {command.to.strides()}};
   for (const View& operand : command.operands) {
     key.layouts.insert(key.layouts.end(), {operand.shape(), operand.strides()});

@@ -41,6 +41,7 @@ class Plans {
  public:
   explicit Plans(Products products) : products_(products) {}
 
+  // For a command that `needs_widening`, this is the plan of its widened form.
   std::shared_ptr<const Plan> get(const tensor::Einsum& command, const Call& call);
 
  private:

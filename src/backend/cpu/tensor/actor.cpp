@@ -14,6 +14,7 @@ class Executor final : public tensors::Executor {
   }
 
  private:
+  void convert(const View& from, const View& to) override { cast_now(from, to); }
   void map(tensors::Map map) override { map_now(map); }
   void fold(tensors::Fold fold) override { fold_now(fold); }
   void multiply(const blas::Gemm& product, const tensors::Step& /*step*/) override {

@@ -18,6 +18,10 @@ CutensorResources::CutensorResources(const Boot& boot) : memory(boot) {
   handle.reset(made);
 }
 
+void CutensorExecutor::convert(const View& from, const View& to) {
+  if (issuing()) resources_.memory.run(Cast{from, to}, call());
+}
+
 void CutensorExecutor::map(tensors::Map map) {
   // cuTENSOR broadcasts along the modes that an input lacks.
   const auto show_input = [&](const tensors::Map::Term& term) {

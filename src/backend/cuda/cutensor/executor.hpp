@@ -29,6 +29,7 @@ class CutensorExecutor final : public TensorExecutor {
     std::shared_ptr<void> memory{};
   };
 
+  void convert(const View& from, const View& to) override;
   void map(tensors::Map map) override;
   void fold(tensors::Fold fold) override;
   void multiply(const blas::Gemm& product, const tensors::Step& step) override;

@@ -36,6 +36,10 @@ class Executor final : public TensorExecutor {
       : TensorExecutor(call, pass), resources_(resources) {}
 
  private:
+  void convert(const View& from, const View& to) override {
+    if (issuing()) resources_.memory.run(Cast{from, to}, call());
+  }
+
   void map(Map map) override {
     if (map.terms.size() == 1) {
       const Map::Term& term = map.terms.front();

@@ -79,6 +79,10 @@ def einsum(subscripts: str, /, *operands: Operand, optimize: object = True) -> A
         return space.einsum(subscripts, own)
     _core.einsum_shape(subscripts, [each.shape for each in own])  # It refuses every mistake.
     labels, output = _labels(subscripts.replace(" ", ""), own)
+    if own[0].dtype == _dtypes.float16 and _has_partial_results(labels, output):
+        # As in the eager command, since those may overflow where the whole does not.
+        wide = einsum(subscripts, *(space.array(x, _dtypes.float32) for x in own))
+        return space.array(wide, _dtypes.float16)
     terms = [_diagonals(x, axes) for x, axes in zip(own, labels, strict=True)]
     extents: dict[str, int] = {}
     for x, axes in terms:
@@ -103,6 +107,12 @@ def _labels(subscripts: str, operands: Sequence[Array]) -> tuple[list[str], str]
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
     return labels, output.replace("...", string.digits[:most][::-1])
+
+
+def _has_partial_results(labels: Sequence[str], output: str) -> bool:
+    if len(labels) != 2:
+        return len(labels) > 2
+    return bool((set(labels[0]) ^ set(labels[1])) - set(output))
 
 
 def _diagonals(x: Array, axes: str) -> Term:

@@ -77,3 +77,15 @@ def test_mistakes_are_named(device):
         x @ x
     with pytest.raises(ValueError, match="j"):
         ol.einsum("ij,jk->ik", x, x)
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, ol.jit])
+def test_partial_results_do_not_overflow_float16(device, transform):
+    def product(subscripts, *numbers):
+        operands = [device.upload(np.full((2, 2), each, np.float16)) for each in numbers]
+        result = transform(lambda *x: ol.einsum(subscripts, *x))(*operands)
+        assert result.dtype == ol.float16
+        return np.asarray(result).tolist()
+
+    assert product("ij,jk,kl->il", 512, 512, 2**-10) == [[1024, 1024]] * 2
+    assert product("is,jt->ij", 2**15, 2**-7) == [[1024, 1024]] * 2

@@ -8,6 +8,8 @@ namespace outlive::detail::ops {
 struct Matmul {
   static constexpr std::string_view name = "matmul";
 
+  bool in_gradient = false;  // It comes from the derivative of another product.
+
   static Type infer(Types in) {
     const std::size_t last = in[0].shape.size() - 1;
     require_among(name, in[0], float_dtypes);
@@ -33,7 +35,9 @@ struct Matmul {
 
   static Value derivative(const Pullback& pullback) {
     const auto& [x, y, g, which] = pullback;
-    return which == 0 ? matmul(g, transpose(x[1])) : matmul(transpose(x[0]), g);
+    const Matmul product{.in_gradient = true};
+    return which == 0 ? detail::apply(product, {g, transpose(x[1])})
+                      : detail::apply(product, {transpose(x[0]), g});
   }
 };
 

@@ -95,12 +95,6 @@ class Translator {
     bool differentiated = false;
   };
 
-  // A GELU that a library has computed.
-  struct Activation {
-    Id again;  // The same, from its input.
-    bool multiplied = false;
-  };
-
   Id in(std::size_t which) const { return ids_[node_->inputs[which]]; }
   const Shape& shape(std::size_t which) const { return nodes_[node_->inputs[which]].type.shape; }
 
@@ -220,9 +214,9 @@ class Translator {
 
   Id operator()(const ops::Convolution& op) { return convolve(lowering_, op, in(0), in(1)); }
 
-  Id operator()(const ops::Matmul& /*op*/) {
+  Id operator()(const ops::Matmul& op) {
     const std::size_t last = shape(0).size() - 1;
-    const Product product{factor(0),          factor(1),      count_of(shape(0), 0, last - 1),
+    const Product product{factor(op, 0),      factor(op, 1),  count_of(shape(0), 0, last - 1),
                           shape(0)[last - 1], shape(0)[last], shape(1)[last]};
     const auto [a, b, batch, m, k, n] = product;
     const auto* user = std::get_if<ops::Permute>(&nodes_[last_user_[index_]].op->kind);
@@ -242,13 +236,13 @@ class Translator {
 
   // The gradient of a GELU keeps its input, and passes over that anyway. So the gradient of the
   // next weight takes the GELU from that pass, and the first one's memory is free long before.
-  Id factor(std::size_t which) {
+  // Its bits differ from the library's, so nothing but such a gradient may read it.
+  Id factor(const ops::Matmul& op, std::size_t which) {
     const Node& node = ir_[in(which)];
     const bool is_view = node.kind == Kind::view;
     const auto found = activations_.find(is_view ? node.inputs[0] : in(which));
-    if (found == activations_.end() || !std::exchange(found->second.multiplied, true))
-      return in(which);
-    return is_view ? ir_.view(found->second.again, node.size, node.places[0]) : found->second.again;
+    if (!op.in_gradient || found == activations_.end()) return in(which);
+    return is_view ? ir_.view(found->second, node.size, node.places[0]) : found->second;
   }
 
   std::vector<Id> widened_inputs() {
@@ -290,7 +284,7 @@ class Translator {
     const bool is_result = op.part == ops::Mark::result;
     if (op.order == 0 && is_result) {
       if (marked.served.empty()) return in(0);
-      if (!attends && marked.differentiated) activations_.insert({marked.served[0], {in(0)}});
+      if (!attends && marked.differentiated) activations_.insert({marked.served[0], in(0)});
       return marked.served[0];
     }
     if (op.order == 0 && attends) {
@@ -347,7 +341,7 @@ class Translator {
   std::vector<NodeIndex> last_user_;
   std::map<Id, std::pair<Product, Epilogue>> served_;  // Results whose epilogue may still grow.
   std::map<const ops::Composite*, Marked> marked_;
-  std::map<Id, Activation> activations_;
+  std::map<Id, Id> activations_;  // For each GELU of a library, the same from its input.
 
   NodeIndex index_ = 0;
   const detail::Node* node_ = nullptr;

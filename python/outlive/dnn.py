@@ -144,8 +144,9 @@ def attention(
 ) -> Array:
     """softmax(scale q k^T + mask) v, of [batch, heads, tokens, features].
 
-    Where the mask is of bool, False hides a key. The heads of k and v may each serve several of
-    q's. A query that sees no key gives zeros.
+    A mask of bool hides a key where it is False. One of floats is added to the scores, and hides a
+    key where it is -inf. A hidden key and its value have no effect, even if they hold a NaN. The
+    heads of k and v may each serve several of q's. A query that sees no key gives zeros.
     """
     space, own = _floats(q, k, v, mask)
     keys, values = space.array(k, own.dtype), space.array(v, own.dtype)
@@ -154,6 +155,12 @@ def attention(
         raise InvalidArgumentError(f"attention takes arrays with four axes, not {shapes}")
     bias = None if mask is None else space.array(mask)
     if bias is not None and KIND[bias.dtype] != "b":
+        if KIND[bias.dtype] != "f":
+            raise InvalidArgumentError(
+                f"attention's mask is of {bias.dtype}, but must be of bool, where False hides a "
+                "key, or of floats, which are added to the scores. For a tokenizer's ones and "
+                "zeros of [batch, keys], pass mask[:, None, None, :] != 0"
+            )
         bias = space.array(bias, own.dtype)
     if isinstance(space, Trace):
         hiding = None if bias is None else space.value(bias)

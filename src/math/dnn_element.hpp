@@ -144,36 +144,4 @@ struct Drop {
   }
 };
 
-// Adds the bias to some rows of attention's scores, and hides the keys that a query may not see.
-struct Mask {
-  static constexpr const char* name = "Mask";
-
-  void* scores = nullptr;
-  Signed first_row = 0;  // Among all [batch, heads, queries].
-  Signed heads = 1;
-  Signed queries = 1;
-  Signed keys = 1;
-  Signed before = 0;  // Query i sees the keys from i - before to i + after.
-  Signed after = 0;
-  Parameter bias{};
-  Signed bias_strides[4] = {};
-
-  template <class F>
-  OUTLIVE_MATH void step(Signed at) const {
-    const Signed row = first_row + at / keys;
-    const Signed query = row % queries;
-    const Signed key = at % keys;
-    const Signed head = row / queries;
-    const Signed bias_at = head / heads * bias_strides[0] + head % heads * bias_strides[1] +
-                           query * bias_strides[2] + key * bias_strides[3];
-    const auto biases = F::load(bias, bias_at, bias_strides[3] == 0, 0);
-    auto values = F::load(scores, at);
-    for (int i = 0; i < F::width; ++i) {
-      const bool seen = query - before <= key + i && key + i <= query + after;
-      values[i] = seen ? values[i] + biases[i] : -F::infinity();
-    }
-    F::store(scores, at, values);
-  }
-};
-
 }  // namespace outlive::math::dnn

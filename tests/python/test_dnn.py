@@ -94,3 +94,26 @@ def test_attention(device, data, dtype, causal, masked):
     seen = np.tri(3, k=0 if causal else 3, dtype=bool) & (mask if masked else True)
     expected = scipy.special.softmax(np.where(seen, scores, -np.inf), -1) @ np.repeat(v.host, 2, 1)
     agree(device, lambda *x: ol.dnn.attention(*x, mask=mask, causal=causal), [q, k, v], expected, 8)
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, ol.jit])
+@pytest.mark.parametrize("mask", [np.array([1, 1, 0, 0]), np.ones(4, np.uint8), [1, 1, 0, 0]])
+def test_attention_refuses_a_mask_of_integers(device, transform, mask):
+    x = ol.ones((1, 1, 4, 2), ol.float32, device=device)
+    with pytest.raises(ol.InvalidArgumentError, match=r"mask\[:, None, None, :\] != 0"):
+        transform(lambda x: ol.dnn.attention(x, x, x, mask=mask))(x)
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, ol.jit])
+@pytest.mark.parametrize(
+    "hiding",
+    [{"mask": np.array([[1, 1, 0, 0]])[:, None, None, :] != 0}, {"causal": True},
+     {"mask": np.array([0, 0, -np.inf, -np.inf])}],
+)  # fmt: skip
+def test_a_hidden_nan_has_no_effect(device, transform, hiding):
+    clean = values(1, (1, 2, 4, 8), ol.float32)
+    spoilt = clean.copy()
+    spoilt[:, :, 2], spoilt[:, :, 3] = np.nan, np.inf
+    attend = transform(lambda q, x: ol.dnn.attention(q, x, x, **hiding)[:, :, :2])
+    q = device.upload(clean)
+    assert_close(attend(q, device.upload(spoilt)), np.asarray(attend(q, q)), 8)

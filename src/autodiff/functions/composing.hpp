@@ -7,6 +7,16 @@ namespace outlive::detail {
 // By NumPy's rule.
 Shape common_shape(std::string_view operation, const Shape& a, const Shape& b);
 
+// All but the last `count` axes.
+inline Shape leading(const Shape& shape, std::size_t count) {
+  return Shape(std::span(shape).first(shape.size() - count));
+}
+
+inline Shape followed(Shape shape, std::initializer_list<std::int64_t> more) {
+  for (const std::int64_t extent : more) shape.push_back(extent);
+  return shape;
+}
+
 // Refuses Values of two dtypes.
 void require_one_dtype(std::string_view operation, const Value& a, const Value& b);
 

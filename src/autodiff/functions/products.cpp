@@ -5,17 +5,9 @@ namespace outlive {
 namespace {
 
 namespace ops = detail::ops;
+using detail::followed;
+using detail::leading;
 using detail::refuse;
-
-// All but the last `count` axes.
-Shape leading(const Shape& shape, std::size_t count) {
-  return Shape(std::span(shape).first(shape.size() - count));
-}
-
-Shape followed(Shape shape, std::initializer_list<std::int64_t> more) {
-  for (const std::int64_t extent : more) shape.push_back(extent);
-  return shape;
-}
 
 ops::Windows pooling_windows(std::string_view operation, const Value& x, const Shape& window,
                              Sliding sliding) {
@@ -29,45 +21,6 @@ ops::Windows pooling_windows(std::string_view operation, const Value& x, const S
     }
   }
   return windows;
-}
-
-// Hidden keys get -inf.
-Value masked(Value scores, const AttentionOptions& options) {
-  const double hidden = -math::infinity<double>();
-  if (const auto& mask = options.mask) {
-    if (detail::common_shape("attention", mask->shape(), scores.shape()) != scores.shape()) {
-      refuse("attention: the mask {} does not broadcast to the scores {}", mask->shape(),
-             scores.shape());
-    }
-    scores = mask->dtype() == DType::boolean ? where(*mask, scores, hidden)
-                                             : scores + cast(*mask, scores.dtype());
-  }
-  if (!options.causal) return scores;
-  return where(arange(scores, scores.extent(-1)) <=
-                   reshape(arange(scores, scores.extent(-2)), {scores.extent(-2), 1}),
-               scores, hidden);
-}
-
-Value attend(const Value& q, const Value& k, const Value& v, double scale,
-             const AttentionOptions& options) {
-  // The queries of all heads that share a key head are the rows of one product.
-  const Shape by_heads = leading(q.shape(), 1);
-  const Shape by_groups =
-      followed(leading(k.shape(), 2), {q.extent(-3) / k.extent(-3) * q.extent(-2)});
-  return detail::in_f32_at_least("attention", q, [&](const Value& wide) {
-    const Value products = matmul(reshape(wide, followed(by_groups, {q.extent(-1)})),
-                                  transpose(cast(k, wide.dtype())));
-    const Value scores =
-        masked(reshape(products, followed(by_heads, {k.extent(-2)})) * scale, options);
-    Value weights = softmax(scores);
-    if (options.mask) {
-      const Value blind = equal(max(scores, -1, /*keep=*/true), -math::infinity<double>());
-      weights = where(blind, 0, softmax(where(blind, 0, scores)));
-    }
-    const Value result =
-        matmul(reshape(weights, followed(by_groups, {k.extent(-2)})), cast(v, wide.dtype()));
-    return reshape(result, followed(by_heads, {v.extent(-1)}));
-  });
 }
 
 }  // namespace
@@ -121,27 +74,6 @@ Value average_pool(const Value& x, const Shape& window, const Sliding& sliding) 
   return detail::in_f32_at_least("average_pool", x, [&](const Value& wide) {
     return detail::apply(ops::Pool{false, windows}, {wide}) / detail::count_of(windows.window);
   });
-}
-
-Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options) {
-  detail::require_one_dtype("attention", q, k);
-  detail::require_one_dtype("attention", q, v);
-  if (q.rank() < 3 || k.rank() != q.rank() || v.rank() != q.rank() ||
-      leading(k.shape(), 1) != leading(v.shape(), 1) ||
-      leading(q.shape(), 3) != leading(k.shape(), 3) || k.extent(-1) != q.extent(-1) ||
-      k.extent(-3) == 0 || k.extent(-2) == 0 || q.extent(-3) % k.extent(-3) != 0) {
-    refuse("attention: q {}, k {} and v {} do not go together", q.shape(), k.shape(), v.shape());
-  }
-  const double scale = options.scale.value_or(1 / math::sqrt(static_cast<double>(q.extent(-1))));
-  if (options.mask) return attend(q, k, v, scale, options);
-  const auto whole = std::make_shared<const ops::Composite>(
-      ops::Composite{ops::Composite::Function::attention, options.causal, scale});
-  const detail::Open tape = detail::tape_of(std::array{q, k, v}, "attention");
-  const auto mark = [&](const Value& x, int part) {
-    return detail::apply(tape, ops::Mark{whole, part}, std::array{x});
-  };
-  const std::array marked{mark(q, 0), mark(k, 1), mark(v, 2)};
-  return mark(attend(marked[0], marked[1], marked[2], scale, options), ops::Mark::result);
 }
 
 }  // namespace outlive

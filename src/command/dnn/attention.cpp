@@ -12,6 +12,12 @@ namespace {
 
 void check_bias(const Recorder& recorder, const Attending& attention) {
   const View& bias = *attention.bias;
+  if (bias.dtype() >= DType::i8) {
+    refuse(
+        "{}: the bias is of {}, but it is added to the scores and is no mask of ones and zeros. "
+        "Pass one of {}, with 0 where a key is seen and -inf where it is hidden",
+        recorder.name(), bias.dtype(), attention.q.dtype());
+  }
   Shape shape{attention.batch(), attention.heads(), attention.queries(), attention.keys()};
   for (std::size_t axis = 0; bias.rank() == shape.size() && axis < shape.size(); ++axis) {
     if (bias.shape()[axis] == 1) shape[axis] = 1;

@@ -3,6 +3,7 @@
 #include <outlive/dnn.hpp>
 
 #include "command/wire.hpp"
+#include "math/dnn_mask.hpp"
 
 namespace outlive::detail {
 
@@ -41,11 +42,20 @@ struct Attending : dnn::Attention {
   std::optional<std::int64_t> before() const;
   std::optional<std::int64_t> after() const;
 
+  bool may_hide_keys() const { return bias || before() || after(); }
+
   std::optional<Gradients> gradients;
 };
 
 // To products and a softmax, in f32 or f64.
 void lower(Runner& runner, const Attending& attention);
+
+// These two take operands that are staged: in one working dtype, with adjacent features, and with
+// a dense bias and logsumexp.
+math::dnn::Sight sight_of(const Attending& staged);
+
+// Takes out of the results whatever hidden keys have left there. It follows each engine's work.
+void repair(Runner& runner, const Attending& staged);
 
 struct AttentionDefinition {
   static void shared_fields(auto& visitor, auto& command) {

@@ -38,36 +38,29 @@ class Products {
         keys_(attention.keys()),
         block_rows_(std::clamp<std::int64_t>(block_size / keys_, 1, rows_)),
         block_matrices_(std::clamp<std::int64_t>(block_size / (rows_ * keys_), 1, matrices_)),
-        q_(stage(attention.q, Access::read)),
-        k_(stage(attention.k, Access::read)),
-        v_(stage(attention.v, Access::read)),
-        weights_(allocate_block()),
-        mask_{.heads = attention.heads(),
-              .queries = attention.queries(),
-              .keys = keys_,
-              .before = attention.before().value_or(attention.queries()),
-              .after = attention.after().value_or(keys_)} {
-    if (!attention.bias) return;
-    const View bias = runner.stage(*attention.bias, Access::read, {}, dtype_);
-    mask_.bias = {address(bias)};
-    for (std::size_t axis = 0; axis < bias.rank(); ++axis) {
-      mask_.bias_strides[axis] = bias.shape()[axis] == 1 ? 0 : bias.strides()[axis];
-    }
+        q_(stage(attention_.q, Access::read)),
+        k_(stage(attention_.k, Access::read)),
+        v_(stage(attention_.v, Access::read)),
+        weights_(allocate_block()) {
+    if (attention.bias) attention_.bias = runner.stage(*attention.bias, Access::read, {}, dtype_);
   }
 
   void forward() {
     const View y = stage(attention_.y, Access::write);
     std::optional<View> logsumexp;
     if (attention_.logsumexp) {
-      logsumexp = runner_.stage(*attention_.logsumexp, Access::write).view({matrices_, rows_});
+      attention_.logsumexp = runner_.stage(*attention_.logsumexp, Access::write);
+      logsumexp = attention_.logsumexp->view({matrices_, rows_});
     }
     for_each_block([&](const Block& block) {
       const View weights = weigh(block, logsumexp ? address(block.rows_of(*logsumexp)) : nullptr);
       runner_.multiply({weights, block.matrices_of(v_), block.rows_of(y)});
     });
+    repair(runner_, attention_);
   }
 
-  void backward(const Attending::Gradients& gradients) {
+  void backward() {
+    Attending::Gradients& gradients = *attention_.gradients;
     const View dy = stage(gradients.dy, Access::read);
     const View dq = stage(gradients.dq, Access::write);
     const View dk = stage(gradients.dk, Access::write);
@@ -82,8 +75,11 @@ class Products {
       runner_.multiply(
           {weights.transpose(), block.rows_of(dy), block.matrices_of(dv), 1.0, earlier});
       runner_.multiply({block.rows_of(dy), block.matrices_of(v_).transpose(), ds});
+      // `repair` does not see to the gradient of the bias, so for that ds itself must be right.
+      if (gradients.dbias) mask(block, ds, /*gradients=*/true);
       runner_.fold(pass::SoftmaxBackward{{}, address(weights), address(ds), address(ds)}, dtype_,
                    lines_of(block), 0);
+      if (gradients.dbias) mask(block, ds, /*gradients=*/true);
       runner_.multiply({ds, block.matrices_of(k_), block.rows_of(dq), scale});
       runner_.multiply({ds.transpose(), block.rows_of(q_), block.matrices_of(dk), scale, earlier});
     });
@@ -91,13 +87,18 @@ class Products {
       sum_into(kept.view({attention_.batch(), attention_.heads(), attention_.queries(), keys_}),
                *gradients.dbias);
     }
+    if (!attention_.may_hide_keys()) return;
+    stage(attention_.y, Access::read);
+    attention_.logsumexp = runner_.stage(*attention_.logsumexp, Access::read);
+    repair(runner_, attention_);
   }
 
  private:
-  View stage(const View& view, Access access) {
+  // Replaces an operand by its staged form, and returns that as matrices.
+  View stage(View& view, Access access) {
     const std::int64_t features = view.shape()[3];
-    return runner_.stage(view, access, {}, dtype_)
-        .view({matrices_, view.size() / matrices_ / features, features});
+    view = runner_.stage(view, access, {}, dtype_);
+    return view.view({matrices_, view.size() / matrices_ / features, features});
   }
 
   View allocate_block() { return runner_.allocate(dtype_, {block_matrices_, block_rows_, keys_}); }
@@ -115,16 +116,20 @@ class Products {
     }
   }
 
+  void mask(const Block& block, const View& scores, bool gradients) {
+    runner_.map(pass::Mask{.sight = sight_of(attention_),
+                           .scores = address(scores),
+                           .first_row = block.first_matrix * rows_ + block.first_row,
+                           .gradients = gradients},
+                dtype_, scores.size(), keys_);
+  }
+
   // The softmax of a block's scores.
   View weigh(const Block& block, void* logsumexp) {
     View weights = weights_.view({block.matrices, block.rows, keys_});
     runner_.multiply(
         {block.rows_of(q_), block.matrices_of(k_).transpose(), weights, attention_.factor()});
-    if (attention_.bias || attention_.before() || attention_.after()) {
-      mask_.scores = address(weights);
-      mask_.first_row = block.first_matrix * rows_ + block.first_row;
-      runner_.map(mask_, dtype_, weights.size(), keys_);
-    }
+    if (attention_.may_hide_keys()) mask(block, weights, /*gradients=*/false);
     runner_.fold(pass::Softmax{.x = address(weights),
                                .y = address(weights),
                                .may_be_masked = true,
@@ -148,7 +153,7 @@ class Products {
   }
 
   Runner& runner_;
-  const Attending& attention_;
+  Attending attention_;
   DType dtype_;
   std::int64_t matrices_;
   std::int64_t rows_;
@@ -159,7 +164,6 @@ class Products {
   View k_;
   View v_;
   View weights_;
-  pass::Mask mask_;
 };
 
 }  // namespace
@@ -168,7 +172,7 @@ void lower(Runner& runner, const Attending& attention) {
   const auto& gradients = attention.gradients;
   if (attention.q.size() > 0) {
     Products products(runner, attention);
-    gradients ? products.backward(*gradients) : products.forward();
+    gradients ? products.backward() : products.forward();
   } else if (gradients) {
     runner.clear(gradients->dk);
     runner.clear(gradients->dv);

@@ -11,16 +11,18 @@
 
 #include "command/wire.hpp"
 #include "math/dnn_element.hpp"
+#include "math/dnn_mask.hpp"
 #include "math/dnn_norm.hpp"
 #include "math/dnn_pool.hpp"
+#include "math/dnn_repair.hpp"
 #include "math/dnn_softmax.hpp"
 
 namespace outlive::detail::neural {
 
 namespace pass = math::dnn;
 
-using Map = std::variant<pass::Activate, pass::ActivateBackward, pass::Drop, pass::Mask, pass::Pool,
-                         pass::PoolBackward>;
+using Map = std::variant<pass::Activate, pass::ActivateBackward, pass::Drop, pass::Mask,
+                         pass::Repair, pass::Pool, pass::PoolBackward>;
 using Fold = std::variant<pass::Softmax, pass::SoftmaxBackward, pass::Normalize,
                           pass::NormalizeBackward, pass::SumChannels>;
 

@@ -6,11 +6,23 @@
 namespace outlive::detail::compiler {
 namespace {
 
-// A kernel reads each factor once for each tile, so it takes from memory all but moves and casts.
+// Whether it is `where(abs(x) < number, x, number)`, by which attention leaves out infinities.
+bool is_screen(const Ir& ir, const Node& node) {
+  if (node.kind != Kind::map || node.name != "where") return false;
+  const Node& test = ir[node.inputs[0]];
+  if (test.kind != Kind::map || test.name != "less") return false;
+  const Node& size = ir[test.inputs[0]];
+  return size.kind == Kind::map && size.name == "abs" && size.inputs[0] == node.inputs[1] &&
+         ir[test.inputs[1]].kind == Kind::literal && ir[node.inputs[2]].kind == Kind::literal;
+}
+
+// A kernel reads each factor once for each tile, so it takes from memory all but moves, casts and
+// screens.
 void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
   const Id base = ir.base(x);
   const Node& node = ir[base];
   if (node.kind == Kind::literal || node.kind == Kind::index) return;
+  if (is_screen(ir, node)) return hold(ir, node.inputs[1], may_gather, held);
   const auto is_free = [&](Id input) { return ir[ir.base(input)].is_leaf(); };
   if ((node.kind == Kind::gather && may_gather) ||
       (node.name == "convert" && is_free(node.inputs[0]))) {

@@ -45,18 +45,38 @@ View stage(DnnRunner& runner, const View& view, Access access) {
                               strides);
 }
 
+// The same command, with operands as cuDNN takes them.
+neural::Attending staged(DnnRunner& runner, neural::Attending attention) {
+  auto& gradients = attention.gradients;
+  for (View* input : {&attention.q, &attention.k, &attention.v})
+    *input = stage(runner, *input, Access::read);
+  if (attention.bias) attention.bias = runner.stage(*attention.bias, Access::read);
+  if (attention.logsumexp) {
+    attention.logsumexp =
+        runner.stage(*attention.logsumexp, gradients ? Access::read : Access::write);
+  }
+  if (!gradients) {
+    attention.y = stage(runner, attention.y, Access::write);
+    return attention;
+  }
+  // Its kernels take the strides of y for those of dy.
+  const bool alike =
+      attention.y.strides() == gradients->dy.strides() &&
+      (alignment_of(attention.y) | alignment_of(gradients->dy)) % math::dnn::pack_bytes == 0;
+  for (View* input : {&attention.y, &gradients->dy})
+    *input = alike ? stage(runner, *input, Access::read) : runner.stage(*input, Access::read);
+  for (View* output : {&gradients->dq, &gradients->dk, &gradients->dv})
+    *output = stage(runner, *output, Access::write);
+  return attention;
+}
+
 void bind_backward(DnnRunner& runner, const neural::Attending& attention, CudnnCall& graph) {
   const auto& [dy, dq, dk, dv, dbias, repeatable] = *attention.gradients;
   graph.key.repeatable = repeatable;
-  // Its kernels take the strides of y for those of dy.
-  for (const auto& [port, view] : {std::pair(CudnnKey::y, attention.y), {CudnnKey::dy, dy}}) {
-    const bool alike = attention.y.strides() == dy.strides() &&
-                       (alignment_of(attention.y) | alignment_of(dy)) % math::dnn::pack_bytes == 0;
-    graph.bind(port, alike ? stage(runner, view, Access::read) : runner.stage(view, Access::read));
-  }
-  graph.bind(CudnnKey::dq, stage(runner, dq, Access::write));
-  graph.bind(CudnnKey::dk, stage(runner, dk, Access::write));
-  graph.bind(CudnnKey::dv, stage(runner, dv, Access::write));
+  graph.bind(CudnnKey::dy, dy);
+  graph.bind(CudnnKey::dq, dq);
+  graph.bind(CudnnKey::dk, dk);
+  graph.bind(CudnnKey::dv, dv);
   if (attention.keys() % 128 == 0) return;
   // cuDNN needs the lengths here. cudnn-frontend would copy them from a temporary on the host,
   // which a capture cannot keep.
@@ -78,18 +98,19 @@ void lower(DnnRunner& runner, const neural::Attending& attention) {
        .scale = static_cast<float>(attention.factor())}};
   if (const auto before = attention.before()) graph.key.left_bound = static_cast<int>(*before + 1);
   if (const auto after = attention.after()) graph.key.right_bound = static_cast<int>(*after);
-  graph.bind(CudnnKey::q, stage(runner, attention.q, Access::read));
-  graph.bind(CudnnKey::k, stage(runner, attention.k, Access::read));
-  graph.bind(CudnnKey::v, stage(runner, attention.v, Access::read));
-  if (attention.bias) graph.bind(CudnnKey::bias, runner.stage(*attention.bias, Access::read));
-  if (attention.logsumexp) {
-    graph.bind(CudnnKey::logsumexp,
-               runner.stage(*attention.logsumexp, backward ? Access::read : Access::write)
-                   .view({attention.batch(), attention.heads(), attention.queries(), 1}));
+  const neural::Attending operands = staged(runner, attention);
+  graph.bind(CudnnKey::q, operands.q);
+  graph.bind(CudnnKey::k, operands.k);
+  graph.bind(CudnnKey::v, operands.v);
+  graph.bind(CudnnKey::y, operands.y);
+  if (operands.bias) graph.bind(CudnnKey::bias, *operands.bias);
+  if (operands.logsumexp) {
+    graph.bind(CudnnKey::logsumexp, operands.logsumexp->view({attention.batch(), attention.heads(),
+                                                              attention.queries(), 1}));
   }
-  backward ? bind_backward(runner, attention, graph)
-           : graph.bind(CudnnKey::y, stage(runner, attention.y, Access::write));
+  if (backward) bind_backward(runner, operands, graph);
   runner.run(backward ? Formula::attention_backward : Formula::attention, graph);
+  neural::repair(runner, operands);
 }
 
 }  // namespace outlive::detail::cuda

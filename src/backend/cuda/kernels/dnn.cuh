@@ -3,8 +3,10 @@
 #include "backend/cuda/kernels/dnn.hpp"
 #include "backend/cuda/kernels/grid.cuh"
 #include "math/dnn_element.hpp"
+#include "math/dnn_mask.hpp"
 #include "math/dnn_norm.hpp"
 #include "math/dnn_pool.hpp"
+#include "math/dnn_repair.hpp"
 #include "math/dnn_softmax.hpp"
 
 using namespace outlive::detail::cuda;

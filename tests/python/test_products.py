@@ -89,3 +89,10 @@ def test_partial_results_do_not_overflow_float16(device, transform):
 
     assert product("ij,jk,kl->il", 512, 512, 2**-10) == [[1024, 1024]] * 2
     assert product("is,jt->ij", 2**15, 2**-7) == [[1024, 1024]] * 2
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_a_number_times_its_conjugate_is_real(device, dtype):
+    real, imaginary = np.random.default_rng(1).normal(size=(2, 100))
+    z = device.upload((real + 1j * imaginary).astype(dtype))
+    assert not np.asarray(z * z.conj()).imag.any()

@@ -22,7 +22,8 @@ namespace op {
 
 template <class R>
 INLINE Complex<R> multiply(Complex<R> a, Complex<R> b) {
-  return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
+  return {multiply(a.real, b.real) - multiply(a.imag, b.imag),
+          multiply(a.real, b.imag) + multiply(a.imag, b.real)};
 }
 
 // Smith's method, which squares nothing.
@@ -35,7 +36,7 @@ INLINE Complex<R> divide(Complex<R> a, Complex<R> b) {
   }
   const R ratio = b.imag / b.real;
   const R scale = b.real + b.imag * ratio;
-  return {(a.real + a.imag * ratio) / scale, (a.imag - a.real * ratio) / scale};
+  return {(a.real + multiply(a.imag, ratio)) / scale, (a.imag - multiply(a.real, ratio)) / scale};
 }
 
 template <class R>

@@ -130,6 +130,11 @@ INLINE T subtract(T a, T b) {
 }
 template <class T>
 INLINE T multiply(T a, T b) {
+#if !defined(__CUDACC_RTC__) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+  // Where sums and differences of products alternate, GCC 12.2 fuses them as it vectorises, in
+  // spite of -ffp-contract=off. It does not look through this barrier.
+  if constexpr (is_real<T>) return __builtin_assoc_barrier(a * b);
+#endif
   return T(wrapping(a) * wrapping(b));
 }
 template <class T>

@@ -14,7 +14,7 @@ namespace pass = math::dnn;
 template <class Argument>
 void expect_compiles(ComputeCapability capability, const char* loop, const char* form) {
   const std::string name = text("{}<{}, {}>", loop, decltype(Argument::pass)::name, form);
-  EXPECT_EQ(parameters_for(capability, own_source("dnn.cuh", name)).at(0).type.size,
+  EXPECT_EQ(own_parameters_for(capability, own_source("dnn.cuh", name)).at(0).type.size,
             sizeof(Argument))
       << name;
 }
@@ -24,6 +24,8 @@ TEST(DnnKernels, EachPassCompilesAndTakesWhatTheHostPacks) {
   expect_compiles<DnnMap<pass::ActivateBackward>>({12, 0}, "map", "f32<4>");
   expect_compiles<DnnMap<pass::Drop>>({9, 0}, "map", "f64<2>");
   expect_compiles<DnnMap<pass::Mask>>({7, 5}, "map", "f32<4>");
+  expect_compiles<DnnMap<pass::Repair>>({9, 0}, "map", "bf16<8>");
+  expect_compiles<DnnMap<pass::Repair>>({7, 5}, "map", "f64<2>");
   expect_compiles<DnnMap<pass::Pool>>({12, 0}, "map", "bf16<8>");
   expect_compiles<DnnMap<pass::PoolBackward>>({9, 0}, "map", "f16<8>");
   expect_compiles<DnnFold<pass::Softmax>>({7, 5}, "fold", "f64<2>, true");

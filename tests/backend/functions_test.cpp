@@ -62,7 +62,7 @@ void expect_the_hosts_bits(const Device& gpu, const std::string& type) {
 
 TEST(ExactFunctions, TheyCompileForAGpu) {
   for (const char* type : {"float", "double"})
-    EXPECT_EQ(parameters_for({9, 0}, source_for(type)).size(), 2);
+    EXPECT_EQ(own_parameters_for({9, 0}, source_for(type)).size(), 2);
 }
 
 class ExactFunctionsOn : public test::OnEachBackend {};

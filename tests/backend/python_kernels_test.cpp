@@ -13,7 +13,7 @@ namespace {
 TEST(PythonsKernel, CompilesForAGpu) {
   for (const DType dtype : {DType::f16, DType::complex64, DType::boolean}) {
     const auto parameters =
-        detail::parameters_for({9, 0}, elementwise_source(Backend::cuda, dtype));
+        detail::own_parameters_for({9, 0}, elementwise_source(Backend::cuda, dtype));
     EXPECT_EQ(parameters.at(0).type.size, sizeof(Task));
   }
 }

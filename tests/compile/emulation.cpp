@@ -46,10 +46,15 @@ void move_to_cpu(Blueprint& blueprint) {
     all += text("a{}, ", i);
   }
   code += text("void kernel(int which{}) {{\nvoid* all[]{{{}}};\n{}}}\n", parameters, all, calls);
-  blueprint.sources = {detail::generated_source(code, "kernel")};
-  blueprint.sources[0].options = {
-      "-O0", "-ffp-contract=off",           "-fcf-protection=none",
-      "-w",  "-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"};
+  const bool contracts = std::ranges::any_of(blueprint.sources, [](const jit::Source& source) {
+    return std::ranges::count(source.options, "--fmad=false") == 0;
+  });
+  blueprint.sources = {detail::generated_source(Backend::cpu, code, "kernel")};
+  std::vector<std::string>& options = blueprint.sources[0].options;
+  options.insert(options.end(), {"-fcf-protection=none", "-fsanitize=alignment,bounds",
+                                 "-fsanitize-undefined-trap-on-error"});
+  // Only an optimising compiler contracts, and that takes far longer.
+  options.emplace_back(contracts ? "-ffp-contract=fast" : "-O0");
   blueprint.pointer_counts = {most};
   blueprint.target.device.backend = Backend::cpu;
 }
@@ -65,14 +70,19 @@ Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics num
           {card, {.numerics = numerics}, [](Library /*library*/) { return ""; }}};
 }
 
-Plan emulated(const Network& network, const Entry& entry, Numerics numerics) {
+Plan emulated(const Network& network, const Entry& entry, Blueprint blueprint) {
   const ScopedVariable worker("OUTLIVE_WORKER", built("lib/outlive/outlive-worker"));
-  Blueprint blueprint = gpu_blueprint(network, entry, numerics);
   move_to_cpu(blueprint);
   Plan plan;
   detail::PlanAccess::built(plan) = std::make_shared<detail::BuiltPlan>(
       network, entry, Device::open("cpu", {.spares = 0}), std::move(blueprint));
   return plan;
+}
+
+Compile emulating(Numerics numerics) {
+  return [numerics](const Network& network, const Entry& entry) {
+    return emulated(network, entry, gpu_blueprint(network, entry, numerics));
+  };
 }
 
 }  // namespace outlive::test

@@ -2,6 +2,7 @@
 
 // Plans for a GPU, where there is none.
 
+#include "autodiff/cases/plan_checks.hpp"
 #include "compile/blueprint.hpp"
 
 namespace outlive::test {
@@ -11,7 +12,10 @@ detail::compiler::Blueprint gpu_blueprint(const Network& network, const Entry& e
                                           Numerics numerics);
 
 // The same steps and kernels, run by the CPU backend with threads.cuh. What only NVRTC compiles,
-// such as a GPU's approximate functions, is left out.
-Plan emulated(const Network& network, const Entry& entry, Numerics numerics);
+// such as a GPU's approximate functions, is left out. If the kernels' options would let NVRTC fuse
+// products into sums, the CPU's compiler does so too.
+Plan emulated(const Network& network, const Entry& entry, detail::compiler::Blueprint blueprint);
+
+Compile emulating(Numerics numerics);
 
 }  // namespace outlive::test

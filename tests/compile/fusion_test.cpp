@@ -64,6 +64,20 @@ TEST(Fusion, ALayerKeepsNoGeluForItsGradient) {
   EXPECT_LT(bytes(3) - bytes(2), size * (2 * 4 + 2 * (2 + 4 + 4) + 1));
 }
 
+TEST(Fusion, AttentionLeavesOutInfinitiesWithoutCopies) {
+  const auto steps = [](bool causal) {
+    return planned([&](Tape&, const Value& x) {
+             const Value heads = reshape(x, {64, 4, 64, 128});
+             const Value some = slice(heads, 0, 0, 8);
+             const Value y = attention(some, some, some, {.causal = causal});
+             return Values{y, grad(sum(y * y), some)};
+           })
+        .steps.size();
+  };
+  // The one more step finds the first key whose value is not finite.
+  EXPECT_LE(steps(true), steps(false) + 1);
+}
+
 TEST(Fusion, DeadRepeatedAndConstantWorkIsGone) {
   const Blueprint blueprint = planned([](Tape& tape, const Value& x) {
     sin(x);

@@ -11,12 +11,6 @@
 namespace outlive::test {
 namespace {
 
-Compile emulating(Numerics numerics) {
-  return [numerics](const Network& network, const Entry& entry) {
-    return emulated(network, entry, numerics);
-  };
-}
-
 TEST(EmulatedGpu, OperationsHaveTheInterpretersBitsInExact) {
   expect_exact(emulating(Numerics::exact), op_cases(), 1);
 }
@@ -43,7 +37,7 @@ TEST(EmulatedGpu, ATransformerHasTheInterpretersBitsInExact) {
 
 TEST(EmulatedGpu, LibrariesServeMixedPrecision) {
   const Transformer model(DType::bf16, nn::Sgd{.rate = 1}, {1, 128, 4, 160});
-  const Plan plan = emulated(model.network, model.step, Numerics::fast);
+  const Plan plan = emulating(Numerics::fast)(model.network, model.step);
   EXPECT_THAT(plan.describe(), testing::AllOf(testing::HasSubstr("gelu_tanh, by cuBLASLt"),
                                               testing::HasSubstr("attention_backward")));
   expect_close_transformer(plan, model);
@@ -61,7 +55,7 @@ TEST(GpuPlans, NvrtcCompilesEachKernel) {
       if (step.call || step.source % targets.size() != turn) continue;
       std::size_t pointers = 0;
       for (const auto& part : step.parts) pointers += part.pointers.size();
-      EXPECT_EQ(detail::parameters_for(capability, blueprint.sources[step.source]).size(),
+      EXPECT_EQ(detail::own_parameters_for(capability, blueprint.sources[step.source]).size(),
                 pointers);
     }
   }

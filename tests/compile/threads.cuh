@@ -31,9 +31,9 @@ static void (*kernel)(void**);
 static void** arguments;
 static std::mutex turn;
 
-[[gnu::noinline]] static void jump_to(void** place) { __builtin_longjmp(place, 1); }
+[[gnu::noipa]] static void jump_to(void** place) { __builtin_longjmp(place, 1); }
 
-[[gnu::noinline]] static void wait_for(Wait wait) {
+[[gnu::noipa]] static void wait_for(Wait wait) {
   fibers[thread.x].wait = wait;
   if (__builtin_setjmp(fibers[thread.x].jump) == 0) jump_to(scheduler);
 }
@@ -42,7 +42,7 @@ static void live() {
   for (;; wait_for(Wait::end)) kernel(arguments);
 }
 
-[[gnu::noinline]] static void resume(unsigned which) {
+[[gnu::noipa]] static void resume(unsigned which) {
   thread.x = which;
   if (__builtin_setjmp(scheduler) != 0) return;
   if (fibers[which].stack != nullptr) jump_to(fibers[which].jump);
@@ -95,3 +95,6 @@ T __shfl_xor_sync(unsigned, T x, int step) {
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx emulator::thread
 #define blockIdx emulator::block
+
+// A GPU's kernels have no such barrier, and it would keep the emulation from contracting.
+#define __builtin_assoc_barrier(x) (x)

@@ -31,11 +31,12 @@ std::int64_t room_for(std::int64_t size) {
 // Each step takes values from a pool and adds one. What no step has taken becomes an output.
 class Builder {
  public:
-  explicit Builder(std::uint64_t seed)
+  Builder(std::uint64_t seed, Arithmetic arithmetic)
       : dice_(seed),
         seed_(seed),
         dtype_(std::array{DType::f32, DType::bf16, DType::f32, DType::f64, DType::f16}[seed % 5]),
-        special_(seed % 3 == 2) {}
+        special_(seed % 3 == 2),
+        reproducible_(arithmetic == Arithmetic::reproducible) {}
 
   RandomNetwork build(std::uint64_t most_steps) && {
     using Step = Value (Builder::*)();
@@ -57,7 +58,7 @@ class Builder {
       const Step chance = dice_.one_in(6) ? dice_.among(kernels) : dice_.among(others);
       add((this->*(step == sure ? kernels[seed_ % kernels.size()] : chance))());
     }
-    if (most_steps > steps && dice_.one_in(2)) differentiate();
+    if (most_steps > steps && !reproducible_ && dice_.one_in(2)) differentiate();
     if (most_steps > steps + 1) update();
     choose_outputs();
     const Network network = std::move(tape_).finish();
@@ -131,6 +132,12 @@ class Builder {
     return x.dtype() == DType::boolean ? cast(x, DType::i32) : x;
   }
 
+  // For a sum, or for a product. Any order adds up small integers to the same number.
+  Value as_terms(const Value& x) const {
+    if (!reproducible_ || !is_float(x.dtype())) return x;
+    return cast(minimum(maximum(cast(x * 4, DType::i8), -7), 7), x.dtype());
+  }
+
   // An earlier result if one is large enough, or new data that may lie in another order.
   Value operand(DType dtype, const Shape& shape) {
     const std::int64_t size = count_of(shape);
@@ -183,6 +190,10 @@ class Builder {
     using Function = Value (*)(const Value&);
     const std::int64_t kind = dice_.below(5);
     const bool guarded = !special_ || dice_.one_in(2);
+    if (reproducible_) {
+      if (kind < 2) return dice_.among<Function>({log1p, sqrt})(guarded ? abs(x) + 0.25 : x);
+      return kind == 2 ? expm1(minimum(x, 2)) : dice_.among<Function>({sin, cos, relu})(x);
+    }
     if (kind == 0) return dice_.among<Function>({log, log1p, sqrt})(guarded ? abs(x) + 0.25 : x);
     if (kind == 1) return dice_.among<Function>({exp, expm1})(guarded ? minimum(x, 2) : x);
     if (kind == 2)
@@ -200,6 +211,7 @@ class Builder {
     const std::int64_t kind = dice_.below(is_float(a.dtype()) ? 16 : 10);
     if (a.dtype() == DType::boolean) return kind < 4 ? a & b : kind < 8 ? a | ~b : mask_of(a, b);
     const bool guarded = !special_ || dice_.one_in(2);
+    if (reproducible_ && (kind == 10 || kind == 11)) return a * 1.3 - b * b;
     switch (kind) {
       case 0: return a + b;
       case 1: return a - b;
@@ -234,7 +246,7 @@ class Builder {
     }
     // Later steps may take a link too, and some compute one again.
     if (links.size() > 2) pool_.push_back({links[links.size() / 2], true});
-    if (!is_float(links[0].dtype()) || !dice_.one_in(5)) return links.back();
+    if (!is_float(links[0].dtype()) || reproducible_ || !dice_.one_in(5)) return links.back();
     const Value once = tanh(links[0]);
     return links.back() * once - tanh(links[0]);
   }
@@ -265,7 +277,7 @@ class Builder {
     const bool moves_on = dice_.one_in(2);
     const Value key = moves_on ? tape_.state(new_name(), initial) : constant(tape_, initial);
     if (moves_on) entry_.updates.push_back({key, next_key(key, x.dtype(), x.shape())});
-    if (dice_.one_in(2)) return x + normal(key, x.dtype(), x.shape());
+    if (!reproducible_ && dice_.one_in(2)) return x + normal(key, x.dtype(), x.shape());
     const Value draws = uniform(key, x.dtype(), x.shape());
     return where(draws < 0.25, draws, x);
   }
@@ -337,13 +349,13 @@ class Builder {
   Value reduced_over(const Value& x, const Shape& axes) {
     const bool keep = dice_.one_in(2);
     const bool has_terms = std::ranges::all_of(axes, [&](auto axis) { return x.extent(axis) > 0; });
-    switch (has_terms ? dice_.below(10) : 0) {
+    switch (has_terms ? dice_.below(reproducible_ ? 4 : 10) : 0) {
       case 1:
       case 2: return max(x, axes, keep);
       case 3: return dice_.one_in(2) ? min(x, axes, keep) : argmax(x, axes, keep);
       case 4: return mean(as_float(x), axes, keep);
       case 5: return logsumexp(as_float(x), axes, keep);
-      default: return sum(as_number(x), axes, keep);
+      default: return sum(as_terms(as_number(x)), axes, keep);
     }
   }
 
@@ -366,13 +378,14 @@ class Builder {
     const std::array axes{Shape{1}, Shape{0}, Shape{0, 2}};
     const Value x = operand(dice_.one_in(5) ? dice_.index_dtype() : dtype_, shapes[layout]);
     const Value each = dice_.one_in(2) ? combined(x, beside(x, x.dtype())) : x;
-    return dice_.one_in(2) ? sum(each, axes[layout]) : reduced_over(each, axes[layout]);
+    return dice_.one_in(2) ? sum(as_terms(each), axes[layout]) : reduced_over(each, axes[layout]);
   }
 
   // A reduction whose result is spread over its terms again.
   Value normalized() {
     const Value x = as_float(any(1, /*with_elements=*/true));
     const std::int64_t axis = dice_.one_in(2) ? -1 : dice_.below(x.rank());
+    if (reproducible_) return x - max(x, axis, /*keep=*/true);
     if (dice_.one_in(2)) return dice_.one_in(2) ? softmax(x, axis) : log_softmax(x, axis);
     const Shape axes = dice_.one_in(2) ? Shape{axis} : some_axes(x);
     const Value centred = x - mean(x, axes, /*keep=*/true);
@@ -421,7 +434,7 @@ class Builder {
     const auto [places, axis, batch, picked] = picking_of(x);
     const Value updates = operand(x.dtype(), picked);
     return dice_.one_in(3) ? scatter(x, places, updates, axis, batch)
-                           : scatter_add(x, places, updates, axis, batch);
+                           : scatter_add(x, places, as_terms(updates), axis, batch);
   }
 
   // Products.
@@ -442,7 +455,8 @@ class Builder {
     if (a.rank() == 2 && dice_.one_in(5)) batch = {3};
     const std::int64_t rows = count_of(with_extent(shape, a.rank() - 1, 1));
     const std::int64_t n = dice_.extent(std::min(room_for(rows), room_for(k * count_of(batch))));
-    const Value c = matmul(a, operand(a.dtype(), joined(batch, Shape{k, n})));
+    const Value c = matmul(as_terms(a), as_terms(operand(a.dtype(), joined(batch, Shape{k, n}))));
+    if (reproducible_) return -c;  // A library would add a bias before it rounds.
     return dice_.one_in(2) ? function_of(c + operand(c.dtype(), {n})) : c;
   }
 
@@ -473,14 +487,15 @@ class Builder {
     const std::int64_t filters = groups * dice_.among({1, 2, 5, 17});
     const auto [image, window, sliding] = windows_over(groups * channels);
     const Value x = operand(dtype_, image);
-    return convolution(x, operand(dtype_, joined(Shape{filters, channels}, window)), sliding,
-                       groups);
+    const Value weight = operand(dtype_, joined(Shape{filters, channels}, window));
+    return convolution(as_terms(x), as_terms(weight), sliding, groups);
   }
 
   Value pooled() {
     const auto [image, window, sliding] = windows_over(dice_.between(1, 5));
     const Value x = operand(dtype_, image);
-    return dice_.one_in(2) ? max_pool(x, window, sliding) : average_pool(x, window, sliding);
+    return reproducible_ || dice_.one_in(2) ? max_pool(x, window, sliding)
+                                            : average_pool(x, window, sliding);
   }
 
   // The entry.
@@ -545,6 +560,7 @@ class Builder {
   std::uint64_t seed_;
   DType dtype_;  // Of most of the data.
   bool special_;
+  bool reproducible_;
   Tape tape_;
   Entry entry_;
   std::vector<Feed> feeds_;
@@ -555,8 +571,8 @@ class Builder {
 
 }  // namespace
 
-RandomNetwork random_network(std::uint64_t seed, std::uint64_t most_steps) {
-  return Builder(seed).build(most_steps);
+RandomNetwork random_network(std::uint64_t seed, std::uint64_t most_steps, Arithmetic arithmetic) {
+  return Builder(seed, arithmetic).build(most_steps);
 }
 
 }  // namespace outlive::test

@@ -205,24 +205,25 @@ void expect_close_transformer(const Plan& plan, const Transformer& model) {
   }
 }
 
-void expect_exact_random_networks(const Compile& compile, std::uint64_t first,
-                                  std::uint64_t count) {
+void for_each_seed(std::uint64_t first, std::uint64_t count,
+                   const std::function<void(std::uint64_t, std::uint64_t)>& check) {
   first = setting("OUTLIVE_FIRST_SEED", first);
   count = setting("OUTLIVE_SEEDS", count);
   const std::uint64_t most_steps = setting("OUTLIVE_MOST_STEPS", 1000);
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    const RandomNetwork sample = random_network(seed, most_steps);
-    const std::string title = "seed " + std::to_string(seed);
-    try {
-      const Plan plan = compile(sample.network, sample.entry);
-      EXPECT_TRUE(follows_the_interpreter(sample, plan))
-          << title << '\n'
-          << sample.network.listing(sample.entry) << plan.describe();
-    } catch (const std::exception& error) {
-      ADD_FAILURE() << title << " threw: " << error.what() << '\n'
-                    << sample.network.listing(sample.entry);
-    }
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    EXPECT_NO_THROW(check(seed, most_steps));
   }
+}
+
+void expect_exact_random_networks(const Compile& compile, std::uint64_t first,
+                                  std::uint64_t count) {
+  for_each_seed(first, count, [&](std::uint64_t seed, std::uint64_t most_steps) {
+    const RandomNetwork sample = random_network(seed, most_steps);
+    SCOPED_TRACE(sample.network.listing(sample.entry));
+    const Plan plan = compile(sample.network, sample.entry);
+    EXPECT_TRUE(follows_the_interpreter(sample, plan)) << plan.describe();
+  });
 }
 
 }  // namespace outlive::test

@@ -23,8 +23,11 @@ void expect_exact_transformer(const Compile& compile, DType compute);
 // Of a step in bf16 with plain SGD, against the interpreter in f32.
 void expect_close_transformer(const Plan& plan, const Transformer& model);
 
-// OUTLIVE_FIRST_SEED and OUTLIVE_SEEDS replace these; OUTLIVE_MOST_STEPS cuts each network short,
-// to find the step that brings a failure.
+// Calls `check(seed, most_steps)`. OUTLIVE_FIRST_SEED and OUTLIVE_SEEDS replace `first` and
+// `count`; OUTLIVE_MOST_STEPS cuts each network short, to find the step that brings a failure.
+void for_each_seed(std::uint64_t first, std::uint64_t count,
+                   const std::function<void(std::uint64_t, std::uint64_t)>& check);
+
 void expect_exact_random_networks(const Compile& compile, std::uint64_t first, std::uint64_t count);
 
 }  // namespace outlive::test

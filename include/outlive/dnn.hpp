@@ -242,6 +242,7 @@ struct RmsNormBackward {
 
 /// y = softmax(scale q k^T + bias) v, where each operand is [batch, heads, positions, features].
 /// If k and v have fewer heads, each serves a run of those of q. A query that sees no key gives 0.
+/// A bias of -inf hides a key, and a hidden key or value has no effect, even if it is NaN.
 struct Attention {
   View q{};
   View k{};

@@ -177,12 +177,13 @@ OUTLIVE_API Value average_pool(const Value& x, const Shape& window,
 
 struct AttentionOptions {
   bool causal = false;            ///< Query i sees no key past i.
-  std::optional<Value> mask{};    ///< If `boolean`, false hides a key. Else it adds to the scores.
+  std::optional<Value> mask{};    ///< Of `boolean`, or of floats that are added to the scores.
   std::optional<double> scale{};  ///< By default 1 / sqrt(features of q).
 };
 
 /// Of [batch..., heads, tokens, features]. The heads of k and v may each serve several of q's. A
-/// query that sees no key gives zeros.
+/// query that sees no key gives zeros. A mask hides a key where it is false or -inf, and a hidden
+/// key or value has no effect, even if it is NaN. A mask of integers is refused.
 OUTLIVE_API Value attention(const Value& q, const Value& k, const Value& v,
                             const AttentionOptions& options = {});
 

@@ -58,6 +58,10 @@ class Device:
         streams: int | None = None,
         max_restarts: int | None = None,
         restart_window: float | None = None,
+        cool_down: float | None = None,
+        heartbeat_timeout: float | None = None,
+        stall_after: float | None = None,
+        run_limit: float | None = None,
         close_timeout: float | None = None,
         cache_directory: str | os.PathLike[str] | None = None,
         label: str = "",
@@ -82,6 +86,10 @@ class Device:
             streams=streams,
             max_restarts=max_restarts,
             restart_window=restart_window,
+            cool_down=cool_down,
+            heartbeat_timeout=heartbeat_timeout,
+            stall_after=stall_after,
+            run_limit=run_limit,
             close_timeout=close_timeout,
             cache_directory=cache_directory and os.fspath(cache_directory),
             label=label,
@@ -239,6 +247,15 @@ class Device:
 
     def health(self) -> Health:
         return health_of(self._session.health())
+
+    def restart(self) -> None:
+        """Replaces the worker, which is how to end a job that hangs.
+
+        The oldest job that the worker holds gets 0.1 s more, and otherwise fails with
+        `RunLimitError`. Other jobs are treated as after any loss, and arrays that are not sealed
+        become stale. During a cool-down this only ends the cool-down.
+        """
+        self._session.restart()
 
     def load(self) -> Load:
         return Load(**self._session.load())

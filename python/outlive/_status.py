@@ -24,13 +24,18 @@ class DeviceInfo:
 
 @dataclass(frozen=True)
 class Health:
-    state: Literal["ready", "restarting", "failed", "closed"]
+    state: Literal["ready", "restarting", "stalled", "failed", "closed"]
     generation: int
     """How many workers have been lost."""
     last_error: Error | None
     worker_pid: int
     """The process that serves, or 0 while none does."""
     warm_spares: int
+    retry_in: float | None
+    """While a failed device cools down, the seconds until it accepts work again."""
+    oldest_job_age: float
+    """The seconds since the oldest unfinished job was submitted, or 0 if there is none."""
+    oldest_job_label: str
 
 
 @dataclass(frozen=True)

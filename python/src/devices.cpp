@@ -29,9 +29,16 @@ Record record(const Health& health) {
   nb::object error = nb::none();
   if (const auto& last = health.last_error)
     error = nb::make_tuple(to_string(last->kind()), text_of(last->what()), last->may_have_run());
+  using Seconds = std::chrono::duration<double>;
+  std::optional<double> retry_in;
+  if (health.retry_time)
+    retry_in =
+        std::max(0.0, Seconds(*health.retry_time - std::chrono::steady_clock::now()).count());
   return record_of("state"_a = to_string(health.state), "generation"_a = health.generation,
                    "last_error"_a = error, "worker_pid"_a = health.worker_pid,
-                   "warm_spares"_a = health.warm_spares);
+                   "warm_spares"_a = health.warm_spares, "retry_in"_a = retry_in,
+                   "oldest_job_age"_a = Seconds(health.oldest_job_age).count(),
+                   "oldest_job_label"_a = text_of(health.oldest_job_label));
 }
 
 Record record(const ManifestEntry& entry) {
@@ -97,6 +104,10 @@ DeviceOptions options_of(const Record& given) {
   read("streams", options.streams);
   read("max_restarts", options.supervision.max_restarts);
   read_time("restart_window", options.supervision.restart_window);
+  read_time("cool_down", options.supervision.cool_down);
+  read_time("heartbeat_timeout", options.supervision.heartbeat_timeout);
+  read_time("stall_after", options.supervision.stall_after);
+  if (double seconds = 0; read("run_limit", seconds)) options.run_limit = duration_of(seconds);
   read_time("close_timeout", options.close_timeout);
   read("cache_directory", options.cache_directory);
   read("label", options.label);
@@ -156,6 +167,7 @@ void bind_devices(nb::module_& module) {
            [](const Session& self, std::uint64_t address) {
              return Watch{with_threads(self.device().watch(posting_to<Health>(address)))};
            })
+      .def("restart", call<&Device::restart>, Waits())
       .def("trim", call<&Device::trim>, Blocks())
       .def("flush_journal", call<&Device::flush_journal>, Waits())
       .def("close", call<&Device::close>, Waits());

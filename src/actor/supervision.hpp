@@ -23,9 +23,6 @@ class RestartBudget {
     return true;
   }
 
-  // When `draw` will next succeed, if it has just failed.
-  Clock::time_point refill_time() const { return expiries_.empty() ? never : expiries_.front(); }
-
  private:
   int restarts_;
   std::chrono::milliseconds window_;
@@ -42,11 +39,14 @@ class Backoff {
   // the workers that a storm loses would all be replaced at once, after the last.
   Clock::time_point fail(Clock::time_point now) {
     if (now < retry_) return retry_;
-    const bool in_a_row = pause_.count() > 0 && now - retry_ < quiet_spell;
+    const bool in_a_row = pause_.count() > 0 && now - retry_ < std::max(quiet_spell, 2 * pause_);
     pause_ = std::min(in_a_row ? 2 * pause_ : first_, longest_);
     retry_ = after(pause_, now);
     return retry_;
   }
+
+  // Ends the pause now. The next failure is then one more in a row.
+  void cut_short(Clock::time_point now) { retry_ = std::min(retry_, now); }
 
  private:
   // Longer than a cold worker takes to start, so that a storm counts as one streak.

@@ -109,6 +109,10 @@ class Engine {
   virtual void load_kernel(std::uint64_t name, const std::string& binary) = 0;
   virtual void forget_kernel(std::uint64_t name) = 0;
 
+  // Does one of the chores that would wait for running work, or returns false if none is left. The
+  // dispatcher calls it while no job is unfinished.
+  virtual bool tidy() = 0;
+
   virtual std::unique_ptr<Stream> make_stream(Priority priority) = 0;
   virtual std::unique_ptr<LibraryActor> start(Library library) = 0;
 

@@ -56,8 +56,9 @@ Channel::Channel(const Boot& boot)
       space_(space_size) {
   static_assert(sizeof(Header) <= largest_page);
   space_.map(0, results_in_file, file_, 0, Protection::read_write);
-  new (space_.base()) Header{boot, {}, {}};
+  new (space_.base()) Header{boot, {}, {}, {}};
   map(Protection::read_write);
+  space_.hide_from_forks();
 }
 
 Channel::Channel(File file) : file_(std::move(file)), space_(space_size) {

@@ -27,6 +27,9 @@ using Slot = std::uint16_t;
 // A lane is a stream. Each priority has `width` of them.
 inline constexpr std::size_t max_lanes = 32;
 
+// A job on each lane, or 0 for none.
+using LaneTickets = std::array<Ticket, max_lanes>;
+
 struct Lanes {
   StreamPolicy policy = StreamPolicy::single;
   std::size_t width = 1;
@@ -146,6 +149,12 @@ struct Progress {
   alignas(64) std::array<Mark, max_lanes> observed;  // The same, by the worker's threads.
   alignas(64) Mark issued;                           // The last job that the dispatcher began.
   alignas(64) std::atomic<std::uint32_t> sleeping;
+
+  // The number of the last probe that was answered. After that probe was made, each of these jobs
+  // was still unfinished. Marks cannot tell that, since they may come late.
+  alignas(64) Mark answered;
+  std::array<Mark, max_lanes> unfinished;
+
   alignas(64) std::atomic<std::uint64_t> graphs_captured;
   std::atomic<std::uint64_t> graphs_launched;
 
@@ -180,6 +189,10 @@ class Channel {
   // Hands everything before `head` to the worker, and wakes it.
   void publish(std::uint64_t head) const;
 
+  // Asks the dispatcher to fill in `Progress::unfinished` when it is next idle. Numbers must rise.
+  void probe(std::uint64_t number) const { header().probe.store(number); }
+  std::uint64_t last_probe() const { return header().probe.load(); }
+
   // The dispatcher's sleep, while the head is at `position`. It may end early.
   void sleep(std::uint64_t position, Clock::duration limit) const;
   void wake() const;
@@ -189,6 +202,7 @@ class Channel {
     Boot boot;
     alignas(64) std::atomic<std::uint64_t> head;
     alignas(64) std::atomic<std::uint32_t> doorbell;
+    alignas(64) std::atomic<std::uint64_t> probe;
   };
 
   Header& header() const { return *reinterpret_cast<Header*>(space_.base()); }

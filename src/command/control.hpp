@@ -2,6 +2,7 @@
 
 // The messages on a worker's socket: everything that is not a job.
 
+#include <chrono>
 #include <cstdint>
 
 #include "command/channel.hpp"
@@ -41,6 +42,7 @@ struct Reply {
     library,       // With the library, its status and, unless it is ready, the error.
     rehearsed,
     fatal,  // With the error; `fault` blames a kernel. The worker then ends.
+    alive,  // A worker with a process of its own sends this each `heartbeat_interval`.
   };
 
   Kind kind = Kind::fatal;
@@ -51,6 +53,8 @@ struct Reply {
   Bases bases{};
   WireError error{};
 };
+
+inline constexpr std::chrono::milliseconds heartbeat_interval{250};
 
 // The descriptors with which a worker process starts.
 inline constexpr int worker_socket_descriptor = 3;

@@ -16,6 +16,21 @@ bool is_mapped(const Program& program, std::uint64_t version) {
 
 }  // namespace
 
+const Work* Backlog::first() const {
+  const auto found =
+      std::ranges::find_if(jobs_, [](const WorkPointer& work) { return !work->failure; });
+  return found != jobs_.end() ? found->get() : nullptr;
+}
+
+void Backlog::fail_each(const std::function<std::optional<Error>(const Work&)>& refuses,
+                        Outcomes& outcomes) {
+  for (const WorkPointer& work : jobs_) {
+    if (work->failure) continue;
+    if (const auto error = refuses(*work)) outcomes.fail(*work, Failure(*error));
+  }
+  rescan();
+}
+
 void Backlog::put_back(std::vector<WorkPointer> jobs) {
   jobs_.insert(jobs_.begin(), std::move_iterator(jobs.begin()), std::move_iterator(jobs.end()));
   rescan();
@@ -31,17 +46,18 @@ void Backlog::rescan() {
   ++scan_;
 }
 
-void Backlog::drain(Flight& flight, const Readiness& worker, Outcomes& outcomes) {
-  while (held_ < jobs_.size() && !flight.reserved()) {
+void Backlog::drain(Flight* flight, const Readiness& worker, Outcomes& outcomes) {
+  while (held_ < jobs_.size() && (flight == nullptr || !flight->reserved())) {
     const auto place = jobs_.begin() + static_cast<std::ptrdiff_t>(held_);
     Work& work = **place;
     // Its deadline has passed, or it was cancelled.
     if (!work.failure && work.done->ready()) work.failure.emplace(work.done->error().value());
 
-    const bool alone = !work.failure && work.runs_alone();
-    if (alone && (held_ > 0 || flight.size() > 0)) return;
-    if (!work.failure && !flight.has_room(work)) return;
-    if (!can_go(work, worker, outcomes)) {
+    const bool to_send = !work.failure && flight != nullptr;
+    const bool alone = to_send && work.runs_alone();
+    if (alone && (held_ > 0 || flight->size() > 0)) return;
+    if (to_send && !flight->has_room(work)) return;
+    if (!can_go(work, to_send ? &worker : nullptr, outcomes)) {
       if (alone) return;
       for_each_on_device(work.program, [&](const Operand& operand, Block& block) {
         (writes(operand.access) ? block.write_held_in : block.read_held_in) = scan_;
@@ -52,19 +68,19 @@ void Backlog::drain(Flight& flight, const Readiness& worker, Outcomes& outcomes)
     if (work.failure) {
       validity_.damage_outputs(work.program, work.failure->for_readers);
       outcomes.ended.push_back(std::move(*place));
-    } else {
-      flight.send(std::move(*place));
+    } else if (to_send) {
+      flight->send(std::move(*place));
     }
     jobs_.erase(place);
   }
 }
 
-bool Backlog::can_go(Work& work, const Readiness& worker, Outcomes& outcomes) {
+bool Backlog::can_go(Work& work, const Readiness* worker, Outcomes& outcomes) {
   const auto behind_held_job = [&](const Operand& operand, const Block& block) {
     return block.write_held_in == scan_ || (writes(operand.access) && block.read_held_in == scan_);
   };
   if (held_ > 0 && any_on_device(work.program, behind_held_job)) return false;
-  if (!work.failure && has_inputs(work, worker, outcomes)) return true;
+  if (worker != nullptr && has_inputs(work, *worker, outcomes)) return true;
   // A failed job marks its outputs here and now, so earlier work must be done with them.
   return work.failure &&
          !any_on_device(work.program, [](const Operand& operand, const Block& block) {
@@ -72,7 +88,7 @@ bool Backlog::can_go(Work& work, const Readiness& worker, Outcomes& outcomes) {
          });
 }
 
-// Fails the job if it never will.
+// Whether the job's inputs are ready. If they never can be, this fails the job.
 bool Backlog::has_inputs(Work& work, const Readiness& worker, Outcomes& outcomes) {
   const auto fail = [&](Failure failure) {
     outcomes.fail(work, std::move(failure));

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <optional>
 
 #include "device/flight.hpp"
@@ -22,6 +23,13 @@ class Backlog {
 
   std::size_t size() const { return jobs_.size(); }
 
+  // The first job that has not failed, or null.
+  const Work* first() const;
+
+  // Fails those that `refuses` gives an error for.
+  void fail_each(const std::function<std::optional<Error>(const Work&)>& refuses,
+                 Outcomes& outcomes);
+
   void push(WorkPointer work) { jobs_.push_back(std::move(work)); }
 
   // Ahead of all others.
@@ -32,11 +40,12 @@ class Backlog {
   // Something that held jobs wait for may have happened.
   void rescan();
 
-  // Sends what can be sent, and ends the failed jobs whose turn it is.
-  void drain(Flight& flight, const Readiness& worker, Outcomes& outcomes);
+  // Sends what can be sent, and ends the failed jobs whose turn it is. Without a worker,
+  // `flight` is null.
+  void drain(Flight* flight, const Readiness& worker, Outcomes& outcomes);
 
  private:
-  bool can_go(Work& work, const Readiness& worker, Outcomes& outcomes);
+  bool can_go(Work& work, const Readiness* worker, Outcomes& outcomes);
   bool has_inputs(Work& work, const Readiness& worker, Outcomes& outcomes);
 
   Validity& validity_;

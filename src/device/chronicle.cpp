@@ -20,7 +20,6 @@ Chronicle::Chronicle(Driver& driver, const DeviceOptions& options)
       follows_jobs_(wanted_.latency || wanted_.trace > 0 || wanted_.nvtx) {}
 
 void Chronicle::submitted(Work& work) const {
-  work.submitted = Clock::now();
   work.traced = wanted_.trace > 0;
   if (wanted_.nvtx) work.range = nvtx::begin(work.title());
 }
@@ -54,11 +53,14 @@ void Chronicle::changed(const Health& health) {
   }
   lock.unlock();
   const bool failed = health.state == DeviceState::failed;
-  log(failed ? Level::error
-      : lost ? Level::warning
-             : Level::info,
-      text("{} in generation {}{}", health.state, health.generation,
-           lost || failed ? text(": {}", health.last_error->what()) : ""));
+  const bool stalled = health.state == DeviceState::stalled;
+  std::string message = text("{} in generation {}", health.state, health.generation);
+  if (lost || failed) message += text(": {}", health.last_error->what());
+  if (stalled) {
+    message += text(": the oldest job ({}) was submitted {:.0f} ms ago", health.oldest_job_label,
+                    in_milliseconds(health.oldest_job_age));
+  }
+  log(failed ? Level::error : lost || stalled ? Level::warning : Level::info, std::move(message));
 }
 
 void Chronicle::ran_out(const std::string& message) {

@@ -20,7 +20,9 @@ Crew::Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory)
       options_(options),
       inventory_(inventory),
       budget_(options.supervision.max_restarts, options.supervision.restart_window),
-      backoff_(options.supervision.first_backoff, options.supervision.max_backoff) {}
+      backoff_(options.supervision.first_backoff, options.supervision.max_backoff),
+      long_backoff_(options.supervision.cool_down,
+                    std::max(options.supervision.cool_down, options.supervision.restart_window)) {}
 
 bool Crew::promote() {
   // Memory that a lost worker may still store into cannot be used again.
@@ -35,7 +37,7 @@ bool Crew::promote() {
   return true;
 }
 
-void Crew::dismiss(const Loss& loss, bool planned) {
+void Crew::dismiss(const Loss& loss, bool draws_on_budget) {
   const auto now = Clock::now();
   const bool harmless = loss.stopped && loss.cause.kind() == ErrorKind::fault;
   serving_->kill();
@@ -46,31 +48,46 @@ void Crew::dismiss(const Loss& loss, bool planned) {
                 text("the device has failed, since a worker in the caller's own process cannot be "
                      "replaced (process isolation would survive this): {}",
                      loss.cause.what())};
-  } else if (!planned && !budget_.draw(now)) {
-    failure_ = over_budget(loss.cause);
+  } else if (draws_on_budget && !budget_.draw(now)) {
+    begin_cool_down(over_budget(loss.cause), now);
   }
 }
 
+void Crew::begin_cool_down(const std::string& reason, Clock::time_point now) {
+  if (cool_down_) return;
+  const Clock::time_point end = long_backoff_.fail(now);
+  cool_down_ = {{ErrorKind::device_failed, text("the device refuses work for {:.0f} ms, since {}",
+                                                in_milliseconds(end - now), reason)},
+                end};
+}
+
+void Crew::end_cool_down() {
+  if (!cool_down_) return;
+  next_start_ = std::min(next_start_, Clock::now());
+  long_backoff_.cut_short(Clock::now());
+  cool_down_.reset();
+}
+
 void Crew::tend(Clock::time_point now) {
+  if (cool_down_ && cool_down_->end <= now) cool_down_.reset();
   reap(now);
-  std::erase_if(spares_, [&](std::unique_ptr<WorkerLink>& spare) {
-    auto loss = spare->listen();
-    if (!loss && spare->start_limit() <= now) {
-      loss =
-          Loss{{ErrorKind::device_lost, text("worker {} did not start within {} ms", spare->pid(),
-                                             options_.supervision.start_timeout.count())}};
+  for (std::size_t i = spares_.size(); i-- > 0;) {
+    auto loss = spares_[i]->listen(now);
+    if (!loss && spares_[i]->start_limit() <= now) {
+      loss = Loss{
+          {ErrorKind::device_lost, text("worker {} did not start within {} ms", spares_[i]->pid(),
+                                        options_.supervision.start_timeout.count())}};
     }
-    if (!loss) return false;
-    spare->kill();
-    leaving_.push_back({std::move(spare), now + reap_limit, false});
+    if (!loss) continue;
+    spares_[i]->kill();
+    leaving_.push_back({std::move(spares_[i]), now + reap_limit, false});
+    spares_.erase(spares_.begin() + static_cast<std::ptrdiff_t>(i));
     lose_spare(loss->cause, now);
-    return true;
-  });
+  }
 
   while (!failure_ && vacancies() > 0 && now >= next_start_) {
     try {
-      spares_.push_back(std::make_unique<WorkerLink>(
-          boot_, options_.isolation, after(options_.supervision.start_timeout, now)));
+      spares_.push_back(std::make_unique<WorkerLink>(boot_, options_));
     } catch (const std::exception&) {
       lose_spare(Error::current(), now);
       break;
@@ -99,30 +116,28 @@ void Crew::lose_spare(const Error& cause, Clock::time_point now) {
   if (!has_served_) {
     failure_ = {ErrorKind::unavailable, text("a worker did not start: {}", cause.what())};
   } else if (!budget_.draw(now)) {
-    // A worker that serves is not given up for want of a spare.
-    if (!serving_) failure_ = over_budget(cause);
-    next_start_ = budget_.refill_time();
+    // Work is not refused for want of a spare.
+    if (!serving_ && spares_.empty()) begin_cool_down(over_budget(cause), now);
+    next_start_ = long_backoff_.fail(now);
   }
 }
 
 void Crew::reap(Clock::time_point now) {
   std::erase_if(leaving_, [&](Leaving& leaving) {
     if (leaving.link->gone()) return true;
-    if (leaving.may_store && leaving.limit <= now && !failure_) {
-      failure_ = {ErrorKind::device_failed,
-                  text("the device has failed: worker {} was killed but has not ended, and may "
-                       "still write to its memory",
-                       leaving.link->pid())};
+    if (leaving.may_store && leaving.limit <= now) {
+      begin_cool_down(
+          text("worker {} was killed but has not ended, and may still write to its memory",
+               leaving.link->pid()),
+          now);
     }
     return false;
   });
 }
 
-Error Crew::over_budget(const Error& cause) const {
-  return {ErrorKind::device_failed,
-          text("the device has failed: it used up its {} restarts in {} ms; last, {}",
-               options_.supervision.max_restarts, options_.supervision.restart_window.count(),
-               cause.what())};
+std::string Crew::over_budget(const Error& cause) const {
+  return text("it used up its {} restarts in {} ms; last, {}", options_.supervision.max_restarts,
+              options_.supervision.restart_window.count(), cause.what());
 }
 
 int Crew::warm_spares() const {
@@ -140,12 +155,13 @@ std::uint64_t Crew::settled() const {
 }
 
 void Crew::add_watched(std::vector<pollfd>& files) const {
-  if (serving_) files.push_back(serving_->watched());
-  for (const auto& spare : spares_) files.push_back(spare->watched());
+  if (serving_) std::ranges::copy(serving_->watched(), std::back_inserter(files));
+  for (const auto& spare : spares_) std::ranges::copy(spare->watched(), std::back_inserter(files));
 }
 
 Clock::time_point Crew::next_duty() const {
   Clock::time_point next = vacancies() > 0 ? next_start_ : never;
+  if (cool_down_) next = std::min(next, cool_down_->end);
   for (const auto& spare : spares_) next = std::min(next, spare->next_duty());
   if (serving_) next = std::min(next, serving_->next_duty());
   return leaving_.empty() ? next : std::min(next, after(500us));

@@ -15,6 +15,12 @@ namespace outlive::detail {
 // number up, within the restart budget. For the supervisor's thread alone.
 class Crew {
  public:
+  // A time for which the device is to refuse work.
+  struct CoolDown {
+    Error error;
+    Clock::time_point end;
+  };
+
   Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory);
 
   // Null between a loss and a promotion.
@@ -23,14 +29,18 @@ class Crew {
   // Makes the best spare the serving worker, if that is needed and safe.
   bool promote();
 
-  // Ends the serving worker. `planned` losses leave the budget alone.
-  void dismiss(const Loss& loss, bool planned);
+  // Ends the serving worker.
+  void dismiss(const Loss& loss, bool draws_on_budget);
 
   // Listens to the spares, feeds all workers, starts new ones and reaps old ones.
   void tend(Clock::time_point now);
 
   // Set once there will be no serving worker again.
   const std::optional<Error>& failure() const { return failure_; }
+
+  // One begins when the budget is used up, and `tend` ends it when its time has come.
+  const std::optional<CoolDown>& cool_down() const { return cool_down_; }
+  void end_cool_down();
 
   int warm_spares() const;
 
@@ -54,7 +64,8 @@ class Crew {
   std::size_t vacancies() const;
   void lose_spare(const Error& cause, Clock::time_point now);
   void reap(Clock::time_point now);
-  Error over_budget(const Error& cause) const;
+  void begin_cool_down(const std::string& reason, Clock::time_point now);
+  std::string over_budget(const Error& cause) const;
 
   Boot boot_;
   const DeviceOptions& options_;
@@ -64,9 +75,11 @@ class Crew {
   std::vector<Leaving> leaving_;
   RestartBudget budget_;
   Backoff backoff_;
+  Backoff long_backoff_;  // Past the budget.
   Clock::time_point next_start_{};
   bool has_served_ = false;
   std::optional<Error> failure_;
+  std::optional<CoolDown> cool_down_;
 };
 
 }  // namespace outlive::detail

@@ -64,6 +64,7 @@ detail::PinnedMemory Device::pin(DType dtype, std::int64_t count) const {
 void Device::trim() const { runtime().trim(); }
 
 View Device::upload_new(const detail::Source& source, bool seal) const {
+  runtime().throw_if_cooling_down();
   View view = runtime().allocate(seal ? Placement::sealed : Placement::device, source.dtype,
                                  {source.count});
   detail::upload(runtime(), view, source, seal ? detail::Sealing::yes : detail::Sealing::no);
@@ -136,7 +137,9 @@ Future<jit::Kernel> Device::compile(const jit::Source& source) const {
   return runtime().compile(source);
 }
 
-Health Device::health() const { return runtime().monitor().health(); }
+Health Device::health() const { return runtime().supervisor().health(); }
+
+void Device::restart() const { runtime().supervisor().restart(); }
 
 Load Device::load() const { return runtime().load(); }
 

@@ -13,6 +13,7 @@ Flight::Flight(std::shared_ptr<const Channel> channel, Bases bases, Ordering& or
       bases_(bases),
       ordering_(ordering),
       latest_(latest),
+      overlaps_(*channel_),
       lanes_(channel_->boot().lanes.count()) {
   for (std::size_t slot = channel_->boot().slots; slot-- > 0;) {
     free_slots_.push_back(static_cast<Slot>(slot));
@@ -32,6 +33,7 @@ void Flight::send(WorkPointer work) {
   work->route = ordering_.place(program, work->options.priority, ++latest_, free_slots_.back());
   free_slots_.pop_back();
   const Route& route = work->route;
+  if (!program.trusted()) overlaps_.add(route, ordering_.follows(route));
   const JobHeader header{
       .ticket = route.use.ticket,
       .slab_to_fill = program.filling() != nullptr ? program.filling()->version : 0,
@@ -59,10 +61,16 @@ void Flight::send(WorkPointer work) {
 }
 
 std::optional<Flight::Landed> Flight::next_finished() {
+  if (auto landed = next_released()) return landed;
+  overlaps_.update(latest_);
+  return next_released();
+}
+
+std::optional<Flight::Landed> Flight::next_released() {
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
     if (lanes_[lane].empty()) continue;
     const Route& route = lanes_[lane].front()->route;
-    if (channel_->progress().done(lane, latest_) < route.use.ticket ||
+    if (overlaps_.released(lane) < route.use.ticket ||
         !std::ranges::all_of(route.after, [&](const Use& use) { return ordering_.retired(use); })) {
       continue;
     }
@@ -90,6 +98,30 @@ WorkPointer Flight::remove_first(std::size_t lane) {
   return work;
 }
 
+const Work* Flight::oldest_running() const {
+  const Work* oldest = nullptr;
+  for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
+    const auto first =
+        std::ranges::upper_bound(lanes_[lane], overlaps_.finished(lane), {},
+                                 [](const WorkPointer& work) { return work->route.use.ticket; });
+    if (first != lanes_[lane].end() &&
+        (oldest == nullptr || (*first)->submitted < oldest->submitted))
+      oldest = first->get();
+  }
+  return oldest;
+}
+
+bool Flight::draw_on_budget() {
+  const auto has_drawn = [](const auto& jobs) {
+    return std::ranges::any_of(jobs, &Work::drew_on_budget);
+  };
+  if (std::ranges::any_of(lanes_, has_drawn)) return false;
+  for (const auto& jobs : lanes_) {
+    for (const WorkPointer& work : jobs) work->drew_on_budget = true;
+  }
+  return true;
+}
+
 const Work* Flight::overdue(Clock::time_point now) {
   for (Work* work : limited_) {
     const Use& use = work->route.use;
@@ -111,12 +143,15 @@ Ticket Flight::issued() const {
 }
 
 std::vector<WorkPointer> Flight::abandon() {
-  std::vector<WorkPointer> unfinished;
+  std::vector<WorkPointer> jobs;
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
-    while (!lanes_[lane].empty()) unfinished.push_back(remove_first(lane));
+    while (!lanes_[lane].empty()) {
+      Work& work = *jobs.emplace_back(remove_first(lane));
+      work.had_finished = work.route.use.ticket <= overlaps_.finished(lane);
+    }
   }
-  std::ranges::sort(unfinished, {}, [](const WorkPointer& work) { return work->route.use.ticket; });
-  return unfinished;
+  std::ranges::sort(jobs, {}, [](const WorkPointer& work) { return work->route.use.ticket; });
+  return jobs;
 }
 
 }  // namespace outlive::detail

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "device/overlaps.hpp"
 #include "device/work.hpp"
 
 namespace outlive::detail {
@@ -30,8 +31,15 @@ class Flight {
   bool has_room(const Work& work) const;
   void send(WorkPointer work);
 
-  // A job that has finished, as have all that it ran after.
+  // A job that has finished, as have all that it ran after and all untrusted ones beside it.
   std::optional<Landed> next_finished();
+
+  // Of the jobs that the device has not finished, the one that was submitted first; or null.
+  const Work* oldest_running() const;
+
+  // Whether the loss of this worker is to draw on the restart budget. It is not if one of these
+  // jobs has drawn before. Otherwise they all have from now on.
+  bool draw_on_budget();
 
   // A job that has been running for longer than its limit.
   const Work* overdue(Clock::time_point now);
@@ -39,16 +47,18 @@ class Flight {
   // The last job that the worker began, as far as can be told.
   Ticket issued() const;
 
-  // All unfinished jobs, in the order in which they were sent.
+  // All its jobs, in the order in which they were sent.
   std::vector<WorkPointer> abandon();
 
  private:
+  std::optional<Landed> next_released();
   WorkPointer remove_first(std::size_t lane);
 
   std::shared_ptr<const Channel> channel_;
   Bases bases_;
   Ordering& ordering_;
   Ticket& latest_;
+  Overlaps overlaps_;
   std::vector<std::deque<WorkPointer>> lanes_;
   std::vector<Slot> free_slots_;
   std::vector<Work*> limited_;

@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "command/control.hpp"
-#include "os/birthplace.hpp"
+#include "os/forks.hpp"
 #include "os/waiting.hpp"
 
 namespace outlive::detail {

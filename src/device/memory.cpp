@@ -17,7 +17,11 @@ Memory::Memory(const DeviceInfo& device, const DeviceOptions& options, Inventory
             host_.map(slab.offset, slab.size, memory, 0, Protection::read_write);
             return memory;
           },
-          [this](const Slab& slab) { host_.unmap(slab.offset, slab.size); }),
+          [this](const Slab& slab) {
+            // A forked child keeps the mapping, so that it can read a HostBuffer.
+            host_.discard(slab.offset, slab.size);
+            host_.unmap(slab.offset, slab.size);
+          }),
       // Hints apply to whole pages, so no two buffers share one. On a GPU the file goes unused,
       // and the arena is one allocation, which can have no gaps.
       managed_(inventory, {options.managed_limit, options.managed_limit, 64 << 10, /*gap=*/0},

@@ -24,7 +24,8 @@ Health Monitor::health() const {
 
 void Monitor::set(const Health& health) {
   std::unique_lock lock(mutex_);
-  const bool changed = health.state != health_.state || health.generation != health_.generation;
+  const bool changed = health.state != health_.state || health.generation != health_.generation ||
+                       health.retry_time != health_.retry_time;
   health_ = health;
   if (!changed) return;
   const auto watchers = watchers_;

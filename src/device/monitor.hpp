@@ -20,7 +20,7 @@ class Monitor {
 
   Health health() const;
 
-  // Watchers hear of it if the state or the generation changed.
+  // Watchers hear of it if the state, the generation or the retry time changed.
   void set(const Health& health);
 
   // The watcher is called until the token is destroyed.

@@ -16,6 +16,10 @@ bool same_jobs(const Uses& a, const Uses& b) {
          std::ranges::equal(a.readers, b.readers, {}, &Use::ticket, &Use::ticket);
 }
 
+bool is_collective(const Program& program) {
+  return (program.libraries() & only(Library::collective)) != 0;
+}
+
 }  // namespace
 
 Route Ordering::place(const Program& program, Priority priority, Ticket ticket, Slot slot) {
@@ -40,8 +44,14 @@ Route Ordering::place(const Program& program, Priority priority, Ticket ticket, 
   };
   std::ranges::for_each(route.after, wait);
   wait(latest[last]);
+  states_[first].behind[first] = states_[first].last;
 
   LaneState& state = states_[last];
+  if (!program.trusted()) state.untrusted = route.use;
+  if (is_collective(program)) {
+    state.collective = route.use;
+    has_collectives_ = true;
+  }
   state.crossing = state.unfinished == 0 || state.crossing == crossing ? crossing : std::nullopt;
   state.last = ticket;
   ++state.unfinished;
@@ -63,6 +73,12 @@ Ordering::Latest Ordering::conflicts(const Program& program) const {
       return false;
     });
   });
+  const bool collective = is_collective(program);
+  const bool untrusted = has_collectives_ && !program.trusted();
+  for (std::size_t lane = 0; (collective || untrusted) && lane < lanes_.count(); ++lane) {
+    if (collective) add(states_[lane].untrusted);
+    if (untrusted) add(states_[lane].collective);
+  }
   return latest;
 }
 

@@ -18,14 +18,20 @@ struct Route {
 };
 
 // Turns the order of submission into lanes and waits. A job is the unit: it starts after each
-// earlier job that wrote what it touches, or that read what it writes, by byte range. Under the
-// scheduler's lock.
+// earlier job that wrote what it touches, or that read what it writes, by byte range. A collective
+// and untrusted code never run side by side, since what a stray store gave to other ranks could not
+// be taken back. Under the scheduler's lock.
 class Ordering {
  public:
   explicit Ordering(Lanes lanes) : lanes_(lanes) {}
 
   // Tickets must rise.
   Route place(const Program& program, Priority priority, Ticket ticket, Slot slot);
+
+  // For each lane, the last job that the job which was placed last is known to start after.
+  const LaneTickets& follows(const Route& latest) const {
+    return states_[latest.first_lane].behind;
+  }
 
   // The job has finished, or was lost with its worker. Jobs leave each lane in order.
   void retire(const Program& program, const Route& route);
@@ -40,8 +46,10 @@ class Ordering {
     Ticket last = 0;
     Ticket retired = 0;
     int unfinished = 0;
-    std::array<Ticket, max_lanes> behind{};  // What new work here already follows, on each lane.
-    Crossing crossing;                       // If all its unfinished jobs have the same.
+    LaneTickets behind{};  // What new work here already follows, on each lane.
+    Crossing crossing;     // If all its unfinished jobs have the same.
+    Use untrusted;         // Its last job of each of these kinds.
+    Use collective;
   };
   using Latest = std::array<Use, max_lanes>;
 
@@ -54,6 +62,7 @@ class Ordering {
 
   Lanes lanes_;
   std::array<LaneState, max_lanes> states_{};
+  bool has_collectives_ = false;
 };
 
 }  // namespace outlive::detail

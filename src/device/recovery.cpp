@@ -13,11 +13,13 @@ constexpr int max_attempts = 3;
 
 bool holds_kernel(const Work& work) { return !work.program.kernels().empty(); }
 
+bool is_untrusted(const Work& work) { return !work.program.trusted(); }
+
 // The job that is known to have caused a fault, without running anything again.
 const Work* find_culprit(const std::vector<WorkPointer>& jobs, Ticket issued) {
   std::vector<const Work*> suspects;
   for (const WorkPointer& work : jobs) {
-    if (work->route.use.ticket <= issued) suspects.push_back(work.get());
+    if (work->route.use.ticket <= issued && !work->had_finished) suspects.push_back(work.get());
   }
   // Memory commands are checked in full, so they are suspects only where nothing else ran.
   if (suspects.size() > 1) {
@@ -26,8 +28,13 @@ const Work* find_culprit(const std::vector<WorkPointer>& jobs, Ticket issued) {
     });
   }
   if (suspects.size() == 1) return suspects.front();
-  // The one job with a user's kernel, if it cannot be tried again, fails either way.
-  std::erase_if(suspects, [](const Work* work) { return !holds_kernel(*work); });
+  // The one job with untrusted code, or else with any kernel, fails either way if it cannot be
+  // tried again.
+  const bool any_untrusted =
+      std::ranges::any_of(suspects, [](const Work* work) { return is_untrusted(*work); });
+  std::erase_if(suspects, [&](const Work* work) {
+    return any_untrusted ? !is_untrusted(*work) : !holds_kernel(*work);
+  });
   return suspects.size() == 1 && !replayability(suspects.front()->program) ? suspects.front()
                                                                            : nullptr;
 }
@@ -93,13 +100,20 @@ void triage(std::vector<WorkPointer>& jobs, const Loss& loss, Ticket issued,
       const bool may_have_run = work->attempts > 0;
       const Error lost(ErrorKind::device_lost,
                        text("the worker was lost ({}); this job {}, and {}", loss.cause.what(),
-                            may_have_run ? "may have run" : "had not started", why),
+                            work->had_finished ? "ran beside a kernel that did not end well"
+                            : may_have_run     ? "may have run"
+                                               : "had not started",
+                            why),
                        may_have_run);
       outcomes.fail(*work, {lost, stale});
     }
   }
   // A likely culprit goes first, so that the others' results are not lost to a second fault.
-  put_first(jobs, [](const Work& work) { return holds_kernel(work) && !work.failure; });
+  for (const auto likely : {holds_kernel, is_untrusted}) {
+    put_first(jobs, [&](const Work& work) {
+      return likely(work) && !work.had_finished && !work.failure;
+    });
+  }
   // A known one ends before the next worker runs anything, or a replay would fault too late and
   // find stale what that worker wrote.
   put_first(jobs, is_blamed);

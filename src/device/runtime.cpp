@@ -239,7 +239,11 @@ Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
   check(work, options);
   work.options = options;
   work.options.exclusive = options.exclusive || work.program.filling() != nullptr;
-  work.deadline = options.deadline ? after(*options.deadline) : never;
+  if (options_.run_limit)
+    work.options.run_limit =
+        std::min(*options_.run_limit, options.run_limit.value_or(*options_.run_limit));
+  work.submitted = Clock::now();
+  work.deadline = options.deadline ? after(*options.deadline, work.submitted) : never;
   work.done = std::make_shared<State<void>>(shared_from_this());
   for (const Delivery& delivery : work.deliveries) {
     work.done->on_ready([job = work.done.get(), sink = delivery.sink] {

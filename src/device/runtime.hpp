@@ -9,7 +9,7 @@
 #include "device/kernels.hpp"
 #include "device/memory.hpp"
 #include "device/supervisor.hpp"
-#include "os/birthplace.hpp"
+#include "os/forks.hpp"
 
 namespace outlive::detail {
 
@@ -57,6 +57,9 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
 
   // Where a view of device memory starts, in a new mapping of its slab that also holds the view.
   std::shared_ptr<void> map(const View& view);
+
+  // For a call that makes a buffer's first contents, and has no future to fail.
+  void throw_if_cooling_down() const { scheduler_.throw_if_cooling_down(); }
 
   // These throw the caller's mistake.
   void require_own(const char* operation, const View& view) const;

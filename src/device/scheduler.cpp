@@ -19,7 +19,23 @@ Error late(const Work& work) {
           work.attempts > 0};
 }
 
+// Reading a snapshot is a copy and a download. Python reads booleans through a cast.
+bool only_reads_out(const Program& program) {
+  bool only = !program.bytes().empty();
+  for_each_command(program.bytes(), [&](Formula formula, const Reader& /*fields*/) {
+    only = only && (formula == Formula::download || formula == Formula::copy ||
+                    formula == Formula::cast || formula == Formula::touch);
+  });
+  return only;
+}
+
 }  // namespace
+
+std::optional<Error> Scheduler::refusal_in_cool_down(const Work& work) const {
+  if (!cool_down_ || (cool_down_->serves_reads && only_reads_out(work.program)))
+    return std::nullopt;
+  return as_of(work, cool_down_->error);
+}
 
 bool Scheduler::admit(WorkPointer& work) {
   const bool expired = work->deadline != never && work->deadline <= Clock::now();
@@ -30,7 +46,9 @@ bool Scheduler::admit(WorkPointer& work) {
     has_outcomes_ = true;
     return true;
   }
-  if (expired) {
+  if (const auto refusal = refusal_in_cool_down(*work)) {
+    outcomes_.fail(*work, Failure(*refusal));
+  } else if (expired) {
     outcomes_.fail(*work, Failure(late(*work)));
   } else if (unfinished_ >= queue_limit_) {
     return false;
@@ -91,7 +109,8 @@ void Scheduler::count_served(const Program& program) {
 
 // The last step of each change.
 void Scheduler::advance() {
-  if (flight_ && !suspended_) backlog_.drain(*flight_, tally_.worker, outcomes_);
+  if (!flight_ || !suspended_)
+    backlog_.drain(flight_ ? &*flight_ : nullptr, tally_.worker, outcomes_);
   const auto newly_ended =
       std::span(outcomes_.ended).subspan(std::exchange(ended_seen_, outcomes_.ended.size()));
   for (const WorkPointer& work : newly_ended) {
@@ -137,6 +156,26 @@ void Scheduler::throw_if_refusing() const {
   if (refusal_) refusal_->rethrow();
 }
 
+void Scheduler::throw_if_cooling_down() const {
+  if (!cooling_down_) return;
+  const std::scoped_lock lock(mutex_);
+  if (cool_down_) cool_down_->error.rethrow();
+}
+
+Scheduler::Oldest Scheduler::oldest(Clock::time_point now, bool with_title) {
+  const std::scoped_lock lock(mutex_);
+  const Work* running = flight_ ? flight_->oldest_running() : nullptr;
+  const Work* work = backlog_.first();
+  if (work == nullptr || (running != nullptr && running->submitted <= work->submitted))
+    work = running;
+  if (work == nullptr) return {};
+  if (std::exchange(oldest_submitted_, work->submitted) != work->submitted) oldest_since_ = now;
+  return {.age = std::max(now - work->submitted, Clock::duration()),
+          .waited = now - oldest_since_,
+          .title = with_title ? work->title() : "",
+          .running = running != nullptr ? running->route.use.ticket : 0};
+}
+
 Scheduler::Tally Scheduler::tally() const {
   const std::scoped_lock lock(mutex_);
   Tally tally = tally_;
@@ -161,7 +200,9 @@ void Scheduler::attach(std::shared_ptr<const Channel> channel, Bases bases,
   flight_.emplace(std::move(channel), bases, ordering_, latest_);
   tally_.worker = worker;
   suspended_ = false;
+  oldest_submitted_ = never;
   ++worker_changes_;
+  backlog_.rescan();
   advance();
 }
 
@@ -185,6 +226,24 @@ void Scheduler::detach(const Loss& loss) {
   ++worker_changes_;
   triage(lost, loss, issued, validity_.lose_contents(loss.cause), outcomes_);
   backlog_.put_back(std::move(lost));
+  advance();
+}
+
+bool Scheduler::draw_on_budget() {
+  const std::scoped_lock lock(mutex_);
+  return !flight_ || flight_->draw_on_budget();
+}
+
+void Scheduler::set_cool_down(std::optional<CoolDown> cool_down) {
+  const std::scoped_lock lock(mutex_);
+  cool_down_ = std::move(cool_down);
+  cooling_down_ = cool_down_.has_value();
+}
+
+void Scheduler::refuse_queued() {
+  const std::scoped_lock lock(mutex_);
+  if (!cool_down_) return;
+  backlog_.fail_each([this](const Work& work) { return refusal_in_cool_down(work); }, outcomes_);
   advance();
 }
 
@@ -222,7 +281,7 @@ bool Scheduler::Lookout::sees_news() {
     changes_ = scheduler_.worker_changes_;
     channel_ = scheduler_.flight_ ? scheduler_.flight_->channel() : nullptr;
   }
-  std::uint64_t marks = 0;
+  std::uint64_t marks = channel_ ? channel_->progress().answered.raw() : 0;
   for (std::size_t lane = 0; channel_ && lane < channel_->boot().lanes.count(); ++lane) {
     marks += channel_->progress().marked[lane].raw() + channel_->progress().observed[lane].raw();
   }

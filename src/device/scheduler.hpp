@@ -27,6 +27,21 @@ class Scheduler {
     Readiness worker;
   };
 
+  // The job that the device has to finish next.
+  struct Oldest {
+    Clock::duration age{};     // Since its submit.
+    Clock::duration waited{};  // Since it was first seen to be the oldest, in this worker.
+    std::string title{};
+    Ticket running = 0;  // The oldest of those that the worker holds, if it holds any.
+  };
+
+  // While a device cools down it refuses work with `error`, apart from jobs that only read memory
+  // out or copy it, if `serves_reads`.
+  struct CoolDown {
+    Error error;
+    bool serves_reads = true;
+  };
+
   Scheduler(Lanes lanes, std::size_t queue_limit, const Doorbell& supervisor)
       : queue_limit_(queue_limit), supervisor_(supervisor), ordering_(lanes) {}
 
@@ -43,6 +58,7 @@ class Scheduler {
   void refuse_more(const Error& error);
   void end(const Error& error);
   void throw_if_refusing() const;
+  void throw_if_cooling_down() const;
 
   // Moves what has been decided so far into `empty`.
   bool has_outcomes() const { return has_outcomes_.load(std::memory_order_acquire); }
@@ -50,6 +66,9 @@ class Scheduler {
 
   std::size_t unfinished() const { return unfinished_; }
   Tally tally() const;
+
+  // All zero and empty if there is no job. The title costs a walk through the job's commands.
+  Oldest oldest(Clock::time_point now, bool with_title);
 
   // Of the serving worker. Throws if there is none.
   Bases bases() const;
@@ -60,6 +79,11 @@ class Scheduler {
   void update(const Readiness& worker);
   void suspend();  // Sends no more to this worker.
   void detach(const Loss& loss);
+  bool draw_on_budget();  // As `Flight` does, before `detach`.
+
+  // Begins or ends a cool-down for later jobs; `refuse_queued` applies it to the queued ones.
+  void set_cool_down(std::optional<CoolDown> cool_down);
+  void refuse_queued();
 
   // Applies deadlines, and reports a job that has passed its run limit.
   std::optional<Loss> keep_time(Clock::time_point now);
@@ -81,6 +105,7 @@ class Scheduler {
   };
 
  private:
+  std::optional<Error> refusal_in_cool_down(const Work& work) const;
   void retire_finished();
   void count_served(const Program& program);
   void advance();
@@ -96,12 +121,16 @@ class Scheduler {
   std::optional<Flight> flight_;
   std::set<std::pair<Clock::time_point, Work*>> deadlines_;
   std::optional<Error> refusal_;
+  std::optional<CoolDown> cool_down_;
+  Clock::time_point oldest_submitted_ = never;  // It tells that job from any other.
+  Clock::time_point oldest_since_;
   Tally tally_;
   Outcomes outcomes_;
   std::size_t ended_seen_ = 0;  // Of those, the ended jobs that `advance` has dealt with.
   bool suspended_ = false;
   bool parked_ = false;
   std::atomic<bool> refusing_{false};
+  std::atomic<bool> cooling_down_{false};
   std::atomic<bool> has_outcomes_{false};
   std::atomic<std::size_t> unfinished_{0};
   alignas(64) std::atomic<std::uint64_t> worker_changes_{0};

@@ -66,6 +66,11 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
   require_within("max_restarts", options.supervision.max_restarts, 0);
   require_within("first_backoff (ms)", options.supervision.first_backoff.count(), 0, 24h / 1ms);
   require_within("max_backoff (ms)", options.supervision.max_backoff.count(), 0, 24h / 1ms);
+  require_within("cool_down (ms)", options.supervision.cool_down.count(), 1, 24h / 1ms);
+  require_within("heartbeat_timeout (ms)", options.supervision.heartbeat_timeout.count(),
+                 4 * heartbeat_interval.count());
+  require_within("stall_after (ms)", options.supervision.stall_after.count(), 1);
+  require_within("run_limit (ns)", options.run_limit.value_or(1ns).count(), 1);
   for (const Library library : options.libraries) {
     require_within("a library", static_cast<int>(library), 0, library_count - 1);
   }

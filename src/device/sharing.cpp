@@ -35,10 +35,7 @@ Socket borrow(const char* operation, int descriptor) {
   if (::getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &domain, &size) != 0 || domain != AF_UNIX) {
     refuse("{}: the descriptor {} is not a Unix socket", operation, descriptor);
   }
-  File theirs(descriptor);
-  const auto release = [](File* file) { file->release(); };
-  const std::unique_ptr<File, decltype(release)> borrowed(&theirs, release);
-  return Socket(theirs.duplicate());
+  return Socket(File::duplicate_of(descriptor));
 }
 
 // Waits here and not in the socket, which need not be a blocking one, and would not answer Ctrl-C.
@@ -107,8 +104,10 @@ View Device::receive(int socket) const {
   const detail::Socket line = detail::borrow("receive", socket);
   Parcel parcel;
   detail::File memory;
-  detail::move_over("receive", line, POLLIN,
-                    [&] { return line.receive(parcel, detail::Blocking::no, &memory); });
+  detail::move_over("receive", line, POLLIN, [&] {
+    const detail::ForkGuard guard;
+    return line.receive(parcel, detail::Blocking::no, &memory);
+  });
   if (parcel.tag != Parcel().tag || !memory || parcel.rank > max_rank || parcel.dtype < 0 ||
       parcel.dtype > static_cast<std::int64_t>(DType::boolean)) {
     detail::raise(ErrorKind::invalid_data, "receive: what came is not from Device::send");

@@ -15,6 +15,10 @@ constexpr Clock::duration quiet_before_parking = 20ms;
 constexpr Clock::duration max_spin = 200us;
 
 constexpr Clock::duration measure_interval = 100ms;
+constexpr Clock::duration stall_check_interval = 10ms;
+
+// A restart blames a job only if it lasts this much longer, so that it spares a short one.
+constexpr Clock::duration restart_grace = 100ms;
 
 }  // namespace
 
@@ -56,6 +60,42 @@ void Supervisor::evict(std::uint64_t generation, const Error& cause) {
   parts_.doorbell.ring();
 }
 
+void Supervisor::restart() {
+  if (parts_.options.isolation == Isolation::in_process) {
+    raise(ErrorKind::unsupported,
+          "restart: a worker in the caller's own process cannot be replaced");
+  }
+  parts_.scheduler.throw_if_refusing();
+  const auto running = [this] { return parts_.scheduler.oldest(Clock::now(), false).running; };
+  const std::uint64_t generation = parts_.monitor.health().generation;
+  const Ticket oldest = running();
+  const bool ended =
+      oldest == 0 || nap_interruptibly([&] { return running() != oldest; }, after(restart_grace));
+
+  std::unique_lock lock(mutex_);
+  restarts_.push_back({generation, ended ? 0 : oldest});
+  const std::uint64_t number = ++restarts_asked_;
+  lock.unlock();
+  parts_.doorbell.ring();
+  nap_interruptibly([&] { return restarts_done_ >= number; }, never);
+}
+
+Health Supervisor::health() const {
+  const std::scoped_lock lock(cooling_);
+  Health health = parts_.monitor.health();
+  add_oldest_job(health, parts_.scheduler.oldest(Clock::now(), true));
+  return health;
+}
+
+void Supervisor::add_oldest_job(Health& health, const Scheduler::Oldest& oldest) const {
+  health.oldest_job_age = oldest.age;
+  health.oldest_job_label = oldest.title;
+  if (health.state != DeviceState::ready && health.state != DeviceState::stalled) return;
+  const bool stalled = std::chrono::floor<std::chrono::milliseconds>(oldest.waited) >=
+                       parts_.options.supervision.stall_after;
+  health.state = stalled ? DeviceState::stalled : DeviceState::ready;
+}
+
 std::int64_t Supervisor::free_memory() {
   if (!measure_.exchange(true)) parts_.doorbell.ring();
   return free_memory_;
@@ -79,6 +119,7 @@ void Supervisor::run() {
   crew_.disband();
   parts_.inventory.close();
   settled_ = UINT64_MAX;
+  restarts_done_ = UINT64_MAX;
 }
 
 void Supervisor::step() {
@@ -95,6 +136,7 @@ void Supervisor::step() {
   if (finished_) return;
   const auto now = Clock::now();
   crew_.tend(now);
+  if (const auto end = follow_cool_down()) return finish(*end);
   promote();
   parts_.scheduler.collect();
   if (const auto overdue = parts_.scheduler.keep_time(now)) lose_worker(*overdue);
@@ -102,6 +144,8 @@ void Supervisor::step() {
   if (const auto& failure = crew_.failure()) finish(*failure);
 
   if (const WorkerLink* worker = crew_.serving()) {
+    watch_for_stall(now);
+    last_served_ = now;
     free_memory_ = worker->free_memory();
     if (measure_ && now - last_measured_ >= measure_interval) {
       worker->measure();
@@ -112,11 +156,68 @@ void Supervisor::step() {
   settled_ = crew_.settled();
 }
 
+// Watchers are told of the oldest job only where it has stalled the device.
+void Supervisor::watch_for_stall(Clock::time_point now) {
+  if (now - last_stall_check_ < stall_check_interval) return;
+  last_stall_check_ = now;
+  Health checked = {.state = health_.state};
+  add_oldest_job(checked, parts_.scheduler.oldest(now, false));
+  if (checked.state == health_.state) return;
+  add_oldest_job(health_, checked.state == DeviceState::stalled ? parts_.scheduler.oldest(now, true)
+                                                                : Scheduler::Oldest());
+}
+
+// Has the health and the scheduler follow the cool-down's beginning or end. Returns the device's
+// end, if the decider wants that instead.
+std::optional<Error> Supervisor::follow_cool_down() {
+  const std::optional<Crew::CoolDown>& cool_down = crew_.cool_down();
+  if (health_.retry_time == (cool_down ? std::optional(cool_down->end) : std::nullopt))
+    return std::nullopt;
+  if (auto end = cool_down ? ending(decide(cool_down->error), cool_down->error) : std::nullopt)
+    return end;
+  const std::scoped_lock lock(cooling_);
+  if (cool_down) {
+    // A read waits for a worker, but not for ever.
+    const bool hopeful =
+        Clock::now() < after(parts_.options.supervision.start_timeout, last_served_);
+    parts_.scheduler.set_cool_down({{cool_down->error, hopeful}});
+    health_.state = DeviceState::failed;
+    health_.retry_time = cool_down->end;
+    health_.last_error = cool_down->error;
+    health_.last_error_time = Clock::now();
+  } else {
+    parts_.scheduler.set_cool_down(std::nullopt);
+    health_.state = crew_.serving() != nullptr ? DeviceState::ready : DeviceState::restarting;
+    health_.retry_time.reset();
+  }
+  parts_.monitor.set(health_);
+  parts_.scheduler.refuse_queued();
+  return std::nullopt;
+}
+
+void Supervisor::carry_out(const Restart& restart) {
+  if (crew_.cool_down()) {
+    crew_.end_cool_down();
+    follow_cool_down();
+  } else if (restart.generation == health_.generation && crew_.serving() != nullptr) {
+    const Error cause =
+        restart.overdue != 0
+            ? Error(ErrorKind::timeout, "the device was restarted while a job kept it waiting")
+            : Error(ErrorKind::device_lost, "the device was restarted");
+    lose_worker({.cause = cause, .overdue = restart.overdue}, Directive::restart);
+  }
+}
+
 void Supervisor::hear_reports() {
   std::unique_lock lock(mutex_);
   const std::vector<Error> refusals = std::exchange(refusals_, {});
   const auto evictions = std::exchange(evictions_, {});
+  const std::vector<Restart> restarts = std::exchange(restarts_, {});
   lock.unlock();
+  for (const Restart& restart : restarts) {
+    if (!finished_) carry_out(restart);
+    ++restarts_done_;
+  }
   if (const auto found = evictions.find(health_.generation);
       found != evictions.end() && !finished_ && crew_.serving() != nullptr) {
     lose_worker({found->second});
@@ -131,28 +232,20 @@ void Supervisor::hear_reports() {
 }
 
 void Supervisor::lose_worker(const Loss& loss, std::optional<Directive> decided) {
-  health_.last_error_time = Clock::now();
+  last_served_ = health_.last_error_time = Clock::now();
   parts_.scheduler.suspend();
   health_.last_error = loss.cause;
-  health_.state = DeviceState::restarting;
+  if (!health_.retry_time) health_.state = DeviceState::restarting;
+  add_oldest_job(health_, {});
   health_.worker_pid = 0;
   ++health_.generation;
-  // A kernel's fault, a passed limit and a decider's wish say nothing against the device.
-  crew_.dismiss(loss, /*planned=*/decided || loss.cause.kind() != ErrorKind::device_lost);
+  // A kernel's fault, a passed limit and a wish of the caller's say nothing against the device.
+  const bool unexplained = !decided && loss.cause.kind() == ErrorKind::device_lost;
+  crew_.dismiss(loss, unexplained && parts_.scheduler.draw_on_budget());
 
-  std::optional<Error> end = crew_.failure();
-  switch (decided ? *decided : decide(loss.cause)) {
-    case Directive::resume:
-    case Directive::restart: break;
-    case Directive::stop:
-      end = {ErrorKind::closed,
-             text("the device was closed by its decider: {}", loss.cause.what())};
-      break;
-    case Directive::escalate:
-      end = {ErrorKind::device_failed,
-             text("the device has failed, as its decider escalated: {}", loss.cause.what())};
-      break;
-  }
+  std::optional<Error> end = ending(decided ? *decided : decide(loss.cause), loss.cause);
+  if (!end) end = crew_.failure();
+  if (!end) end = follow_cool_down();
   // Health first, so that whoever a future wakes sees the state that goes with it.
   if (end) {
     announce_end(*end);
@@ -160,14 +253,29 @@ void Supervisor::lose_worker(const Loss& loss, std::optional<Directive> decided)
     parts_.monitor.set(health_);
   }
   parts_.scheduler.detach(loss);
+  parts_.scheduler.refuse_queued();
   if (end) finish(*end);
+}
+
+std::optional<Error> Supervisor::ending(Directive directive, const Error& cause) {
+  switch (directive) {
+    case Directive::resume:
+    case Directive::restart: break;
+    case Directive::stop:
+      return Error(ErrorKind::closed,
+                   text("the device was closed by its decider: {}", cause.what()));
+    case Directive::escalate:
+      return Error(ErrorKind::device_failed,
+                   text("the device has failed, as its decider escalated: {}", cause.what()));
+  }
+  return std::nullopt;
 }
 
 void Supervisor::promote() {
   if (finished_ || !crew_.promote()) return;
   const WorkerLink& worker = *crew_.serving();
   free_memory_ = worker.free_memory();
-  health_.state = DeviceState::ready;
+  if (!health_.retry_time) health_.state = DeviceState::ready;
   health_.worker_pid = worker.pid();
   health_.warm_spares = crew_.warm_spares();
   parts_.monitor.set(health_);
@@ -180,6 +288,7 @@ void Supervisor::announce_end(const Error& error) {
   health_.state = error.kind() == ErrorKind::closed ? DeviceState::closed : DeviceState::failed;
   health_.worker_pid = 0;
   health_.warm_spares = 0;
+  health_.retry_time.reset();
   if (!stopping_) {
     health_.last_error = error;
     health_.last_error_time = Clock::now();
@@ -232,7 +341,8 @@ void Supervisor::rest() {
     }
     spinning_ = false;
     wake = start;
-  } else if (start - last_activity_ >= quiet_before_parking && parts_.scheduler.park()) {
+  } else if (start - last_activity_ >= quiet_before_parking &&
+             health_.state != DeviceState::stalled && parts_.scheduler.park()) {
     wake = measure_ && crew_.serving() != nullptr ? last_measured_ + measure_interval : never;
   }
 

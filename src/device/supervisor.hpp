@@ -49,6 +49,12 @@ class Supervisor {
   // Kills the worker of this generation, if it still serves.
   void evict(std::uint64_t generation, const Error& cause);
 
+  // See `Device::restart`.
+  void restart();
+
+  // With the oldest job, and whether that stalls the device, as of now.
+  Health health() const;
+
   // As last measured. Asks for a new measurement if that one is old.
   std::int64_t free_memory();
 
@@ -56,14 +62,24 @@ class Supervisor {
   void await_release(std::uint64_t version) const;
 
  private:
+  struct Restart {
+    std::uint64_t generation;
+    Ticket overdue;
+  };
+
   void run();
   void step();
   void hear_reports();
   void lose_worker(const Loss& loss, std::optional<Directive> decided = {});
   void promote();
+  void carry_out(const Restart& restart);
+  std::optional<Error> follow_cool_down();
+  void watch_for_stall(Clock::time_point now);
+  void add_oldest_job(Health& health, const Scheduler::Oldest& oldest) const;
   void announce_end(const Error& error);
   void finish(const Error& error);
   Directive decide(const Error& error) const;
+  static std::optional<Error> ending(Directive directive, const Error& cause);
   void publish();
   void rest();
 
@@ -75,12 +91,20 @@ class Supervisor {
   Clock::time_point last_activity_ = Clock::now();
   Clock::time_point spin_until_{};
   Clock::time_point last_measured_{};
+  Clock::time_point last_stall_check_{};
+  Clock::time_point last_served_{};
   std::optional<std::promise<void>> started_{std::in_place};
   bool finished_ = false;
+
+  // Held while a cool-down begins or ends, so that whoever is refused then sees why in `health`.
+  mutable std::recursive_mutex cooling_;
 
   std::mutex mutex_;
   std::vector<Error> refusals_;
   std::map<std::uint64_t, Error> evictions_;
+  std::vector<Restart> restarts_;
+  std::uint64_t restarts_asked_ = 0;
+  std::atomic<std::uint64_t> restarts_done_{0};
   std::atomic<bool> stopping_{false};
   std::atomic<bool> attention_{false};
   std::atomic<bool> spinning_{false};

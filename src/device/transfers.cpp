@@ -157,6 +157,7 @@ void transfer_staged(PartSender& in, Runtime& runtime, const View& from, const V
 }  // namespace
 
 View zeroed(View fresh) {
+  runtime_of(fresh).throw_if_cooling_down();
   // As bytes, which every backend fills fastest.
   const auto& block = Internals::allocation(fresh);
   runtime_of(fresh).run(Fill{.to = dense_view(block, DType::u8, {block->size})});

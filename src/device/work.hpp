@@ -41,10 +41,10 @@ struct Work {
   // Set by the submit.
   std::shared_ptr<State<void>> done;
   SubmitOptions options;
+  Clock::time_point submitted;
   Clock::time_point deadline = never;
 
   // For those who observe.
-  Clock::time_point submitted;
   std::int64_t number = 0;  // In the journal.
   std::uint64_t range = 0;  // Of NVTX.
   bool traced = false;
@@ -55,6 +55,7 @@ struct Work {
   Route route;
   std::uint64_t ring_end = 0;
   std::optional<Clock::time_point> started;
+  bool had_finished = false;  // When its worker was lost, it only waited for untrusted code.
 
   // Once set, the job stays queued only to mark its outputs, in its turn.
   std::optional<Failure> failure;
@@ -96,7 +97,7 @@ struct Outcomes {
 struct Loss {
   Error cause;           // Of kind `fault`, `timeout`, or anything else for an unexplained one.
   bool stopped = false;  // It certainly starts no more jobs.
-  Ticket overdue = 0;    // The job that passed its run limit.
+  Ticket overdue = 0;    // The job that passed its run limit, or that a restart was to end.
 };
 
 }  // namespace outlive::detail

@@ -7,10 +7,15 @@
 
 #include "backend/platform.hpp"
 #include "core/format.hpp"
+#include "os/waiting.hpp"
 #include "worker/worker.hpp"
 
 namespace outlive::detail {
 namespace {
+
+// A silence is counted in checks and not by the clock, so that a worker is not blamed for a time in
+// which the caller was stopped too, as in a paused container.
+constexpr int checks_per_timeout = 4;
 
 // No machine has a larger size or address, and sums of a few of these cannot overflow.
 bool are_plausible(std::initializer_list<std::int64_t> numbers) {
@@ -19,9 +24,10 @@ bool are_plausible(std::initializer_list<std::int64_t> numbers) {
 
 }  // namespace
 
-WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, Clock::time_point start_limit)
-    : WorkerLink(boot, isolation, Socket::pair()) {
-  start_limit_ = start_limit;
+WorkerLink::WorkerLink(const Boot& boot, const DeviceOptions& options)
+    : WorkerLink(boot, options.isolation, Socket::pair()) {
+  start_limit_ = after(options.supervision.start_timeout);
+  heartbeat_timeout_ = options.supervision.heartbeat_timeout;
 }
 
 WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, Socket> ends)
@@ -48,8 +54,9 @@ WorkerLink::WorkerLink(const Boot& boot, Socket socket)
 
 int WorkerLink::pid() const { return process_ ? process_->pid() : ::getpid(); }
 
-pollfd WorkerLink::watched() const {
-  return {socket_.file().get(), static_cast<short>(clogged_ ? POLLIN | POLLOUT : POLLIN), 0};
+std::array<pollfd, 2> WorkerLink::watched() const {
+  return {{{socket_.file().get(), static_cast<short>(clogged_ ? POLLIN | POLLOUT : POLLIN), 0},
+           {process_ ? process_->descriptor() : -1, POLLIN, 0}}};
 }
 
 bool WorkerLink::warm(const Inventory& inventory) const {
@@ -60,17 +67,33 @@ bool WorkerLink::warm(const Inventory& inventory) const {
   return greeted_ && rehearsing_ == 0 && readiness_.version >= inventory.latest();
 }
 
-std::optional<Loss> WorkerLink::listen() {
+std::optional<Loss> WorkerLink::listen(Clock::time_point now) {
+  std::array files = watched();
+  files[0].revents =
+      POLLIN;  // It stays if `poll` is refused, as under a tiny limit on descriptors.
+  poll_until(files, now);
+  const bool ended = files[1].revents != 0;
+  bool heard = false;
   // Bounded, so that a babbling worker cannot keep the supervisor from its deadlines.
-  for (int replies = 0; replies < 256; ++replies) {
+  for (int replies = 0; replies < 256 && (ended || files[0].revents != 0); ++replies) {
     Reply reply;
     const Traffic traffic = socket_.receive(reply, Blocking::no);
-    if (traffic == Traffic::would_block) break;
-    if (traffic == Traffic::closed) return death();
+    if (traffic == Traffic::would_block && !ended) break;
+    if (traffic != Traffic::moved) return death();
     if (auto loss = hear(reply)) return loss;
+    heard = true;
   }
   readiness_.version = acknowledged_ == sent_ ? fed_ : std::max(readiness_.version, acknowledged_);
-  return std::nullopt;
+  return check_heartbeat(heard, now);
+}
+
+std::optional<Loss> WorkerLink::check_heartbeat(bool heard, Clock::time_point now) {
+  if (!process_ || !greeted_ || (!heard && now < next_check_)) return std::nullopt;
+  silent_checks_ = heard ? 0 : silent_checks_ + 1;
+  next_check_ = after(heartbeat_timeout_ / checks_per_timeout, now);
+  if (silent_checks_ < checks_per_timeout) return std::nullopt;
+  return Loss{{ErrorKind::device_lost, text("worker {} gave no sign of life for {} ms", pid(),
+                                            heartbeat_timeout_.count())}};
 }
 
 std::optional<Loss> WorkerLink::hear(const Reply& reply) {
@@ -98,6 +121,7 @@ std::optional<Loss> WorkerLink::hear(const Reply& reply) {
     case Reply::Kind::rehearsed:
       if (rehearsing_-- == 0) break;
       return std::nullopt;
+    case Reply::Kind::alive: return std::nullopt;
     case Reply::Kind::fatal:
       if (error.kind() == ErrorKind::fault) {
         return Loss{.cause = {ErrorKind::fault, text("a kernel faulted: {}", error.what())},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -15,7 +16,7 @@ namespace outlive::detail {
 class WorkerLink {
  public:
   // Starts the worker, or throws.
-  WorkerLink(const Boot& boot, Isolation isolation, Clock::time_point start_limit);
+  WorkerLink(const Boot& boot, const DeviceOptions& options);
 
   // To whatever plays the worker at the other end of `socket`.
   WorkerLink(const Boot& boot, Socket socket);
@@ -27,15 +28,19 @@ class WorkerLink {
   const Readiness& readiness() const { return readiness_; }
   std::int64_t free_memory() const { return free_memory_; }
   std::uint64_t fed() const { return fed_; }
-  Clock::time_point next_duty() const { return std::min(start_limit(), feed_again_at_); }
+  Clock::time_point next_duty() const {
+    return std::min({start_limit(), feed_again_at_, next_check_});
+  }
   int pid() const;
-  pollfd watched() const;
+
+  // Its socket and its process. The socket alone would stay open in a child that the worker forked.
+  std::array<pollfd, 2> watched() const;
 
   // Whether it has all that the inventory lists.
   bool warm(const Inventory& inventory) const;
 
-  // Reads what it has said, and reports its end.
-  std::optional<Loss> listen();
+  // Reads what it has said, and reports its end, or a silence that has lasted too long.
+  std::optional<Loss> listen(Clock::time_point now = Clock::now());
 
   // Sends what is new in the inventory, as far as the socket has room.
   void feed(const Inventory& inventory, bool spare);
@@ -51,6 +56,7 @@ class WorkerLink {
   WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, Socket> ends);
 
   std::optional<Loss> hear(const Reply& reply);
+  std::optional<Loss> check_heartbeat(bool heard, Clock::time_point now);
   Loss death();
 
   std::shared_ptr<const Channel> channel_;
@@ -59,6 +65,9 @@ class WorkerLink {
   std::shared_ptr<std::atomic<bool>> thread_ended_;
   Clock::time_point start_limit_;
   Clock::time_point feed_again_at_ = never;
+  std::chrono::milliseconds heartbeat_timeout_{};
+  Clock::time_point next_check_ = never;
+  int silent_checks_ = 0;
   bool greeted_ = false;
   bool clogged_ = false;
   int rehearsing_ = 0;

@@ -48,6 +48,12 @@ void AddressSpace::unmap(std::int64_t offset, std::int64_t size) const {
   checked(::mmap(base_ + offset, length, PROT_NONE, reserved | MAP_FIXED, -1, 0), "unmap memory");
 }
 
+void AddressSpace::discard(std::int64_t offset, std::int64_t size) const {
+  ::madvise(base_ + offset, static_cast<std::size_t>(size), MADV_REMOVE);
+}
+
+void AddressSpace::hide_from_forks() const { ::madvise(base_, size_, MADV_DONTFORK); }
+
 void AddressSpace::touch(std::int64_t offset, std::int64_t size) const {
   constexpr std::int64_t smallest_page = 4096;
   const volatile std::byte* bytes = base_ + offset;

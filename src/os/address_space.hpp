@@ -26,6 +26,12 @@ class AddressSpace {
   void protect(std::int64_t offset, std::int64_t size, Protection protection) const;
   void unmap(std::int64_t offset, std::int64_t size) const;
 
+  // Frees the pages of a mapped range, whoever else maps them.
+  void discard(std::int64_t offset, std::int64_t size) const;
+
+  // A forked child gets nothing of what is mapped so far.
+  void hide_from_forks() const;
+
   // Takes the page faults of a mapped range now, off the hot path.
   void touch(std::int64_t offset, std::int64_t size) const;
 

@@ -19,10 +19,14 @@ void raise_errno(std::string_view action) {
 }
 
 File::~File() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!*this) return;
+  const ForkGuard guard;
+  close_in_forks(descriptor_, false);
+  ::close(descriptor_);
 }
 
 File File::in_memory(const char* name, std::int64_t size) {
+  const ForkGuard guard;
   File file(::memfd_create(name, MFD_CLOEXEC));
   if (!file || ::ftruncate(file.get(), size) != 0) raise_errno("create shared memory");
   return file;
@@ -36,17 +40,18 @@ File File::holding(std::string_view bytes) {
   return file;
 }
 
-File File::duplicate(int at_least) const {
-  File copy(::fcntl(descriptor_, F_DUPFD_CLOEXEC, at_least));
+File File::duplicate_of(int descriptor, int at_least) {
+  const ForkGuard guard;
+  File copy(::fcntl(descriptor, F_DUPFD_CLOEXEC, at_least));
   if (!copy) raise_errno("duplicate a file descriptor");
   return copy;
 }
 
 std::string File::read_all() const {
   struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) raise_errno("read a file");
+  if (::fstat(get(), &status) != 0) raise_errno("read a file");
   std::string bytes(static_cast<std::size_t>(status.st_size), '\0');
-  if (::pread(descriptor_, bytes.data(), bytes.size(), 0) != status.st_size) {
+  if (::pread(get(), bytes.data(), bytes.size(), 0) != status.st_size) {
     raise_errno("read a file");
   }
   return bytes;

@@ -8,19 +8,23 @@
 
 #include <outlive/error.hpp>
 
+#include "os/forks.hpp"
+
 namespace outlive::detail {
 
 // Throws for `errno`: `out_of_memory` if it says so, and otherwise `unavailable`.
 [[noreturn]] void raise_errno(std::string_view action);
 
-// Owns a file descriptor.
+// Owns a file descriptor. In a forked child it is closed, and this holds none.
 class File {
  public:
   File() = default;
-  explicit File(int descriptor) : descriptor_(descriptor) {}
-  File(File&& other) noexcept : descriptor_(other.release()) {}
+  explicit File(int descriptor) : descriptor_(descriptor) { close_in_forks(descriptor, true); }
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), birthplace_(other.birthplace_) {}
   File& operator=(File other) noexcept {
     std::swap(descriptor_, other.descriptor_);
+    std::swap(birthplace_, other.birthplace_);
     return *this;
   }
   ~File();
@@ -29,15 +33,21 @@ class File {
   static File in_memory(const char* name, std::int64_t size);
   static File holding(std::string_view bytes);
 
-  int get() const { return descriptor_; }
-  explicit operator bool() const { return descriptor_ >= 0; }
-  int release() { return std::exchange(descriptor_, -1); }
+  // A copy of a descriptor that somebody else owns.
+  static File duplicate_of(int descriptor, int at_least = 0);
 
-  File duplicate(int at_least = 0) const;
+  int get() const { return birthplace_.left() ? -1 : descriptor_; }
+  explicit operator bool() const { return get() >= 0; }
+
+  // Leaves the descriptor open for good.
+  void leak() { descriptor_ = -1; }
+
+  File duplicate(int at_least = 0) const { return duplicate_of(get(), at_least); }
   std::string read_all() const;
 
  private:
   int descriptor_ = -1;
+  Birthplace birthplace_;
 };
 
 }  // namespace outlive::detail

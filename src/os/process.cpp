@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -55,6 +56,7 @@ Process::Process(const std::vector<std::string>& command, const std::vector<Inhe
   ::posix_spawnattr_init(&attributes);
   sigset_t signals;
   ::sigemptyset(&signals);
+  for (const int signal : service_signals) ::sigaddset(&signals, signal);
   ::posix_spawnattr_setsigmask(&attributes, &signals);
   ::sigfillset(&signals);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
@@ -70,6 +72,7 @@ Process::Process(const std::vector<std::string>& command, const std::vector<Inhe
     errno = code;
     raise_errno(action);
   }
+  descriptor_ = File(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
 }
 
 Process::~Process() {

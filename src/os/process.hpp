@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <array>
+#include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,7 +12,11 @@
 
 namespace outlive::detail {
 
-// A child in a process group of its own, so that Ctrl-C is for the caller alone to handle, and so
+// What a service manager sends to all processes of a service. They are for the caller to handle,
+// which may then still need its workers.
+inline constexpr std::array service_signals{SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
+
+// A child that starts with the `service_signals` blocked. It is in a process group of its own, so
 // that killing it takes its own children too. One thread at a time.
 class Process {
  public:
@@ -32,6 +38,9 @@ class Process {
   pid_t pid() const { return pid_; }
   void kill() const;
 
+  // Readable once the process has ended. It is -1, which `poll` ignores, before Linux 5.3.
+  int descriptor() const { return descriptor_.get(); }
+
   // Never blocks. Once true, nothing of the process runs.
   bool reap();
 
@@ -41,6 +50,7 @@ class Process {
 
  private:
   pid_t pid_ = 0;
+  File descriptor_;
   bool reaped_ = false;
   std::optional<int> status_;  // Unknown if the caller ignores SIGCHLD or reaps children itself.
 };

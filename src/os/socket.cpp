@@ -37,6 +37,7 @@ Traffic outcome(ssize_t moved, std::size_t expected) {
 }  // namespace
 
 std::pair<Socket, Socket> Socket::pair() {
+  const ForkGuard guard;
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     raise_errno("create a socket");

@@ -35,7 +35,7 @@ class Socket {
     return receive_bytes(std::as_writable_bytes(std::span(&message, 1)), blocking, attached);
   }
 
-  // The peer sees the end even if a forked child still holds this descriptor.
+  // The peer sees the end even if another process still holds this descriptor.
   void hang_up() const;
 
  private:

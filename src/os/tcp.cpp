@@ -24,6 +24,7 @@ struct Greeting {
 };
 
 File new_socket() {
+  const ForkGuard guard;
   File file(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!file) raise_errno("open a socket");
   return file;
@@ -108,6 +109,7 @@ File connect_to(const std::string& address, const Secret& secret, int rank) {
 }
 
 std::pair<File, File> connected_pair() {
+  const ForkGuard guard;
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     raise_errno("open a socket");

@@ -22,11 +22,24 @@ std::string dumped(const Json& json) {
   return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
+std::string valid_utf8(const std::string& given) { return Json::parse(dumped(given)); }
+
+// As the value of a label.
+std::string escaped(const std::string& value) {
+  std::string result;
+  for (const char letter : value) {
+    result += letter == '\n'                    ? "\\n"
+              : letter == '"' || letter == '\\' ? std::string{'\\', letter}
+                                                : std::string{letter};
+  }
+  return result;
+}
+
 // As valid UTF-8, and distinct.
 std::vector<std::string> labels_of(const std::vector<Device>& devices) {
   std::vector<std::string> labels;
   for (const Device& device : devices) {
-    const std::string given = Json::parse(dumped(Internals::runtime(device).options().label));
+    const std::string given = valid_utf8(Internals::runtime(device).options().label);
     std::string label = given;
     for (int number = 2; std::ranges::count(labels, label) > 0; ++number)
       label = text("{} #{}", given, number);
@@ -38,20 +51,14 @@ std::vector<std::string> labels_of(const std::vector<Device>& devices) {
 // The samples of one metric stand together, whichever device they are of.
 class Exposition {
  public:
-  void turn_to(const std::string& device) {
-    device_.clear();
-    for (const char letter : device)
-      device_ += letter == '\n'                    ? "\\n"
-                 : letter == '"' || letter == '\\' ? std::string{'\\', letter}
-                                                   : std::string{letter};
-  }
+  void turn_to(const std::string& device) { device_ = escaped(device); }
 
   void begin(const std::string& name, const char* type, const char* help) {
     name_ = "outlive_" + name;
     families_.try_emplace(name_, text("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type));
   }
 
-  // The labels are our own words, each with a comma before it.
+  // The labels are escaped already, and each has a comma before it.
   void sample(auto value, const std::string& labels = "", const char* suffix = "") {
     families_[name_] += text("{}{}{{device=\"{}\"{}}} {}\n", name_, suffix, device_, labels, value);
   }
@@ -126,6 +133,20 @@ void add_load(Exposition& out, const Load& load) {
   by_pool("memory_limit_bytes", "The most that a pool may reserve.", &MemoryUse::limit);
 }
 
+void add_health(Exposition& out, const Health& health) {
+  out.single("generation", "Workers that have been lost.", health.generation);
+  out.single("ready", "1 while the state is ready.", health.state == DeviceState::ready ? 1 : 0);
+  out.single("stalled", "1 while one job keeps the device waiting.",
+             health.state == DeviceState::stalled ? 1 : 0);
+  out.single("warm_spares", "Workers that could take over now.", health.warm_spares);
+  out.single("oldest_job_age_seconds", "Since the oldest unfinished job was submitted.",
+             std::chrono::duration<double>(health.oldest_job_age).count());
+  // Only then, or each job's label would begin a time series.
+  if (health.state != DeviceState::stalled) return;
+  out.begin("stalled_job_info", "gauge", "The label of the job that keeps the device waiting.");
+  out.sample(1, text(R"(,label="{}")", escaped(valid_utf8(health.oldest_job_label))));
+}
+
 std::int64_t nanoseconds(detail::Clock::time_point time) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();
 }
@@ -183,14 +204,11 @@ std::string metrics(const std::vector<Device>& devices) {
     const Device& device = devices[i++];
     detail::Runtime& runtime = Internals::runtime(device);
     const Chronicle::Counts counts = runtime.chronicle().counts();
-    const Health health = device.health();
     out.turn_to(label);
     add_work(out, runtime, counts);
     add_load(out, device.load());
     out.single("out_of_memory_total", "Allocations that were refused.", counts.out_of_memory);
-    out.single("generation", "Workers that have been lost.", health.generation);
-    out.single("ready", "1 while a worker serves.", health.state == DeviceState::ready ? 1 : 0);
-    out.single("warm_spares", "Workers that could take over now.", health.warm_spares);
+    add_health(out, device.health());
     for (const auto& [name, help, value] : detail::read_sensors(device.info()))
       out.single(name, help, value);
   }

@@ -67,6 +67,7 @@ DevicePool::DevicePool(std::vector<Device> devices, Policy policy)
 DevicePool::Candidate DevicePool::pick(const PlacementHints& hints) const {
   std::vector<Candidate> ready;
   std::vector<Candidate> restarting;
+  std::vector<Candidate> stalled;
   std::string reasons;
   for (std::size_t index = 0; index < devices_.size(); ++index) {
     const Device& device = devices_[index];
@@ -75,10 +76,15 @@ DevicePool::Candidate DevicePool::pick(const PlacementHints& hints) const {
     if (const std::string why = objection(state, load, hints); !why.empty()) {
       reasons += text("; {} ({}) {}", index, device.info().name, why);
     } else {
-      (state == DeviceState::ready ? ready : restarting).push_back({index, device, load});
+      (state == DeviceState::ready     ? ready
+       : state == DeviceState::stalled ? stalled
+                                       : restarting)
+          .push_back({index, device, load});
     }
   }
-  const std::vector<Candidate>& all = ready.empty() ? restarting : ready;
+  const std::vector<Candidate>& all = !ready.empty()        ? ready
+                                      : !restarting.empty() ? restarting
+                                                            : stalled;
   if (all.empty()) detail::raise(ErrorKind::unavailable, "pick: no device will do{}", reasons);
   const std::size_t chosen = policy_(all, hints);
   if (chosen >= all.size())

@@ -37,7 +37,8 @@ void Completion::wait(std::size_t lane, Slot slot) {
   streams_[lane]->wait(slot);
 }
 
-void Completion::issued(std::size_t lane, const JobHeader& job, Sequel sequel) {
+void Completion::issued(std::size_t lane, const JobHeader& job, Sequel sequel,
+                        Ticket launched_through) {
   latest_ = std::max(latest_, job.ticket);
   Stream& stream = *streams_[lane];
   const bool by_marks = policy_ == CompletionPolicy::marks;
@@ -51,7 +52,7 @@ void Completion::issued(std::size_t lane, const JobHeader& job, Sequel sequel) {
   owed_events_[job.slot] = put_off ? &stream : nullptr;
   if (put_off) return;
   stream.record(job.slot);
-  lanes_[lane].pending.push_back({job.ticket, job.slot});
+  lanes_[lane].pending.push_back({job.ticket, std::max(job.ticket, launched_through), job.slot});
 
   Mark& observed = progress_.observed[lane];
   switch (policy_) {
@@ -103,23 +104,36 @@ void Completion::drop_reported(std::size_t lane) {
   while (!pending.empty() && pending.front().ticket <= done) pending.pop_front();
 }
 
+void Completion::drop_finished(std::size_t lane) {
+  // With marks too: a short job need not wait for a long one in its batch.
+  const bool report = policy_ == CompletionPolicy::events || policy_ == CompletionPolicy::marks;
+  auto& pending = lanes_[lane].pending;
+  for (; !pending.empty() && engine_.finished(pending.front().slot); pending.pop_front()) {
+    before_telling_peer();
+    if (report) progress_.observed[lane].store(pending.front().ticket);
+  }
+}
+
 bool Completion::poll(Clock::duration idle) {
   const bool query = policy_ == CompletionPolicy::events || idle >= next_query_;
   if (query) next_query_ = idle + query_interval;
-  // With marks too: a short job need not wait for a long one in its batch.
-  const bool report = policy_ == CompletionPolicy::events || policy_ == CompletionPolicy::marks;
   bool busy = false;
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
     drop_reported(lane);
-    auto& pending = lanes_[lane].pending;
-    while (query && !pending.empty() && engine_.finished(pending.front().slot)) {
-      before_telling_peer();
-      if (report) progress_.observed[lane].store(pending.front().ticket);
-      pending.pop_front();
-    }
-    busy = busy || !pending.empty();
+    if (query) drop_finished(lane);
+    busy = busy || !lanes_[lane].pending.empty();
   }
   return busy;
+}
+
+LaneTickets Completion::unfinished() {
+  LaneTickets first{};
+  for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
+    drop_reported(lane);
+    drop_finished(lane);
+    if (!lanes_[lane].pending.empty()) first[lane] = lanes_[lane].pending.front().covers;
+  }
+  return first;
 }
 
 }  // namespace outlive::detail

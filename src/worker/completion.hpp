@@ -25,8 +25,9 @@ class Completion {
   // Holds later work on `lane` until the job in `slot` has run.
   void wait(std::size_t lane, Slot slot);
 
-  // The job's commands are all on their streams, and its last is on `lane`.
-  void issued(std::size_t lane, const JobHeader& job, Sequel sequel);
+  // The job's commands are all on their streams, and its last is on `lane`. If it was launched
+  // as one with later jobs, `launched_through` is the last of those.
+  void issued(std::size_t lane, const JobHeader& job, Sequel sequel, Ticket launched_through = 0);
 
   // Puts on the streams all marks and events that were put off in the hope of a next job.
   void flush();
@@ -35,9 +36,14 @@ class Completion {
   // `Engine::check_alive` does.
   bool poll(Clock::duration idle);
 
+  // The first job of each lane that the device is known not to have finished by now. Throws as
+  // `poll` does.
+  LaneTickets unfinished();
+
  private:
   struct Pending {
     Ticket ticket;
+    Ticket covers;  // The last job that is ahead of its event.
     Slot slot;
   };
   struct Lane {
@@ -49,6 +55,7 @@ class Completion {
   void pay(Slot slot);
   void end_batch();
   void drop_reported(std::size_t lane);
+  void drop_finished(std::size_t lane);
 
   Engine& engine_;
   Progress& progress_;

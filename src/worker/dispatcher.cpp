@@ -26,7 +26,8 @@ std::vector<std::unique_ptr<Stream>> make_streams(Engine& engine, const Lanes& l
 }  // namespace
 
 Dispatcher::Dispatcher(Engine& engine, const Channel& channel, Libraries& libraries, Slabs& slabs)
-    : channel_(channel),
+    : engine_(engine),
+      channel_(channel),
       streams_(make_streams(engine, channel.boot().lanes)),
       completion_(engine, channel, streams_),
       issuer_(engine, channel, libraries, slabs, streams_, completion_),
@@ -104,7 +105,7 @@ void Dispatcher::issue_work() {
   // Before any job is marked, since the caller may then write over the ring.
   const Sequel sequel = sequel_of(last, job_at(position_ - last.record_size()).commands);
   for (const JobHeader& job : convoy_.jobs())
-    completion_.issued(job.lane, job, &job == &last ? sequel : Sequel::alike);
+    completion_.issued(job.lane, job, &job == &last ? sequel : Sequel::alike, last.ticket);
 }
 
 void Dispatcher::issue_next(const Convoy* to_capture) {
@@ -121,16 +122,30 @@ void Dispatcher::issue_next(const Convoy* to_capture) {
   if (issuer_.issue(issue)) completion_.issued(issue.lane, job, sequel_of(job, commands));
 }
 
+void Dispatcher::answer_probe() {
+  const std::uint64_t probe = channel_.last_probe();
+  if (probe == answered_) return;
+  LaneTickets unfinished = completion_.unfinished();
+  issuer_.add_held(unfinished);
+  Progress& progress = channel_.progress();
+  for (std::size_t lane = 0; lane < streams_.size(); ++lane)
+    progress.unfinished[lane].store(unfinished[lane]);
+  progress.answered.store(answered_ = probe);
+}
+
 void Dispatcher::await_work() {
   const Clock::duration spin = channel_.boot().spin;
   const auto start = Clock::now();
   auto last_busy = start;
   for (auto now = start; !has_work() && !issuer_.can_resume() && !stopping_; now = Clock::now()) {
     const bool busy = completion_.poll(now - start) || issuer_.holds_jobs();
-    if (busy) last_busy = now;
+    if (busy) {
+      last_busy = now;
+      answer_probe();
+    }
     if (busy ? now - start < spin : now - last_busy < std::min(spin, max_idle_spin)) {
       spin_once(now - start);
-    } else {
+    } else if (busy || !engine_.tidy()) {
       channel_.sleep(position_, busy ? nap_after(now - start) : max_sleep);
     }
   }

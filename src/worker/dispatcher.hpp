@@ -28,8 +28,10 @@ class Dispatcher {
   std::uint64_t gather_convoy();
   void issue_work();
   void issue_next(const Convoy* to_capture = nullptr);
+  void answer_probe();
   void await_work();
 
+  Engine& engine_;
   const Channel& channel_;
   std::vector<std::unique_ptr<Stream>> streams_;
   Completion completion_;
@@ -39,6 +41,7 @@ class Dispatcher {
   std::uint64_t singly_until_ = 0;  // The jobs before this position are in no convoy.
   std::uint64_t position_ = 0;
   std::uint64_t head_ = 0;  // As last seen.
+  std::uint64_t answered_ = 0;
   std::atomic<bool> stopping_{false};
 };
 

@@ -155,6 +155,15 @@ void Issuer::send_away(Held& held) {
   });
 }
 
+void Issuer::add_held(LaneTickets& unfinished) const {
+  for (const Held& held : held_) {
+    for (std::size_t lane = 0; lane < streams_.size(); ++lane) {
+      if ((held.lanes >> lane & 1) != 0 && unfinished[lane] == 0)
+        unfinished[lane] = held.job.header.ticket;
+    }
+  }
+}
+
 void Issuer::resume() {
   returned_ = false;
   held_lanes_ = 0;

@@ -48,6 +48,9 @@ class Issuer {
   bool holds_jobs() const { return !held_.empty(); }
   bool can_resume() const { return returned_.load(std::memory_order_relaxed); }
 
+  // For each lane that has no job in `unfinished`, puts there the first one that is held on it.
+  void add_held(LaneTickets& unfinished) const;
+
   // Goes on with the jobs that no longer have to be held. Throws when the context is beyond use.
   void resume();
 

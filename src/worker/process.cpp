@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "actor/actor.hpp"
 #include "backend/cpu/crash.hpp"
 #include "backend/platform.hpp"
 #include "core/arithmetic_mode.hpp"
@@ -19,14 +20,16 @@
 namespace outlive::detail {
 namespace {
 
-// It calls nothing that a stuck device could block. The socket alone will not do, since a child
-// that the caller forked may hold its other end.
-[[noreturn]] void exit_with(pid_t caller, int socket) {
-  pollfd hang_up{socket, POLLRDHUP, 0};
-  while (hang_up.revents == 0 && ::getppid() == caller) {
-    poll_until({&hang_up, 1}, after(std::chrono::milliseconds(500)));
+// Sends the heartbeat, and ends the process when the caller goes. It calls nothing that a stuck
+// device could block. The socket alone will not do, since another process may hold its other end.
+[[noreturn]] void run_watchdog(pid_t caller, const Socket& socket) {
+  name_this_thread("outlive-beat");
+  pollfd hang_up{socket.file().get(), POLLRDHUP, 0};
+  for (;;) {
+    poll_until({&hang_up, 1}, after(heartbeat_interval));
+    if (hang_up.revents != 0 || ::getppid() != caller) ::_exit(EXIT_SUCCESS);
+    socket.send(Reply{.kind = Reply::Kind::alive}, Blocking::no);
   }
-  ::_exit(EXIT_SUCCESS);
 }
 
 // NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
@@ -55,10 +58,12 @@ int worker_main(int count, const char* const* arguments) {
     return 2;
   }
   if (environment("OUTLIVE_RANKS_SHARE_GPU") == "1") pose_as_own_host();
-  std::thread(exit_with, caller.pid, worker_socket_descriptor).detach();
+  // They are blocked too, but a library may start a thread that takes them.
+  for (const int signal : service_signals) std::signal(signal, SIG_IGN);
   // A worker ends without flushing, and what its kernels print must not be lost.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   const Socket socket{File(worker_socket_descriptor)};
+  std::thread(run_watchdog, caller.pid, std::cref(socket)).detach();
   cpu::report_crashes_to(socket);
   serve(socket, File(worker_channel_descriptor));
   ::_exit(EXIT_SUCCESS);

@@ -63,7 +63,6 @@ TEST(RestartBudgets, TheWindowSlides) {
   EXPECT_TRUE(budget.draw(start));
   EXPECT_TRUE(budget.draw(start + 30s));
   EXPECT_FALSE(budget.draw(start + 59s));
-  EXPECT_EQ(budget.refill_time(), start + 60s);
   EXPECT_TRUE(budget.draw(start + 60s));
   EXPECT_FALSE(budget.draw(start + 89s));
 }

@@ -208,7 +208,9 @@ class Generator {
   std::vector<Buffer<unsigned>> buffers_;
   jit::Kernel delay_ = kernel(device_, "delay");
   jit::Kernel accumulate_ = kernel(device_, "accumulate");
-  jit::Launch crash_ = null_store(device_);
+
+  // It writes over all the ordinary buffers while other jobs run, and only then faults.
+  jit::Launch crash_ = scribble(device_, device_.alloc<float>(1), 3ms);
 };
 
 class Sequential : public OnEachBackend {};

@@ -124,7 +124,9 @@ class Saboteur {
 
   Future<void> store_through_null() {
     ++faults_;
-    return device_.submit(crash_);
+    // First it writes over the clients' small buffers.
+    return device_.submit(
+        scribble(device_, device_.alloc<float>(1), dice_.among({0, 2'000}) * 1us));
   }
 
   static void await_blame(const Future<void>& crash, std::initializer_list<ErrorKind> kinds) {
@@ -136,7 +138,7 @@ class Saboteur {
   const Device& device_;
   std::vector<int> strangers_;
   Dice dice_;
-  jit::Launch crash_ = null_store(device_);
+  jit::Kernel loaded_ = kernel(device_, "scribble");
   int strikes_ = 0;
   int faults_ = 0;
   std::atomic<int> kills_ = 0;

@@ -10,7 +10,7 @@
 
 #include "support/backends.hpp"
 #include "support/errors.hpp"
-#include "support/system.hpp"
+#include "support/rigged_worker.hpp"
 
 namespace outlive::test {
 namespace {
@@ -20,36 +20,12 @@ using testing::ElementsAre;
 class Supervising : public OnEachBackend {};
 OUTLIVE_ON_EACH_BACKEND(Supervising);
 
-// Stands in for the worker's executable, and runs `prologue` first once `arm` has been called.
-class RiggedWorker {
- public:
-  explicit RiggedWorker(const std::string& prologue)
-      : variable_("OUTLIVE_WORKER",
-                  directory_.script(
-                      "worker", "armed() { [ -e \"$0.armed\" ]; }\nif [ $# = 0 ] && armed; then " +
-                                    prologue + "; fi\nexec '" +
-                                    built("lib/outlive/outlive-worker") + "' \"$@\"")) {}
-
-  void arm() const { std::ofstream(directory_.path() / "worker.armed") << '\n'; }
-  void disarm() const { std::filesystem::remove(directory_.path() / "worker.armed"); }
-
- private:
-  TemporaryDirectory directory_;
-  ScopedVariable variable_;
-};
-
-constexpr const char* hang_while_armed = "while armed; do sleep 0.01; done";
-
-bool serves(const Device& device) {
-  return device.download(device.upload(std::array{7})).get()[0] == 7;
-}
-
 jit::Launch refused_by_worker(const Device& device) {
   return {.kernel = kernel(device, "delay"), .arguments = {0, nullptr}, .shared_bytes = 1 << 30};
 }
 
 TEST_P(Supervising, WorkWaitsForASpareThatIsStillStarting) {
-  const RiggedWorker worker(hang_while_armed);
+  const RiggedWorker worker(RiggedWorker::hang_while_armed);
   const Device device = open({.spares = 1});
   Request request(device, sealed_weights(device), 1);
   await_spares(device, 1);
@@ -64,38 +40,6 @@ TEST_P(Supervising, WorkWaitsForASpareThatIsStillStarting) {
   EXPECT_EQ(device.health().worker_pid, 0);
   worker.disarm();
   EXPECT_EQ(request.answer.get(), request.expected);
-}
-
-TEST_P(Supervising, UnexplainedDeathsUseUpTheBudgetAndFaultsDoNot) {
-  const Device device = open({.supervision = {.max_restarts = 1}});
-  for (int i = 0; i < 2; ++i) device.submit(null_store(device)).wait();
-  kill_worker(device);
-  EXPECT_TRUE(serves(device));
-  EXPECT_TRUE(is(device.health().last_error.value(), ErrorKind::device_lost, {"worker"}));
-
-  const Future<void> unfinished = device.submit(stall(device));
-  kill_worker(device);
-  EXPECT_TRUE(fails(unfinished, ErrorKind::device_failed, {"1 restarts"}));
-  EXPECT_EQ(device.health().state, DeviceState::failed);
-  const Future<void> later = device.submit(Job());
-  EXPECT_TRUE(later.ready());
-  EXPECT_TRUE(fails(later, ErrorKind::device_failed));
-  EXPECT_TRUE(throws([&] { device.alloc<int>(1); }, ErrorKind::device_failed));
-}
-
-TEST_P(Supervising, FailedStartsFailTheDeviceOnlyOnceNoWorkerServes) {
-  const RiggedWorker worker("exit 7");
-  const Device device = open({.spares = 1});
-  await_spares(device, 1);
-  worker.arm();
-  device.submit(null_store(device)).wait();
-  EXPECT_FALSE(device.submit(delay(device, 400ms))
-                   .then([&] { return device.health().warm_spares > 0; })
-                   .get());
-  EXPECT_TRUE(serves(device));
-
-  device.submit(null_store(device)).wait();
-  EXPECT_TRUE(fails(device.synchronize(), ErrorKind::device_failed, {"3 restarts"}));
 }
 
 TEST_P(Supervising, ASpareThatDiesIsReplacedWithNoHarm) {
@@ -123,7 +67,7 @@ TEST_P(Supervising, AWorkerThatCannotStartFailsTheOpenByName) {
     EXPECT_TRUE(throws(opening, ErrorKind::unavailable, {"/no/such/worker"}));
   }
   for (const auto& [prologue, words] :
-       {std::pair{hang_while_armed, "within 200 ms"},
+       {std::pair{RiggedWorker::hang_while_armed, "within 200 ms"},
         {"exit 7", "did not start"},
         // A message of the size of a reply.
         {"head -c 416 /dev/zero | tr '\\0' x >&3; sleep 5", "no sense"}}) {
@@ -232,7 +176,7 @@ TEST_P(Supervising, AKilledCallerLeavesNoWorkerAndNoMemory) {
   int status = 0;
   ASSERT_EQ(::waitpid(caller, &status, WUNTRACED), caller);
   ASSERT_TRUE(WIFSTOPPED(status));
-  // Its three workers, and a forked child that holds their sockets open for a while.
+  // Its three workers, and a forked child that lives on for a while.
   const std::vector<int> family = children_of(caller);
   EXPECT_EQ(family.size(), 4);
   if (on_gpu()) {

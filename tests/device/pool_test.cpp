@@ -59,6 +59,21 @@ TEST_F(Pooled, FillingALargeCardTakesFewSlabs) {
   EXPECT_LT(pool.statistics().slabs_made, 150);
 }
 
+TEST_F(Pooled, SlabsHaveGapsBetweenThemAndInternalMemoryHasItsOwn) {
+  std::vector<Heap::Piece> pieces;
+  for (const std::int64_t bytes : {std::int64_t{256}, slab_granule}) {
+    pieces.push_back(pool.take(Placement::device, bytes).value().piece);
+    pieces.push_back(pool.take(Placement::device, bytes, {.internal = true}).value().piece);
+    pieces.push_back(pool.take(Placement::sealed, bytes).value().piece);
+  }
+  std::ranges::sort(pieces, {}, &Heap::Piece::offset);
+  std::int64_t end = 0;
+  for (const Heap::Piece& piece : pieces) {
+    EXPECT_GE(piece.offset - end, slab_granule);
+    end = piece.offset + slab_granule;
+  }
+}
+
 TEST_F(Pooled, ARefusalByTheSystemLeavesNoTrace) {
   system_has_room = false;
   EXPECT_FALSE(pool.take(Placement::device, 1));

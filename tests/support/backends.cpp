@@ -55,6 +55,26 @@ jit::Launch null_store(const Device& device) {
   return {.kernel = kernel(device, "store"), .arguments = {nullptr, 1.0F}};
 }
 
+jit::Launch scribble(const Device& device, const View& own, std::chrono::microseconds duration) {
+  return {.kernel = kernel(device, "scribble"),
+          .arguments = {jit::out(own), 0, 16 << 10, duration.count(), nullptr}};
+}
+
+jit::Launch overrun(const Device& device, const View& own) {
+  return {.kernel = kernel(device, "overrun"), .arguments = {jit::out(own), nullptr}};
+}
+
+std::int64_t address_of(const Device& device, const View& view) {
+  const Buffer<std::int64_t> address = device.alloc<std::int64_t>(1);
+  device.submit(jit::Launch{.kernel = kernel(device, "address_of"), .arguments = {view, address}});
+  return device.download(address).get()[0];
+}
+
+jit::Launch trusted(jit::Launch launch) {
+  launch.trusted = true;
+  return launch;
+}
+
 jit::Launch stall(const Device& device) { return delay(device, 4s); }
 
 View sealed_weights(const Device& device) {
@@ -74,6 +94,10 @@ std::vector<std::complex<double>> values_of(const Device& device, const View& vi
   const View wide = device.alloc(DType::complex128, view.shape());
   device.submit(Cast{view, wide});
   return device.download<std::complex<double>>(wide).get();
+}
+
+bool serves(const Device& device) {
+  return device.download(device.upload(std::array{7})).get()[0] == 7;
 }
 
 bool eventually(const std::function<bool()>& condition) {

@@ -51,6 +51,18 @@ jit::Launch delay_on(const Device& device, const View& touched,
 
 jit::Launch null_store(const Device& device);
 
+// Stores 666 into the first 64 KiB of the granule that holds `own`, where other small buffers lie,
+// for `duration`. Then it stores through a null pointer.
+jit::Launch scribble(const Device& device, const View& own, std::chrono::microseconds duration);
+
+// Stores 666 from `own` on, far past its end, and faults.
+jit::Launch overrun(const Device& device, const View& own);
+
+// Where every worker has the view's first element.
+std::int64_t address_of(const Device& device, const View& view);
+
+jit::Launch trusted(jit::Launch launch);
+
 // Keeps a job running for as long as a test needs: until the worker ends, or for 4 s.
 jit::Launch stall(const Device& device);
 
@@ -66,6 +78,9 @@ View sealed_weights(const Device& device);
 
 // The elements of a view of any dtype, exactly.
 std::vector<std::complex<double>> values_of(const Device& device, const View& view);
+
+// Whether a small upload and download give the right value. It throws if they fail.
+bool serves(const Device& device);
 
 // Polls, for a long time at most. The limit only keeps a failing test from hanging.
 bool eventually(const std::function<bool()>& condition);

@@ -74,6 +74,36 @@ __global__ void fault_once(const long long* address, float* null) {
   *(volatile float*)null = 1;
 }
 
+// A slab is made of whole granules of 2 MiB, so the granule around a buffer is mapped.
+__device__ long long granule_of(const void* own) { return (long long)own & -(2LL << 20); }
+
+__device__ void fault(float* null) {
+#ifdef __CUDA_ARCH__
+  __threadfence_system();
+#endif
+  *(volatile float*)null = 1;
+}
+
+// Keeps storing 666 where it has no business: at `address`, or else from the start of its granule.
+__global__ void scribble(void* own, long long address, int count, long long duration, float* null) {
+  volatile float* target = (volatile float*)(address != 0 ? address : granule_of(own));
+  const long long start = microseconds();
+  do {
+    for (int i = 0; i < count; ++i) target[i] = 666;
+  } while (microseconds() - start < duration);
+  fault(null);
+}
+
+// On the CPU it goes on until it faults. A GPU may be shared, so there it stays in its granule.
+__global__ void overrun(volatile float* own, float* null) {
+#ifdef __CUDA_ARCH__
+  for (const long long end = granule_of((void*)own) + (2 << 20); (long long)own < end;) *own++ = 666;
+#else
+  for (;;) *own++ = 666;
+#endif
+  fault(null);
+}
+
 __global__ void sum_bytes(const unsigned char* bytes, long long count, unsigned long long* total) {
   const long long share = count / (gridDim.x * blockDim.x) + 1;
   const long long first = (blockIdx.x * blockDim.x + threadIdx.x) * share;

@@ -108,6 +108,7 @@ class CapturingEngine final : public Engine {
   void enter_thread() override {}
   std::int64_t free_memory() override { return 0; }
   void check_alive() override {}
+  bool tidy() override { return false; }
   void map(const Slab&, const File&) override {}
   void unmap(const Slab&) override {}
   void protect(const Slab&, Protection) override {}

@@ -72,7 +72,7 @@ Kernel::~Kernel() {
   if (handle_ == nullptr) return;
   ::dlclose(handle_);
   // The loader knows objects by path. While this one stays loaded, no other may get its descriptor.
-  if (::dlopen(path_of(file_).c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) file_.release();
+  if (::dlopen(path_of(file_).c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) file_.leak();
 }
 
 std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/cuda/driver.hpp"
-#include "os/birthplace.hpp"
+#include "os/forks.hpp"
 
 namespace outlive::detail::cuda {
 

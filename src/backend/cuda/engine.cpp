@@ -142,6 +142,7 @@ class CudaEngine final : public Engine {
     kernels_.add(name, std::make_unique<Kernel>(binary));
   }
   void forget_kernel(std::uint64_t name) override { kernels_.forget(name); }
+  bool tidy() override { return kernels_.unload_one(); }
 
   std::unique_ptr<Stream> make_stream(Priority priority) override {
     return std::make_unique<CudaStream>(priority, events_);

@@ -96,6 +96,7 @@ class CudaPlatform final : public Platform {
     CUmemGenericAllocationHandle handle = 0;
     check(driver().cuMemCreate(&handle, static_cast<std::size_t>(size), &properties, 0),
           "allocate device memory");
+    const ForkGuard guard;
     int descriptor = -1;
     const CUresult exported = driver().cuMemExportToShareableHandle(
         &descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);

@@ -230,6 +230,9 @@ void Member::reconnect() {
 std::vector<std::string> Member::try_connecting() {
   abort("a rebuild began");
   drains(never, [] { return false; });
+  // The other ranks wait in their round while this device cools down.
+  if (const auto retry = runtime_.monitor().health().retry_time)
+    nap_until([&] { return closing_ || runtime_.monitor().health().retry_time != retry; }, never);
   const std::uint64_t generation = runtime_.monitor().health().generation;
   const auto offer_of = [&](const std::function<std::string()>& work) {
     try {

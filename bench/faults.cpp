@@ -69,10 +69,12 @@ class Service {
 
   Seconds failover() {
     rest();
+    const auto start = Clock::now();
     await(fault());
     const auto answer = request(jobs_in_flight - 1);
     answer.wait();
-    const Seconds elapsed = Clock::now() - gpu_.health().last_error_time;
+    const Seconds elapsed = Clock::now() - start;
+    after_report_.emplace_back(Clock::now() - gpu_.health().last_error_time);
     check(answer.get());
     return elapsed;
   }
@@ -104,6 +106,9 @@ class Service {
            }) /
            faults;
   }
+
+  // Of each failover, the part that is not the driver's.
+  const Samples& after_report() const { return after_report_; }
 
  private:
   // Faults come a second apart, whether or not the spares are back by then.
@@ -144,6 +149,7 @@ class Service {
   std::vector<ol::View> weights_;
   std::vector<std::pair<ol::View, ol::View>> scratch_;
   Clock::time_point last_fault_;
+  Samples after_report_;
 };
 
 }  // namespace
@@ -166,6 +172,8 @@ void fault_rows(const Session& session) {
     Row row{plan.name, "ms", "a new PyTorch process, to its first product"};
     row.baseline.push_back(pytorch_start(session.pytorch_script));
     for (int i = 0; i < plan.samples; ++i) row.ours.push_back((service.*plan.measure)());
+    if (plan.measure == &Service::failover)
+      row.figures["after_report"] = row.in_unit(median_of(service.after_report()));
     session.print(row);
   }
 }

@@ -1,5 +1,8 @@
 """A baseline of the suites `compile` and `cpu`:  baseline.py TOOL DEVICE PROBLEM
 
+TOOL is `pytorch`, `jax` or `first_step`, and then forms with a plus before each. `loop` and
+`unrolled` take many steps in one call. On the CPU, PyTorch may be `eager` and have `one_thread`.
+
 Standard input is a socket to the benchmark, and each answer is a line of JSON. The first tells of
 the checked steps. Then each line that comes in is a number of steps, and its answer is their time.
 """
@@ -17,6 +20,7 @@ from pathlib import Path
 def answers(
     tool: str, device: str, path: Path, requests: Iterable[str]
 ) -> Iterator[dict[str, object]]:
+    tool, *forms = tool.split("+")
     # The tools read these as they are imported, and one may be installed without the other.
     if tool == "jax":
         os.environ["JAX_PLATFORMS"] = device.partition(":")[0]
@@ -32,7 +36,7 @@ def answers(
     if tool == "jax":
         import with_jax
 
-        trainer = with_jax.Jitted(problem, device)
+        trainer = with_jax.Jitted(problem, device, forms)
     else:
         import with_pytorch
 
@@ -40,9 +44,9 @@ def answers(
             yield with_pytorch.first_step(problem, device)
             return
         if device == "cpu":
-            trainer = with_pytorch.OnCpu(problem, tool == "pytorch", tool == "eager_one_thread")
+            trainer = with_pytorch.OnCpu(problem, "eager" not in forms, "one_thread" in forms)
         else:
-            trainer = with_pytorch.InCudaGraph(problem, device)
+            trainer = with_pytorch.InCudaGraph(problem, device, "unrolled" in forms)
     yield {"title": trainer.title, "losses": trainer.losses, "peak_bytes": trainer.peak_bytes}
     for request in requests:
         start = time.perf_counter()

@@ -15,6 +15,8 @@ ADAM_EPSILON = 1e-8
 WEIGHT_DECAY = 0.01
 NORM_EPSILON = 1e-5
 
+STEPS_IN_CALL = 20  # Of the forms that take many.
+
 
 @dataclass
 class Problem:
@@ -35,6 +37,12 @@ class Trainer(Protocol):
 
     def run(self, steps: int) -> None:
         """Returns when the last step has ended."""
+
+
+def calls_for(steps: int, steps_in_call: int) -> int:
+    if steps % steps_in_call != 0:
+        raise ValueError(f"{steps} steps do not make whole calls of {steps_in_call}")
+    return steps // steps_in_call
 
 
 def read(path: Path) -> Problem:

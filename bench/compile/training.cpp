@@ -16,7 +16,8 @@ struct Terms {
   std::string row;
   Model model;
   std::string unit;
-  int steps = 0;  // In a sample.
+  std::vector<std::string> tools;  // As baseline.py names them.
+  int steps = 0;                   // In a sample.
   int rounds = 12;
 };
 
@@ -24,7 +25,7 @@ struct Terms {
 class Contest {
  public:
   // Starts the tools, which compile while we do.
-  Contest(Suite& suite, Terms terms, std::string device, const std::vector<std::string>& tools)
+  Contest(Suite& suite, Terms terms, std::string device)
       : suite_(suite),
         terms_(std::move(terms)),
         device_(std::move(device)),
@@ -32,7 +33,7 @@ class Contest {
     if (suite.only_ours) return;
     const auto path = suite.scratch / std::filesystem::path(terms_.row).filename();
     problem_.write(path);
-    for (const std::string& tool : tools) others_.push_back({tool});
+    for (const std::string& tool : terms_.tools) others_.push_back({tool});
     with_each_other([&](Other& other) {
       other.rival = std::make_unique<Rival>(suite, other.tool, device_, path);
     });
@@ -111,11 +112,10 @@ class Contest {
 };
 
 // All sides of all rows get ready at once, and nothing is timed before each is ready or has gone.
-void hold(Suite& suite, const std::vector<Terms>& rows, const std::string& device,
-          const std::vector<std::string>& tools) {
+void hold(Suite& suite, const std::vector<Terms>& rows, const std::string& device) {
   std::list<Contest> contests;
   for (const Terms& terms : rows)
-    suite.attempt(terms.row, [&] { contests.emplace_back(suite, terms, device, tools); });
+    suite.attempt(terms.row, [&] { contests.emplace_back(suite, terms, device); });
   for (const auto stage : {&Contest::compile, &Contest::await_others, &Contest::measure}) {
     for (auto contest = contests.begin(); contest != contests.end();) {
       const bool done = suite.attempt(contest->row(), [&] { std::invoke(stage, *contest); });
@@ -127,17 +127,23 @@ void hold(Suite& suite, const std::vector<Terms>& rows, const std::string& devic
 }  // namespace
 
 void training_rows(Suite& suite) {
+  // Several steps in a call are worth trying only where a step is short.
   std::vector<Terms> rows{
-      {"mlp", mlp, "us", 1000}, {"small", small, "us", 50}, {"gpt2", gpt2, "ms", 8, 6}};
+      {"mlp", mlp, "us", {"pytorch", "pytorch+unrolled", "jax", "jax+loop", "jax+unrolled"}, 1000},
+      {"small", small, "us", {"pytorch", "pytorch+unrolled", "jax", "jax+loop"}, 100},
+      {"gpt2", gpt2, "ms", {"pytorch", "jax"}, 8, 6}};
   std::erase_if(rows, [&](const Terms& each) { return !suite.session.wants("compile", each.row); });
-  hold(suite, rows, suite.device, {"pytorch", "jax"});
+  hold(suite, rows, suite.device);
 }
 
 void cpu_rows(Suite& suite) {
+  std::vector<std::string> tools{"pytorch", "pytorch+one_thread", "pytorch+eager",
+                                 "pytorch+eager+one_thread", "jax"};
   std::vector<Terms> rows;
-  if (suite.session.wants("cpu", "mlp")) rows.push_back({"cpu/mlp", mlp, "us", 500, 6});
-  if (suite.session.wants("cpu", "small")) rows.push_back({"cpu/small", small, "ms", 4, 6});
-  hold(suite, rows, "cpu", {"eager", "eager_one_thread"});
+  if (suite.session.wants("cpu", "small")) rows.push_back({"cpu/small", small, "ms", tools, 4, 6});
+  tools.emplace_back("jax+loop");
+  if (suite.session.wants("cpu", "mlp")) rows.push_back({"cpu/mlp", mlp, "us", tools, 500, 6});
+  hold(suite, rows, "cpu");
 }
 
 void exact_row(Suite& suite) {

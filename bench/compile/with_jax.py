@@ -4,7 +4,16 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from problem import ADAM_EPSILON, BETAS, NORM_EPSILON, WEIGHT_DECAY, Array, Problem
+from problem import (
+    ADAM_EPSILON,
+    BETAS,
+    NORM_EPSILON,
+    STEPS_IN_CALL,
+    WEIGHT_DECAY,
+    Array,
+    Problem,
+    calls_for,
+)
 
 Weights = dict[str, Array]
 State = tuple[Weights, Weights, Weights, Array]  # With AdamW's two moments and count of steps.
@@ -76,8 +85,17 @@ def step(problem: Problem, state: State, tokens: Array, targets: Array) -> tuple
     return (w, means, squares, count), loss
 
 
+def many_steps(
+    problem: Problem, unroll: bool, state: State, tokens: Array, targets: Array
+) -> tuple[State, Array]:
+    def turn(state: State, _: None) -> tuple[State, Array]:
+        return step(problem, state, tokens, targets)
+
+    return jax.lax.scan(turn, state, length=STEPS_IN_CALL, unroll=unroll)
+
+
 class Jitted:
-    def __init__(self, problem: Problem, device: str) -> None:
+    def __init__(self, problem: Problem, device: str, forms: list[str]) -> None:
         self.title = f"JAX {jax.__version__}, jit"
         if not problem.in_bf16:
             jax.config.update("jax_default_matmul_precision", "highest")
@@ -88,12 +106,17 @@ class Jitted:
             means, squares = ({name: jnp.zeros_like(w[name]) for name in w} for _ in range(2))
             self.state = (w, means, squares, jnp.zeros((), jnp.float32))
         self.batch = (jnp.array(problem.tokens), jnp.array(problem.targets))
-        jitted = jax.jit(partial(step, problem), donate_argnums=0)
-        self.step = jitted.lower(self.state, *self.batch).compile()
-        self.losses = []
-        for _ in range(problem.checked_steps):
-            self.run(1)
-            self.losses.append(float(self.loss))
+        self.steps_in_call = STEPS_IN_CALL if forms else 1
+        function = partial(step, problem)
+        if forms:
+            self.title += f", {STEPS_IN_CALL} steps in a call ({forms[0]})"
+            function = partial(many_steps, problem, "unrolled" in forms)
+        self.step = jax.jit(function, donate_argnums=0).lower(self.state, *self.batch).compile()
+        self.losses: list[float] = []
+        while len(self.losses) < problem.checked_steps:
+            self.run(self.steps_in_call)
+            self.losses += self.loss.ravel().tolist()
+        del self.losses[problem.checked_steps :]
         # The allocator's own peak would count what tuning took.
         memory = self.step.memory_analysis()
         self.peak_bytes = (
@@ -101,6 +124,6 @@ class Jitted:
         )
 
     def run(self, steps: int) -> None:
-        for _ in range(steps):
+        for _ in range(calls_for(steps, self.steps_in_call)):
             self.state, self.loss = self.step(self.state, *self.batch)
         jax.block_until_ready((self.state, self.loss))

@@ -5,7 +5,16 @@ import time
 from collections.abc import Callable
 
 import torch
-from problem import ADAM_EPSILON, BETAS, NORM_EPSILON, WEIGHT_DECAY, Array, Problem
+from problem import (
+    ADAM_EPSILON,
+    BETAS,
+    NORM_EPSILON,
+    STEPS_IN_CALL,
+    WEIGHT_DECAY,
+    Array,
+    Problem,
+    calls_for,
+)
 from torch.nn import functional
 
 Weights = dict[str, Array]
@@ -100,8 +109,11 @@ class OnCpu:
 
 
 class InCudaGraph:
-    def __init__(self, problem: Problem, device: str) -> None:
+    def __init__(self, problem: Problem, device: str, unrolled: bool) -> None:
+        self.steps_in_call = STEPS_IN_CALL if unrolled else 1
         self.title = f"PyTorch {torch.__version__}, compiled, in a CUDA graph"
+        if unrolled:
+            self.title += f" of {STEPS_IN_CALL} steps"
         torch.cuda.set_device(device)
         # The graph holds only addresses, so the step, with its tensors, must live on.
         self.step = make_step(problem, device, compiled=True)
@@ -114,14 +126,15 @@ class InCudaGraph:
         torch.cuda.reset_peak_memory_stats()  # What tuning took does not count.
         self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self.graph, stream=stream):
-            self.loss = self.step()
+            self.latest = [self.step() for _ in range(self.steps_in_call)]
         while len(self.losses) < problem.checked_steps:
-            self.run(1)
-            self.losses.append(float(self.loss))
+            self.run(self.steps_in_call)
+            self.losses += [float(loss) for loss in self.latest]
+        del self.losses[problem.checked_steps :]
         self.peak_bytes = int(torch.cuda.max_memory_allocated())
 
     def run(self, steps: int) -> None:
-        for _ in range(steps):
+        for _ in range(calls_for(steps, self.steps_in_call)):
             self.graph.replay()
         torch.cuda.synchronize()
 

@@ -47,6 +47,18 @@ class Chains {
     }
   }
 
+  // What an expert would launch in place of that loop.
+  std::function<void()> bare_graph() const {
+    CUstream stream = comparison_.cuda.stream();
+    CUgraph captured = nullptr;
+    CUgraphExec executable = nullptr;
+    check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch_bare();
+    check(cuStreamEndCapture(stream, &captured));
+    check(cuGraphInstantiate(&executable, captured, 0));
+    return [=] { check(cuGraphLaunch(executable, stream)); };
+  }
+
   void run(const Row& row, const std::function<ol::Future<void>()>& submit,
            const std::function<void()>& bare) const {
     const auto compare = [&] {
@@ -71,16 +83,9 @@ class Chains {
 void replay(const Comparison& comparison) {
   const Chains chains(comparison);
   const ol::Graph graph = comparison.gpu.record(chains.job());
-  CUstream stream = comparison.cuda.stream();
-  CUgraph captured = nullptr;
-  CUgraphExec executable = nullptr;
-  check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  chains.launch_bare();
-  check(cuStreamEndCapture(stream, &captured));
-  check(cuGraphInstantiate(&executable, captured, 0));
   chains.run(
       {"replay", "us", "cuGraphLaunch"}, [&] { return comparison.gpu.submit(graph); },
-      [&] { check(cuGraphLaunch(executable, stream)); });
+      chains.bare_graph());
 }
 
 void repeated_job(const Comparison& comparison) {
@@ -90,8 +95,16 @@ void repeated_job(const Comparison& comparison) {
       [&] { return comparison.gpu.submit(chains.job()); }, [&] { chains.launch_bare(); });
 }
 
+void repeated_vs_graph(const Comparison& comparison) {
+  const Chains chains(comparison);
+  chains.run(
+      {"repeated_vs_graph", "us", "cuGraphLaunch"},
+      [&] { return comparison.gpu.submit(chains.job()); }, chains.bare_graph());
+}
+
 const Compared replay_row("graphs/replay", replay);
 const Compared repeated_row("graphs/repeated_job", repeated_job);
+const Compared beside_graph_row("graphs/repeated_vs_graph", repeated_vs_graph);
 
 }  // namespace
 }  // namespace bench

@@ -95,7 +95,11 @@ TemporaryDirectory::~TemporaryDirectory() {
 }
 
 std::vector<fs::path> TemporaryDirectory::files() const {
-  return {fs::directory_iterator(path_), {}};
+  std::vector<fs::path> found;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path_)) {
+    if (!entry.is_directory()) found.push_back(entry.path());
+  }
+  return found;
 }
 
 std::string TemporaryDirectory::script(const std::string& name, const std::string& body) const {

@@ -37,7 +37,7 @@ class TemporaryDirectory {
   ~TemporaryDirectory();
 
   const std::filesystem::path& path() const { return path_; }
-  std::vector<std::filesystem::path> files() const;
+  std::vector<std::filesystem::path> files() const;  // At any depth.
 
   // Writes a shell script, and returns its path.
   std::string script(const std::string& name, const std::string& body) const;

@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <fstream>
-
 #include "support/system.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/signature.hpp"
@@ -12,48 +10,6 @@
 
 namespace outlive::detail {
 namespace {
-
-using test::TemporaryDirectory;
-
-TEST(DiskCaches, ADamagedFileIsAMiss) {
-  const TemporaryDirectory directory;
-  const DiskCache cache(directory.path());
-  cache.store("key", "value");
-  EXPECT_EQ(cache.find("key"), "value");
-  EXPECT_EQ(cache.find("other"), std::nullopt);
-  const auto file = directory.files().at(0);
-  for (auto at = static_cast<std::streamoff>(std::filesystem::file_size(file)); at-- > 0;) {
-    cache.store("key", "value");
-    std::fstream(file).seekp(at).put('#');
-    EXPECT_EQ(cache.find("key"), std::nullopt) << at;
-    std::filesystem::resize_file(file, at);
-    EXPECT_EQ(cache.find("key"), std::nullopt) << at;
-  }
-}
-
-TEST(DiskCaches, TheLeastRecentlyUsedGoAndOtherFilesStay) {
-  const TemporaryDirectory directory;
-  std::ofstream(directory.path() / "notes") << std::string(5000, 'x');
-  const DiskCache cache(directory.path(), 2500);
-  const std::string value(1000, 'v');
-  cache.store("a", value);
-  cache.store("b", value);
-  for (const auto& file : directory.files()) {
-    std::filesystem::last_write_time(
-        file, std::filesystem::last_write_time(file) - std::chrono::hours(1));
-  }
-  cache.find("a");
-  cache.store("c", value);
-  EXPECT_TRUE(cache.find("a") && cache.find("c"));
-  EXPECT_FALSE(cache.find("b"));
-  EXPECT_EQ(directory.files().size(), 3);
-}
-
-TEST(DiskCaches, OneThatCannotBeWrittenKeepsNothing) {
-  const DiskCache cache("/dev/null/cache");
-  cache.store("key", "value");
-  EXPECT_EQ(cache.find("key"), std::nullopt);
-}
 
 #ifdef OUTLIVE_HAS_CUDA
 

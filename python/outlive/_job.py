@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextvars
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -14,6 +15,7 @@ from ._future import Future
 if TYPE_CHECKING:
     from ._array import Array
     from ._device import Device
+    from .random import Generator
 
 Numerics: TypeAlias = Literal["exact", "repeatable", "fast"]
 Priority: TypeAlias = Literal["normal", "high"]
@@ -30,6 +32,8 @@ class Block:
         self.draft = _core.Draft(job is None)
         self.job = job
         self.state: Literal["new", "open", "ended"] = "new"
+        # In a recording, the most numbers that one launch draws from each generator.
+        self.draws: collections.Counter[Generator] = collections.Counter()
 
     def enter(self) -> None:
         if self.state != "new":
@@ -156,29 +160,50 @@ class Graph:
 
     def launch(self) -> Future[None]:
         """As a job of its own, or as part of the job or the recording that is open."""
-        return self.device._launch(lambda draft: _core.launch_graph(draft, self._graph))
+        return self._launch(self._block.draws, lambda draft: _core.launch_graph(draft, self._graph))
 
     def launch_if(self, condition: Array, otherwise: Graph | None = None) -> Future[None]:
         """Runs if the device finds the one element of `condition` true, and else `otherwise`."""
         other = None if otherwise is None else otherwise._graph
-        return self.device._launch_command(
-            "If", condition=condition, then=self._graph, otherwise=other
+        draws = dict(self._block.draws)
+        for each, count in ({} if otherwise is None else otherwise._block.draws).items():
+            draws[each] = max(count, draws.get(each, 0))
+        return self._launch_command(
+            draws, "If", condition=condition, then=self._graph, otherwise=other
         )
 
     def launch_while(self, condition: Array, max_turns: int = 1_000_000) -> Future[None]:
         """Runs for as long as the device finds `condition` true. Past `max_turns` it fails."""
-        return self.device._launch_command(
-            "While", condition=condition, body=self._graph, max_turns=max_turns
+        draws = {each: count * max(max_turns, 0) for each, count in self._block.draws.items()}
+        return self._launch_command(
+            draws, "While", condition=condition, body=self._graph, max_turns=max_turns
         )
 
     def rebind(self, pairs: Iterable[tuple[Array, Array]]) -> Graph:
         """The same commands, with the second array of each pair in place of the first."""
         views = [(old._usable(), new._usable()) for old, new in pairs]
-        return Graph(self.device, self._graph.rebind(views))
+        rebound = Graph(self.device, self._graph.rebind(views))
+        rebound._block.draws = self._block.draws
+        return rebound
 
     def dot(self) -> str:
         """The commands and the order between them, for Graphviz."""
         return self._graph.dot()
+
+    def _launch(
+        self, draws: Mapping[Generator, int], add: Callable[[_core.Draft], object]
+    ) -> Future[None]:
+        def add_after_positions(draft: _core.Draft) -> None:
+            for generator, count in draws.items():
+                generator._reserve(count)
+            add(draft)
+
+        return self.device._launch(add_after_positions)
+
+    def _launch_command(
+        self, draws: Mapping[Generator, int], name: str, **fields: object
+    ) -> Future[None]:
+        return self._launch(draws, lambda _: self.device._launch_command(name, **fields))
 
     @property
     def _graph(self) -> _core.Graph:

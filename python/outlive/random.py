@@ -19,6 +19,7 @@ from ._device import Device, device_of
 from ._dtypes import CODE, DTypeLike, ShapeLike, float64, int64
 from ._eager import Eager, eager_for
 from ._errors import InvalidArgumentError, UnsupportedError
+from ._job import Block, block_of
 from ._trace import Trace
 from ._transforms import in_a_trace
 
@@ -30,14 +31,15 @@ Size = ShapeLike | None
 class Generator:
     """The methods of NumPy's, whose parameters are numbers here. Any thread may call.
 
-    Its position is on the host, so a job that draws can be replayed. From its first draw in a
-    recording it is on the device, where each launch moves it on, and after a fault it needs `seed`.
+    Its position is on the host, so it outlives faults, and a job that draws can be replayed. Each
+    launch of a graph that draws is given the next positions: as many as it could use, if it has
+    branches or loops. A Batcher takes one seed from it, and then draws on its own.
     """
 
     def __init__(self, device: Device, seed: int | None = None) -> None:
         self.device = device
         self._lock = threading.Lock()
-        self._state: Array | None = None
+        self._state: Array | None = None  # Where a graph finds the position of its launch.
         self.seed(seed)
 
     def seed(self, seed: int | None = None) -> None:
@@ -45,8 +47,6 @@ class Generator:
         chosen = secrets.randbits(64) if seed is None else _seed(seed)
         with self._lock:
             self._key = chosen, 0
-            if self._state is not None:
-                self._state[...] = np.array(self._key, np.uint64)
 
     def random(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
         return self._draw("Uniform", size, dtype)
@@ -125,16 +125,33 @@ class Generator:
         space = self._space()
         to = space.empty(() if size is None else _dtypes.shape_of(size), _dtypes.checked(dtype))
         with self._lock:
-            if self._state is None and space.draft is not None and space.job is None:
+            if (recording := self._recording()) is None:
+                space.issue(f"random::{law}", to=to, **fields, key=self._key)
+                self._advance(to.size)
+                return to
+            if self._state is None:
                 state = _core.allocate(space.session, None, CODE[_dtypes.uint64], (2,))
-                _core.upload(
-                    space.session, None, state, _dtypes.bytes_of(np.array(self._key, np.uint64))
-                )
                 self._state = Array._of(self.device, state)
-            source = {"key": self._key} if self._state is None else {"state": self._state}
-            space.issue(f"random::{law}", to=to, **fields, **source)
-            self._key = self._key[0], self._key[1] + to.size
+            space.issue(f"random::{law}", to=to, **fields, state=self._state)
+            recording.draws[self] += to.size
         return to
+
+    def _reserve(self, count: int) -> None:
+        """Gives the next `count` positions to the graph that is about to be launched."""
+        with self._lock:
+            if (recording := self._recording()) is None:
+                assert self._state is not None
+                Eager(self.device).write(self._state, np.array(self._key, np.uint64))
+                self._advance(count)
+            else:
+                recording.draws[self] += count
+
+    def _recording(self) -> Block | None:
+        block = block_of(self.device)
+        return block if block is not None and block.job is None else None
+
+    def _advance(self, count: int) -> None:
+        self._key = self._key[0], (self._key[1] + int(count)) % 2**64
 
 
 def default_rng(seed: int | None = None, *, device: Device | None = None) -> Generator:

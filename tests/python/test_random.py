@@ -61,6 +61,25 @@ def test_each_launch_of_a_graph_draws_anew(device):
     assert_same(draws, expected[0])
 
 
+def test_graphs_within_graphs_and_loops_never_repeat_a_draw(device):
+    rng = ol.random.default_rng(3, device=device)
+    rows, turns, going = device.alloc((3, 2), float), device.alloc((), int), device.alloc((), bool)
+    with device.record() as body:
+        rows[...] = ol.concatenate([rows[1:], rng.random((1, 2))])
+        turns += 1
+        going[...] = turns < 3
+    with device.record() as outer:
+        body.launch()
+        body.launch_if(going)
+        body.rebind([]).launch()
+    seen = []
+    for launch in [outer.launch, lambda: body.launch_while(going, 5)] * 2:
+        turns[...], going[...] = 0, True
+        launch()
+        seen += [*rows.ravel().tolist(), rng.random().item()]
+    assert len(set(seen)) == 4 * 7
+
+
 def test_keys_can_be_traced_and_generators_cannot(device):
     def twice(key):
         return ol.random.uniform(key, 3), ol.random.uniform(ol.random.next_key(key, 3), 3)

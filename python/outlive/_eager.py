@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 _COMBINING = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _REDUCING = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
 
+# The runtime cannot tell that strided writes of more runs than this cover an array.
+_MAX_TRACKED_RUNS = 1 << 16
+
 
 class Eager(Space):
     def __init__(self, device: Device) -> None:
@@ -194,6 +197,8 @@ class Eager(Space):
             shapes = ", ".join(str(x.shape) for x in parts)
             raise InvalidArgumentError(f"cannot join the shapes {shapes} along axis {axis}")
         made = self.empty((*before, sum(x.shape[axis] for x in parts), *after), parts[0].dtype)
+        if self.draft is not None and math.prod(before) > _MAX_TRACKED_RUNS:
+            self.write(made, np.zeros((), made.dtype))  # So that the job stays replayable.
         at = 0
         for part in parts:
             self.write(self.slice(made, axis, range(at, at + part.shape[axis])), part)

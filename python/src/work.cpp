@@ -115,7 +115,16 @@ std::vector<BatcherOptions::Port> ports_of(const Ports& given) {
   return ports;
 }
 
-// The batcher calls a model only on the thread that gives it one.
+// The batcher calls a model only on the thread that gives it one, and between those calls it may
+// wait for the device.
+Batcher::Model locking(const Interruptible& guard, const Model& model) {
+  return [&guard, call = calling<Graph>(model)](const auto&... arguments) {
+    const detail::Uninterrupted own_rules;  // For the calls that the model makes.
+    const std::scoped_lock lock(guard);
+    return call(arguments...);
+  };
+}
+
 void bind_batcher(nb::module_& module) {
   nb::class_<Batcher>(module, "Batcher")
       .def("submit",
@@ -123,7 +132,10 @@ void bind_batcher(nb::module_& module) {
              return pending(unlocked([&] { return self.submit(std::move(inputs)); }));
            })
       .def("replace",
-           [](const Batcher& self, const Model& model) { self.replace(calling<Graph>(model)); })
+           [](const Batcher& self, const Model& model) {
+             const Interruptible guard;
+             self.replace(locking(guard, model));
+           })
       .def("statistics", [](const Batcher& self) {
         const auto [accepted, refused, batches, padding] = self.statistics();
         return std::tuple(accepted, refused, batches, padding);
@@ -131,8 +143,9 @@ void bind_batcher(nb::module_& module) {
   module.def("batcher", [](const Session& session, const Model& model, const Ports& inputs,
                            const Ports& outputs, const std::vector<std::int64_t>& sizes,
                            double delay, std::int64_t queue_limit, const SubmitOptions& submit) {
+    const Interruptible guard;
     return with_threads(Batcher(
-        session.device(), calling<Graph>(model),
+        session.device(), locking(guard, model),
         {ports_of(inputs), ports_of(outputs), sizes, duration_of(delay), queue_limit, submit}));
   });
 }

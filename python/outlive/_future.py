@@ -6,7 +6,7 @@ import concurrent.futures
 import contextlib
 import threading
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from . import _core, _inbox
 from ._errors import Error
@@ -22,7 +22,8 @@ class Future(Generic[T]):
     """It resolves exactly once. Any thread may wait for it, and any coroutine may await it.
 
     Waits let other threads run, and answer Ctrl-C. Dropping a future neither waits for its work
-    nor stops it.
+    nor stops it. Cancelling a task that awaits it cancels it too, as with a future of asyncio, and
+    `asyncio.shield` prevents that.
     """
 
     __slots__ = ("_convert", "_device", "_job", "_pending")
@@ -79,23 +80,52 @@ class Future(Generic[T]):
         pending.notify(address)
 
     def __await__(self) -> Generator[Any, None, T]:
+        while not self.done():
+            try:
+                yield self._wakeup()
+            except GeneratorExit:  # Whoever awaited it has only been dropped.
+                raise
+            except BaseException as error:
+                self.throw(error)
+        return self.result()
+
+    # These three make it a coroutine, which a task drives directly. Through `__await__` alone it
+    # would never hear of a task that is cancelled before its first step, as by a timeout of 0.
+
+    def send(self, value: None, /) -> object:
+        """For asyncio."""
+        if self.done():
+            raise StopIteration(self.result())
+        return self._wakeup()
+
+    def throw(self, error: BaseException, /) -> NoReturn:
+        """For asyncio."""
+        import asyncio
+
+        if isinstance(error, asyncio.CancelledError) and not self._unsent() and not self.done():
+            self.cancel()
+        raise error
+
+    def close(self) -> None:
+        """For asyncio. The work goes on."""
+
+    def _wakeup(self) -> object:
+        """What a task waits for until this future is done."""
         import asyncio  # A program that awaits has loaded it, and others need not.
 
-        if not self.done():
-            loop = asyncio.get_running_loop()
-            ended: asyncio.Future[None] = loop.create_future()
+        loop = asyncio.get_running_loop()
+        ended: asyncio.Future[None] = loop.create_future()
 
-            def wake() -> None:
-                if not ended.done():
-                    ended.set_result(None)
+        def wake() -> None:
+            if not ended.done():
+                ended.set_result(None)
 
-            def hear(_: Future[T]) -> None:
-                with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                    loop.call_soon_threadsafe(wake)
+        def hear(_: Future[T]) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
+                loop.call_soon_threadsafe(wake)
 
-            self.add_done_callback(hear)
-            yield from ended
-        return self.result()
+        self.add_done_callback(hear)
+        return next(ended.__await__())
 
     def __repr__(self) -> str:
         return f"<outlive.{type(self).__name__}: {'done' if self.done() else 'pending'}>"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from ._errors import ClosedError, InvalidArgumentError
+from ._errors import ClosedError, Error, InvalidArgumentError
 from ._future import Future
 
 Outcome: TypeAlias = concurrent.futures.Future[Any]
@@ -22,7 +23,7 @@ class Pipeline:
     item that fails skips later stages. At most `capacity` items are between a push and a pop.
 
     Any thread may call, but no stage. The end of its `with` block waits for the stages that are
-    running, and cancels all other work.
+    running, and cancels all other work, with the Futures that stages have returned.
     """
 
     def __init__(self, *stages: Callable[[Any], Any], capacity: int = 8) -> None:
@@ -35,7 +36,9 @@ class Pipeline:
         ]
         self._capacity = capacity
         self._inside: collections.deque[Outcome] = collections.deque()
+        self._returned: set[Future[Any]] = set()  # By a stage, and not yet taken by the next.
         self._closed = False
+        self._ended = False
         self._changed = threading.Condition()
         self._process = os.getpid()
 
@@ -51,9 +54,9 @@ class Pipeline:
             if self._closed or len(self._inside) >= self._capacity:
                 return False
             (first, thread), *rest = self._stages
-            outcome = thread.submit(first, item)
+            outcome = thread.submit(self._run, first, item)
             for stage, thread in rest:
-                outcome = thread.submit(_after, outcome, stage)
+                outcome = thread.submit(self._run_after, outcome, stage)
             self._inside.append(outcome)
             outcome.add_done_callback(self._notify)
             return True
@@ -82,9 +85,35 @@ class Pipeline:
 
     def __exit__(self, *outcome: object) -> None:
         self.close()
-        for wait in (False, True):
-            for _, thread in self._stages:
-                thread.shutdown(wait, cancel_futures=True)
+        for _, thread in self._stages:
+            thread.shutdown(wait=False, cancel_futures=True)
+        with self._changed:
+            self._ended = True
+            for future in self._returned:
+                _cancel(future)
+            self._returned.clear()
+        for _, thread in self._stages:
+            thread.shutdown()
+
+    def _run(self, stage: Callable[[Any], Any], item: Any) -> Any:
+        result = stage(item)
+        if isinstance(result, Future):
+            with self._changed:
+                if self._ended:
+                    _cancel(result)
+                else:
+                    self._returned.add(result)
+        return result
+
+    def _run_after(self, earlier: Outcome, stage: Callable[[Any], Any]) -> Any:
+        item = earlier.result()
+        if isinstance(future := item, Future):
+            try:
+                item = future.result()
+            finally:
+                with self._changed:
+                    self._returned.discard(future)
+        return self._run(stage, item)
 
     def _notify(self, _: Outcome) -> None:
         with self._changed:
@@ -96,6 +125,6 @@ class Pipeline:
         return self._changed
 
 
-def _after(earlier: Outcome, stage: Callable[[Any], Any]) -> Any:
-    value = earlier.result()
-    return stage(value.result() if isinstance(value, Future) else value)
+def _cancel(future: Future[Any]) -> None:
+    with contextlib.suppress(Error):  # A job that was never submitted has nothing to cancel.
+        future.cancel()

@@ -2,7 +2,7 @@ import threading
 
 import kernels
 import pytest
-from support import output_of, start_script
+from support import eventually, output_of, start_script
 
 import outlive as ol
 
@@ -80,3 +80,35 @@ def test_a_forked_child_is_refused_and_an_exit_is_clean():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert output_of(start_script(script)) == "7\n"
+
+
+def test_the_end_of_its_block_cancels_the_futures_of_its_stages(device):
+    requests = []
+    with ol.Batcher(device, lambda x: x, 0.0, sizes=[4], delay=600) as batcher:
+
+        def ask(n):
+            requests.append(batcher.submit(n))
+            return requests[-1]
+
+        with ol.Pipeline(ask, float) as pipeline:
+            assert pipeline.push(1) and pipeline.push(2)
+            eventually(lambda: len(requests) == 2)
+    assert all(isinstance(each.exception(), ol.CancelledError) for each in requests)
+
+
+def test_a_stage_that_launches_a_graph_of_draws_goes_on_after_a_fault(fresh):
+    expected = ol.random.default_rng(3, device=fresh).random(4).tolist()
+    rng = ol.random.default_rng(3, device=fresh)
+    with fresh.record() as graph:
+        draw = rng.random()
+
+    def stage(n):
+        if n == 2:
+            assert isinstance(kernels.store(fresh, None).exception(), ol.FaultError)
+        with fresh.job():
+            graph.launch()
+            return draw.download()
+
+    with ol.Pipeline(stage, float) as pipeline:
+        assert all(map(pipeline.push, range(4)))
+        assert [pipeline.pop().result() for _ in range(4)] == expected

@@ -66,10 +66,10 @@ def test_await_lets_the_loop_run(open_device):
             await store(fresh, None)
         slow = delay(fresh, 4)
         with pytest.raises(asyncio.TimeoutError):
-            await asyncio.wait_for(slow, 0.001)
-        return slow
+            await asyncio.wait_for(asyncio.shield(slow), 0.001)
+        assert slow.cancel()  # Nothing had resolved it.
 
-    assert asyncio.run(main()).cancel()  # Nothing had resolved it.
+    asyncio.run(main())
 
 
 def test_a_callback_that_raises_is_logged_and_stops_no_other(device, caplog):

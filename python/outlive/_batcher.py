@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,16 +18,20 @@ from ._errors import ClosedError, InvalidArgumentError
 from ._future import Future
 from ._job import Priority
 
+_SEED_DRAWS = 2  # What the batcher draws from a generator, to seed its own sequence.
+
 
 class Batcher:
     """Serves `function` of single requests, as one job for each batch of them.
 
     `examples` are one request's arguments, of which only dtypes and shapes matter. `function` gets
     them as arrays with a first axis for the batch, and returns such arrays, in any container. It is
-    recorded once for each of `sizes`. If it reads only sealed weights, batches outlive faults.
+    recorded once for each of `sizes`. It may read sealed arrays and draw from a Generator, so that
+    batches outlive faults. One that reads any other array is refused.
 
-    A request waits up to `delay` seconds for others, and past `queue_limit` it is refused. The
-    other options are those of each batch's job. Any thread may call.
+    A request waits up to `delay` seconds for others, and past `queue_limit` it is refused. It fails
+    `deadline` seconds after its submit. A batch may run for `run_limit` seconds: 30 unless that is
+    given, and without end if it is `math.inf`. Any thread may call.
     """
 
     class Statistics(NamedTuple):
@@ -125,6 +130,8 @@ class Batcher:
                             f"a batch of {size} gave {result._type()}, not {dtype}{[size, *shape]}"
                         )
                     space.write(space.wrap(to), result)
+            for generator in graph._block.draws:  # At once, even if the caller has a job open.
+                contextvars.Context().run(generator._reserve, _SEED_DRAWS)
             return graph._graph
 
         return record

@@ -5,12 +5,16 @@
 #include "actor/actor.hpp"
 #include "compile/state.hpp"
 #include "core/format.hpp"
-#include "device/internal_memory.hpp"
 #include "device/runtime.hpp"
+#include "os/waiting.hpp"
+#include "service/batch_model.hpp"
+#include "service/batch_request.hpp"
 
 namespace outlive {
 namespace {
 
+using detail::BatchModel;
+using detail::BatchRequest;
 using detail::Clock;
 using detail::refuse;
 using detail::Type;
@@ -18,34 +22,29 @@ using detail::Type;
 // One runs while the next is uploaded. More would only keep requests from gathering.
 constexpr int batches_in_flight = 2;
 
+// It leaves room for a first batch, in which a library may make its plans or compile its kernels.
+constexpr std::chrono::seconds default_run_limit{30};
+
+// A request with no deadline waits for a cool-down only if that ends this soon after its submit.
+constexpr std::chrono::seconds default_patience{30};
+
 BatcherOptions checked(BatcherOptions options) {
   std::ranges::sort(options.sizes);
   options.sizes.erase(std::ranges::unique(options.sizes).begin(), options.sizes.end());
   if (options.sizes.empty() || options.sizes.front() < 1 || options.queue_limit < 1)
     refuse("Batcher: it needs sizes, and those and the queue's limit must be positive");
   if (options.outputs.empty()) refuse("Batcher: it has no outputs");
+  options.submit.run_limit = options.submit.run_limit.value_or(default_run_limit);
+  if (options.submit.run_limit->count() <= 0) refuse("Batcher: a run limit must be positive");
   return options;
 }
 
-std::vector<View> allocated(const Device& device, const std::vector<BatcherOptions::Port>& ports,
-                            std::int64_t size) {
-  std::vector<View> views;
-  for (const auto& [dtype, shape] : ports) {
-    Shape whole{size};
-    for (const std::int64_t extent : shape) whole.push_back(extent);
-    views.push_back(detail::internal_array(device, dtype, whole));
-  }
-  return views;
-}
-
-std::vector<View> first_rows(std::vector<View> views, std::int64_t count) {
-  for (View& view : views) view = view.slice(0, 0, count);
-  return views;
-}
-
+// A batch is replayable, so it fails as `device_lost` only once it has cost several workers.
 bool may_be_one_requests_fault(const Error& error) {
-  return error.kind() == ErrorKind::fault || error.kind() == ErrorKind::timeout ||
-         error.kind() == ErrorKind::invalid_data || error.kind() == ErrorKind::numerical;
+  constexpr std::array kinds{ErrorKind::fault,       ErrorKind::timeout,
+                             ErrorKind::device_lost, ErrorKind::invalid_data,
+                             ErrorKind::numerical,   ErrorKind::library_error};
+  return std::ranges::count(kinds, error.kind()) > 0;
 }
 
 }  // namespace
@@ -55,9 +54,10 @@ class Batcher::Desk {
   Desk(Device device, const Model& model, BatcherOptions options)
       : device_(std::move(device)),
         options_(checked(std::move(options))),
-        inputs_(allocated(device_, options_.inputs, options_.sizes.back())),
-        outputs_(allocated(device_, options_.outputs, options_.sizes.back())) {
+        buffers_(device_, options_) {
     replace(model);
+    if (options_.submit.deadline)
+      timer_.emplace(runtime().shared_from_this(), *options_.submit.deadline);
     gatherer_.post([this] { gather(); });
   }
   Desk(const Desk&) = delete;
@@ -71,34 +71,28 @@ class Batcher::Desk {
 
   Future<std::vector<Tensor>> submit(std::vector<Tensor> inputs) {
     check(inputs);
-    Request request{std::move(inputs), Clock::now()};
-    Future<std::vector<Tensor>> answer = request.promise.future();
+    const auto request = std::make_shared<BatchRequest>(std::move(inputs));
+    Future<std::vector<Tensor>> answer = request->promise.future();
     const std::scoped_lock lock(mutex_);
+    if (std::ssize(queue_) >= options_.queue_limit) drop_resolved(queue_);
     if (std::ssize(queue_) >= options_.queue_limit) {
       ++statistics_.refused;
-      request.promise.fail(
+      request->promise.fail(
           {ErrorKind::overloaded,
            detail::text("Batcher: {} requests are waiting already", queue_.size())});
       return answer;
     }
     ++statistics_.accepted;
-    queue_.push_back(std::move(request));
+    queue_.push_back(request);
+    if (timer_) timer_->watch(request);
     if (queue_.size() == 1 || std::ssize(queue_) == options_.sizes.back()) changed_.notify_one();
     return answer;
   }
 
   void replace(const Model& model) {
-    if (!model) refuse("Batcher: the model is empty");
-    auto graphs = std::make_shared<Graphs>();
-    for (const std::int64_t size : options_.sizes) {
-      Job trial;
-      trial.add((*graphs)[size] =
-                    model(size, first_rows(inputs_, size), first_rows(outputs_, size)));
-      detail::Internals::runtime(device_).require_own("Batcher",
-                                                      detail::Internals::work(trial)->program);
-    }
+    auto recorded = std::make_shared<BatchModel>(device_, model, buffers_, options_.sizes);
     const std::scoped_lock lock(mutex_);
-    graphs_.swap(graphs);
+    model_.swap(recorded);
   }
 
   Statistics statistics() {
@@ -106,21 +100,32 @@ class Batcher::Desk {
     return statistics_;
   }
 
+  const BatcherOptions& options() const { return options_; }
+
  private:
-  using Graphs = std::map<std::int64_t, Graph>;
+  using Requests = std::vector<std::shared_ptr<BatchRequest>>;
 
-  // The promise has no device, so that a crowd of waiting threads sleeps, and does not spin.
-  struct Request {
-    std::vector<Tensor> inputs;
-    Clock::time_point arrival;
-    detail::Promise<std::vector<Tensor>> promise{};
+  // One job, for some requests.
+  struct Attempt {
+    std::shared_ptr<BatchModel> model;
+    Requests requests{};
+
+    // These requests have cost a worker already, so the device's restart budget is spared.
+    bool drew_on_budget = false;
+
+    // It repeats an attempt that a cool-down ended.
+    bool resumed = false;
+
+    std::vector<Future<std::vector<unsigned char>>> outputs{};
+    std::optional<Error> refusal{};
   };
 
-  struct Sent {
-    std::vector<Future<std::vector<unsigned char>>> outputs;
-    std::optional<Error> refusal;
-    bool replayable = false;
-  };
+  detail::Runtime& runtime() const { return detail::Internals::runtime(device_); }
+
+  // Takes out those that were cancelled or are past their deadline.
+  static void drop_resolved(auto& requests) {
+    std::erase_if(requests, [](const auto& request) { return request->resolved(); });
+  }
 
   void check(const std::vector<Tensor>& inputs) const {
     if (inputs.size() != options_.inputs.size())
@@ -138,17 +143,17 @@ class Batcher::Desk {
       changed_.wait(
           lock, [&] { return in_flight_ < batches_in_flight && (closing_ || !queue_.empty()); });
       if (queue_.empty()) return;
-      changed_.wait_until(lock, detail::after(options_.delay, queue_.front().arrival),
+      changed_.wait_until(lock, detail::after(options_.delay, queue_.front()->arrival),
                           [&] { return closing_ || std::ssize(queue_) >= options_.sizes.back(); });
-      const auto batch = std::make_shared<std::vector<Request>>();
-      for (; !queue_.empty() && std::ssize(*batch) < options_.sizes.back(); queue_.pop_front()) {
-        if (!queue_.front().promise.state()->ready()) batch->push_back(std::move(queue_.front()));
+      Attempt batch{model_};
+      for (; !queue_.empty() && std::ssize(batch.requests) < options_.sizes.back();
+           queue_.pop_front()) {
+        if (!queue_.front()->resolved()) batch.requests.push_back(std::move(queue_.front()));
       }
-      const std::shared_ptr<Graphs> graphs = graphs_;
       ++in_flight_;
       lock.unlock();
-      finisher_.post([this, batch, graphs, sent = batch->empty() ? Sent() : send(*batch, *graphs)] {
-        finish(*batch, sent, *graphs);
+      finisher_.post([this, sent = send(std::move(batch))] {
+        finish(sent);
         const std::scoped_lock again(mutex_);
         --in_flight_;
         changed_.notify_one();
@@ -156,81 +161,118 @@ class Batcher::Desk {
     }
   }
 
-  // Padding repeats a real request, since zeros could be a bad index or a singular matrix.
-  Sent send(std::span<const Request> batch, const Graphs& graphs) {
-    const std::int64_t count = std::ssize(batch);
-    const auto& [size, graph] = *graphs.lower_bound(count);
-    Sent sent;
+  Attempt send(Attempt attempt) {
+    drop_resolved(attempt.requests);
+    if (attempt.requests.empty()) return attempt;
     try {
-      Job job;
-      job.label(detail::text("batch of {}", count));
-      for (std::size_t port = 0; const View& view : first_rows(inputs_, size)) {
-        std::vector<unsigned char> bytes;
-        for (std::int64_t row = 0; row < size; ++row) {
-          const auto own = detail::bytes_of(batch[std::min(row, count - 1)].inputs[port]);
-          bytes.insert(bytes.end(), own.begin(), own.end());
-        }
-        job.upload(detail::bytes_of(view), bytes);
-        ++port;
+      std::vector<std::span<const Tensor>> inputs;
+      inputs.reserve(attempt.requests.size());
+      for (const auto& request : attempt.requests) {
+        inputs.emplace_back(request->inputs);
+        request->sent = true;
       }
-      job.add(graph);
-      for (const View& view : first_rows(outputs_, count))
-        sent.outputs.push_back(job.download<unsigned char>(detail::bytes_of(view)));
-      sent.replayable = count > 1 && job.replayable();
-      device_.submit(std::move(job), options_.submit);
+      auto [job, outputs, padding] = attempt.model->batch_of(inputs);
+      detail::Internals::work(job)->drew_on_budget = attempt.drew_on_budget;
+      SubmitOptions options = options_.submit;
+      options.deadline.reset();  // Each request has its own.
+      cancel_once_unwanted(device_.submit(std::move(job), options), attempt.requests);
+      attempt.outputs = std::move(outputs);
+      const std::scoped_lock lock(mutex_);
+      ++statistics_.batches;
+      statistics_.padding += padding;
     } catch (...) {
-      sent.refusal = Error::current();
+      attempt.refusal = Error::current();
     }
-    const std::scoped_lock lock(mutex_);
-    ++statistics_.batches;
-    statistics_.padding += size - count;
-    return sent;
+    return attempt;
   }
 
-  void finish(std::span<const Request> batch, const Sent& sent, const Graphs& graphs) {
+  // The last request to resolve cancels the job, which withdraws it if the worker has yet to get
+  // it.
+  static void cancel_once_unwanted(Future<void> job, const Requests& requests) {
+    const std::shared_ptr<void> wanted(nullptr, [job = std::move(job)](void* /*none*/) {
+      if (!job.ready()) job.cancel();
+    });
+    for (const auto& request : requests) request->promise.state()->on_ready([wanted] {});
+  }
+
+  void finish(const Attempt& attempt) {
     // Continuations go to the completion thread, so that none holds up the next batch.
-    const detail::ResolvingFor resolving(detail::Internals::runtime(device_));
+    const detail::ResolvingFor resolving(runtime());
     try {
-      if (sent.refusal) sent.refusal->rethrow();
-      for (std::size_t row = 0; row < batch.size(); ++row)
-        batch[row].promise.succeed(answer_in(sent, row));
+      if (attempt.refusal) attempt.refusal->rethrow();
+      for (std::size_t row = 0; row < attempt.requests.size(); ++row)
+        attempt.requests[row]->promise.succeed(answer_in(attempt, row));
     } catch (...) {
-      const Error error = Error::current();
-      // One by one, the culprit costs one more worker; by halves it would cost one for each
-      // halving.
-      for (const Request& request : batch) {
-        if (sent.replayable && may_be_one_requests_fault(error)) {
-          finish({&request, 1}, send({&request, 1}, graphs), graphs);
-        } else {
-          request.promise.fail(error);
-        }
-      }
+      recover(attempt, Error::current());
     }
   }
 
-  std::vector<Tensor> answer_in(const Sent& sent, std::size_t row) const {
+  std::vector<Tensor> answer_in(const Attempt& attempt, std::size_t row) const {
     std::vector<Tensor> answer;
     for (const auto& [dtype, shape] : options_.outputs) {
-      const std::span all(sent.outputs[answer.size()].get());
+      const std::span all(attempt.outputs[answer.size()].get());
       answer.push_back(detail::tensor_of({dtype, shape},
                                          all.subspan(row * detail::checked_bytes(dtype, shape))));
     }
     return answer;
   }
 
+  void recover(const Attempt& failed, const Error& error) {
+    if (error.kind() == ErrorKind::cancelled) {
+      await_cancelled_job();
+    } else if (error.kind() == ErrorKind::device_failed && await_cool_down(failed, error)) {
+      finish(send({.model = failed.model,
+                   .requests = failed.requests,
+                   .drew_on_budget = failed.drew_on_budget || error.may_have_run(),
+                   .resumed = true}));
+    } else if (failed.requests.size() > 1 && may_be_one_requests_fault(error)) {
+      // One by one, the culprit fails once more. By halves it would fail once for each halving.
+      const bool drew = failed.drew_on_budget || error.kind() == ErrorKind::device_lost;
+      for (const auto& request : failed.requests)
+        finish(send({.model = failed.model, .requests = {request}, .drew_on_budget = drew}));
+    }
+    for (const auto& request : failed.requests) request->promise.fail(error);
+  }
+
+  // A job that the worker holds runs on after its cancel. It keeps its place among those in flight
+  // until it ends, so that later requests wait in the queue, from where they can be taken out.
+  void await_cancelled_job() const { device_.synchronize(buffers_.outputs.front()).wait(); }
+
+  // Waits while the device cools down, and returns whether to try again. It fails at once each
+  // request that would have to wait for too long.
+  bool await_cool_down(const Attempt& failed, const Error& error) const {
+    const auto patience = options_.submit.deadline.value_or(default_patience);
+    bool cooled_down = false;
+    Health health;
+    detail::nap_until(
+        [&] {
+          health = device_.health();
+          if (health.state != DeviceState::failed || !health.retry_time) return true;
+          cooled_down = true;
+          for (const auto& request : failed.requests) {
+            if (*health.retry_time > detail::after(patience, request->arrival))
+              request->promise.fail(error);
+          }
+          return std::ranges::all_of(failed.requests, &BatchRequest::resolved);
+        },
+        detail::never);
+    // The cool-down may have ended before this looked, which is worth one more try but no loop.
+    return health.state != DeviceState::failed && (cooled_down || !failed.resumed);
+  }
+
   const Device device_;
   const BatcherOptions options_;
-  const std::vector<View> inputs_;
-  const std::vector<View> outputs_;
+  const detail::BatchBuffers buffers_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Request> queue_;
-  std::shared_ptr<Graphs> graphs_;
+  std::deque<std::shared_ptr<BatchRequest>> queue_;
+  std::shared_ptr<BatchModel> model_;
   Statistics statistics_;
   bool closing_ = false;
   int in_flight_ = 0;
 
-  // These end first, the gatherer before the finisher.
+  // These end first: the gatherer, then the finisher, then the timer.
+  std::optional<detail::DeadlineTimer> timer_;
   detail::Actor finisher_{"outlive-answer", detail::Actor::unbounded};
   detail::Actor gatherer_{"outlive-batch", 1};
 };
@@ -252,5 +294,6 @@ Future<std::vector<Tensor>> Batcher::submit(std::vector<Tensor> inputs) const {
 }
 void Batcher::replace(const Model& model) const { desk().replace(model); }
 Batcher::Statistics Batcher::statistics() const { return desk().statistics(); }
+const BatcherOptions& Batcher::options() const { return desk().options(); }
 
 }  // namespace outlive

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <csignal>
+#include <thread>
+
 #include <outlive/custom.hpp>
 
 namespace {
@@ -22,6 +25,10 @@ void copy(const Context& context, void* to, const void* from, std::size_t size) 
   } else {
     driver("cuMemcpyAsync", to, from, size, context.stream);
   }
+}
+
+void await_stream(const Context& context) {
+  if (context.stream != nullptr) driver("cuStreamSynchronize", context.stream);
 }
 
 }  // namespace
@@ -45,15 +52,28 @@ void rotate(const Context& context) {
 // Adds 1 on the host.
 void increment(const Context& context) {
   float value = 0;
-  const auto wait = [&] {
-    if (context.stream != nullptr) driver("cuStreamSynchronize", context.stream);
-  };
-  wait();
+  await_stream(context);
   copy(context, &value, context.updates[0].data, sizeof value);
-  wait();
+  await_stream(context);
   ++value;
   copy(context, context.updates[0].data, &value, sizeof value);
-  wait();
+  await_stream(context);
+}
+
+// Copies a vector of i32. At a -1 it kills its process, at a -2 it takes 4 s, and at a -3 it
+// throws.
+void copy_unless_poisoned(const Context& context) {
+  std::vector<int> values(context.inputs[0].shape[0]);
+  const std::size_t size = values.size() * sizeof(int);
+  await_stream(context);
+  copy(context, values.data(), context.inputs[0].data, size);
+  await_stream(context);
+  for (const int value : values) {
+    if (value == -1) std::raise(SIGKILL);
+    if (value == -2) std::this_thread::sleep_for(std::chrono::seconds(4));
+    if (value == -3) throw std::runtime_error("poisoned");
+  }
+  copy(context, context.outputs[0].data, context.inputs[0].data, size);
 }
 
 void complain(const Context& /*context*/) { throw std::runtime_error("not today"); }

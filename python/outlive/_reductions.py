@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -71,19 +72,59 @@ def mean(
     return _reduce("mean", _inexact(x, dtype), axis, keepdims)
 
 
-def var(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+def _widened(x: Array) -> Array:
+    """So that a function of several steps rounds to a 16-bit dtype only at its end."""
+    return space_of(x).array(x, _dtypes.promote(x.dtype, _dtypes.float32))
+
+
+def _mean_square(x: Array, axes: Shape, count: float) -> Array:
+    """The sum of the squared magnitudes over `count`. It keeps the axes."""
+    squares = (x * x.conj()).real if KIND[x.dtype] == "c" else x * x
+    total = sum(squares, axes, keepdims=True)
+    return total if count == 1 else total / count
+
+
+def _power_flat_at_zero(x: Array, power: Callable[[Array], Array]) -> Array:
+    """`power(x)`, which is 0 at 0. There it gets a derivative of 0, in place of an infinite one."""
+    zero = x == 0
+    return _elementwise.where(zero, 0, power(_elementwise.where(zero, 1, x)))
+
+
+def _root_mean_square(x: Array, axes: Shape, count: float = 1) -> Array:
+    """The root of `_mean_square`, without the axes.
+
+    Where the squares overflow or vanish, the elements are first scaled by a power of two.
+    """
+    plain = _mean_square(x, axes, count)
+    number, exponent = plain.dtype.type, np.finfo(plain.dtype).maxexp
+    up, least = number(2.0 ** (exponent * 5 // 8)), number(2.0 ** (-exponent * 7 // 8))
+    scale = _elementwise.where(plain == math.inf, 1 / up, _elementwise.where(plain < least, up, 1))
+    root = _power_flat_at_zero(_mean_square(x * scale, axes, count), _elementwise.sqrt) / scale
+    return space_of(root).reshape(root, _without(x.shape, axes))
+
+
+def _without(shape: Shape, axes: Shape) -> Shape:
+    return tuple(extent for i, extent in enumerate(shape) if i not in axes)
+
+
+def _spread(x: Operand, axis: Axes, ddof: float, keepdims: bool, root: bool) -> Array:
     own = _inexact(x)
-    space = space_of(own)
-    wide = space.array(own, _dtypes.promote(own.dtype, _dtypes.float32))
-    gaps = wide - mean(wide, axis, keepdims=True)
-    squares = (gaps * gaps.conj()).real if KIND[own.dtype] == "c" else gaps * gaps
-    count = math.prod(own.shape[i] for i in _axes(own, axis))
-    spread = sum(squares, axis, keepdims=keepdims) / builtins.max(count - ddof, 0)
-    return space.array(spread, _dtypes.real_part(own.dtype))
+    space, axes, wide = space_of(own), _axes(own, axis), _widened(own)
+    gaps = wide - mean(wide, axes, keepdims=True)
+    count = builtins.max(math.prod(own.shape[i] for i in axes) - ddof, 0)
+    spread = (_root_mean_square if root else _mean_square)(gaps, axes, count)
+    kept = tuple(1 if i in axes else extent for i, extent in enumerate(own.shape))
+    shaped = space.reshape(spread, kept if keepdims else _without(own.shape, axes))
+    return space.array(shaped, _dtypes.real_part(own.dtype))
+
+
+def var(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    return _spread(x, axis, ddof, keepdims, root=False)
 
 
 def std(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    return _elementwise.sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+    """Where it is 0, so is its derivative."""
+    return _spread(x, axis, ddof, keepdims, root=True)
 
 
 def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:

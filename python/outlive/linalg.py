@@ -19,6 +19,7 @@ from ._dtypes import KIND, DType, Shape
 from ._eager import Eager, eager_for
 from ._errors import InvalidArgumentError, NumericalError, UnsupportedError
 from ._space import space_of
+from ._transforms import stop_gradient
 
 LinAlgError = NumericalError
 
@@ -269,7 +270,10 @@ def norm(
     axis: Axes = None,
     keepdims: bool = False,
 ) -> Array:
-    """It can be traced, apart from the norms of matrices that need singular values."""
+    """It can be traced, apart from the norms of matrices that need singular values.
+
+    Where it is 0, so is its derivative.
+    """
     space = space_of(x)
     own = space.array(x)
     own = own if KIND[own.dtype] in "fc" else space.cast(own, _dtypes.float64)
@@ -293,8 +297,9 @@ def _euclidean(x: Array, axes: Shape) -> Array:
         space.issue("blas::Nrm2", x=flat if flat.strides[0] else flat.copy(), result=result)
         return result
     sizes = abs(x) if KIND[x.dtype] == "c" else x
-    wide = space.array(sizes, _dtypes.promote(sizes.dtype, _dtypes.float32))
-    return space.array(_elementwise.sqrt(_reductions.sum(wide * wide, axes)), sizes.dtype)
+    return space.array(
+        _reductions._root_mean_square(_reductions._widened(sizes), axes), sizes.dtype
+    )
 
 
 def _of_vectors(sizes: Array, order: float, axis: int) -> Array:
@@ -304,7 +309,27 @@ def _of_vectors(sizes: Array, order: float, axis: int) -> Array:
         return sizes.sum(axis)
     if math.isinf(order):
         return sizes.max(axis) if order > 0 else sizes.min(axis)
-    return (sizes ** float(order)).sum(axis) ** (1 / order)
+    return space_of(sizes).array(
+        _p_norm(_reductions._widened(sizes), float(order), axis), sizes.dtype
+    )
+
+
+def _p_norm(sizes: Array, order: float, axis: int) -> Array:
+    where = _elementwise.where
+
+    def sum_of_powers(x: Array) -> Array:
+        powers = _reductions._power_flat_at_zero(x, lambda each: each**order)
+        return powers.sum(axis, keepdims=True)
+
+    if sizes.shape[axis] == 0:
+        return sizes.sum(axis) ** (1 / order)
+    # The element with the largest power is the unit wherever the powers overflow or vanish.
+    peak = (_reductions.max if order > 0 else _reductions.min)(sizes, axis, keepdims=True)
+    plain, limits = sum_of_powers(sizes), np.finfo(sizes.dtype)
+    out_of_range = (plain == math.inf) | (plain < limits.smallest_normal / limits.eps)
+    unit = stop_gradient(where(out_of_range & (peak > 0) & (peak < math.inf), peak, 1))
+    total = where(peak == 0, 1, sum_of_powers(sizes / unit))
+    return _shapes.squeeze(where(peak == 0, 0, total ** (1 / order) * unit), axis)
 
 
 def _of_matrices(x: Array, order: float | str) -> Array:

@@ -3,6 +3,7 @@
 // One kernel for each dtype, for all operations, shapes and strides, so that arrays compile once.
 // A thread loads a run of elements, and only then asks which operation it has.
 
+#include "complex.cuh"
 #include "numbers.cuh"
 #include "task.hpp"
 

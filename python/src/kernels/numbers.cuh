@@ -1,73 +1,13 @@
 #pragma once
 
-// The arithmetic of arrays that plans do not have: complex numbers, NumPy's floor division, and
-// activations in one step, by the formulas of the tape.
+// The real arithmetic of arrays that plans do not have: NumPy's floor division, and activations in
+// one step, by the formulas of the tape.
 
 #include "compile/kernels/elements.cuh"
 
 namespace outlive::generated {
 
-template <class Real>
-struct alignas(2 * sizeof(Real)) Complex {
-  Real real;
-  Real imag;
-};
-using complex64 = Complex<f32>;
-using complex128 = Complex<f64>;
-
-template <class T>
-constexpr bool is_complex = is<T, complex64> || is<T, complex128>;
-
 namespace op {
-
-template <class R>
-INLINE Complex<R> multiply(Complex<R> a, Complex<R> b) {
-  return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
-}
-
-// Smith's method, which squares nothing.
-template <class R>
-INLINE Complex<R> divide(Complex<R> a, Complex<R> b) {
-  if (b.real == 0 && b.imag == 0) return {a.real / abs(b.real), a.imag / abs(b.real)};
-  if (abs(b.real) < abs(b.imag)) {
-    a = {a.imag, -a.real};
-    b = {b.imag, -b.real};
-  }
-  const R ratio = b.imag / b.real;
-  const R scale = b.real + b.imag * ratio;
-  return {(a.real + a.imag * ratio) / scale, (a.imag - a.real * ratio) / scale};
-}
-
-template <class R>
-INLINE R magnitude(Complex<R> x) {
-  return R(::hypot(f64(x.real), f64(x.imag)));
-}
-
-template <class R>
-INLINE Complex<R> exp(Complex<R> x) {
-  const R radius = exp(x.real);
-  return {radius * cos(x.imag), x.imag == 0 ? x.imag : radius * sin(x.imag)};
-}
-
-template <class R>
-INLINE Complex<R> log(Complex<R> x) {
-  return {log(magnitude(x)), R(::atan2(f64(x.imag), f64(x.real)))};
-}
-
-template <class R>
-INLINE Complex<R> sqrt(Complex<R> x) {
-  const R large = sqrt(abs(x.real) / 2 + magnitude(x) / 2);
-  const R small = large == 0 ? 0 : abs(x.imag) / (2 * large);
-  const R imag = x.real < 0 ? large : small;
-  return {x.real < 0 ? small : large, math::sign_bit(x.imag) ? -imag : imag};
-}
-
-template <class R>
-INLINE Complex<R> power(Complex<R> a, Complex<R> b) {
-  if (b.real == 0 && b.imag == 0) return {1, 0};
-  if (a.real == 0 && a.imag == 0 && b.real > 0) return {0, 0};
-  return exp(multiply(b, log(a)));
-}
 
 // A negative exponent gives the quotient, truncated.
 template <class T>

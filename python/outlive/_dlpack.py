@@ -45,11 +45,18 @@ def export(
     if copy is False and x._view.managed:
         raise BufferError("managed pages belong to the worker, and leave only as a copy")
 
-    shared = place == own and (copy is False or (copy is None and x.sealed))
+    # PyTorch ends its process at a negative stride, so only `copy=False` hands one out. Along an
+    # axis that is never stepped through, the sign means nothing.
+    strides = tuple(
+        step if extent > 1 and x.size else abs(step)
+        for extent, step in zip(x.shape, x._view.strides, strict=True)
+    )
+    forwards = all(step >= 0 for step in strides)
+    shared = place == own and (copy is False or (copy is None and x.sealed and forwards))
     owner: object
     if shared:
         owner = mapping = _map(x)
-        address, strides = mapping.address, x._view.strides
+        address = mapping.address
     elif place[0] == _CPU:
         owner = host = x.numpy()
         address, strides = host.ctypes.data, _row_major(x.shape)

@@ -110,16 +110,33 @@ def test_a_sealed_export_is_read_only_and_a_shared_one_is_not(cpu):
     assert x.item() == 5
 
 
+def flags_of(x, copy):
+    """Those of its capsule: 1 if it is read-only, and 2 if it is a copy."""
+    capsule = x.__dlpack__(max_version=(1, 0), copy=copy)
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p
+    )
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")[3]
+
+
 @pytest.mark.parametrize(
     "sealed, copy, flags", [(True, None, 1), (True, True, 2), (False, None, 2), (False, False, 0)]
 )
 def test_a_capsule_says_whether_it_is_read_only_or_copied(device, sealed, copy, flags):
-    capsule = device.upload([1.0], sealed=sealed).__dlpack__(max_version=(1, 0), copy=copy)
-    signature = ctypes.PYFUNCTYPE(
-        ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p
-    )
-    words = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
-    assert words[3] == flags
+    assert flags_of(device.upload([1.0], sealed=sealed), copy) == flags
+
+
+@pytest.mark.parametrize(
+    "key, copied",
+    [(np.s_[::-1], True), (np.s_[:, ::-2], True), (np.s_[:, ::2], False)],
+)
+def test_a_sealed_view_with_a_negative_stride_leaves_as_a_copy(device, key, copied):
+    host = np.arange(12.0).reshape(3, 4)
+    view = device.upload(host, sealed=True)[key]
+    for x, expected, flags in [(view, host[key], 1 + copied), (view[:1, :1], host[key][:1, :1], 1)]:
+        assert min(ol._core.borrow(x.__dlpack__()).strides) >= 0
+        assert flags_of(x, copy=None) == flags
+        assert_same(ol.from_dlpack(Foreign(x, copy=None), device=device), expected)
 
 
 def test_a_consumer_that_ignores_the_flag_cannot_write_sealed_memory():

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _core, _dtypes
+from ._context import current, refuse_in_trace, tracing
 from ._dtypes import DType, DTypeLike, HostArray, Shape, ShapeLike
 from ._errors import InvalidArgumentError
 from ._future import Future
@@ -22,6 +23,10 @@ Operand: TypeAlias = "Array | npt.ArrayLike"
 Axes: TypeAlias = int | tuple[int, ...] | None
 Operator: TypeAlias = Callable[["Array", Operand], "Array"]
 
+# What an Array is or, in a trace, stands for: an array, one element that was taken from an array,
+# one of NumPy's scalars, or one of Python's numbers. Only the first can be written.
+Form: TypeAlias = Literal["array", "element", "scalar", "number"]
+
 _OPERANDS = (int, float, complex, list, tuple, np.ndarray, np.generic)
 
 
@@ -29,20 +34,20 @@ def _operator(name: str, reflected: bool = False) -> Operator:
     def method(self: Array, other: Operand) -> Array:
         if not isinstance(other, (Array, *_OPERANDS)):
             return NotImplemented  # type: ignore[no-any-return]
-        function: Callable[..., Array] = getattr(_elementwise, name)
-        return function(other, self) if reflected else function(self, other)
+        return self._operate(name, *((other, self) if reflected else (self, other)))
 
     return method
 
 
 def _in_place(name: str) -> Operator:
     def method(self: Array, other: Operand) -> Array:
-        result: Array = getattr(_elementwise, name)(self, other)
-        if isinstance(result, _trace.Tracer):  # A trace writes nothing, so this rebinds the name.
+        result = self._operate(name, self, other)
+        if self._form != "array":  # As with any number, this only rebinds the name.
             return result
         if _dtypes.KIND[result.dtype] != _dtypes.KIND[self.dtype] or result.shape != self.shape:
             raise InvalidArgumentError(
-                f"{name}: the result, {result._type()}, does not fit in place of {self._type()}"
+                f"{name}: the result, {result._type()}, does not fit in place of {self._type()}; "
+                "write the operator out, as in `x = x + v`"
             )
         self[...] = result
         return self
@@ -65,7 +70,7 @@ class Array:
     _base: _core.View  # The whole buffer.
     _offset: int  # Of the first element there.
     _job: Job | None  # The one that made it, until that is known to have been submitted.
-    _weak = False
+    _form: Form = "array"
 
     __array_priority__ = 100  # So that NumPy leaves `ndarray + Array` to us.
 
@@ -77,20 +82,30 @@ class Array:
         made = object.__new__(Array)
         made._device, made._job, made._offset = device, job, 0
         made._view = made._base = buffer
+        if (trace := current.get()) is not None:
+            trace.made[id(buffer)] = buffer
         return made
 
     def _window(self, shape: Shape, strides: Shape, shift: int = 0) -> Array:
-        made = Array._of(self._device, self._base, self._job)
+        made = object.__new__(Array)
+        made._device, made._job, made._base = self._device, self._job, self._base
         made._offset = 0 if 0 in shape else self._offset + shift
         made._view = self._base.window(shape, strides, made._offset)
         return made
 
     def _usable(self) -> _core.View:
         """The view, for a command. What a job has yet to write may be used only in that job."""
+        if (trace := current.get()) is not None and id(self._base) not in trace.made:
+            refuse_in_trace(f"this use of a {self._type()} on its device")
         if self._job is not None and block_of(self._device) is not self._job._block:
             self._job._sent()
             self._job = None
         return self._view
+
+    def _operate(self, name: str, *operands: Operand) -> Array:
+        """One of Python's operators, with this array among its operands."""
+        result: Array = getattr(_elementwise, name)(*operands)
+        return result
 
     def _type(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -142,6 +157,8 @@ class Array:
 
     def numpy(self) -> HostArray:
         """Waits for a copy of its elements."""
+        if (trace := current.get()) is not None:
+            return trace.read(self)
         self._usable()
         refuse_in_block(self._device, "reading an array")
         return self.download().result()
@@ -189,10 +206,12 @@ class Array:
         return format(self.item(), specification) if specification else str(self)
 
     def __repr__(self) -> str:
-        return _display.text(self)
+        with tracing(None):
+            return _display.text(self)
 
     def _repr_html_(self) -> str:
-        return _display.html(self)
+        with tracing(None):
+            return _display.html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("an Array lives on its device; pickle what numpy() gives")
@@ -238,7 +257,7 @@ class Array:
 
     @property
     def at(self) -> _indexing.At:
-        """`x.at[key].set(value)` and `.add(value)` give a changed copy, and can be traced."""
+        """`x.at[key].set(value)` and `.add(value)` give a changed copy."""
         return _indexing.At(self)
 
     @property
@@ -329,7 +348,7 @@ class Array:
         # Small products are bound by the calls around them, so plain ones go straight through.
         if type(other) is Array is type(self) and self._job is None is other._job:
             device = self._device
-            if device is other._device and not blocks.get() and _trace.current.get() is None:
+            if device is other._device and not blocks.get() and current.get() is None:
                 product = _core.multiply(device._session, None, self._view, other._view)
                 if product is not None:
                     return Array._of(device, product)
@@ -341,16 +360,16 @@ class Array:
         return _products.matmul(other, self)
 
     def __neg__(self) -> Array:
-        return _elementwise.negative(self)
+        return self._operate("negative", self)
 
     def __pos__(self) -> Array:
         return self.copy()
 
     def __abs__(self) -> Array:
-        return _elementwise.abs(self)
+        return self._operate("abs", self)
 
     def __invert__(self) -> Array:
-        return _elementwise.invert(self)
+        return self._operate("invert", self)
 
     __add__ = _operator("add")
     __sub__ = _operator("subtract")
@@ -391,6 +410,14 @@ class Array:
     __hash__ = None  # type: ignore[assignment]
 
 
+class Element(Array):
+    """What `a[i]` of a vector gives. Like NumPy's scalar, it is a copy and never changes."""
+
+    __slots__ = ()
+
+    _form: Form = "element"
+
+
 def _one_shape(given: tuple[Any, ...]) -> Shape:
     return _dtypes.shape_of(given[0] if len(given) == 1 else given)
 
@@ -413,5 +440,4 @@ from . import (  # noqa: E402
     _products,
     _reductions,
     _shapes,
-    _trace,
 )

@@ -49,8 +49,8 @@ def ones(shape: ShapeLike, dtype: DTypeLike = float, *, device: Device | None = 
 
 def full_like(x: Operand, fill_value: complex, dtype: DTypeLike | None = None) -> Array:
     like = x if isinstance(x, Array) else np.asarray(x)
-    number = _dtypes.on_host(fill_value, like.dtype if dtype is None else dtype)
-    return space_of(x).full(like.shape, number)
+    device = getattr(like, "_device", None)  # Neither a traced array nor NumPy's has one.
+    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, device=device)
 
 
 def zeros_like(x: Operand, dtype: DTypeLike | None = None) -> Array:

@@ -126,12 +126,24 @@ def on_host(data: npt.ArrayLike, dtype: DTypeLike | None = None) -> HostArray:
     """In row-major order and this machine's byte order."""
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):  # type: ignore[no-untyped-call,unused-ignore]
         raise UnsupportedError("Outlive has no masked arrays; use filled()")
+    if dtype is not None and isinstance(data, np.ndarray | np.generic):
+        floats = KIND.get(data.dtype, data.dtype.kind) == "f"
+        if floats and np.dtype(dtype).kind in "iu":
+            data = _saturated(data, checked(dtype))
     array = np.asarray(data, dtype)
     if array.dtype.kind in "OSU":
         raise UnsupportedError(f"{reprlib.repr(data)} holds what is no number of 64 bits")
     if array.ndim > _core.max_rank:
         shape_of(array.shape)
     return np.asarray(array, checked(array.dtype), order="C")
+
+
+def _saturated(floats: npt.ArrayLike, dtype: DType) -> HostArray:
+    """As a device converts them. NumPy's result is undefined where they are out of range."""
+    wide, limits = np.asarray(floats, np.float64), np.iinfo(dtype)
+    above = wide >= float(limits.max)
+    inside = np.where(above | np.isnan(wide), 0, np.maximum(wide, limits.min))
+    return np.where(above, dtype.type(limits.max), inside.astype(dtype))
 
 
 def bytes_of(array: HostArray) -> npt.NDArray[np.uint8]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core, _dtypes
-from ._array import Array
+from . import _core, _dtypes, _strides
+from ._array import Array, Element
 from ._dtypes import CODE, KIND, DType, HostArray, Shape
 from ._errors import InvalidArgumentError, UnsupportedError
 from ._future import Future
@@ -46,7 +46,6 @@ class Eager(Space):
         return self.wrap(_core.allocate(self.session, self.draft, CODE[dtype], shape))
 
     def write(self, to: Array, value: Array | HostArray) -> None:
-        """`value` has the shape of `to`, or is a host's number of its dtype."""
         if not isinstance(value, Array):
             if value.ndim == 0:
                 self.issue("Fill", to=to, value=_dtypes.scalar(value))
@@ -56,6 +55,11 @@ class Eager(Space):
         if value._base is to._base:
             value = self.cast(value, to.dtype)  # They may overlap.
         self.issue("Copy" if value.dtype == to.dtype else "Cast", source=value, to=to)
+
+    def element(self, x: Array) -> Array:
+        made = self.cast(x, x.dtype)
+        made.__class__ = Element
+        return made
 
     def download(self, x: Array) -> Future[HostArray]:
         shape, dtype = x.shape, x.dtype
@@ -168,7 +172,7 @@ class Eager(Space):
         return y
 
     def reshape(self, x: Array, shape: Shape) -> Array:
-        strides = _strides_after_reshape(x.shape, x._view.strides, shape)
+        strides = _strides.after_reshape(x.shape, x._view.strides, shape)
         if strides is None:
             return self.reshape(self.cast(x, x.dtype), shape)
         return x._window(shape, strides)
@@ -178,15 +182,12 @@ class Eager(Space):
         return x._window(tuple(shape[i] for i in order), tuple(strides[i] for i in order))
 
     def broadcast(self, x: Array, shape: Shape) -> Array:
-        kept = (0 if n == 1 else step for n, step in zip(x.shape, x._view.strides, strict=True))
-        return x._window(shape, (0,) * (len(shape) - x.ndim) + tuple(kept))
+        return x._window(shape, _strides.after_broadcast(x.shape, x._view.strides, shape))
 
     def slice(self, x: Array, axis: int, places: range) -> Array:
-        shape, strides = list(x.shape), list(x._view.strides)
+        shape, strides = (*x.shape[:axis], len(places), *x.shape[axis + 1 :]), x._view.strides
         shift = places.start * strides[axis]
-        shape[axis] = len(places)
-        strides[axis] *= places.step if len(places) > 1 else 1
-        return x._window(tuple(shape), tuple(strides), shift)
+        return x._window(shape, _strides.after_slice(strides, axis, places), shift)
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
         before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
@@ -203,7 +204,7 @@ class Eager(Space):
     def gather(self, x: Array, indices: Array, axis: int) -> Array:
         from . import _planned
 
-        return _planned.gather(self, x, indices, axis)
+        return self.contiguous(_planned.gather(self, x, indices, axis))
 
     def scatter(self, x: Array, indices: Array, updates: Array, add: bool) -> Array:
         from . import _planned
@@ -230,26 +231,3 @@ def eager_for(operation: str, *operands: object, device: Device | None = None) -
     if not isinstance(space, Eager):
         raise UnsupportedError(f"{operation} cannot be traced; call it outside `jit` and `grad`")
     return space
-
-
-def _strides_after_reshape(old: Shape, strides: Shape, new: Shape) -> Shape | None:
-    """None if the elements have to move."""
-    if 0 in new:
-        return (0,) * len(new)
-    # From the innermost: runs of axes that one stride steps through, as [extent, stride].
-    runs: list[list[int]] = []
-    for extent, stride in zip(reversed(old), reversed(strides), strict=True):
-        if runs and stride == runs[-1][0] * runs[-1][1]:
-            runs[-1][0] *= extent
-        elif extent > 1:
-            runs.append([extent, stride])
-    found: list[int] = []
-    left, step = 1, 1
-    for extent in reversed(new):
-        if left == 1 and extent > 1:
-            left, step = runs.pop(0)
-        if left % extent:
-            return None
-        found.append(step)
-        left, step = left // extent, step * extent
-    return tuple(reversed(found))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ._array import Array, Operand
 from ._dtypes import KIND, DType, HostArray, Shape
 from ._errors import InvalidArgumentError, UnsupportedError
 from ._space import Space, space_of
+from ._tracer import Tracer
 
 Rule = Callable[[DType], DType]
 
@@ -26,16 +29,14 @@ def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
         raise InvalidArgumentError(f"{operation}: the shapes {listed} do not broadcast") from None
 
 
-def _unify(
-    space: Space, operands: Sequence[Operand], rule: Rule
-) -> tuple[list[Array | HostArray], bool]:
-    """The operands in one dtype, with numbers left on the host; and whether all were weak."""
+def _unify(space: Space, operands: Sequence[Operand], rule: Rule) -> list[Array | HostArray]:
+    """The operands in one dtype, with numbers left on the host."""
     first = operands[0]
     if type(first) is Array and isinstance(space, _eager.Eager):  # The usual case, in short.
         code = first._view.dtype
         alike = all(type(x) is Array and x._view.dtype is code for x in operands)
         if alike and rule(first.dtype) == first.dtype:
-            return list(operands), False  # type: ignore[arg-type]
+            return list(operands)  # type: ignore[arg-type]
     given: list[Operand] = []
     strong: list[DType] = []
     weak: list[DType] = []
@@ -43,15 +44,18 @@ def _unify(
         if type(each) in _dtypes.WEAK:
             given.append(each)
             weak.append(_dtypes.WEAK[type(each)])
+        elif isinstance(each, Array) and each._form == "number":
+            given.append(each)
+            weak.append(each.dtype)
         else:
             x = _dtypes.on_host(each) if isinstance(each, np.generic) else space.array(each)
             given.append(x)
-            (weak if isinstance(x, Array) and x._weak else strong).append(x.dtype)
+            strong.append(x.dtype)
     dtype = rule(_dtypes.common(strong, weak))
     with np.errstate(over="ignore"):
         return [
             space.array(x, dtype) if isinstance(x, Array) else np.asarray(x, dtype) for x in given
-        ], not strong
+        ]
 
 
 def _apply(
@@ -63,17 +67,14 @@ def _apply(
     for_masks: str | None = None,
 ) -> Array:
     space = space_of(*operands)
-    unified, weak = _unify(space, operands, rule)
+    unified = _unify(space, operands, rule)
     dtype = unified[0].dtype
     if for_masks and KIND[dtype] == "b":
         operation = for_masks
     elif KIND[dtype] not in kinds or dtype in _dtypes.EIGHT_BIT_FLOATS:
         raise UnsupportedError(f"{operation} does not take {dtype}; use astype")
     shape = broadcast_shapes(operation, *(x.shape for x in unified))
-    made = space.apply(operation, unified, result(dtype), shape)
-    if weak and isinstance(made, _trace.Tracer):
-        made._weak = True
-    return made
+    return space.apply(operation, unified, result(dtype), shape)
 
 
 def _counting(dtype: DType) -> DType:
@@ -115,7 +116,9 @@ def power(a: Operand, b: Operand, /) -> Array:
             raise InvalidArgumentError(f"power: {a.dtype} cannot be raised to {b}; use astype")
         if b == 2:  # Exact, and its derivative needs no logarithm.
             return multiply(a, a)
-        if b > 2 and KIND[a.dtype] in "iu":  # A trace has no power of integers.
+        if b < 2 and KIND[a.dtype] in "iu":  # A trace has no power of integers.
+            return multiply(a, 1) if b else add(multiply(a, 0), 1)
+        if KIND[a.dtype] in "iu":
             even = power(power(a, b // 2), 2) if b > 3 else multiply(a, a)
             return multiply(even, a) if b % 2 else even
     return _apply("power", "iufc", a, b, rule=_counting)
@@ -130,8 +133,39 @@ def minimum(a: Operand, b: Operand, /) -> Array:
 
 
 def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
-    raised = x if min is None else maximum(x, min)
-    return space_of(raised).array(raised) if max is None else minimum(raised, max)
+    """A Python int past the range of the dtype of `x` is no bound. At a bound, the derivative is
+    that of `x`.
+    """
+    space = space_of(x, min, max)
+    result = space.array(x)
+    if min is None and max is None:
+        return result.copy()
+    if KIND[result.dtype] in "iu":
+        limits = np.iinfo(result.dtype)
+        min, max = _bounded(min, "maximum", limits.min), _bounded(max, "minimum", limits.max)
+    given = [each for each in (min, max) if each is not None]
+    unified = _unify(space, [result, *given], lambda dtype: dtype)
+    result = smooth = space.array(unified.pop(0))
+    differentiable = isinstance(space, _trace.Trace) and KIND[result.dtype] == "f"
+    for present, limit, beyond in ((min, maximum, less), (max, minimum, greater)):
+        if present is not None:
+            bound = unified.pop(0)
+            bound = bound if isinstance(bound, Array) else bound[()]
+            result = limit(result, bound)
+            if differentiable:  # `maximum` would share the derivative with the bound at a tie.
+                smooth = where(beyond(smooth, bound), bound, smooth)
+    if differentiable:
+        assert isinstance(space, _trace.Trace)
+        return space.wrap(space.value(result).with_derivative_of(space.value(smooth)))
+    return result
+
+
+def _bounded(bound: Any, operation: str, limit: int) -> Any:
+    if type(bound) is int:
+        return (max if operation == "maximum" else min)(bound, limit)
+    if isinstance(bound, Tracer) and bound._form == "number" and KIND[bound.dtype] == "i":
+        return bound._operate(operation, bound, limit)
+    return bound
 
 
 def bitwise_and(a: Operand, b: Operand, /) -> Array:
@@ -150,16 +184,58 @@ def invert(x: Operand, /) -> Array:
     return _apply("invert", "biu", x)
 
 
-def _compare(operation: str, kinds: str, a: Operand, b: Operand) -> Array:
-    def roomy(dtype: DType) -> DType:
-        """An int that the other side's dtype cannot hold can still be compared with it."""
-        if KIND[dtype] not in "iu":
-            return dtype
-        limits = np.iinfo(dtype)
-        fits = all(limits.min <= x <= limits.max for x in (a, b) if type(x) is int)
-        return dtype if fits else _dtypes.int64 if dtype.itemsize < 8 else _dtypes.float64
+_RELATIONS = {
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+}
 
-    return _apply(operation, kinds, a, b, rule=roomy, result=lambda _: _dtypes.bool_)
+
+def _compare(operation: str, kinds: str, a: Operand, b: Operand) -> Array:
+    if not (type(a) is Array is type(b) and a._view.dtype is b._view.dtype):
+        space = space_of(a, b)
+        a, b = (
+            x if isinstance(x, Array | np.generic) or type(x) in _dtypes.WEAK else space.array(x)
+            for x in (a, b)
+        )
+        if _is_whole(a) and _is_whole(b):
+            return _compare_integers(space, operation, a, b)
+    return _apply(operation, kinds, a, b, result=_mask)
+
+
+def _is_whole(x: Operand) -> bool:
+    if isinstance(x, Array):
+        return KIND[x.dtype] in "biu"
+    return isinstance(x, int | np.integer | np.bool_)
+
+
+def _compare_integers(space: Space, operation: str, a: Any, b: Any) -> Array:
+    """By their values, also where no dtype holds both."""
+    holds = _RELATIONS[operation]
+    sides: list[Any] = [space.array(x) if isinstance(x, Array) else int(x) for x in (a, b)]
+    arrays = [x for x in sides if isinstance(x, Array)]
+    if not arrays:
+        return space.full((), np.asarray(holds(*sides)))
+    dtype = _dtypes.common(x.dtype for x in arrays)
+
+    def compare(operation: str, dtype: DType, *operands: Operand) -> Array:
+        return _apply(operation, "biu", *operands, rule=lambda _: dtype, result=_mask)
+
+    if KIND[dtype] == "f":  # One side is uint64, and the other has a sign.
+        signed = next(x for x in arrays if KIND[x.dtype] == "i")
+        if_negative = holds(*(-1 if x is signed else 0 for x in sides))
+        return where(less(signed, 0), if_negative, compare(operation, _dtypes.uint64, *sides))
+    least, most = (0, 1) if KIND[dtype] == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if all(isinstance(x, Array) or least <= x <= most for x in sides):
+        return compare(operation, dtype, *sides)
+    # All elements give one answer. It still comes from the array, so that it fails if that has.
+    answer = holds(*(0 if isinstance(x, Array) else x for x in sides))
+    return compare("equal" if answer else "not_equal", dtype, *arrays, *arrays)
+
+
+def _mask(_: DType) -> DType:
+    return _dtypes.bool_
 
 
 def equal(a: Operand, b: Operand, /) -> Array:
@@ -197,7 +273,7 @@ def isfinite(x: Operand, /) -> Array:
 
 def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
     space = space_of(condition, a, b)
-    unified, _ = _unify(space, (a, b), lambda dtype: dtype)
+    unified = _unify(space, (a, b), lambda dtype: dtype)
     dtype = unified[0].dtype
     if dtype in _dtypes.EIGHT_BIT_FLOATS:
         raise UnsupportedError(f"where does not take {dtype}; use astype")

@@ -9,31 +9,38 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import _dtypes, _eager, _elementwise, _shapes, _trace
+from . import _dtypes, _elementwise, _shapes, _trace
 from ._array import Array, Operand
 from ._dtypes import KIND, HostArray, Shape
 from ._errors import InvalidArgumentError, UnsupportedError
-from ._space import Space, space_of
+from ._space import Space, arrays_in, space_of
 
 Part = slice | int | Array | HostArray | None
 
 
 def get(x: Array, key: Any) -> Array:
-    space = space_of(x, *(key if isinstance(key, tuple) else (key,)))
-    return _select(space, space.array(x), *_parse(key, x.shape))
+    keys = key if isinstance(key, tuple) else (key,)
+    space = space_of(x, *keys)
+    found = _select(space, space.array(x), *_parse(key, x.shape))
+    return found if found.shape or any(each is ... for each in keys) else space.element(found)
 
 
 def put(x: Array, key: Any, value: Operand) -> None:
-    if _trace.current.get() is not None:
-        raise UnsupportedError("a trace writes to no array; `x.at[key].set(value)` gives a copy")
-    space = _eager.Eager(x.device)
+    if x._form != "array":
+        raise UnsupportedError(
+            "a number cannot be written to, and `a[i]` is a copy of one; `a[i, ...]` is a view"
+        )
+    space = space_of(x, value)
+    own = space.array(x)
     parts, together = _parse(key, x.shape)
-    if any(isinstance(part, Array | np.ndarray) for part in parts):
-        space.write(x, _changed(x, parts, together, value, add=False))
+    if any(map(_is_array, parts)):
+        space.write(own, _changed(own, parts, together, value, add=False))
         return
-    to = _select(space, x, parts, together)
-    if isinstance(value, Array):
-        space.write(to, _fitted(space_of(x, value).array(value), to.shape))
+    to = _select(space, own, parts, together)
+    if isinstance(value, Array) and value._form != "number":
+        space.write(to, _fitted(space.array(value), to.shape))
+    elif arrays_in([value]):
+        space.write(to, _fitted(space.array(value, x.dtype), to.shape))
     else:
         host = _dtypes.on_host(value, x.dtype)
         space.write(
@@ -61,11 +68,16 @@ class At:
 
 
 def take(x: Operand, /, indices: Operand, axis: int | None = None) -> Array:
-    """An index that the device finds out of range fails the result with InvalidDataError."""
-    own = space_of(x, indices).array(x)
+    """False and True are 0 and 1. An index that the device finds out of range fails the result
+    with InvalidDataError.
+    """
+    space = space_of(x, indices)
+    own = space.array(x)
     if axis is None:
         own, axis = own.ravel(), 0
-    places = indices if isinstance(indices, Array) else np.asarray(indices)
+    places = space.array(indices) if arrays_in([indices]) else np.asarray(indices)
+    if places.dtype == np.bool_ or (places.size == 0 and isinstance(indices, list | tuple)):
+        places = places.astype(np.int64)
     return own[(*[slice(None)] * normalize_axis_index(axis, own.ndim), places)]
 
 
@@ -76,6 +88,8 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Array:
         raise InvalidArgumentError(
             f"take_along_axis: the shapes {own.shape} and {places.shape} differ in rank"
         )
+    if KIND[places.dtype] not in "iu":
+        raise IndexError(f"take_along_axis takes integers, not {places.dtype}; use astype")
     key: list[Array | HostArray] = list(np.ix_(*(np.arange(n) for n in own.shape)))
     key[normalize_axis_index(axis, own.ndim)] = places
     return own[tuple(key)]
@@ -83,7 +97,7 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Array:
 
 def _fitted(value: Array, shape: Shape) -> Array:
     while value.ndim > len(shape) and value.shape[0] == 1:
-        value = value[0]
+        value = value[0, ...]
     return _shapes.broadcast_to(value, shape)
 
 
@@ -160,8 +174,15 @@ def _check(places: int | HostArray, axis: int, extent: int) -> None:
             raise IndexError(f"the index {place} is outside axis {axis}, whose extent is {extent}")
 
 
+def _is_array(part: Part) -> bool:
+    """A traced integer is none, since it selects what the integer would."""
+    if isinstance(part, Array):
+        return part._form in ("array", "element")
+    return isinstance(part, np.ndarray)
+
+
 def _select(space: Space, x: Array, parts: list[Part], together: bool) -> Array:
-    by_arrays = any(isinstance(part, Array | np.ndarray) for part in parts)
+    by_arrays = any(map(_is_array, parts))
     shape: list[int] = []
     picks: dict[int, Array | HostArray] = {}
     axis = 0
@@ -177,6 +198,9 @@ def _select(space: Space, x: Array, parts: list[Part], together: bool) -> Array:
         elif by_arrays:
             picks[len(shape)] = np.asarray(part) if isinstance(part, int) else part
             shape.append(len(whole))
+        elif isinstance(part, Array):
+            assert isinstance(space, _trace.Trace)
+            x = space.slice_at(x, axis, space.array(_flatten([part], [len(whole)])))
         else:
             x = space.slice(x, axis, range(whole[part], whole[part] + 1))
         axis += 1

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from . import _core
+from ._context import refuse_in_trace
 from ._errors import CancelledError, InvalidArgumentError, WouldDeadlockError
 from ._future import Future
 
@@ -32,6 +33,7 @@ class Block:
         self.state: Literal["new", "open", "ended"] = "new"
 
     def enter(self) -> None:
+        refuse_in_trace("a job or a recording")
         if self.state != "new":
             raise InvalidArgumentError("a job or a recording can be entered only once")
         self.state = "open"
@@ -52,6 +54,8 @@ def block_of(device: Device) -> Block | None:
 
 
 def refuse_in_block(device: Device, what: str) -> None:
+    """For what can be part of no job, no recording and no trace."""
+    refuse_in_trace(what)
     if block_of(device) is not None:
         raise WouldDeadlockError(
             f"{what} needs the work so far, which does not start until this job or recording "
@@ -167,6 +171,10 @@ class Graph:
 
     def launch_while(self, condition: Array, max_turns: int = 1_000_000) -> Future[None]:
         """Runs for as long as the device finds `condition` true. Past `max_turns` it fails."""
+        if condition._form == "element":
+            raise InvalidArgumentError(
+                "launch_while: `a[i]` is a copy, which the graph cannot change; pass `a[i, ...]`"
+            )
         return self.device._launch_command(
             "While", condition=condition, body=self._graph, max_turns=max_turns
         )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from . import _core, _dtypes
-from ._array import Array
+from ._array import Array, Element
+from ._context import refuse_in_trace
 from ._dtypes import ShapeLike
 from ._errors import InvalidArgumentError
 from ._future import Future
@@ -72,6 +73,7 @@ class Kernel:
         `trusted` promises that it stores only into its arguments. Otherwise, work that runs beside
         it succeeds only once it has ended well.
         """
+        refuse_in_trace(f"a launch of the kernel {self.name}")
         return self.device._launch_command(
             "jit::Launch",
             kernel=self._compiled,
@@ -102,6 +104,11 @@ def _three(name: str, given: ShapeLike) -> tuple[int, ...]:
 
 
 def _argument(given: object) -> _core.Argument:
+    if isinstance(given.array if isinstance(given, Use) and given.overwritten else given, Element):
+        raise InvalidArgumentError(
+            "`a[i]` is a copy of one element: pass `a[i, ...]` or `a[i:]` to point into `a`, or "
+            "`in_(a[i])` if the kernel only reads that element"
+        )
     mark = _core.Argument.operand
     if isinstance(given, Use):
         mark = _core.Argument.output if given.overwritten else _core.Argument.input

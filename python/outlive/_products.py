@@ -20,8 +20,7 @@ Term = tuple[Array, str]  # With a label for each axis.
 def _unified(operation: str, operands: Sequence[Operand]) -> tuple[Space, list[Array]]:
     space = space_of(*operands)
     own = [space.array(each) for each in operands]
-    strong = [each.dtype for each in own if not each._weak]
-    dtype = _dtypes.common(strong, [each.dtype for each in own if each._weak])
+    dtype = _dtypes.common(each.dtype for each in own)
     if dtype in _dtypes.EIGHT_BIT_FLOATS:
         raise UnsupportedError(f"{operation} does not take {dtype}; use astype")
     return space, [space.array(each, dtype) for each in own]
@@ -88,7 +87,7 @@ def einsum(subscripts: str, /, *operands: Operand, optimize: object = True) -> A
     while terms:
         other = terms.pop(0)
         term = _contract(space, term, other, output + "".join(axes for _, axes in terms), extents)
-    return _arrange(space, _sum_all_but(term, output), output)
+    return _arrange(space, _sum_all_but(term, output), output).copy()  # Never a view.
 
 
 def _labels(subscripts: str, operands: Sequence[Array]) -> tuple[list[str], str]:

@@ -9,7 +9,7 @@ import abc
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from . import _dtypes
+from . import _context, _dtypes
 from ._array import Array, Operand
 from ._dtypes import DType, HostArray, Shape
 
@@ -25,8 +25,8 @@ class Space(abc.ABC):
     def array(self, given: Operand, dtype: DType | None = None) -> Array:
         """`given` as one of its own, with no copy if it is that already."""
         if not isinstance(given, Array):
-            if isinstance(given, list | tuple) and _arrays_in(given):
-                parts = [self.array(each) for each in given]
+            if isinstance(given, list | tuple) and arrays_in(given):
+                parts = [self.array(each, dtype) for each in given]
                 dtype = dtype or _dtypes.common(each.dtype for each in parts)
                 rows = [self.reshape(self.array(x, dtype), (1, *x.shape)) for x in parts]
                 return self.concatenate(rows, 0)
@@ -37,6 +37,14 @@ class Space(abc.ABC):
 
     @abc.abstractmethod
     def adopt(self, x: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def write(self, to: Array, value: Array | HostArray) -> None:
+        """`value` has the shape of `to`, or is a host's number of its dtype."""
+
+    @abc.abstractmethod
+    def element(self, x: Array) -> Array:
+        """A copy of an array with no axes, which cannot be written."""
 
     @abc.abstractmethod
     def constant(self, host: HostArray) -> Array: ...
@@ -93,20 +101,24 @@ class Space(abc.ABC):
 
 
 def space_of(*operands: object, device: Device | None = None) -> Space:
-    tracing = _trace.current.get()
-    return tracing or _eager.Eager(_device.device_of(device, _arrays_in(operands)))
+    trace = _context.current.get()
+    if trace is None:
+        return _eager.Eager(_device.device_of(device, arrays_in(operands)))
+    if device is not None:
+        trace.device = trace.device or _device.device_of(device)
+    return trace
 
 
-def _arrays_in(operands: Sequence[object]) -> list[object]:
+def arrays_in(operands: Sequence[object]) -> list[object]:
     """The arrays among them, also inside lists."""
     found: list[object] = []
     for each in operands:
         if isinstance(each, Array):
             found.append(each)
         elif isinstance(each, list | tuple):
-            found += _arrays_in(each)
+            found += arrays_in(each)
     return found
 
 
 # These are built on Space, so they come after it.
-from . import _device, _eager, _trace  # noqa: E402
+from . import _device, _eager  # noqa: E402

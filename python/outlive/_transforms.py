@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _core, _dtypes, _trace, _trees
+from . import _core, _dtypes, _statics, _trace, _trees
 from ._array import Array, Operand
+from ._call import Call, Given
 from ._dtypes import KIND
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, UnsupportedError
 from ._job import Numerics
-from ._plan import Arguments, Plan, Traced
-from ._trace import Trace, Tracer
+from ._plan import Arguments, Plan
+from ._trace import Trace
+from ._tracer import Tracer, form_of
 
 if TYPE_CHECKING:
     from ._device import Device
@@ -32,32 +34,39 @@ class Jitted(Generic[P, R]):
     """A function that is traced and compiled once for each signature that it is called with.
 
     It runs where its arrays live. An array that it reaches by itself is read anew by each call;
-    all else that it reads, NumPy's arrays included, is fixed when it is traced.
+    all else that it reads, NumPy's arrays included, is fixed when it is traced. What it writes to
+    its arguments, and to the arrays that it reaches, is written by each call.
     """
 
     def __init__(
         self,
         function: Callable[P, R],
-        numerics: Numerics = "repeatable",
+        numerics: Numerics | None = None,
         allow_tf32: bool = False,
         static_argnums: int | Sequence[int] = (),
         static_argnames: str | Sequence[str] = (),
         device: Device | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        _core.check_numerics(numerics)
+        _core.check_numerics(numerics or "repeatable")
         self._function = function
-        self._options = numerics, allow_tf32
-        self._places, self._names = _statics(function, static_argnums, static_argnames)
+        self._numerics = numerics
+        self._allow_tf32 = allow_tf32
+        self._places, self._names = _static_arguments(function, static_argnums, static_argnames)
         self._device = device
-        self._plans: dict[Hashable, tuple[Plan, _core.State]] = {}
+        self._plans: dict[Hashable, tuple[Plan, _core.State, Call]] = {}
         self._lock = threading.Lock()
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if _trace.current.get() is not None:
+        if (trace := _trace.current.get()) is not None:
+            if self._numerics is not None:
+                trace.numerics.add(self._numerics)
+            trace.device = trace.device or self._device
             return self._function(*args, **kwargs)
-        plan, state, arguments = self._prepare(args, kwargs)
-        result: R = plan._run(state, arguments)
+        function, given, statics = self._split(args, kwargs)
+        arguments = Arguments.of(*given)
+        plan, state, call = self._prepare(function, arguments, statics)
+        result: R = call.run(plan, state, arguments, given)
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -65,64 +74,84 @@ class Jitted(Generic[P, R]):
 
     def plan(self, *args: P.args, **kwargs: P.kwargs) -> Plan:
         """What a call with these arguments runs."""
-        return self._prepare(args, kwargs)[0]
+        function, given, statics = self._split(args, kwargs)
+        return self._prepare(function, Arguments.of(*given), statics)[0]
 
     def stablehlo(self, *args: P.args, **kwargs: P.kwargs) -> str:
-        """One module, whose `main` takes the arguments' leaves and then the arrays it reaches."""
-        function, arguments, _ = self._split(args, kwargs)
-        traced = Traced(Trace(), function, arguments)
+        """One module, whose `main` takes the arguments' leaves and then the arrays it reaches.
+
+        After the results it returns the new value of each of those that the function writes.
+        """
+        function, given, _ = self._split(args, kwargs)
+        traced = Call(function, Arguments.of(*given)).traced
         return traced.network.stablehlo(traced.entry)
 
     def interpret(self, *args: P.args, **kwargs: P.kwargs) -> Any:
-        """NumPy's arrays, computed with no device. These bits are the definition of "exact"."""
-        function, arguments, _ = self._split(args, kwargs)
-        traced = Traced(Trace(), function, arguments)
-        return traced.results(traced.network.interpret(traced.entry, traced.tensors(arguments)))
+        """NumPy's arrays, computed with no device. These bits are the definition of "exact".
+
+        It leaves the arguments and the reached arrays as they are.
+        """
+        function, given, _ = self._split(args, kwargs)
+        arguments = Arguments.of(*given)
+        return Call(function, arguments).interpret(arguments, given)
 
     def _split(
         self, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Callable[..., Any], Arguments, Hashable]:
-        """The function of the traced arguments, those arguments, and the others as a key."""
+    ) -> tuple[Callable[..., Any], Given, Hashable]:
+        """The function of the traced arguments, those with None for the others, and a key."""
+        if not (self._places or self._names):
+            return self._function, (tuple(args), kwargs), ()
         placed = {i: each for i, each in enumerate(args) if i in self._places}
-        named = {name: kwargs[name] for name in sorted(self._names & kwargs.keys())}
+        named = {name: each for name, each in kwargs.items() if name in self._names}
 
         def function(*given: Any, **keywords: Any) -> Any:
             merged = (placed.get(i, each) for i, each in enumerate(given))
-            return self._function(*merged, **keywords, **named)
+            return self._function(*merged, **(keywords | named))
 
-        arguments = Arguments.of(
-            [None if i in placed else each for i, each in enumerate(args)],
-            {name: each for name, each in kwargs.items() if name not in named},
+        given = (
+            tuple(None if i in placed else each for i, each in enumerate(args)),
+            {name: None if name in named else each for name, each in kwargs.items()},
         )
-        # With their types, since 1 == 1.0 == True.
-        key = tuple((name, type(each), each) for name, each in (*placed.items(), *named.items()))
-        return function, arguments, key
+        keys = (_static_key(*each) for statics in (placed, named) for each in statics.items())
+        return function, given, tuple(keys)
 
     def _prepare(
-        self, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Plan, _core.State, Arguments]:
+        self, function: Callable[..., Any], arguments: Arguments, statics: Hashable
+    ) -> tuple[Plan, _core.State, Call]:
         from ._device import device_of, is_open
 
-        function, arguments, statics = self._split(args, kwargs)
         placed = self._device is not None or any(isinstance(x, Array) for x in arguments.leaves)
         device = device_of(self._device, arguments.leaves) if placed else None
         key = (device, statics, arguments.structure, arguments.types)
         with self._lock:
             found = self._plans.pop(key, None)
-            if found is not None and (placed or is_open(found[0].device)):
+            if found is not None:
                 self._plans[key] = found
-                return *found, arguments
-        traced = Traced(Trace(), function, arguments)
-        plan = Plan(traced, device_of(device, traced.captured), *self._options)
-        found = plan, plan._plan.load({}, False)
+        if found is not None and (placed or is_open(found[0].device)) and found[2].holds():
+            return found
+        call = Call(function, arguments)
+        device = device_of(device or call.trace.device, call.traced.captured)
+        plan = Plan(call.traced, device, self._numerics or "repeatable", self._allow_tf32)
+        found = plan, plan._plan.load({}, False), call
         with self._lock:
             self._plans[key] = found
             if len(self._plans) > _MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
-        return *found, arguments
+        return found
 
 
-def _statics(
+def _static_key(name: object, value: Any) -> Hashable:
+    try:
+        hash(value)
+    except TypeError as error:
+        raise UnsupportedError(
+            f"the static argument {name!r} must be hashable ({error}); use a tuple or a frozen "
+            "dataclass, and pass arrays as ordinary arguments"
+        ) from None
+    return name, _statics.key_of(value)
+
+
+def _static_arguments(
     function: Callable[..., Any], numbers: int | Sequence[int], names: str | Sequence[str]
 ) -> tuple[set[int], set[str]]:
     """An argument is static whether it is given by its place or by its name."""
@@ -167,20 +196,33 @@ def jit(
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compiles `function` to fused kernels. Without a function it gives a decorator.
 
-    With `numerics="exact"` the results have the same bits on every device. Static arguments are
-    not traced: they must be hashable, and each value of them gets a plan of its own.
+    With `numerics="exact"` the results have the same bits on every device; the default is
+    "repeatable". Called inside another trace, it becomes part of that plan, which is then as strict
+    as `numerics`, if that is given. Static arguments are not traced: they must be hashable, and
+    each value of them gets a plan of its own.
     """
     return functools.partial(jit, **options) if function is None else Jitted(function, **options)
 
 
 def stop_gradient(x: Any, /) -> Any:
-    """The same elements, with a derivative of zero."""
+    """A copy, with a derivative of zero."""
     trace = _trace.current.get()
-    if trace is None:
-        return x
-    return _trees.tree_map(
-        lambda leaf: trace.wrap(trace.value(trace.array(leaf)).stop_gradient()), x
-    )
+
+    def stopped(leaf: Any) -> Any:
+        if trace is None or not isinstance(leaf, Array):
+            return _copy_of(leaf)
+        if not isinstance(leaf, Tracer) or leaf._form == "array":
+            made = trace.wrap(trace.value(leaf).stop_gradient())
+            return trace.element(made) if leaf._form == "element" else made
+        return trace.retaken(leaf, _core.Value.stop_gradient)
+
+    return _trees.tree_map(stopped, x)
+
+
+def _copy_of(leaf: Any) -> Any:
+    """What a later write to `leaf` leaves alone."""
+    can_change = isinstance(leaf, Array | np.ndarray) and form_of(leaf) == "array"
+    return leaf.copy() if can_change else leaf
 
 
 def in_a_trace(function: Callable[..., R], *given: Any, near: Any = ()) -> R:
@@ -190,15 +232,30 @@ def in_a_trace(function: Callable[..., R], *given: Any, near: Any = ()) -> R:
     """
     if (open_trace := _trace.current.get()) is not None:
         return function(open_trace, *given)
-    from ._device import device_of
-
-    trace = Trace()
-    arguments = Arguments.of(given, {})
-    traced = Traced(trace, functools.partial(function, trace), arguments)
-    device = device_of(None, [*_trees.tree_leaves((given, near)), *traced.captured])
-    plan = Plan(traced, device, "repeatable", False)
-    result: R = plan._run(plan._plan.load({}, False), arguments)
+    result: R = _Once(function, given, near).run()
     return result
+
+
+class _Once:
+    """`function(trace, *given)`, compiled for one run."""
+
+    def __init__(
+        self, function: Callable[..., Any], given: tuple[Any, ...], near: Any = ()
+    ) -> None:
+        from ._device import device_of
+
+        trace = Trace(effects=True)
+        self._given = given
+        self._arguments = Arguments.of(given, {})
+        self.call = Call(functools.partial(function, trace), self._arguments, trace)
+        arrays = [*_trees.tree_leaves((given, near)), *self.call.traced.captured]
+        placed = any(isinstance(each, Array) for each in arrays)
+        device = device_of(None if placed else trace.device, arrays)
+        self._plan = Plan(self.call.traced, device, "repeatable", False)
+        self._state = self._plan._plan.load({}, False)
+
+    def run(self) -> Any:
+        return self.call.run(self._plan, self._state, self._arguments, (self._given, {}))
 
 
 class _Linearized:
@@ -210,22 +267,35 @@ class _Linearized:
         self.trace = trace
         leaves, self.primal_structure = _trees.flatten(tuple(primals))
         inputs = [self._fresh(each) for each in leaves]
-        self.result = function(*_trees.unflatten(self.primal_structure, inputs))
+        self.inputs = [each._value for each in inputs]
+        own = _trees.unflatten(self.primal_structure, inputs)
+        watch = _trees.Watch(own)
+        for each in inputs:
+            each._alias.memory.differentiated.append(each._alias)
+        try:
+            self.result = function(*own)
+        finally:
+            for each in inputs:
+                each._alias.memory.differentiated.pop()
+        edits, new = watch.edits()
+        if edits.places:
+            parts = _trees.parts_of(tuple(primals))
+            edits.check(parts)
+            edits.apply(parts, new)
         self.aux = None
         if has_aux:
             if not isinstance(self.result, tuple | list) or len(self.result) != 2:
                 raise InvalidArgumentError("with has_aux, the function must return a pair")
             self.result, self.aux = self.result
         leaves, self.structure = _trees.flatten(self.result)
-        self.inputs = [each._value for each in inputs]
         self.outputs = [trace.value(trace.array(each)) for each in leaves]
 
     def _fresh(self, leaf: Operand) -> Tracer:
-        own = self.trace.array(leaf)
+        """On a node of its own, so that a derivative by it leaves out other uses of `leaf`."""
+        own = self.trace.retaken(leaf, lambda value: value.with_derivative_of(value))
         if KIND[own.dtype] != "f":
             raise InvalidArgumentError(f"a derivative is with respect to floats, not {own._type()}")
-        weak = own._weak or type(leaf) is float
-        return Tracer(self.trace, self.trace.value(own).fresh(), weak)
+        return own
 
     def _like(
         self, name: str, structure: _trees.Node | None, tree: Any, values: list[_core.Value]
@@ -308,6 +378,7 @@ def jvp(
         raise InvalidArgumentError("jvp takes a tuple of primals and a tuple of tangents")
 
     def derive(trace: Trace, at: Sequence[Any], along: Sequence[Any]) -> tuple[Any, ...]:
+        along = _trees.tree_map(_copy_of, along)  # The function may write to them.
         call = _Linearized(trace, function, at, has_aux)
         return (call.result, call.push(along), *([call.aux] if has_aux else []))
 
@@ -321,17 +392,24 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     if (open_trace := _trace.current.get()) is not None:
         call = _Linearized(open_trace, function, primals, has_aux)
         return (call.result, call.pull, *([call.aux] if has_aux else []))
-    # The caller may write to its arrays before it asks.
-    kept = _trees.tree_map(lambda x: x.copy() if isinstance(x, Array | np.ndarray) else x, primals)
 
     def forward(trace: Trace, at: Sequence[Any]) -> tuple[Any, Any]:
         call = _Linearized(trace, function, at, has_aux)
         return call.result, call.aux
 
-    def backward(trace: Trace, at: Sequence[Any], cotangent: Any) -> Any:
-        return _Linearized(trace, function, at, has_aux).pull(cotangent)
+    # The function itself, or its caller, may write to any of these before the derivative is taken.
+    kept = _trees.tree_map(_copy_of, primals)
+    first = _Once(forward, (primals,))
+    trace = first.call.trace
+    reached = {id(x): x for x, _ in (*trace.captured.values(), *trace.reads.values())}
+    copies = [(x, _copy_of(x)) for x in reached.values() if not x.sealed]
+    result, aux = first.run()
 
-    result, aux = in_a_trace(forward, kept)
+    def backward(trace: Trace, at: Sequence[Any], cotangent: Any) -> Any:
+        with trace.reaching(copies):
+            own = _trees.tree_map(_copy_of, at)
+            return _Linearized(trace, function, own, has_aux).pull(cotangent)
+
     return (
         result,
         lambda cotangent: in_a_trace(backward, kept, cotangent),

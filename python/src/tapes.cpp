@@ -56,9 +56,9 @@ void bind_arithmetic(nb::class_<Value>& value) {
            [](const Value& x, int axis, bool logarithm) {
              return logarithm ? log_softmax(x, axis) : softmax(x, axis);
            })
-      // A node of its own, so that a derivative by it leaves out other uses of `x`.
-      .def("fresh", [](const Value& x) {
-        return with_derivative(x, {x}, [](const Pullback& pullback) { return pullback.cotangent; });
+      // A new node with the elements of `y`, whose derivative is that of `x`.
+      .def("with_derivative_of", [](const Value& y, const Value& x) {
+        return with_derivative(y, {x}, [](const Pullback& pullback) { return pullback.cotangent; });
       });
 }
 

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy.typing as npt
 
-from . import _core, _dtypes, _inbox, _sharing, _trees
+from . import _core, _creation, _dtypes, _inbox, _sharing, _trees
 from ._array import Array
+from ._context import refuse_in_trace
 from ._dtypes import DTypeLike, ShapeLike
 from ._eager import Eager
 from ._errors import InvalidArgumentError
@@ -162,7 +163,7 @@ class Device:
         """Zeroed."""
         if shareable:
             return _sharing.zeros(self, _dtypes.shape_of(shape), _dtypes.checked(dtype))
-        return Eager(self).full(_dtypes.shape_of(shape), _dtypes.on_host(0, dtype))
+        return _creation.zeros(shape, dtype, device=self)
 
     def managed(self, shape: ShapeLike, dtype: DTypeLike = _dtypes.float32) -> Array:
         """Zeroed, and free to move between the device and the host. It needs a `managed_limit`."""
@@ -260,6 +261,7 @@ class Device:
         self._session.flush_journal()
 
     def _launch(self, add: Callable[[_core.Draft], None]) -> Future[None]:
+        refuse_in_trace("a launch")
         block = block_of(self)
         if block is None:
             with self.job() as job:

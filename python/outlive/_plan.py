@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _core, _dtypes, _trees
-from ._array import Array
+from . import _core, _dtypes, _numbers, _trees
+from ._array import Array, Form
 from ._dtypes import DType, HostArray, Shape
 from ._eager import Eager
 from ._errors import InvalidArgumentError
 from ._future import interruptibly
 from ._job import Numerics
 from ._trace import Trace
+from ._tracer import form_of
 
 if TYPE_CHECKING:
     from ._device import Device
@@ -24,15 +25,14 @@ if TYPE_CHECKING:
 class Arguments(NamedTuple):
     leaves: list[Array | HostArray]
     structure: _trees.Node | None
-    types: tuple[tuple[DType, Shape, bool], ...]  # The last says whether it is weak.
+    types: tuple[tuple[DType, Shape, Form], ...]
 
     @staticmethod
     def of(args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
         given, structure = _trees.flatten((tuple(args), kwargs))
         leaves = [each if isinstance(each, Array) else _on_host(each) for each in given]
         types = tuple(
-            (x.dtype, x.shape, type(each) in _dtypes.WEAK)
-            for x, each in zip(leaves, given, strict=True)
+            (x.dtype, x.shape, form_of(each)) for x, each in zip(leaves, given, strict=True)
         )
         return Arguments(leaves, structure, types)
 
@@ -43,7 +43,7 @@ def _on_host(leaf: Any) -> HostArray:
             f"a traced function takes and returns arrays and numbers, and {leaf!r} is neither; "
             "other arguments can be named in static_argnums or static_argnames"
         )
-    return _dtypes.on_host(leaf)
+    return _dtypes.on_host(_numbers.traceable(leaf))
 
 
 class Traced:
@@ -66,12 +66,14 @@ class Traced:
             outputs = [trace.value(x) for x in own]
             return finish(outputs) if finish else [_core.Entry(trace.inputs, outputs, [])]
 
+        self.trace = trace
         self.entry, *self.later_entries = trace.run(record)
         self.captured = [array for array, _ in trace.captured.values()]
         self.trained = trace.tape.trained()
         self.network = trace.tape.finish()
 
     def tensors(self, arguments: Arguments) -> list[_dtypes.Tensor]:
+        self.trace.numbers.check(arguments.leaves)
         return [_dtypes.to_tensor(np.asarray(x)) for x in (*arguments.leaves, *self.captured)]
 
     def results(self, tensors: Sequence[_dtypes.Tensor]) -> Any:
@@ -87,6 +89,7 @@ class Plan:
         def compiled(entry: _core.Entry) -> _core.Plan:
             return _core.plan(device._session, traced.network, entry, numerics, allow_tf32)
 
+        numerics, allow_tf32 = traced.trace.options(numerics, allow_tf32)
         self.device = device
         self._traced = traced
         self._plan, *self._later_plans = interruptibly(
@@ -117,6 +120,7 @@ class Plan:
         )
 
     def _run(self, state: _core.State, arguments: Arguments) -> Any:
+        self._traced.trace.numbers.check(arguments.leaves)
         space = Eager(self.device)
         inputs = [space.array(x)._usable() for x in (*arguments.leaves, *self._traced.captured)]
         outputs = self._plan.issue(space.session, space.draft, state, inputs)

@@ -288,7 +288,7 @@ def batch_norm(
 ) -> Array:
     """In training it uses the batch's statistics, and moves the running ones in place.
 
-    A trace writes to no array, so there `nn.BatchNorm` keeps the running statistics.
+    A trace cannot move them, so there `nn.BatchNorm` keeps the running statistics.
     """
     space, own = _floats(x, running_mean, running_variance, weight, bias)
     running = {"running_mean": running_mean, "running_variance": running_variance}

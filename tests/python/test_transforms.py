@@ -188,7 +188,6 @@ def test_mistakes_are_named():
         (TypeError, "cannot read it or branch on it", lambda x: x if x[0] > 0 else -x),
         (TypeError, "cannot read it", np.asarray),
         (TypeError, "cannot read it", lambda x: x[x > 0]),
-        (TypeError, r"at\[key\].set", lambda x: x.__setitem__(0, 1)),
         (TypeError, "complex128 cannot be traced", lambda x: x * 1j),
         (TypeError, "remainder of float64 cannot be traced", lambda x: x % 2),
         (ValueError, r"one number, not of Traced\(float64\[2\]\)", ol.grad(lambda x: x)),

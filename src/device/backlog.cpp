@@ -14,6 +14,17 @@ bool is_mapped(const Program& program, std::uint64_t version) {
                              [&](const KernelUse& use) { return use.kernel->version <= version; });
 }
 
+// Other ranks would take whatever a failed job has left, so a collective's inputs are judged before
+// it is sent. Its World's token, which has `on_failure`, holds no data.
+bool would_send_unjudged(const Program& program) {
+  if ((program.libraries() & only(Library::collective)) == 0) return false;
+  OwnResults own(program.operands());
+  return any_on_device(program, [&](const Operand& operand, const Block& block) {
+    return block.writes_in_flight > 0 && !block.on_failure && reads(operand.access) &&
+           own.takes_from_outside(operand, operand.hull);
+  });
+}
+
 }  // namespace
 
 const Work* Backlog::first() const {
@@ -105,7 +116,7 @@ bool Backlog::has_inputs(Work& work, const Readiness& worker, Outcomes& outcomes
     if (!state) return false;
     if (state->status != LibraryStatus::ready) return fail(Failure(unavailable(library, *state)));
   }
-  if (!is_mapped(work.program, worker.version)) return false;
+  if (!is_mapped(work.program, worker.version) || would_send_unjudged(work.program)) return false;
   if (auto bad = validity_.check(work.program)) {
     // A write in flight may be about to make it good.
     return bad->block->writes_in_flight > 0 ? false : fail(std::move(bad->failure));

@@ -91,9 +91,8 @@ class Database {
 class FileSink final : public JournalSink {
  public:
   explicit FileSink(const std::string& path) : database_(path, ErrorKind::unavailable) {
-    // Without syncs it outlives its process, but not its machine.
     database_.execute(text(
-        "PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {};"
+        "BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {};"
         "CREATE TABLE records (position INTEGER PRIMARY KEY, kind TEXT NOT NULL, body BLOB NOT "
         "NULL);"
         "COMMIT",

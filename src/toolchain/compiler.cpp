@@ -71,8 +71,32 @@ bool has_option(const jit::Source& source, std::initializer_list<std::string_vie
   });
 }
 
+// Whether the code includes a file by an absolute path, by `..`, or by a macro, which could be
+// either.
+bool includes_by_path(std::string_view code) {
+  for (std::size_t at = code.find('#'); at != std::string_view::npos; at = code.find('#', at + 1)) {
+    std::string_view line = code.substr(at + 1, code.find('\n', at) - at - 1);
+    const auto skip_blanks = [&] {
+      line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
+    };
+    skip_blanks();
+    constexpr std::string_view directive = "include";
+    if (!line.starts_with(directive)) continue;
+    line.remove_prefix(directive.size());
+    skip_blanks();
+    if (!line.starts_with('"') && !line.starts_with('<')) return true;
+    const std::string_view path = line.substr(1, line.find_first_of("\">", 1) - 1);
+    if (path.starts_with('/') || path.find("..") != std::string_view::npos) return true;
+  }
+  return false;
+}
+
+// Such files may change, and the cache's key cannot see that.
 bool names_files(const jit::Source& source) {
-  return has_option(source, {"-I", "-i", "--include", "--pre-include", "@"});
+  const auto includes = [](const auto& header) { return includes_by_path(header.second); };
+  return has_option(source, {"-I", "-i", "-L", "--include", "--pre-include", "@", "/"}) ||
+         (source.format == jit::Format::cpp &&
+          (includes_by_path(source.code) || std::ranges::any_of(source.headers, includes)));
 }
 
 // Only where they may be included, since they make the key longer.

@@ -47,8 +47,8 @@ void Completion::issued(std::size_t lane, const JobHeader& job, Sequel sequel,
   const bool ends_batch = sequel == Sequel::none || ++batch_size_ >= max_batch_size || job.limited;
   if (ends_batch) end_batch();
 
-  // In a run of like jobs that nobody watches, the last one's event will do for all.
-  const bool put_off = by_marks && sequel == Sequel::alike && !job.watched;
+  // In a run of like jobs that nobody watches, the last event of a batch will do for all.
+  const bool put_off = by_marks && sequel == Sequel::alike && !job.watched && !ends_batch;
   owed_events_[job.slot] = put_off ? &stream : nullptr;
   if (put_off) return;
   stream.record(job.slot);

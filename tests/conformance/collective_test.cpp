@@ -192,6 +192,34 @@ TEST_P(Collectives, OneThatCannotRunOnOneRankEndsTheEpochOnAll) {
   });
 }
 
+TEST_P(Collectives, NoRankSucceedsWithWhatAFailedCommandLeft) {
+  on_each_rank([](const World& world) {
+    const Device& device = world.device();
+    for (const bool in_one_job : {false, true}) {
+      // Only the last rank's matrix has no factor. The pause lets the worker get ahead.
+      const View matrix = device.upload(std::array{is_last(world) ? -4.0F : 4.0F}).view({1, 1});
+      Job job = job_of(trusted(delay_on(device, matrix)), solver::Cholesky{.a = matrix});
+      if (!in_one_job) device.submit(std::exchange(job, {}));
+      job.add(AllReduce{world, matrix, matrix});
+      EXPECT_TRUE(fails(device.submit(std::move(job)),
+                        is_last(world) ? ErrorKind::numerical : ErrorKind::aborted));
+      expect_it_works_after_a_rebuild(world);
+    }
+  });
+}
+
+TEST_P(Collectives, NoRankSucceedsWithAStrayStore) {
+  on_each_rank([](const World& world) {
+    const Device& device = world.device();
+    const Buffer<float> own = device.alloc<float>(1);
+    const Buffer<float> x = device.upload(std::array{1.0F});
+    device.submit(AllReduce{world, x, x}).get();
+    if (is_last(world)) device.submit(scribble(device, own, 500ms)).wait_for(100ms);
+    EXPECT_FALSE(device.submit(AllReduce{world, x, x}).result().ok());
+    meet(world);
+  });
+}
+
 TEST_P(Collectives, ADeadlineEndsTheWaitForARankThatNeverComes) {
   on_each_rank([](const World& world) {
     if (!is_last(world)) {

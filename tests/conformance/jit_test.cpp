@@ -191,6 +191,15 @@ TEST_P(Jit, AHeaderOnDiskIsNeverServedStale) {
                              .name = "k",
                              .options = {"-I" + directory.path().string()}}),
         value);
+    const std::string path = '"' + (directory.path() / "n.h").string() + '"';
+    const std::string user = "\n__global__ void k(int* x) { *x = N; }";
+    for (const jit::Source& source :
+         {jit::Source{.code = "# include" + path + user, .name = "k"},
+          jit::Source{.code = "#include \"a.h\"" + user,
+                      .name = "k",
+                      .headers = {{"a.h", "#define PATH " + path + "\n#include PATH\n"}}}}) {
+      EXPECT_EQ(result_of(shared(), source), value);
+    }
   }
 }
 

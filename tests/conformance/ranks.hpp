@@ -12,7 +12,9 @@ class OnEachRank : public OnEachBackend {
  protected:
   static void on_each_rank(const std::function<void(World)>& body,
                            const WorldOptions& options = {}) {
-    const auto opened = [] { return open({.spares = 1, .supervision = {.max_restarts = 1000}}); };
+    const auto opened = [] {
+      return open({.spares = 1, .supervision = {.max_restarts = 1000, .heartbeat_timeout = 1h}});
+    };
     if (World::this_process().size > 1) return body(World::join(opened(), options));
     std::vector<Device> devices;
     while (devices.size() < (on_gpu() ? 2 : 3)) devices.push_back(opened());

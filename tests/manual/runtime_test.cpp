@@ -59,6 +59,24 @@ TEST_P(Manual, Snapshots) {
   EXPECT_THAT(read(weights), ElementsAre(1, 2));
 }
 
+TEST_P(Manual, ATrustedLaunch) {
+  const ol::Device& gpu = shared();
+  const ol::jit::Kernel server =
+      gpu.compile({.code = "__global__ void serve(float* box) { *box += 1; }", .name = "serve"})
+          .get();
+  const ol::View mailbox = floats({1}, {1});
+#include "manual/faults/2.inc"
+  EXPECT_THAT(read(mailbox), ElementsAre(2));
+}
+
+TEST_P(Manual, RestartingAStalledDevice) {
+  const ol::Device gpu = open({.spares = 0, .supervision = {.stall_after = 500ms}});
+  const ol::jit::Launch hang = ol::test::stall(gpu);
+  gpu.synchronize().get();
+#include "manual/faults/3.inc"
+  EXPECT_EQ(gpu.submit(hang).result().error().kind(), ol::ErrorKind::timeout);
+}
+
 TEST_P(Manual, Graphs) {
   const ol::Device& gpu = shared();
   const ol::View x = floats({1}, {5});

@@ -179,8 +179,10 @@ class CollectiveActor final : public LibraryActor {
       if (command.terms.phase == Connect::Phase::leave) worlds_.erase(command.terms.world);
     } else {
       const WireCollective command(fields);
-      ThreadStream::run(call,
-                        [world = membership(command.world), command] { world->exchange(command); });
+      ThreadStream::run(call, [world = membership(command.world), command, report = call.report] {
+        // Other ranks must not get what a failed command of this job has left behind.
+        if (!report.failed()) world->exchange(command);
+      });
     }
   }
 

@@ -16,6 +16,9 @@ class CollectiveActor final : public LibraryActor {
   void issue(Formula formula, Reader fields, const Call& call) override {
     if (!may_synchronize(call)) return;
     if (formula == Formula::connect) return connect(Connect::read(fields), call);
+    // Other ranks must not get what a failed command of this job has left behind.
+    call.stream.synchronize();
+    if (call.report.failed()) return;
     const WireCollective command(fields);
     const auto found = worlds_.find(command.world);
     if (found == worlds_.end()) throw epoch_ended.error(0, 1);

@@ -13,6 +13,9 @@ namespace outlive::detail {
 // A new array of zeros.
 View internal_array(const Device& device, DType dtype, const Shape& shape);
 
+// A new array with any contents, for commands that write it before they read it.
+View internal_scratch(const Device& device, DType dtype, const Shape& shape);
+
 // A new array of u8 that holds `bytes`.
 View internal_copy(const Device& device, std::span<const unsigned char> bytes);
 

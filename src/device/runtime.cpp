@@ -157,6 +157,9 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
     if (take()) return block;
     if (journal_) journal_->catch_up();  // It holds the buffers of jobs that it has yet to write.
     if ((journal_ && take()) || (release_unused(placement) && take())) return block;
+    const bool on_device = placement == Placement::device || placement == Placement::sealed;
+    if (on_device && reclaimables_.reclaim() && (take() || (release_unused(placement) && take())))
+      return block;
     if (idle) break;
     std::uint64_t tried_at = concluded_;
     nap_interruptibly(
@@ -196,6 +199,7 @@ bool Runtime::release_unused(Placement placement) {
 }
 
 void Runtime::trim() {
+  reclaimables_.reclaim();
   release_unused(Placement::device);
   release_unused(Placement::managed);
   release_unused(Placement::upload);

@@ -8,6 +8,7 @@
 #include "device/journal/journal.hpp"
 #include "device/kernels.hpp"
 #include "device/memory.hpp"
+#include "device/reclaimable.hpp"
 #include "device/supervisor.hpp"
 #include "os/birthplace.hpp"
 
@@ -51,6 +52,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   PinnedMemory pin(Placement placement, DType dtype, const Shape& shape);
   std::byte* host_address(const Allocation& pinned) const { return memory_.host_address(pinned); }
   void trim();
+  ReclaimableSet& reclaimables() { return reclaimables_; }
 
   // Where a worker in this process has a managed view.
   std::byte* managed_address(const View& view);
@@ -97,6 +99,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   Doorbell doorbell_;
   Inventory inventory_{doorbell_};
   Memory memory_{info_, options_, inventory_};
+  ReclaimableSet reclaimables_;
   Scheduler scheduler_;
   Chronicle chronicle_{*this, options_};
   Monitor monitor_{*this, [this](const Health& health) { chronicle_.changed(health); }};

@@ -56,6 +56,10 @@ struct Block : Allocation {
   // For a HostBuffer: submitted jobs that read it.
   std::atomic<int> uploads{0};
 
+  // For `write_count`. The count changes only under the scheduler's lock.
+  std::atomic<std::uint64_t> writes_submitted{0};
+  std::atomic<bool> mapped{false};  // Into the caller's process, now or earlier.
+
   // The rest is under the scheduler's lock, and is not kept for host memory.
 
   RangeMap<Uses> uses;
@@ -88,6 +92,14 @@ inline void count_uploads(const Program& program, int change) {
       block_of(operand).uploads += change;
     }
   }
+}
+
+// Under the scheduler's lock, as the job takes its place in the order of submission.
+inline void count_writes(const Program& program) {
+  for_each_on_device(program, [](const Operand& operand, Block& block) {
+    if (!writes(operand.access) || is_inert(operand.formula)) return;
+    block.writes_submitted.store(block.writes_submitted + 1, std::memory_order_release);
+  });
 }
 
 template <class Test>

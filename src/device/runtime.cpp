@@ -300,6 +300,7 @@ std::shared_ptr<void> Runtime::map(const View& view) {
     refuse("map: managed pages belong to the worker's process");
   const auto entry = inventory_.next_after(allocation.version - 1);
   if (!entry) throw closed_error();
+  static_cast<Block&>(*Internals::allocation(view)).mapped = true;
   const Slab& slab = entry->request.slab;
   struct Held {
     View view;  // Let go after the window, which waits for the work that still uses it.

@@ -37,6 +37,7 @@ bool Scheduler::admit(WorkPointer& work) {
   } else if (work->deadline != never) {
     deadlines_.emplace(work->deadline, work.get());
   }
+  count_writes(work->program);
   backlog_.push(std::move(work));
   advance();
   if (std::exchange(parked_, false)) supervisor_.ring();

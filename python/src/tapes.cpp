@@ -108,7 +108,7 @@ void bind_networks(nb::module_& module) {
   nb::class_<Entry>(module, "Entry")
       .def(nb::init<std::vector<Value>, std::vector<Value>, std::vector<Update>>());
   nb::class_<Network>(module, "Network")
-      .def("parameters", &Network::parameters)
+      .def("parameters", [](const Network& self) { return self.parameters(); })
       .def("stablehlo", stablehlo, Blocks())
       .def(
           "interpret",
@@ -161,7 +161,7 @@ void bind_plans(nb::module_& module) {
             std::vector<View> outputs;
             for (const Value& output : self.entry().outputs)
               outputs.push_back(allocate(session, draft, output.dtype(), output.shape()));
-            const Graph run = unlocked([&] { return self.record(state, inputs, outputs); });
+            const Graph run = interruptibly([&] { return self.record(state, inputs, outputs); });
             issue(session, draft, [&](Job& job) { job.add(run); });
             return outputs;
           },

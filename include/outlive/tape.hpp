@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -82,6 +83,13 @@ class OUTLIVE_API Tape {
   /// What else lasts from run to run: an optimizer's moments, a step, a cache.
   Value state(const std::string& name, const Tensor& initial);
 
+  /// The same two, with initial contents that `make` gives when `Network::parameters` first needs
+  /// them, on that thread. A network that starts from a checkpoint never calls it.
+  Value parameter(const std::string& name, DType dtype, const Shape& shape,
+                  std::function<Tensor()> make);
+  Value state(const std::string& name, DType dtype, const Shape& shape,
+              std::function<Tensor()> make);
+
   /// What `parameter` has made, in the order of their names.
   std::vector<Value> parameters() const;
 
@@ -113,10 +121,19 @@ class OUTLIVE_API Network {
   /// The initial contents of all parameters and states.
   Parameters parameters() const;
 
+  /// All parameters and states, taken from `given`, which may hold others too. Only the parts that
+  /// `fresh` names get their initial contents instead, whether they are given or not. A part is a
+  /// whole name or what comes before one of its dots, as in "optimizer". Throws as `check` does.
+  Parameters parameters(const Parameters& given, const std::vector<std::string>& fresh = {}) const;
+
+  /// All parameters and states without their contents, in the order of their names.
+  std::vector<Value> variables() const;
+
   /// The names of those that `entry` reads.
   std::vector<std::string> reads(const Entry& entry) const;
 
-  /// Throws unless `parameters` has all of this network's, with their dtypes and shapes.
+  /// Throws unless `parameters` has all of this network's, with their dtypes and shapes. The error
+  /// lists the names that are missing, and beside them those that this network does not use.
   void check(const Parameters& parameters) const;
 
   /// Computes on the calling thread. These bits are the definition of `Numerics::exact`.

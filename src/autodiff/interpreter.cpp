@@ -59,22 +59,6 @@ std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters,
 
 }  // namespace detail
 
-Parameters Network::parameters() const {
-  Parameters initial;
-  for (const auto& [name, index] : recording_->names) {
-    const detail::Node& node = recording_->nodes[index];
-    if (!detail::is_input(node)) initial.emplace(name, detail::given_in(node)->initial);
-  }
-  return initial;
-}
-
-void Network::check(const Parameters& parameters) const {
-  for (const auto& [name, index] : recording_->names) {
-    const detail::Node& node = recording_->nodes[index];
-    if (!detail::is_input(node)) detail::stored(parameters, *detail::given_in(node));
-  }
-}
-
 std::vector<std::string> Network::reads(const Entry& entry) const {
   std::vector<std::string> names;
   for (const detail::NodeIndex index : detail::Schedule(*this, entry, "reads").nodes) {

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <mutex>
 
 #include "autodiff/ops/all.hpp"
 
@@ -107,6 +108,20 @@ Value declare(Tape& tape, const detail::ops::Given& given) {
   return value;
 }
 
+// Returns a function that any thread may call, and that calls `make` only until it has succeeded.
+std::function<Tensor()> made_once(const std::string& name, std::function<Tensor()> make) {
+  if (!make) detail::refuse(R"(the function that makes "{}" is empty)", name);
+  struct Made {
+    std::mutex mutex;
+    std::optional<Tensor> tensor;
+  };
+  return [made = std::make_shared<Made>(), make = std::move(make)] {
+    const std::scoped_lock lock(made->mutex);
+    if (!made->tensor) made->tensor = make();
+    return *made->tensor;
+  };
+}
+
 }  // namespace
 
 Tape::Tape() : recording_(std::make_shared<detail::Recording>()) {}
@@ -116,11 +131,21 @@ Value Tape::input(const std::string& name, DType dtype, const Shape& shape) {
 }
 
 Value Tape::parameter(const std::string& name, const Tensor& initial) {
-  return declare(*this, {Role::parameter, name, {initial.dtype(), initial.shape()}, initial});
+  return parameter(name, initial.dtype(), initial.shape(), [initial] { return initial; });
 }
 
 Value Tape::state(const std::string& name, const Tensor& initial) {
-  return declare(*this, {Role::state, name, {initial.dtype(), initial.shape()}, initial});
+  return state(name, initial.dtype(), initial.shape(), [initial] { return initial; });
+}
+
+Value Tape::parameter(const std::string& name, DType dtype, const Shape& shape,
+                      std::function<Tensor()> make) {
+  return declare(*this, {Role::parameter, name, {dtype, shape}, made_once(name, std::move(make))});
+}
+
+Value Tape::state(const std::string& name, DType dtype, const Shape& shape,
+                  std::function<Tensor()> make) {
+  return declare(*this, {Role::state, name, {dtype, shape}, made_once(name, std::move(make))});
 }
 
 std::vector<Value> Tape::parameters() const {

@@ -63,7 +63,7 @@ struct Stepper {
 
   // The next value of a state that starts as zeros.
   Value carry(const char* what, const std::function<Value(const Value&)>& next) const {
-    const Value state = (scope / name).state(what, Tensor::filled(now.dtype(), now.shape()));
+    const Value state = (scope / name).zeros(what, now.dtype(), now.shape());
     return updates.emplace_back(Update{state, next(state)}).value;
   }
 

@@ -12,37 +12,56 @@ Tensor key_for(std::uint64_t seed) {
   return std::array<std::int64_t, 2>{static_cast<std::int64_t>(seed), 0};
 }
 
+// One of this file's initializers. It checks the shape at once, but can put off the draw, since it
+// owns all that it needs.
+struct Deferrable {
+  using Draw = std::function<Tensor()>;
+
+  Tensor operator()(DType dtype, const Shape& shape, std::uint64_t seed) const {
+    return prepare(dtype, shape, seed)();
+  }
+
+  std::function<Draw(DType, const Shape&, std::uint64_t)> prepare;
+};
+
+Deferrable::Draw deferred(const Initializer& initializer, DType dtype, const Shape& shape,
+                          std::uint64_t seed) {
+  return initializer.target<Deferrable>()->prepare(dtype, shape, seed);
+}
+
 // By the interpreter, and rounded once.
 template <class Draw>
 Initializer drawing(Draw draw) {
-  return [draw](DType dtype, const Shape& shape, std::uint64_t seed) {
-    Tape tape;
-    const Value drawn =
-        cast(draw(outlive::constant(tape, key_for(seed)), wide_dtype(dtype), shape), dtype);
-    return std::move(tape).finish().interpret({drawn}, {}).front();
-  };
+  return Deferrable{[draw](DType dtype, const Shape& shape, std::uint64_t seed) {
+    return [=] {
+      Tape tape;
+      const Value drawn =
+          cast(draw(outlive::constant(tape, key_for(seed)), wide_dtype(dtype), shape), dtype);
+      return std::move(tape).finish().interpret({drawn}, {}).front();
+    };
+  }};
 }
 
 // With the variance `scale` over the number of inputs, or over the mean of that and the outputs'.
 Initializer by_fan(double scale, bool both_ways, bool bounded) {
-  return [=](DType dtype, const Shape& shape, std::uint64_t seed) {
+  return Deferrable{[=](DType dtype, const Shape& shape, std::uint64_t seed) {
     require(shape.size() >= 2,
             "an initializer: " + to_string(shape) + " is not [outputs, inputs, window...]");
     double fan =
         both_ways ? static_cast<double>(shape[0] + shape[1]) / 2 : static_cast<double>(shape[1]);
     for (std::size_t axis = 2; axis < shape.size(); ++axis) fan *= static_cast<double>(shape[axis]);
     const double bound = std::sqrt(3 * scale / fan);
-    return (bounded ? uniform(-bound, bound) : normal(0, std::sqrt(scale / fan)))(dtype, shape,
-                                                                                  seed);
-  };
+    return deferred(bounded ? uniform(-bound, bound) : normal(0, std::sqrt(scale / fan)), dtype,
+                    shape, seed);
+  }};
 }
 
 }  // namespace
 
 Initializer constant(double value) {
-  return [value](DType dtype, const Shape& shape, std::uint64_t /*seed*/) {
-    return Tensor::filled(dtype, shape, value);
-  };
+  return Deferrable{[value](DType dtype, const Shape& shape, std::uint64_t /*seed*/) {
+    return [=] { return Tensor::filled(dtype, shape, value); };
+  }};
 }
 
 Initializer uniform(double low, double high) {
@@ -101,12 +120,21 @@ std::optional<Value> Scope::existing(const std::string& name, DType dtype,
 Value Scope::parameter(const std::string& name, const Shape& shape,
                        const Initializer& initializer) const {
   if (const auto found = existing(name, dtype_, shape)) return *found;
-  return tape_->parameter(prefix_ + name, initializer(dtype_, shape, seed_for(name)));
+  // A user's initializer may refer to things that are gone by the time of a later call.
+  if (initializer.target<Deferrable>() == nullptr)
+    return tape_->parameter(prefix_ + name, initializer(dtype_, shape, seed_for(name)));
+  return tape_->parameter(prefix_ + name, dtype_, shape,
+                          deferred(initializer, dtype_, shape, seed_for(name)));
 }
 
 Value Scope::state(const std::string& name, const Tensor& initial) const {
   if (const auto found = existing(name, initial.dtype(), initial.shape())) return *found;
   return tape_->state(prefix_ + name, initial);
+}
+
+Value Scope::zeros(const std::string& name, DType dtype, const Shape& shape) const {
+  if (const auto found = existing(name, dtype, shape)) return *found;
+  return tape_->state(prefix_ + name, dtype, shape, [=] { return Tensor::filled(dtype, shape); });
 }
 
 Value Scope::key(const std::string& name) const { return state(name, key_for(seed_for(name))); }

@@ -8,7 +8,8 @@
 
 namespace outlive::nn {
 
-/// Its draws depend on the seed alone, and are the same on every machine.
+/// Its draws depend on the seed alone, and are the same on every machine. One of your own is called
+/// when its parameter is made. Those below draw only when `Network::parameters` needs the result.
 using Initializer = std::function<Tensor(DType dtype, const Shape& shape, std::uint64_t seed)>;
 
 OUTLIVE_API Initializer constant(double value);
@@ -39,6 +40,9 @@ class OUTLIVE_API Scope {
   Value parameter(const std::string& name, const Shape& shape,
                   const Initializer& initializer) const;
   Value state(const std::string& name, const Tensor& initial) const;
+
+  /// A state that starts as zeros.
+  Value zeros(const std::string& name, DType dtype, const Shape& shape) const;
 
   /// A state for `uniform` and `normal`.
   Value key(const std::string& name) const;

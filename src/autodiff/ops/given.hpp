@@ -13,12 +13,12 @@ struct Given {
   Role role;
   std::string title;
   Type type;
-  Tensor initial;
+  std::function<Tensor()> initial;  // Empty for an input.
 
   Type infer(Types /*in*/) const { return type; }
 
   // The interpreter puts what it is given in its place.
-  Tensor value(Tensors /*in*/, const Type& /*out*/) const { return initial; }
+  Tensor value(Tensors /*in*/, const Type& /*out*/) const { return initial(); }
 
   static Value derivative(const Pullback& /*pullback*/) { return {}; }
 

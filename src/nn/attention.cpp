@@ -45,10 +45,9 @@ MultiHeadAttention::MultiHeadAttention(const Scope& scope, Index width,
       value_(scope / "value", width, key_heads_of(options) * features_, {.bias = options.bias}),
       output_(scope / "output", width, width, {.bias = options.bias}) {
   if (!options.cache) return;
-  const Tensor empty = Tensor::filled(
-      scope.dtype(), {(*options.cache)[0], key_heads_of(options), (*options.cache)[1], features_});
-  keys_ = scope.state("keys", empty);
-  values_ = scope.state("values", empty);
+  const Shape cache{(*options.cache)[0], key_heads_of(options), (*options.cache)[1], features_};
+  keys_ = scope.zeros("keys", scope.dtype(), cache);
+  values_ = scope.zeros("values", scope.dtype(), cache);
   position_ = scope.state("position", std::int64_t{0});
 }
 

@@ -115,6 +115,21 @@ Cost operands(int count, const fs::path& /*file*/) {
   return cost_of([&] { device.submit(call).get(); });
 }
 
+Cost plan(int count, const fs::path& /*file*/) {
+  const ol::Device device = open();
+  ol::Tape tape;
+  ol::Entry entry;
+  for (int i = 0; i < count; ++i) {
+    entry.inputs.push_back(tape.input(std::to_string(i), ol::DType::f32, {1}));
+    entry.outputs.push_back(entry.inputs.back() * 2);
+  }
+  const ol::Plan doubling = ol::compile(std::move(tape).finish(), entry, device);
+  const ol::State state = doubling.load({});
+  const auto from = elements(device, count);
+  const auto to = elements(device, count);
+  return cost_of([&] { device.submit(doubling.record(state, from, to)).get(); });
+}
+
 Cost queue(int count, const fs::path& /*file*/) {
   std::latch full{1};
   const ol::Device device = open({.queue_limit = count + 1});
@@ -173,7 +188,7 @@ constexpr Row rows[] = {
     {"pairs of a rebind", 2000, rebind},   {"operands of a call", 2000, operands},
     {"queued jobs", 4096, queue},          {"buffers in a journal", 2000, journal},
     {"buffers in a replay", 2000, replay}, {"tensors of a checkpoint", 1000, checkpoint},
-    {"MiB of a .npy file", 64, npy}};
+    {"MiB of a .npy file", 64, npy},       {"inputs of a plan", 1000, plan}};
 
 Cost median(const Row& row, int size) {
   const fs::path file =

@@ -50,8 +50,10 @@ class OUTLIVE_API State {
   std::shared_ptr<detail::LoadedState> loaded_;
 };
 
-/// One Entry of a Network, compiled for one device. It owns its kernels and its working memory,
-/// so its runs take turns, and it outlives faults. Copies share it, and any thread may use it.
+/// One Entry of a Network, compiled for one device. Its runs share their working memory, so they
+/// take turns. That memory is taken only while a run is unfinished or a recorded Graph exists; what
+/// else the plan keeps, the device reclaims when it runs short. A plan outlives faults. Copies
+/// share it, and any thread may use it.
 class OUTLIVE_API Plan {
  public:
   /// Refers to nothing; every use but assignment and `valid` throws.

@@ -1,8 +1,10 @@
 #include "compile/built_plan.hpp"
 
+#include <unordered_map>
+
 #include "backend/platform.hpp"
 #include "core/internals.hpp"
-#include "core/region.hpp"
+#include "core/range_map.hpp"
 #include "device/internal_memory.hpp"
 
 namespace outlive::detail {
@@ -15,9 +17,30 @@ using compiler::Ir;
 using compiler::Part;
 using compiler::Step;
 
-bool share_memory(const View& a, const View& b) {
-  return Internals::allocation(a) == Internals::allocation(b) && Region(a).overlaps(Region(b));
-}
+// Views that a run writes. A search compares only with those whose hulls it meets.
+class WrittenViews {
+ public:
+  // `view` must outlive this object.
+  void add(const View& view) {
+    by_hull_[Internals::allocation(view).get()].update(
+        hull(view), [&](Views& views) { views.push_back(&view); });
+  }
+
+  bool overlap(const View& view) const {
+    const auto found = by_hull_.find(Internals::allocation(view).get());
+    if (found == by_hull_.end()) return false;
+    const Region region(view);
+    return found->second.any_of(hull(view), [&](Range /*piece*/, const Views& views) {
+      return std::ranges::any_of(
+          views, [&](const View* other) { return region.overlaps(Region(*other)); });
+    });
+  }
+
+ private:
+  using Views = std::vector<const View*>;
+
+  std::unordered_map<const Allocation*, RangeMap<Views>> by_hull_;
+};
 
 // With the headers, since a product is a few lines that expand one of them.
 std::size_t length_of(const jit::Source& source) {
@@ -36,6 +59,8 @@ class Binding {
     inputs_ = checked("input", plan_.entry.inputs, inputs);
     outputs_ = checked("output", plan_.entry.outputs, outputs);
     check_state(inputs, outputs);
+    constants_ = plan_.constants();
+    arena_ = plan_.arena();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!is_direct(inputs[i])) job_.add(Copy{inputs[i], inputs_[i]});
     }
@@ -66,30 +91,34 @@ class Binding {
       if (!views[i].valid()) refuse("record: {} {} refers to no memory", what, i);
       if (given != wanted && given != Type{wanted.dtype, {values[i].size()}})
         refuse("record: {} {} must be {}, but is {}", what, i, wanted.title(), given.title());
-      if (!is_direct(views[i])) views[i] = internal_array(plan_.device, given.dtype, given.shape);
+      if (!is_direct(views[i])) views[i] = internal_scratch(plan_.device, given.dtype, given.shape);
     }
     return views;
   }
 
   void check_state(const std::vector<View>& inputs, const std::vector<View>& outputs) const {
-    std::vector<View> written;
+    WrittenViews updated;
     for (const Update& update : plan_.entry.updates) {
-      written.push_back(state_.find("run", update.target.name(),
-                                    Type{update.target.dtype(), update.target.shape()}));
-      if (written.back().sealed())
+      const View& target = state_.find("run", update.target.name(),
+                                       Type{update.target.dtype(), update.target.shape()});
+      if (target.sealed())
         refuse(R"(run: the plan updates "{}", which is sealed)", update.target.name());
+      updated.add(target);
+    }
+    WrittenViews results;
+    const auto require_apart = [&](const View& view) {
+      if (results.overlap(view))
+        refuse("record: an output overlaps an input, the State or another output");
+    };
+    for (const View& output : outputs) {
+      require_apart(output);
+      results.add(output);
     }
     for (const View& input : inputs) {
-      if (std::ranges::any_of(written, [&](const View& view) { return share_memory(input, view); }))
-        refuse("record: an input overlaps what the plan updates");
+      if (updated.overlap(input)) refuse("record: an input overlaps what the plan updates");
+      require_apart(input);
     }
-    std::vector<View> others = inputs;
-    for (const auto& [name, view] : state_.views) others.push_back(view);
-    for (const View& output : outputs) {
-      if (std::ranges::any_of(others, [&](const View& view) { return share_memory(output, view); }))
-        refuse("record: an output overlaps an input, the State or another output");
-      others.push_back(output);
-    }
+    for (const auto& [name, view] : state_.views) require_apart(view);
   }
 
   View view_of(Id id) const {
@@ -98,8 +127,8 @@ class Binding {
     switch (space) {
       case Home::Space::input: return array_in(inputs_[where], 0, flat);
       case Home::Space::output: return array_in(outputs_[where], 0, flat);
-      case Home::Space::constant: return array_in(plan_.constants, where, flat);
-      case Home::Space::arena: return array_in(plan_.arena, where, flat);
+      case Home::Space::constant: return array_in(constants_, where, flat);
+      case Home::Space::arena: return array_in(arena_, where, flat);
       case Home::Space::state: break;
     }
     const compiler::Node& given = ir_[static_cast<Id>(where)];
@@ -142,6 +171,8 @@ class Binding {
   const Blueprint& blueprint_;
   const Ir& ir_;
   const LoadedState& state_;
+  View constants_;
+  View arena_;
   std::vector<View> inputs_;
   std::vector<View> outputs_;
   Job job_;
@@ -169,8 +200,10 @@ BuiltPlan::BuiltPlan(Network of, Entry which, Device on, Blueprint design)
     : network(std::move(of)),
       entry(std::move(which)),
       device(std::move(on)),
-      blueprint(std::move(design)),
-      arena(internal_array(device, DType::u8, {blueprint.arena_bytes})) {
+      blueprint(std::move(design)) {
+  // A plan that cannot fit is refused now, before the compilers start.
+  arena();
+
   // The longest first, so that the compilers end together.
   std::multimap<std::size_t, std::size_t, std::greater<>> by_length;
   for (const jit::Source& source : blueprint.sources)
@@ -179,13 +212,38 @@ BuiltPlan::BuiltPlan(Network of, Entry which, Device on, Blueprint design)
   for (const auto& [length, index] : by_length)
     compiled[index] = device.compile(blueprint.sources[index]);
 
-  std::vector<unsigned char> bytes(blueprint.constant_bytes);
-  for (const auto& [id, home] : blueprint.fused.homes) {
-    if (home.space == Home::Space::constant)
-      std::ranges::copy(bytes_of(blueprint.fused.ir()[id].tensor), bytes.begin() + home.where);
-  }
-  if (!bytes.empty()) constants = device.upload(bytes, sealed);
+  constants();
   for (const auto& kernel : compiled) kernels.push_back(kernel.get());
+}
+
+// No lock is held during `make`, which may wait. Threads that race there each get their own bytes.
+View BuiltPlan::WeakBytes::get_or(const std::function<View()>& make) {
+  std::unique_lock lock(mutex_);
+  if (const auto alive = allocation_.lock()) return dense_view(alive, DType::u8, {alive->size});
+  lock.unlock();
+  View made = make();
+  lock.lock();
+  allocation_ = Internals::allocation(made);
+  return made;
+}
+
+View BuiltPlan::arena() const {
+  return arena_.get_or(
+      [&] { return internal_scratch(device, DType::u8, {blueprint.arena_bytes}); });
+}
+
+View BuiltPlan::constants() const {
+  if (blueprint.constant_bytes == 0) return {};
+  return constants_.get_or([&] {
+    std::vector<unsigned char> bytes(blueprint.constant_bytes);
+    for (const auto& [id, home] : blueprint.fused.homes) {
+      if (home.space == Home::Space::constant)
+        std::ranges::copy(bytes_of(blueprint.fused.ir()[id].tensor), bytes.begin() + home.where);
+    }
+    View uploaded = device.upload(bytes, sealed);
+    kept_constants_.keep(Internals::allocation(uploaded));
+    return uploaded;
+  });
 }
 
 Graph BuiltPlan::record(const LoadedState& state, const std::vector<View>& inputs,

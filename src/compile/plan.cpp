@@ -31,12 +31,13 @@ State load_on(const BuiltPlan& plan, const Parameters& parameters, bool seals) {
   std::set<std::string> updated;
   for (const Update& update : plan.entry.updates) updated.insert(update.target.name());
   auto state = std::make_shared<detail::LoadedState>(plan.device);
-  for (const auto& [name, initial] : plan.network.parameters()) {
+  for (const Value& variable : plan.network.variables()) {
+    const std::string name = variable.name();
     const auto bytes = detail::bytes_of(parameters.at(name));
     const View memory = seals && !updated.contains(name)
                             ? plan.device.upload(bytes, sealed)
                             : detail::internal_copy(plan.device, bytes);
-    state->views[name] = detail::array_in(memory, 0, {initial.dtype(), initial.shape()});
+    state->views[name] = detail::array_in(memory, 0, type_of(variable));
   }
   return PlanAccess::state(std::move(state));
 }
@@ -56,20 +57,22 @@ BuiltPlan::Staging staging_for(const BuiltPlan& plan) {
   return staging;
 }
 
-// Under the plan's lock.
-const Graph& graph_for(const std::shared_ptr<BuiltPlan>& plan, detail::LoadedState& state) {
-  if (const auto found = plan->graphs.find(&state); found != plan->graphs.end())
-    return found->second;
-  if (!plan->staging) plan->staging = staging_for(*plan);
-  const Graph graph = plan->record(state, plan->staging->inputs, plan->staging->outputs);
+// Returns the plan's staging, in which `state` has a graph. Call it under the plan's lock.
+std::shared_ptr<BuiltPlan::Staging> staging_with_graph(const std::shared_ptr<BuiltPlan>& plan,
+                                                       detail::LoadedState& state) {
+  std::shared_ptr<BuiltPlan::Staging> staging = plan->staging.lock();
+  if (!staging) plan->staging = staging = std::make_shared<BuiltPlan::Staging>(staging_for(*plan));
+  if (staging->graphs.contains(&state)) return staging;
+  staging->graphs.emplace(&state, plan->record(state, staging->inputs, staging->outputs));
+  plan->kept_staging.keep(staging);
   const std::scoped_lock lock(state.mutex);
-  state.on_end.emplace_back([weak = std::weak_ptr(plan), key = &state] {
+  state.on_end[plan.get()] = [weak = std::weak_ptr(plan), key = &state] {
     if (const auto alive = weak.lock()) {
       const std::scoped_lock of_plan(alive->mutex);
-      alive->graphs.erase(key);
+      if (const auto kept = alive->staging.lock()) kept->graphs.erase(key);
     }
-  });
-  return plan->graphs[&state] = graph;
+  };
+  return staging;
 }
 
 }  // namespace
@@ -100,8 +103,8 @@ Future<std::vector<Tensor>> Plan::run(const State& state, const std::vector<Feed
   for (const Value& output : plan.entry.outputs) types.push_back(type_of(output));
 
   std::unique_lock lock(plan.mutex);
-  const Graph& graph = graph_for(built_, PlanAccess::loaded(state));
-  const BuiltPlan::Staging& staging = *plan.staging;
+  const auto kept = staging_with_graph(built_, PlanAccess::loaded(state));
+  const BuiltPlan::Staging& staging = *kept;
   Job job;
   for (std::size_t i = 0; i < data.size(); ++i) {
     const View to = detail::bytes_of(staging.inputs[i]);
@@ -110,7 +113,7 @@ Future<std::vector<Tensor>> Plan::run(const State& state, const std::vector<Feed
   }
   // The gaps between outputs travel too, and nothing else would make them valid after a fault.
   if (types.size() > 1) job.add(Fill{staging.all_outputs, 0});
-  job.add(graph);
+  job.add(staging.graphs.at(&PlanAccess::loaded(state)));
   const View results =
       types.size() == 1 ? detail::bytes_of(staging.outputs[0]) : staging.all_outputs;
   Future<std::vector<unsigned char>> download;

@@ -9,7 +9,7 @@ namespace outlive {
 namespace detail {
 
 LoadedState::~LoadedState() {
-  for (const auto& tell : on_end) tell();
+  for (const auto& [plan, tell] : on_end) tell();
 }
 
 const View& LoadedState::find(std::string_view operation, const std::string& name,

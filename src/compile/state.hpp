@@ -25,7 +25,7 @@ struct LoadedState {
 
   // Each plan that has run with it keeps a graph, and so its memory, until told.
   std::mutex mutex;
-  std::vector<std::function<void()>> on_end;
+  std::map<const BuiltPlan*, std::function<void()>> on_end;
 };
 
 struct PlanAccess {

@@ -41,14 +41,32 @@ Error explained(const std::string& context, const Error& error) {
   return {error.kind(), context + ": " + error.what(), error.may_have_run()};
 }
 
+void check_inputs(const Trainer::Rank& rank, const std::vector<View>& inputs) {
+  const std::vector<Value>& wanted =
+      (rank.world.valid() ? rank.gradients : rank.update).entry().inputs;
+  require(inputs.size() == wanted.size() &&
+              std::ranges::all_of(inputs,
+                                  [](const View& view) { return view.valid() && view.sealed(); }),
+          "Trainer: a step can have no inputs but sealed views, one for each in `inputs`, since a "
+          "replay "
+          "could not feed it others again; draw its batch on the device");
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    require(
+        inputs[i].dtype() == wanted[i].dtype() && (inputs[i].shape() == wanted[i].shape() ||
+                                                   inputs[i].shape() == Shape{wanted[i].size()}),
+        "Trainer: the input \"" + wanted[i].name() + "\" must be " +
+            std::string(to_string(wanted[i].dtype())) + to_string(wanted[i].shape()));
+  }
+}
+
 void check(const Trainer::Rank& rank, const TrainerOptions& options) {
   const Entry& entry = rank.update.entry();
   const Entry& first = rank.world.valid() ? rank.gradients.entry() : entry;
-  require(!rank.world.valid() || (first.outputs.size() == 1 && entry.inputs.size() == 1),
+  require(!rank.world.valid() ||
+              (first.outputs.size() == 1 &&
+               (entry.inputs.size() == 1 || entry.inputs.size() == 1 + first.inputs.size())),
           "Trainer: the plan of gradients must have one output, and that of the update one input");
-  require(first.inputs.empty(),
-          "Trainer: a step can have no inputs, since a replay could not feed them again; draw its "
-          "batch on the device");
+  check_inputs(rank, options.inputs);
   require(entry.outputs.size() == 1 && entry.outputs.front().size() == 1,
           "Trainer: a step must have one output of one element, its loss");
   require(!entry.updates.empty(), "Trainer: the step updates nothing");
@@ -87,6 +105,7 @@ class Trainer::Loop {
     const std::int64_t end = steps_ + count;
     persist([&] {
       Failure failure = catch_up();
+      if (!failure) failure = take_inputs();
       while (!failure && agreed_ < end) {
         const std::int64_t room = options_.snapshot_interval - (agreed_ - saved_);
         failure = room == 0 ? save()
@@ -94,6 +113,12 @@ class Trainer::Loop {
       }
       return failure;
     });
+  }
+
+  void set_inputs(std::vector<View> inputs) {
+    require(!busy_, "Trainer: its observer cannot use it, since the device is ahead of the step");
+    check_inputs(rank_, inputs);
+    next_inputs_ = std::move(inputs);
   }
 
   template <class Submit>
@@ -130,11 +155,14 @@ class Trainer::Loop {
   }
 
   void add_step(Job& job, const View& loss) const {
-    if (alone()) return job.add(rank_.update.record(state_, {}, {loss}));
-    job.add(rank_.gradients.record(state_, {}, {gradients_}));
+    if (alone()) return job.add(rank_.update.record(state_, options_.inputs, {loss}));
+    job.add(rank_.gradients.record(state_, options_.inputs, {gradients_}));
     job.add(
         collective::AllReduce{rank_.world, gradients_, gradients_, collective::Reduction::average});
-    job.add(rank_.update.record(state_, {gradients_}, {loss}));
+    std::vector<View> inputs{gradients_};
+    if (rank_.update.entry().inputs.size() > 1)
+      inputs.insert(inputs.end(), options_.inputs.begin(), options_.inputs.end());
+    job.add(rank_.update.record(state_, inputs, {loss}));
   }
 
   void record() {
@@ -157,11 +185,32 @@ class Trainer::Loop {
     if (!alone()) return;  // No CUDA graph reaches past a collective.
     // A power of two, so that the usual intervals leave no steps over.
     const std::int64_t commands =
-        rank_.update.record(state_, {}, {written.slice(0, 0, 1).view(loss.shape())}).size();
+        rank_.update.record(state_, options_.inputs, {written.slice(0, 0, 1).view(loss.shape())})
+            .size();
     burst_length_ = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
         std::clamp(most_commands_in_burst / std::max<std::int64_t>(commands, 1), std::int64_t{1},
                    std::min(most_steps_in_burst, options_.snapshot_interval))));
     burst_ = graph_of(burst_length_);
+  }
+
+  // Changes to the inputs from `set_inputs`. The snapshot ensures that no earlier step is replayed
+  // with them, and all ranks take it if any has new ones.
+  Failure take_inputs() {
+    std::int64_t any = next_inputs_ ? 1 : 0;
+    if (!alone()) {
+      const detail::Uninterrupted in_step_with_the_others;
+      any = std::ranges::max(rank_.world.gather(any).get());
+    }
+    if (any == 0) return std::nullopt;
+    if (Failure failure = agreed_ > saved_ ? save() : std::nullopt) return failure;
+    return together([&] {
+      return failure_of([&] {
+        if (!next_inputs_) return;
+        options_.inputs = *next_inputs_;
+        record();
+        next_inputs_.reset();
+      });
+    });
   }
 
   // Runs `phase` on all ranks. They agree on how it went, so all take the same way from here.
@@ -300,6 +349,7 @@ class Trainer::Loop {
 
   Rank rank_;
   TrainerOptions options_;
+  std::optional<std::vector<View>> next_inputs_;
   State state_;
   Snapshot snapshot_;
   Snapshot spare_;  // The next to be updated. Alone, it is the same.
@@ -336,6 +386,8 @@ Trainer::Loop& Trainer::loop() const {
 }
 
 void Trainer::run(std::int64_t count, const Observer& observer) { loop().run(count, observer); }
+
+void Trainer::set_inputs(std::vector<View> inputs) { loop().set_inputs(std::move(inputs)); }
 
 std::vector<Tensor> Trainer::evaluate(const Plan& plan, const std::vector<Feed>& feeds) {
   require(plan.entry().updates.empty(),

@@ -27,6 +27,9 @@ struct TrainerOptions {
 
   /// For each step, as in `SubmitOptions`.
   std::optional<std::chrono::nanoseconds> run_limit{};
+
+  /// Sealed views for the inputs of the step, which each step reads. See `Trainer::set_inputs`.
+  std::vector<View> inputs{};
 };
 
 /// Runs a compiled step again and again, many ahead of the host, on parameters that it keeps on the
@@ -44,11 +47,11 @@ class OUTLIVE_API Trainer {
 
   using Observer = std::function<void(const Step&)>;
 
-  /// The entry of `step` has updates, no inputs, and one output of one element: the loss.
+  /// The entry of `step` has updates, and one output of one element: the loss.
   Trainer(const Plan& step, const Parameters& parameters, const TrainerOptions& options = {});
 
   /// One rank of data-parallel training: the two plans of `minimize_in_halves`, on the World's
-  /// device.
+  /// device. The update may take the step's inputs too, after the gradients.
   struct Rank {
     World world;
     Plan gradients;
@@ -68,6 +71,10 @@ class OUTLIVE_API Trainer {
   /// once, in order, on the calling thread. The device is ahead of it, so it may not run or read
   /// this Trainer's parameters; if it throws, its step is the last.
   void run(std::int64_t count, const Observer& observer = {});
+
+  /// Replaces the inputs, from the next `run` on. That takes a snapshot first, so a replay gives
+  /// each step the inputs that it had. A rank may call this without the others.
+  void set_inputs(std::vector<View> inputs);
 
   // These two recover from faults as `run` does.
 

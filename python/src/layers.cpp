@@ -8,6 +8,7 @@
 #include <outlive/nn/optimizers.hpp>
 #include <outlive/nn/trainer.hpp>
 
+#include "device/write_count.hpp"
 #include "feeds.hpp"
 #include "session.hpp"
 
@@ -155,7 +156,7 @@ void bind_optimizers(nb::module_& module) {
           [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm) {
             const auto [gradients, update] =
                 nn::minimize_in_halves(tape, loss, self.rule, max_norm);
-            return std::tuple(gradients.outputs, update);
+            return std::tuple(gradients.outputs, update.inputs, update.outputs, update.updates);
           },
           "tape"_a, "loss"_a, "max_norm"_a.none());
   bind_optimizer<nn::Sgd, double, bool, double>(module, "sgd");
@@ -199,10 +200,37 @@ void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<do
   report();
 }
 
+// All parameters and states of a network. Python only passes them on, so they are not copied to it.
+struct StartingPoint {
+  Parameters parameters;
+};
+
+void bind_starting_points(nb::module_& module) {
+  nb::class_<StartingPoint>(module, "StartingPoint")
+      .def(
+          "load",
+          [](const StartingPoint& self, const Plan& plan, bool seal) {
+            return seal ? plan.load(self.parameters, sealed) : plan.load(self.parameters);
+          },
+          Waits());
+  module.def(
+      "starting_point",
+      [](const Network& network, const Parameters& given, const std::vector<std::string>& fresh) {
+        return StartingPoint{network.parameters(given, fresh)};
+      },
+      Blocks());
+  module.def("variables", [](const Network& network) {
+    std::map<std::string, DType> dtypes;
+    for (const Value& each : network.variables()) dtypes.emplace(each.name(), each.dtype());
+    return dtypes;
+  });
+}
+
 void bind_trainer(nb::module_& module) {
   using nn::Trainer;
   nb::class_<Trainer>(module, "Trainer")
       .def("run", train)
+      .def("set_inputs", &Trainer::set_inputs)
       .def(
           "evaluate",
           [](Trainer& self, const Plan& plan, const std::vector<Tensor>& inputs) {
@@ -214,16 +242,22 @@ void bind_trainer(nb::module_& module) {
       .def("restarts", &Trainer::restarts);
   module.def(
       "trainer",
-      [](const World* world, const std::vector<Plan>& plans, const Parameters& parameters,
-         Count snapshot_interval, int max_attempts, std::optional<double> run_limit) {
-        const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit)};
+      [](const World* world, const std::vector<Plan>& plans, const StartingPoint& start,
+         const std::vector<View>& inputs, Count snapshot_interval, int max_attempts,
+         std::optional<double> run_limit) {
+        nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit)};
+        options.inputs = inputs;
         return with_threads(interruptibly([&] {
-          if (world == nullptr) return Trainer(plans.at(0), parameters, options);
-          return Trainer({*world, plans.at(0), plans.at(1)}, parameters, options);
+          if (world == nullptr) return Trainer(plans.at(0), start.parameters, options);
+          return Trainer({*world, plans.at(0), plans.at(1)}, start.parameters, options);
         }));
       },
-      "world"_a.none(), "plans"_a, "parameters"_a, "snapshot_interval"_a, "max_attempts"_a,
+      "world"_a.none(), "plans"_a, "start"_a, "inputs"_a, "snapshot_interval"_a, "max_attempts"_a,
       "run_limit"_a.none());
+  module.def("write_count", detail::write_count);
+  module.def("listing", [](const Network& network, const Entry& entry) {
+    return text_of(network.listing(entry));
+  });
 
   const auto path_of = [](const nb::bytes& path) { return std::string(path.c_str(), path.size()); };
   module.def("save_checkpoint", [=](const nb::bytes& path, const Parameters& parameters) {
@@ -240,6 +274,7 @@ void bind_layers(nb::module_& module) {
   bind_initializers(module);
   bind_trips(module);
   bind_optimizers(module);
+  bind_starting_points(module);
   bind_trainer(module);
 }
 

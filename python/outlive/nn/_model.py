@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy.typing as npt
@@ -17,7 +17,8 @@ from .._job import Numerics, refuse_in_block
 from .._plan import Arguments, Plan
 from ._checkpoints import from_tensors
 from ._optimizers import Optimizer
-from ._recipe import Recipe, as_tensor, starting_point
+from ._recipe import Recipe
+from ._starting import as_tensor, dtypes_of, starting_point
 
 
 class Model:
@@ -28,6 +29,9 @@ class Model:
     `function` returns its loss first, and each call takes a step in place. Such steps are lost to a
     fault until `load` is called; a Trainer recovers by itself. When `decoding`, attention adds its
     tokens to its cache.
+
+    Given parameters must be complete, though weights need no optimizer's state, random keys or
+    caches. The parts that `fresh` names, such as "head" or "optimizer", start from `seed` instead.
     """
 
     def __init__(
@@ -35,6 +39,7 @@ class Model:
         function: Callable[..., Any],
         parameters: Mapping[str, npt.ArrayLike] | None = None,
         *,
+        fresh: str | Sequence[str] = (),
         optimizer: Optimizer | None = None,
         decoding: bool = False,
         device: Device | None = None,
@@ -47,6 +52,7 @@ class Model:
             raise InvalidArgumentError("a Model is either trained or decoding")
         self._function = function
         self._given = parameters
+        self._fresh = fresh
         self._optimizer = optimizer
         self._mode = "decoding" if decoding else "evaluation" if optimizer is None else "training"
         self._device = device
@@ -94,11 +100,12 @@ class Model:
             device = self._device = device_of(self._device, arguments.leaves)
             if key not in self._plans:
                 traced = self._recipe.trace(self._function, arguments, self._mode, self._optimizer)
+                first = self._state is None
+                start = starting_point(traced, self._given, self._fresh) if first else None
                 plan = Plan(traced, device_of(device, traced.captured), *self._options)
-                if self._state is None:
-                    tensors = starting_point(traced, self._given)
-                    self._dtypes = {name: _dtypes.OF_CODE[x[0]] for name, x in tensors.items()}
-                    self._state = plan._plan.load(tensors, self._optimizer is None)
+                if start is not None:
+                    self._dtypes = dtypes_of(traced)
+                    self._state = start.load(plan._plan, self._optimizer is None)
                     self._given = None
                 self._plans[key] = plan
             return self._plans[key]

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy.typing as npt
-
 from .. import _core, _dtypes
-from .._dtypes import CODE, DType, Tensor
+from .._array import Array
+from .._dtypes import CODE, DType, HostArray
 from .._errors import InvalidArgumentError
 from .._plan import Arguments, Traced
 from .._trace import Trace
 from ._optimizers import Optimizer
+
+_UNREPEATABLE = (
+    "what is trained is traced once, and every step repeats that trace, but a second trace {}. "
+    "So it must not call next(loader), draw from NumPy's generators or read a counter. Pick "
+    "batches with nn.draw_batch, from data that may be an Array which you refill between runs; or "
+    "pass each batch as an argument to an nn.Model(loss, optimizer=...)"
+)
+
+
+class _ChecksummedTrace(Trace):
+    """Notes a checksum of each constant, since a listing shows only its first elements."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.checksums: list[int] = []
+
+    def constant(self, host: HostArray) -> Array:
+        self.checksums.append(zlib.crc32(_dtypes.bytes_of(host).data))
+        return super().constant(host)
 
 
 @dataclass(frozen=True)
 class Recipe:
     seed: int
     dtype: DType
-    freeze: bool = False
     share: tuple[int, int] | None = None  # Of data-parallel training: the rank, and how many.
 
     def trace(
@@ -30,8 +48,34 @@ class Recipe:
         mode: str,
         optimizer: Optimizer | None = None,
     ) -> Traced:
-        """With an optimizer, the first thing that `function` returns is the loss."""
-        trace = Trace(self.freeze)
+        """With an optimizer, the first thing that `function` returns is the loss.
+
+        It is then traced twice, and refused unless both traces compute the same.
+        """
+        if optimizer is None:
+            return self._record(Trace(), function, arguments, mode, None)
+        first, second = _ChecksummedTrace(), _ChecksummedTrace()
+        traced = self._record(first, function, arguments, mode, optimizer)
+        try:
+            again = self._record(second, function, arguments, mode, optimizer)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise InvalidArgumentError(_UNREPEATABLE.format(f"raised {error!r}")) from error
+        if first.checksums != second.checksums or not _same_arrays(traced, again):
+            raise InvalidArgumentError(_UNREPEATABLE.format("met other data"))
+        if _listings(traced) != _listings(again):
+            raise InvalidArgumentError(_UNREPEATABLE.format("had other numbers or operations"))
+        return traced
+
+    def _record(
+        self,
+        trace: Trace,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        mode: str,
+        optimizer: Optimizer | None,
+    ) -> Traced:
         trace.dtype = self.dtype
         trace.trip = trip = _core.Trip(trace.tape, self.seed, CODE[self.dtype], mode)
 
@@ -49,26 +93,22 @@ class Recipe:
             if self.share is None:
                 updates = trip.updates() + rule.minimize(trace.tape, outputs[0], limit)
                 return [_core.Entry(trace.inputs, outputs, updates)]
-            gradients, update = rule.minimize_in_halves(trace.tape, outputs[0], limit)
-            return [_core.Entry(trace.inputs, gradients, trip.updates()), update]
+            own, mean, loss, updates = rule.minimize_in_halves(trace.tape, outputs[0], limit)
+            return [
+                _core.Entry(trace.inputs, own, trip.updates()),
+                _core.Entry(mean + trace.inputs, loss, updates),  # The rate may reach an array too.
+            ]
 
         return Traced(trace, function, arguments, finish)
 
 
-def starting_point(traced: Traced, given: Mapping[str, npt.ArrayLike] | None) -> dict[str, Tensor]:
-    """`given` must have all that is trained. Other states that it lacks start afresh."""
-    tensors = traced.network.parameters()
-    if given is None:
-        return tensors
-    if missing := [name for name in traced.trained if name not in given]:
-        raise InvalidArgumentError(f"the parameters lack {', '.join(missing)}")
-    for name in tensors.keys() & given.keys():
-        tensors[name] = as_tensor(given[name], _dtypes.OF_CODE[tensors[name][0]])
-    return tensors
+def _listings(traced: Traced) -> list[str]:
+    return [_core.listing(traced.network, each) for each in (traced.entry, *traced.later_entries)]
 
 
-def as_tensor(given: npt.ArrayLike, dtype: DType) -> Tensor:
-    """Floats of another precision are converted. The network refuses any other mismatch."""
-    host = _dtypes.on_host(given)
-    converts = _dtypes.KIND[host.dtype] == _dtypes.KIND[dtype] == "f"
-    return _dtypes.to_tensor(host.astype(dtype, copy=False) if converts else host)
+def _same_arrays(first: Traced, second: Traced) -> bool:
+    """Whether both reach the same arrays, or ones that they made with the same elements."""
+    return len(first.captured) == len(second.captured) and all(
+        a is b or a.numpy().tobytes() == b.numpy().tobytes()
+        for a, b in zip(first.captured, second.captured, strict=True)
+    )

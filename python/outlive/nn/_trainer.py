@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -20,19 +21,29 @@ from .._plan import Arguments, Plan
 from .._world import World
 from ._checkpoints import from_tensors
 from ._optimizers import Optimizer
-from ._recipe import Recipe, starting_point
+from ._reached import Mirror, sealed_on
+from ._recipe import Recipe
+from ._starting import starting_point
 
 # Seconds between the moments at which Python hears of steps and of signals.
 _INTERVAL = 0.05
+
+
+class _InputWrittenError(Exception):
+    """Ends a run at the step whose observer wrote to an array that the loss reaches."""
 
 
 class Trainer:
     """Runs a compiled step again and again, far ahead of Python.
 
     `loss` takes no arguments, since a replay could not feed them again: it picks its batch with
-    `draw_batch`, from data that is copied now. When a worker is lost, the Trainer restores its last
-    snapshot and replays, so unless `numerics` is "fast" it ends on the bits of an undisturbed run.
-    To resume, give it the `parameters` of a checkpoint. One thread at a time.
+    `draw_batch`. As in `jit`, an Array that it reaches is read anew by each `run`, and all else is
+    fixed now. When a worker is lost, the Trainer restores its last snapshot and replays, so unless
+    `numerics` is "fast" it ends on the bits of an undisturbed run. One thread at a time.
+
+    To resume, give it the `parameters` of a checkpoint. They must be complete, or be weights with
+    no optimizer's state at all. The parts that `fresh` names, such as "head" or "optimizer", start
+    from `seed` instead.
 
     With a `world`, the ranks average their gradients at each step. All make the same calls, each
     from a thread or process of its own, and after a lost worker all go back to one snapshot.
@@ -44,6 +55,7 @@ class Trainer:
         optimizer: Optimizer,
         parameters: Mapping[str, npt.ArrayLike] | None = None,
         *,
+        fresh: str | Sequence[str] = (),
         device: Device | None = None,
         world: World | None = None,
         seed: int = 0,
@@ -58,15 +70,19 @@ class Trainer:
         if world is not None and world.device is not self.device:
             raise InvalidArgumentError("a Trainer runs on the device of its World")
         share = (world.rank, world.size) if world else None
-        self._recipe = Recipe(seed, _dtypes.checked(dtype), freeze=True, share=share)
+        self._recipe = Recipe(seed, _dtypes.checked(dtype), share=share)
         self._options = numerics, allow_tf32
         traced = self._recipe.trace(loss, Arguments.of((), {}), "training", optimizer)
+        start = starting_point(traced, parameters, fresh)
+        sealed = functools.partial(sealed_on, self.device)
+        self._reached = [Mirror(each, sealed) for each in traced.captured]
+        self._inputs = [each.latest() for each in self._reached]
         self.plan = Plan(traced, self.device, *self._options)
-        start = starting_point(traced, parameters)
         self._held: _core.Trainer | None = _core.trainer(
             world._open() if world else None,
             [self.plan._plan, *self.plan._later_plans],
             start,
+            self._inputs,
             snapshot_interval,
             max_attempts,
             run_limit,
@@ -74,7 +90,7 @@ class Trainer:
         self._world = world
         if world is not None:
             world._trainers.add(self)
-        self._plans: dict[Hashable, Plan] = {}
+        self._plans: dict[Hashable, tuple[Plan, list[Mirror[HostArray]]]] = {}
         self._busy = threading.Lock()
 
     def run(self, count: int, observer: Callable[[int, float], object] | None = None) -> HostArray:
@@ -82,6 +98,7 @@ class Trainer:
 
         `observer` hears of each step's index and loss exactly once, in order; if it raises, that
         step is the last. After any error, or Ctrl-C, it holds the parameters of `steps` steps.
+        What it writes to an Array that the loss reaches counts from the next step on.
         """
         losses: list[float] = []
 
@@ -90,24 +107,40 @@ class Trainer:
                 losses.append(each)
                 if observer is not None:
                     observer(first + len(losses) - 1, each)
+                    if len(losses) < count and any(x.outdated() for x in self._reached):
+                        raise _InputWrittenError if self._world is None else _written_by_rank()
 
         with self._alone():
             first = self._loop.steps()
-            self._loop.run(count, hear, 0 if observer else _INTERVAL)
-        return np.array(losses)
+            while True:
+                self._refresh_inputs()
+                with contextlib.suppress(_InputWrittenError):
+                    self._loop.run(count - len(losses), hear, 0 if observer else _INTERVAL)
+                    return np.array(losses)
+
+    def _refresh_inputs(self) -> None:
+        latest = [each.latest() for each in self._reached]
+        if any(new is not old for new, old in zip(latest, self._inputs, strict=True)):
+            self._loop.set_inputs(latest)
+            self._inputs = latest
 
     def evaluate(self, function: Callable[..., Any], *args: Any) -> Any:
-        """NumPy's arrays, of a function of the same layers. Each signature is traced once."""
+        """NumPy's arrays, of a function of the same layers.
+
+        Each signature is traced once. An Array that the function reaches is read anew by each call.
+        """
         arguments = Arguments.of(args, {})
         key = function, arguments.structure, arguments.types
         with self._alone():
             if key not in self._plans:
                 traced = self._recipe.trace(function, arguments, "evaluation")
-                self._plans[key] = Plan(traced, self.device, *self._options)
+                reached = [Mirror(each, Array.numpy) for each in traced.captured]
+                self._plans[key] = Plan(traced, self.device, *self._options), reached
             # The latest are kept, since a lambda is another function each time.
-            plan = self._plans[key] = self._plans.pop(key)
+            plan, reached = self._plans[key] = self._plans.pop(key)
             self._plans = dict(list(self._plans.items())[-8:])
-            tensors = self._loop.evaluate(plan._plan, plan._traced.tensors(arguments))
+            inputs = [*map(np.asarray, arguments.leaves), *(each.latest() for each in reached)]
+            tensors = self._loop.evaluate(plan._plan, [_dtypes.to_tensor(x) for x in inputs])
         return plan._traced.results(tensors)
 
     def parameters(self) -> dict[str, HostArray]:
@@ -143,3 +176,10 @@ class Trainer:
             yield
         finally:
             self._busy.release()
+
+
+def _written_by_rank() -> InvalidArgumentError:
+    return InvalidArgumentError(
+        "the observer wrote to an array that the loss reaches, but the other ranks are already "
+        "ahead of its step; write it between two calls of `run`"
+    )

@@ -1,0 +1,62 @@
+"""Matching the parameters that a Model or a Trainer is given with those that its layers need."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy.typing as npt
+
+from .. import _core, _dtypes
+from .._dtypes import DType, Tensor
+from .._plan import Traced
+
+_OPTIMIZER = "optimizer."
+_KEY = "key"
+_CACHE = ("keys", "values", "position")
+
+
+def dtypes_of(traced: Traced) -> dict[str, DType]:
+    """The dtypes of all parameters and states, by name."""
+    return {name: _dtypes.OF_CODE[code] for name, code in _core.variables(traced.network).items()}
+
+
+def starting_point(
+    traced: Traced, given: Mapping[str, npt.ArrayLike] | None, fresh: str | Sequence[str]
+) -> _core.StartingPoint:
+    """Takes all from `given`, except the parts that `fresh` names and those that weights lack."""
+    dtypes = dtypes_of(traced)
+    parts = [fresh] if isinstance(fresh, str) else list(fresh)
+    if given is None:
+        return _core.starting_point(traced.network, {}, [*parts, *dtypes])
+    unused = _dtypes.to_tensor(0)  # An error lists only the names of these.
+    tensors = {
+        name: as_tensor(given[name], dtypes[name]) if name in dtypes else unused for name in given
+    }
+    trained = set(traced.trained)
+    states = [name for name in dtypes if name not in trained]
+    return _core.starting_point(traced.network, tensors, parts + _excused(states, tensors, parts))
+
+
+def _excused(states: list[str], given: Mapping[str, Tensor], fresh: list[str]) -> list[str]:
+    """The states that may start afresh unasked, since they say nothing about what was learned.
+
+    An optimizer's state and the attention's caches are each given whole or not at all. The random
+    keys are needed only by a run that resumes, which would otherwise repeat its first batches.
+    """
+    optimizer = [name for name in states if name.startswith(_OPTIMIZER)]
+    caches = [name for name in states if name.rpartition(".")[2] in _CACHE]
+    keys = [name for name in states if name.rpartition(".")[2] == _KEY]
+    resumes = (
+        bool(optimizer)
+        and _OPTIMIZER[:-1] not in fresh
+        and any(name.startswith(_OPTIMIZER) for name in given)
+    )
+    excused = [] if resumes else optimizer + [name for name in keys if name not in given]
+    return excused if any(name in given for name in caches) else excused + caches
+
+
+def as_tensor(given: npt.ArrayLike, dtype: DType) -> Tensor:
+    """Floats of another precision are converted. The network refuses any other mismatch."""
+    host = _dtypes.on_host(given)
+    converts = _dtypes.KIND[host.dtype] == _dtypes.KIND[dtype] == "f"
+    return _dtypes.to_tensor(host.astype(dtype, copy=False) if converts else host)

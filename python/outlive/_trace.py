@@ -68,20 +68,15 @@ class Tracer(Array):
 
 
 class Trace(Space):
-    """An array that the function reaches by itself becomes an input, which each run reads anew.
+    """An array that the function reaches by itself becomes an input, which each run reads anew."""
 
-    Where a plan may have no inputs, `freeze` makes such an array a constant.
-    """
-
-    def __init__(self, freeze: bool = False) -> None:
+    def __init__(self) -> None:
         self.tape = _core.Tape()
         self.inputs: list[_core.Value] = []
         self.captured: dict[int, tuple[Array, Tracer]] = {}
         self.trip: _core.Trip | None = None  # For layers, as is the dtype of their parameters.
         self.dtype = _dtypes.float32
         self.share = 0, 1  # Which part of each batch is this rank's, and of how many.
-        self._freeze = freeze
-        self._frozen: dict[int, tuple[Array, Array]] = {}
 
     def run(self, function: Callable[[], T]) -> T:
         token = current.set(self)
@@ -108,10 +103,6 @@ class Trace(Space):
             if x._trace is not self:
                 raise _escaped()
             return x
-        if self._freeze:
-            if id(x) not in self._frozen:
-                self._frozen[id(x)] = x, self.constant(x.numpy())
-            return self._frozen[id(x)][1]
         if id(x) not in self.captured:
             self.captured[id(x)] = x, self.input(x.dtype, x.shape)
         return self.captured[id(x)][1]

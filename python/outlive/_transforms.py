@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MAX_PLANS = 64  # For each function. A plan holds its working memory.
+_MAX_PLANS = 64  # For each function. A plan holds its kernels and its trace.
 
 
 class Jitted(Generic[P, R]):

@@ -33,6 +33,7 @@ struct BuiltPlan {
     std::vector<View> inputs;
     std::vector<View> outputs;
     View all_outputs;
+    View arena;  // So that a run with a new State allocates nothing either.
     std::map<const LoadedState*, Graph> graphs;
   };
   std::mutex mutex;  // For the staging, and all that is in it.

@@ -44,6 +44,7 @@ State load_on(const BuiltPlan& plan, const Parameters& parameters, bool seals) {
 
 BuiltPlan::Staging staging_for(const BuiltPlan& plan) {
   BuiltPlan::Staging staging;
+  staging.arena = plan.arena();
   for (const Value& input : plan.entry.inputs)
     staging.inputs.push_back(detail::internal_array(plan.device, input.dtype(), input.shape()));
   std::int64_t bytes = 0;

@@ -71,8 +71,12 @@ class Traced:
         self.trained = trace.tape.trained()
         self.network = trace.tape.finish()
 
-    def tensors(self, arguments: Arguments) -> list[_dtypes.Tensor]:
-        return [_dtypes.to_tensor(np.asarray(x)) for x in (*arguments.leaves, *self.captured)]
+    def tensors(
+        self, arguments: Arguments, copies: Sequence[HostArray] = ()
+    ) -> list[_dtypes.Tensor]:
+        """All inputs. `copies`, if there are any, stand for the arrays that it reaches."""
+        inputs = *arguments.leaves, *(copies or self.captured)
+        return [_dtypes.to_tensor(np.asarray(x)) for x in inputs]
 
     def results(self, tensors: Sequence[_dtypes.Tensor]) -> Any:
         return _trees.unflatten(self.structure, map(_dtypes.from_tensor, tensors))

@@ -139,8 +139,8 @@ class Trainer:
             # The latest are kept, since a lambda is another function each time.
             plan, reached = self._plans[key] = self._plans.pop(key)
             self._plans = dict(list(self._plans.items())[-8:])
-            inputs = [*map(np.asarray, arguments.leaves), *(each.latest() for each in reached)]
-            tensors = self._loop.evaluate(plan._plan, [_dtypes.to_tensor(x) for x in inputs])
+            inputs = plan._traced.tensors(arguments, [each.latest() for each in reached])
+            tensors = self._loop.evaluate(plan._plan, inputs)
         return plan._traced.results(tensors)
 
     def parameters(self) -> dict[str, HostArray]:

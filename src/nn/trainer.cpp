@@ -7,6 +7,8 @@
 
 #include "core/interruption.hpp"
 #include "device/internal_memory.hpp"
+#include "nn/outcome.hpp"
+#include "nn/snapshot_schedule.hpp"
 #include "nn/support.hpp"
 
 namespace outlive::nn {
@@ -31,12 +33,6 @@ Failure failure_of(const Action& action) {
   return std::nullopt;
 }
 
-bool lost_worker(const Error& error) {
-  return error.kind() == ErrorKind::fault || error.kind() == ErrorKind::timeout ||
-         error.kind() == ErrorKind::device_lost || error.kind() == ErrorKind::stale_buffer ||
-         error.kind() == ErrorKind::aborted;
-}
-
 Error explained(const std::string& context, const Error& error) {
   return {error.kind(), context + ": " + error.what(), error.may_have_run()};
 }
@@ -52,9 +48,10 @@ void check(const Trainer::Rank& rank, const TrainerOptions& options) {
   require(entry.outputs.size() == 1 && entry.outputs.front().size() == 1,
           "Trainer: a step must have one output of one element, its loss");
   require(!entry.updates.empty(), "Trainer: the step updates nothing");
-  require(options.snapshot_interval > 0 && options.max_attempts > 0 &&
-              (!options.run_limit || options.run_limit->count() > 0),
-          "Trainer: the snapshot interval, the attempts and a run limit must be positive");
+  require(options.snapshot_interval > 0 && options.snapshot_period.count() > 0 &&
+              options.max_attempts > 0 && (!options.run_limit || options.run_limit->count() > 0),
+          "Trainer: the snapshot interval and period, the attempts and a run limit must be "
+          "positive");
 }
 
 }  // namespace
@@ -76,8 +73,13 @@ class Trainer::Loop {
   Loop(Rank rank, const Parameters& parameters, const TrainerOptions& options)
       : rank_(std::move(rank)), options_(options) {
     check(rank_, options_);
-    persist([&] { return together([&] { return failure_of([&] { load(parameters); }); }); });
-    record();
+    persist([&] {
+      return on_all([&] {
+        load(parameters);
+        record();
+      });
+    });
+    schedule_ = {options_, burst_length_ * std::int64_t{jobs_in_flight}};
     restarts_ = 0;
   }
 
@@ -86,23 +88,18 @@ class Trainer::Loop {
             "Trainer::run: cannot take " + std::to_string(count) + " steps");
     const std::int64_t end = steps_ + count;
     persist([&] {
-      Failure failure = catch_up();
-      while (!failure && agreed_ < end) {
-        const std::int64_t room = options_.snapshot_interval - (agreed_ - saved_);
-        failure = room == 0 ? save()
-                            : advance(agreed_, agreed_ + std::min(room, end - agreed_), observer);
-      }
-      return failure;
+      const Failure failure = catch_up();
+      return failure ? failure : run_to(end, observer);
     });
   }
 
   template <class Submit>
   auto read(const Submit& submit) {
-    typename decltype(submit(state_))::value_type value;
+    typename decltype(submit(state_, SubmitOptions()))::value_type value;
     persist([&] {
       const Failure failure = catch_up();
-      return failure ? failure
-                     : together([&] { return failure_of([&] { value = submit(state_).get(); }); });
+      const SubmitOptions options{.exclusive = is_isolated(reached_)};
+      return failure ? failure : on_all([&] { value = submit(state_, options).get(); });
     });
     return value;
   }
@@ -111,8 +108,6 @@ class Trainer::Loop {
   std::int64_t restarts() const { return restarts_; }
 
  private:
-  enum class Outcome : std::uint8_t { fine, lost, stopped };
-
   struct Sent {
     std::int64_t first;
     std::int64_t count;
@@ -120,8 +115,18 @@ class Trainer::Loop {
   };
 
   bool alone() const { return !rank_.world.valid(); }
+  const Device& device() const { return rank_.update.device(); }
+
+  // The step at which a worker was lost is tried again as an exclusive job, which no other job's
+  // fault can reach. A rank's step is not, since it could then deadlock with another World.
+  bool is_isolated(std::int64_t step) const { return alone() && step == lost_at_; }
+
+  Outcome judge(const Error& error) const {
+    return outcome_of(error, device().health(), generation_, /*isolates=*/alone());
+  }
 
   void load(const Parameters& parameters) {
+    generation_ = device().health().generation;
     state_ = alone() ? rank_.update.load(parameters, sealed) : rank_.update.load(parameters);
     snapshot_ = state_.snapshot();
     spare_ = alone() ? snapshot_ : state_.snapshot();
@@ -138,20 +143,20 @@ class Trainer::Loop {
   }
 
   void record() {
-    const Device& device = rank_.update.device();
     const Entry& entry = rank_.update.entry();
     const Value& loss = entry.outputs.front();
-    const View written = detail::internal_array(device, loss.dtype(), {most_steps_in_burst});
-    losses_ = detail::internal_array(device, DType::f64, {most_steps_in_burst});
+    const View written = detail::internal_array(device(), loss.dtype(), {most_steps_in_burst});
+    losses_ = detail::internal_array(device(), DType::f64, {most_steps_in_burst});
     if (!alone())
-      gradients_ = detail::internal_array(device, entry.inputs[0].dtype(), entry.inputs[0].shape());
+      gradients_ =
+          detail::internal_array(device(), entry.inputs[0].dtype(), entry.inputs[0].shape());
 
     const auto graph_of = [&](std::int64_t count) {
       Job job;
       for (std::int64_t i = 0; i < count; ++i)
         add_step(job, written.slice(0, i, i + 1).view(loss.shape()));
       job.add(Cast{written.slice(0, 0, count), losses_.slice(0, 0, count)});
-      return device.record(job);
+      return device().record(job);
     };
     burst_ = single_ = graph_of(1);
     if (!alone()) return;  // No CUDA graph reaches past a collective.
@@ -173,66 +178,109 @@ class Trainer::Loop {
       agree(Outcome::stopped);
       throw;
     }
-    const Outcome own = !failure                ? Outcome::fine
-                        : lost_worker(*failure) ? Outcome::lost
-                                                : Outcome::stopped;
-    const auto [worst, rank] = agree(own);
-    if (worst == own) return failure;
+    const Outcome own = failure ? judge(*failure) : Outcome::fine;
+    const std::int64_t rank = agree(own);
+    if (outcome_ == own) return failure;
     const std::string who = "Trainer: rank " + std::to_string(rank);
-    if (worst == Outcome::stopped) throw Error(ErrorKind::aborted, who + " has stopped");
+    if (outcome_ == Outcome::stopped) throw Error(ErrorKind::aborted, who + " has stopped");
     return Error(ErrorKind::aborted, who + " lost a worker");
   }
 
-  // The worst outcome, and whose it is.
-  std::pair<Outcome, std::int64_t> agree(Outcome own) {
-    agreed_ = steps_;
-    if (alone()) return {own, 0};
-    const detail::Uninterrupted in_step_with_the_others;
-    if (own != Outcome::fine) rank_.world.abort("the Trainer was interrupted");
-    const std::vector all = rank_.world.gather(steps_ * 4 + static_cast<int>(own)).get();
-    const auto outcome_in = [](std::int64_t number) { return static_cast<Outcome>(number % 4); };
-    const auto worst = std::ranges::max_element(all, {}, outcome_in);
-    agreed_ = std::ranges::min(all) / 4;
-    if (outcome_in(*worst) != Outcome::fine) current_ = false;
-    if (outcome_in(*worst) == Outcome::stopped) steps_ = agreed_;
-    return {outcome_in(*worst), worst - all.begin()};
+  // The same, for an action that throws its errors.
+  Failure on_all(const std::function<void()>& action) {
+    return together([&] { return failure_of(action); });
   }
 
-  // Repeats `attempt` for as long as it fails by a lost worker, and new steps end in between.
+  // Sets `outcome_` to the worst of all ranks, and returns whose it is.
+  std::int64_t agree(Outcome own) {
+    agreed_ = steps_;
+    outcome_ = own;
+    if (alone()) return 0;
+    const detail::Uninterrupted in_step_with_the_others;
+    if (own != Outcome::fine) rank_.world.abort("the Trainer was interrupted");
+    const std::vector all = rank_.world.gather(steps_ * 8 + static_cast<int>(own)).get();
+    const auto outcome_in = [](std::int64_t number) { return static_cast<Outcome>(number % 8); };
+    const auto worst = std::ranges::max_element(all, {}, outcome_in);
+    agreed_ = std::ranges::min(all) / 8;
+    outcome_ = outcome_in(*worst);
+    if (outcome_ != Outcome::fine) current_ = false;
+    if (outcome_ == Outcome::stopped) steps_ = agreed_;
+    return worst - all.begin();
+  }
+
+  std::int64_t least_of_all(std::int64_t own) const {
+    if (alone()) return own;
+    const detail::Uninterrupted in_step_with_the_others;
+    return std::ranges::min(rank_.world.gather(own).get());
+  }
+
+  // Repeats `attempt` for as long as it fails by a lost worker, unless one step keeps losing it.
   void persist(const std::function<Failure()>& attempt) {
     require(!busy_, "Trainer: its observer cannot use it, since the device is ahead of the step");
     busy_ = true;
     const std::unique_ptr<bool, void (*)(bool*)> idle(&busy_, [](bool* busy) { *busy = false; });
-    for (int attempts = 1;; ++attempts) {
-      const std::int64_t before = agreed_;
+    lost_at_.reset();
+    for (int attempts = 0;; ++restarts_) {
       const Failure failure = attempt();
       if (!failure) return;
-      if (!lost_worker(*failure)) failure->rethrow();
+      if (outcome_ == Outcome::stopped) failure->rethrow();
       current_ = false;
-      if (agreed_ > before) attempts = 1;
-      if (attempts == options_.max_attempts) {
+      const std::int64_t step = least_of_all(reached_);
+      schedule_.lost(step - saved_);
+      if (std::exchange(lost_at_, step) != step) attempts = 0;
+      if (outcome_ != Outcome::bystander && ++attempts == options_.max_attempts) {
         steps_ = agreed_;
-        throw explained("Trainer: gave up at step " + std::to_string(steps_) + ", after " +
+        throw explained("Trainer: gave up at step " + std::to_string(step) + ", after " +
                             std::to_string(attempts) + " attempts that each lost a worker",
                         *failure);
       }
-      ++restarts_;
+      await_devices();
+    }
+  }
+
+  void await_devices() {
+    together([&] {
+      await_cool_down(device());
+      return Failure();
+    });
+  }
+
+  // A rebuild fails on all ranks if the device of one has begun to cool down.
+  void rebuild_world() {
+    const auto rebuild = [&] {
+      const detail::Uninterrupted in_step_with_the_others;
+      rank_.world.rebuild().get();
+    };
+    while (const Failure failure = failure_of(rebuild)) {
+      if (least_of_all(is_cooling_down(device().health()) ? 0 : 1) == 1) failure->rethrow();
+      await_devices();
     }
   }
 
   // Brings the state back to the last step that all have reported.
   Failure catch_up() {
-    if (current_) return std::nullopt;
-    if (!alone()) {
-      const detail::Uninterrupted in_step_with_the_others;
-      rank_.world.rebuild().get();
-    }
+    if (current_ && reached_ == agreed_) return std::nullopt;
+    if (!alone()) rebuild_world();
     const std::int64_t end = agreed_;
-    if (Failure failure = together([&] { return failure_of([&] { snapshot_.restore().get(); }); }))
-      return failure;
-    if (Failure failure = advance(saved_, end, {})) return failure;
-    // Or faults that come more often than snapshots would undo the same steps for ever.
+    current_ = false;
+    reached_ = saved_;
+    schedule_.restored();
+    generation_ = device().health().generation;
+    if (Failure failure = on_all([&] { snapshot_.restore().get(); })) return failure;
+    current_ = true;
+    if (Failure failure = run_to(end, {})) return failure;
     return end > saved_ ? save() : std::nullopt;
+  }
+
+  // Takes the state on to step `end`, with snapshots on the way, and reports the new steps.
+  Failure run_to(std::int64_t end, const Observer& observer) {
+    Failure failure;
+    while (!failure && reached_ < end) {
+      const std::int64_t room = std::min(least_of_all(schedule_.room()), end - reached_);
+      failure =
+          room == 0 ? save() : together([&] { return take_steps(reached_ + room, observer); });
+    }
+    return failure;
   }
 
   // Only with nothing in flight, so that the snapshot is never ahead of what was reported. That
@@ -240,22 +288,19 @@ class Trainer::Loop {
   // until all have the new one.
   Failure save() {
     const detail::Uninterrupted whole;  // Or the snapshot would move on without `saved_`.
-    Failure failure = together([&] { return failure_of([&] { spare_.update().get(); }); });
-    if (failure) return failure;
+    if (Failure failure = on_all([&] { spare_.update().get(); })) return failure;
     std::swap(snapshot_, spare_);
-    saved_ = agreed_;
+    saved_ = reached_;
+    schedule_.saved();
     return std::nullopt;
   }
 
-  // Takes the state from step `next` to step `end`, and reports the steps that are new.
-  Failure advance(std::int64_t next, std::int64_t end, const Observer& observer) {
-    return together([&] { return take_steps(next, end, observer); });
-  }
-
-  Failure take_steps(std::int64_t next, std::int64_t end, const Observer& observer) {
+  Failure take_steps(std::int64_t end, const Observer& observer) {
+    const auto began = detail::Clock::now();
+    const std::int64_t first = reached_;
     current_ = false;
     std::deque<Sent> flight;
-    while (next < end || !flight.empty()) {
+    for (std::int64_t next = first; reached_ < end;) {
       for (; next < end && flight.size() < jobs_in_flight; next += flight.back().count) {
         flight.push_back(send(next, end));
       }
@@ -268,31 +313,41 @@ class Trainer::Loop {
         const Step step{.index = steps_++, .loss = losses.value()[i]};
         if (observer) observer(step);
       }
+      reached_ += oldest.count;
     }
     current_ = true;
+    schedule_.ran(end - first, detail::Clock::now() - began);
     return std::nullopt;
   }
 
   Sent send(std::int64_t first, std::int64_t end) const {
-    const bool suspect = first >= steps_ && first < suspects_end_;
-    const std::int64_t count = suspect || end - first < burst_length_ ? 1 : burst_length_;
-    Job job;
-    job.add(count == 1 ? single_ : burst_);
-    Sent sent{first, count, job.download<double>(losses_.slice(0, 0, count))};
-    SubmitOptions options;
+    const bool singly = is_isolated(first) || (first >= steps_ && first < suspects_end_);
+    const std::int64_t count = singly || end - first < burst_length_ ? 1 : burst_length_;
+    SubmitOptions options{.exclusive = is_isolated(first)};
     if (options_.run_limit) {
       options.run_limit =
           std::min(*options_.run_limit, std::chrono::nanoseconds::max() / count) * count;
     }
-    rank_.update.device().submit(std::move(job), options);
-    return sent;
+    try {
+      Job job;
+      job.add(count == 1 ? single_ : burst_);
+      Sent sent{first, count, job.download<double>(losses_.slice(0, 0, count))};
+      device().submit(std::move(job), options);
+      return sent;
+    } catch (const Error& error) {
+      // A device that cools down refuses the download's memory. The jobs before come first.
+      if (error.kind() != ErrorKind::device_failed) throw;
+      const detail::Promise<std::vector<double>> refused;
+      refused.fail(error);
+      return {first, count, refused.future()};
+    }
   }
 
   // A burst fails as one. Its steps then run singly, so that those before a bad one are kept.
   Failure blame(const Sent& failed, const Error& error) {
     const bool narrows = failed.count > 1 && failed.first >= steps_;
     if (narrows) suspects_end_ = failed.first + failed.count;
-    if (lost_worker(error)) return error;
+    if (judge(error) != Outcome::stopped) return error;
     if (!narrows) return explained("Trainer: step " + std::to_string(failed.first), error);
     agreed_ = steps_;
     return catch_up();
@@ -308,13 +363,19 @@ class Trainer::Loop {
   Graph single_;
   Graph burst_;
   std::int64_t burst_length_ = 1;
+  SnapshotSchedule schedule_{options_, 1};
 
   std::int64_t steps_ = 0;         // That were reported.
   std::int64_t agreed_ = 0;        // Of those, the ones that all ranks are known to have reported.
   std::int64_t saved_ = 0;         // Of those, the ones in the snapshot.
+  std::int64_t reached_ = 0;       // The ones in the state, which are fewer during a replay.
   std::int64_t suspects_end_ = 0;  // Of the last burst that failed.
   std::int64_t restarts_ = 0;
-  bool current_ = false;  // Whether the state is that of `agreed_`, unless a worker was lost since.
+  std::optional<std::int64_t> lost_at_;  // The step at which this call last lost a worker.
+  std::uint64_t generation_ = 0;         // The device's, when the state was loaded or restored.
+  Outcome outcome_ = Outcome::fine;      // Of the last phase, on all ranks together.
+  bool current_ =
+      false;  // Whether the state is that of `reached_`, unless a worker was lost since.
   bool busy_ = false;
 };
 
@@ -340,11 +401,13 @@ void Trainer::run(std::int64_t count, const Observer& observer) { loop().run(cou
 std::vector<Tensor> Trainer::evaluate(const Plan& plan, const std::vector<Feed>& feeds) {
   require(plan.entry().updates.empty(),
           "Trainer::evaluate: the plan has updates, which a replay would not repeat");
-  return loop().read([&](const State& state) { return plan.run(state, feeds); });
+  return loop().read([&](const State& state, const SubmitOptions& options) {
+    return plan.run(state, feeds, options);
+  });
 }
 
 Parameters Trainer::parameters() {
-  return loop().read([](const State& state) { return state.download(); });
+  return loop().read([](const State& state, const SubmitOptions&) { return state.download(); });
 }
 
 std::int64_t Trainer::steps() const { return loop().steps(); }

@@ -114,6 +114,19 @@ TEST_P(CollectiveTraining, ItSurvivesKillsAtAnyMomentOnAnyRank) {
   });
 }
 
+TEST_P(CollectiveTraining, RanksOfDifferentPacesAgreeOnTheirSnapshotsByTime) {
+  on_each_rank([](const World& world) {
+    std::vector<double> losses;
+    Trainer trainer = trainer_for(world, {.snapshot_period = 5ms});
+    trainer.run(80, noting(losses, [&](std::int64_t taken) {
+                  if (world.rank() == 0) std::this_thread::sleep_for(1ms);
+                  if (is_last(world) && taken == 60) kill_worker(world.device());
+                }));
+    expect_undisturbed(world, trainer, losses);
+    EXPECT_EQ(trainer.restarts(), 1);
+  });
+}
+
 TEST_P(CollectiveTraining, AnObserverThatThrowsStopsAllAtOneStep) {
   on_each_rank([](const World& world) {
     std::vector<double> losses;

@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "nn/snapshot_schedule.hpp"
 #include "support/backends.hpp"
 #include "support/errors.hpp"
 
@@ -51,6 +52,25 @@ struct Classifier {
   Value x;
   Value logits;
 };
+
+// Its one step is long enough to be caught running.
+struct SlowStep {
+  explicit SlowStep(std::int64_t size) {
+    Tape tape;
+    const Value w = tape.parameter("w", Tensor::filled(DType::f32, {size, 1}, 1));
+    const Value square = tanh(w + transpose(w));
+    step = {.outputs = {sum(tanh(matmul(square, square)))}, .updates = {{w, w}}};
+    network = std::move(tape).finish();
+  }
+
+  std::optional<Network> network;
+  Entry step;
+};
+
+// The steps that a device has finished, with replays, since each downloads its loss.
+std::int64_t steps_run_on(const Device& device) {
+  return static_cast<std::int64_t>(device.load().bytes_downloaded / sizeof(double));
+}
 
 struct Outcome {
   std::vector<double> losses;
@@ -183,6 +203,74 @@ TEST_P(Training, FaultsBetweenWhichStepsEndAreNotCountedAgainstIt) {
   EXPECT_EQ(trainer.restarts(), 3);
 }
 
+TEST_P(Training, MakesProgressThoughANeighbourFaultsBeforeAReplayCouldEnd) {
+  const Device device = open();
+  const Plan plan = model.plan(device);
+  const jit::Launch bad = null_store(device);
+  // None of these faults is its own, so one attempt is enough.
+  Trainer trainer(plan, model.initial, {.max_attempts = 1});
+  trainer.run(1000, noting());
+
+  // Each undoes at most about 250 steps, so that far fewer than 100 fit into the work that is left.
+  const int most_faults = on_gpu() ? 3 : 100;
+  std::atomic<int> faults = 1;
+  EXPECT_FALSE(device.submit(bad).result());
+  std::jthread neighbour([&](const std::stop_token& stop) {
+    for (std::int64_t due = steps_run_on(device) + 250; !stop.stop_requested();) {
+      std::this_thread::sleep_for(100us);
+      if (faults == most_faults || steps_run_on(device) < due) continue;
+      EXPECT_FALSE(device.submit(bad).result());
+      ++faults;
+      due = steps_run_on(device) + 250;
+    }
+  });
+  EXPECT_EQ(trainer.parameters().at("optimizer.step"), Tensor(std::int64_t{1000}));
+  trainer.run(500, noting());
+  const Outcome disturbed{std::exchange(losses, {}), trainer.parameters()};
+  neighbour = {};
+  EXPECT_LT(faults, 100);
+
+  Trainer calm(plan, model.initial);
+  calm.run(1500, noting());
+  expect_outcome(calm, disturbed);
+}
+
+TEST_P(Training, SnapshotsByTimeWhereStepsAreSlow) {
+  const Device device = open();
+  Trainer trainer(model.plan(device), model.initial, {.snapshot_period = 20ms});
+  // No more than 20 of these steps fit into a period.
+  for (int calls = 0; calls < 10; ++calls)
+    trainer.run(13, noting([](std::int64_t) { std::this_thread::sleep_for(1ms); }));
+  kill_worker(device);
+  const std::int64_t before = steps_run_on(device);
+  trainer.run(1, noting());
+  EXPECT_LE(steps_run_on(device) - before, 20 + 1);
+  expect_outcome(trainer, interpreted(131));
+}
+
+TEST_P(Training, WaitsWhileItsDeviceCoolsDown) {
+  std::atomic<int> cool_downs = 0;
+  const auto count = [&](const Error& error) {
+    if (error.kind() == ErrorKind::device_failed) ++cool_downs;
+    return Directive::resume;
+  };
+  const Device device =
+      open({.supervision = {.max_restarts = 0, .decider = count, .cool_down = 200ms}});
+  Trainer trainer(model.plan(device), model.initial, {.snapshot_interval = 10, .max_attempts = 1});
+  // At the end of an interval nothing is in flight, so no kill can be held against a step.
+  const auto kill = [&] {
+    const int before = cool_downs;
+    kill_worker(device);
+    EXPECT_TRUE(eventually([&] { return cool_downs > before; }));
+  };
+  trainer.run(30, noting([&](std::int64_t taken) {
+                if (taken == 10) kill();
+              }));
+  kill();
+  expect_outcome(trainer, interpreted(30));
+  EXPECT_EQ(trainer.restarts(), 2);
+}
+
 TEST_P(Training, ReadingItsParametersRecoversToo) {
   const Device device = open();
   const Plan predict =
@@ -227,19 +315,36 @@ TEST_P(Training, AnObserverThatThrowsMakesItsStepTheLast) {
 }
 
 TEST_P(Training, GivesUpOnAStepThatLosesAWorkerEveryTime) {
-  Tape tape;
-  const Value w = tape.parameter("w", Tensor::filled(DType::f32, {on_gpu() ? 16384 : 2048, 1}, 1));
-  const Value square = tanh(w + transpose(w));
-  const Value loss = sum(tanh(matmul(square, square)));
-  const Network network = std::move(tape).finish();
+  const SlowStep slow(on_gpu() ? 16384 : 2048);
+  const Network& network = *slow.network;
   const Device device = open();
-  Trainer trainer(compile(network, {.outputs = {loss}, .updates = {{w, w}}}, device),
-                  network.parameters(), {.max_attempts = 2, .run_limit = 1us});
+  Trainer trainer(compile(network, slow.step, device), network.parameters(),
+                  {.max_attempts = 2, .run_limit = 1us});
 
   EXPECT_TRUE(throws([&] { trainer.run(1, noting()); }, ErrorKind::timeout,
                      {"gave up at step 0", "2 attempts", "run limit"}));
   EXPECT_EQ(device.health().generation, 2);
   expect_outcome(trainer, {{}, network.parameters()});
+}
+
+TEST_P(Training, GivesUpOnAStepUnderWhichWorkersKeepDyingThoughItsDeviceCoolsDown) {
+  const SlowStep slow(on_gpu() ? 16384 : 2048);
+  for (const int max_restarts : {1000, 0}) {
+    const Device device = open({.supervision = {.max_restarts = max_restarts, .cool_down = 10ms}});
+    Trainer trainer(compile(*slow.network, slow.step, device), slow.network->parameters(),
+                    {.max_attempts = 2});
+    // As the kernel would, if the step took too much memory.
+    const std::jthread killer([&](const std::stop_token& stop) {
+      for (int busy = 0; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) {
+        busy = device.load().in_flight > 0 ? busy + 1 : 0;
+        if (busy < 10) continue;
+        kill_worker(device);
+        busy = 0;
+      }
+    });
+    EXPECT_THAT([&] { trainer.run(20); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("2 attempts")));
+  }
 }
 
 TEST_P(Training, EndsWhenItsDeviceDoes) {
@@ -257,6 +362,7 @@ TEST_P(Training, RefusesMistakes) {
   EXPECT_REFUSED(Trainer(Plan(), model.initial));
   EXPECT_REFUSED(Trainer(plan, {}));
   EXPECT_REFUSED(Trainer(plan, model.initial, {.snapshot_interval = 0}), "positive");
+  EXPECT_REFUSED(Trainer(plan, model.initial, {.snapshot_period = 0s}), "positive");
   EXPECT_REFUSED(Trainer(plan, model.initial, {.max_attempts = 0}), "positive");
   EXPECT_REFUSED(Trainer(plan, model.initial, {.run_limit = 0s}), "positive");
 
@@ -271,6 +377,48 @@ TEST_P(Training, RefusesMistakes) {
 }
 
 OUTLIVE_ON_EACH_BACKEND(Training);
+
+TEST(SnapshotSchedule, KeepsAFairShareOfTheStepsHoweverOftenFaultsCome) {
+  for (const std::int64_t between_faults : {2, 3, 17, 250, 1023, 5000}) {
+    nn::SnapshotSchedule schedule({}, 8);
+    std::int64_t saved = 0;
+    for (int faults = 0; faults < 100; ++faults) {
+      std::int64_t unsaved = 0;
+      for (std::int64_t left = between_faults; left > 0;) {
+        const std::int64_t steps = std::min(schedule.room(), left);
+        if (steps > 0) {
+          schedule.ran(steps, steps * 10us);
+        } else {
+          schedule.saved();
+          saved += std::exchange(unsaved, 0);
+        }
+        unsaved += steps;
+        left -= steps;
+      }
+      ASSERT_LE(unsaved, 1024);
+      schedule.lost(unsaved);
+      schedule.restored();
+    }
+    // The first fault may undo all. Later, an interval is lost after one of half its length.
+    EXPECT_GE(saved, 99 * between_faults / 3) << between_faults;
+  }
+}
+
+TEST(SnapshotSchedule, ReturnsToItsIntervalAndSavesEachStepThatOutlastsItsPeriod) {
+  nn::SnapshotSchedule schedule({.snapshot_interval = 100}, 8);
+  schedule.ran(8, 8us);
+  schedule.lost(8);
+  schedule.restored();
+  for (const std::int64_t room : {4, 8, 16, 32, 64, 100, 100}) {
+    ASSERT_EQ(schedule.room(), room);
+    schedule.ran(room, room * 1us);
+    schedule.saved();
+  }
+  schedule.ran(1, 1min);
+  EXPECT_EQ(schedule.room(), 0);
+  schedule.saved();
+  EXPECT_EQ(schedule.room(), 1);
+}
 
 std::vector<std::int64_t> drawn(std::int64_t count) {
   Tape tape;

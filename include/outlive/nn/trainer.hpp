@@ -20,18 +20,23 @@ OUTLIVE_API Value draw_indices(const Scope& scope, Pass& pass, Index count, cons
 
 struct TrainerOptions {
   /// The most steps that a fault can undo. Each snapshot has the device to itself for a moment.
+  /// After a fault they come more often, also during the replay, and then thin out again.
   std::int64_t snapshot_interval = 1024;
 
-  /// A call throws once it has lost this many workers in a row without finishing a new step.
+  /// A call throws once one step has lost this many workers in a row. A worker that is known to
+  /// have been lost to another job does not count.
   int max_attempts = 5;
 
   /// For each step, as in `SubmitOptions`.
   std::optional<std::chrono::nanoseconds> run_limit{};
+
+  /// A snapshot is also taken once the steps since the last one have run for about this long.
+  std::chrono::nanoseconds snapshot_period = std::chrono::seconds(10);
 };
 
 /// Runs a compiled step again and again, many ahead of the host, on parameters that it keeps on the
 /// device. When a worker is lost it restores its last snapshot and replays, so in `exact` and
-/// `repeatable` it ends on the bits of an undisturbed run.
+/// `repeatable` it ends on the bits of an undisturbed run. It waits while its device cools down.
 ///
 /// After any call, also one that throws, it holds the parameters of `steps()` steps. One thread at
 /// a time; other threads may use the device meanwhile.

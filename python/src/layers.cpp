@@ -215,15 +215,17 @@ void bind_trainer(nb::module_& module) {
   module.def(
       "trainer",
       [](const World* world, const std::vector<Plan>& plans, const Parameters& parameters,
-         Count snapshot_interval, int max_attempts, std::optional<double> run_limit) {
-        const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit)};
+         Count snapshot_interval, int max_attempts, std::optional<double> run_limit,
+         double snapshot_period) {
+        const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit),
+                                         duration_of(snapshot_period)};
         return with_threads(interruptibly([&] {
           if (world == nullptr) return Trainer(plans.at(0), parameters, options);
           return Trainer({*world, plans.at(0), plans.at(1)}, parameters, options);
         }));
       },
       "world"_a.none(), "plans"_a, "parameters"_a, "snapshot_interval"_a, "max_attempts"_a,
-      "run_limit"_a.none());
+      "run_limit"_a.none(), "snapshot_period"_a);
 
   const auto path_of = [](const nb::bytes& path) { return std::string(path.c_str(), path.size()); };
   module.def("save_checkpoint", [=](const nb::bytes& path, const Parameters& parameters) {

@@ -51,6 +51,7 @@ class Trainer:
         numerics: Numerics = "repeatable",
         allow_tf32: bool = False,
         snapshot_interval: int = 1024,
+        snapshot_period: float = 10.0,
         max_attempts: int = 5,
         run_limit: float | None = None,
     ) -> None:
@@ -70,6 +71,7 @@ class Trainer:
             snapshot_interval,
             max_attempts,
             run_limit,
+            snapshot_period,
         )
         self._world = world
         if world is not None:

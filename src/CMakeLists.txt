@@ -1,6 +1,7 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
 find_path(OUTLIVE_SQLITE_INCLUDE sqlite3.h REQUIRED)
 find_path(OUTLIVE_CBLAS_INCLUDE cblas.h PATH_SUFFIXES openblas REQUIRED)
 find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
@@ -17,7 +18,7 @@ target_include_directories(outlive_objects
 target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE} ${OUTLIVE_LAPACK_INCLUDE}
                            ${OUTLIVE_SQLITE_INCLUDE})
 target_link_libraries(outlive_objects PUBLIC fmt::fmt-header-only PRIVATE Eigen3::Eigen
-                      nlohmann_json::nlohmann_json)
+                      nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(outlive_objects PUBLIC OUTLIVE_VERSION="${PROJECT_VERSION}")
 outlive_precompile(outlive_objects <fmt/core.h>)
 outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
@@ -47,6 +48,7 @@ set_property(SOURCE os/process.cpp PROPERTY COMPILE_DEFINITIONS
 
 add_library(outlive SHARED $<TARGET_OBJECTS:outlive_objects>)
 target_include_directories(outlive INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(outlive PRIVATE ZLIB::ZLIB)
 target_compile_features(outlive PUBLIC cxx_std_20)
 target_link_options(outlive PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 if(SKBUILD)

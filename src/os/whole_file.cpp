@@ -5,24 +5,41 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <random>
 
 #include "core/format.hpp"
 
 namespace outlive::detail {
+namespace {
+
+// Where `path` leads through any links, also if no file is there yet.
+std::filesystem::path end_of_links(std::filesystem::path path) {
+  constexpr int max_links = 40;  // As many as Linux follows.
+  for (int links = 0; links < max_links; ++links) {
+    std::error_code no_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / next;
+  }
+  return path;
+}
+
+}  // namespace
 
 InputFile::InputFile(std::filesystem::path path)
     : path_(std::move(path)), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status{};
   if (!file_ || ::fstat(file_.get(), &status) != 0) raise_errno("open " + path_.string());
+  if (S_ISDIR(status.st_mode)) reject("it is a folder; name the file within it");
   if (!S_ISREG(status.st_mode)) reject("it is not a regular file");
   size_ = static_cast<std::uint64_t>(status.st_size);
-  // Its tensors might each be granted, until the kernel killed the process.
-  struct sysinfo machine{};
-  if (::sysinfo(&machine) == 0 && size_ / machine.mem_unit > machine.totalram + machine.totalswap) {
-    raise(ErrorKind::out_of_memory, "{}: it has {}, which is more than this machine's memory",
-          path_.string(), byte_count(status.st_size));
-  }
+  require_memory_for(path_, size_);
+}
+
+std::string InputFile::start(std::uint64_t count) const {
+  const std::vector<std::byte> bytes = read(0, std::min(count, size_), "the start");
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 void InputFile::reject(const std::string& cause) const {
@@ -46,16 +63,23 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
   return bytes;
 }
 
+void require_memory_for(const std::filesystem::path& path, std::uint64_t bytes) {
+  struct sysinfo machine{};
+  if (::sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap) {
+    raise(ErrorKind::out_of_memory, "{}: it has {}, which is more than this machine's memory",
+          path.string(), byte_count(static_cast<std::int64_t>(bytes)));
+  }
+}
+
 void replace_file(const std::filesystem::path& path,
                   std::span<const std::span<const std::byte>> pieces) {
-  std::error_code unresolved;  // As for a new file.
-  const auto linked = std::filesystem::canonical(path, unresolved);
-  const auto target = unresolved ? path : linked;
+  const std::filesystem::path target = end_of_links(path);
   const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
   const std::filesystem::path draft = folder / text(".outlive-{:08x}.part", std::random_device()());
   const std::string action = "write " + path.string();
   struct stat old{};
   const bool exists = ::stat(target.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT) raise_errno(action);
   if (exists && !S_ISREG(old.st_mode))
     raise(ErrorKind::unavailable, "{}: it is not a regular file", action);
   const File file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));

@@ -47,6 +47,11 @@ def replies():
 
 
 def safetensors():
+    yield (FIXTURES / "checkpoint-2.safetensors").read_bytes()
+    yield json.dumps({"metadata": {}, "weight_map": {"a": "model-1.safetensors"}}).encode()
+    sums = json.dumps({"metadata": {"a": 0}, "tensors": {}})
+    checked = {"__metadata__": {"a": "", "outlive_checksums": sums}}
+    yield b"!" * 8 + json.dumps(checked).encode() + b"\n"
     content = (FIXTURES / "checkpoint-1.safetensors").read_bytes()
     header = json.loads(content[8 : 8 + struct.unpack_from("<Q", content)[0]])
     metadata = header.pop("__metadata__")

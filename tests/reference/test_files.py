@@ -1,8 +1,11 @@
 """Files pass between Outlive and the libraries that define their formats."""
 
 import itertools
+import json
 import subprocess
 import unittest
+import zlib
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -45,6 +48,20 @@ class Files(unittest.TestCase):
             )
             for name, array in tensors.items():
                 np.testing.assert_array_equal(file.get_tensor(name), array, strict=True)
+
+    def test_checksums_are_as_documented_in_a_file_that_the_library_reads(self):
+        stored = Path(__file__).parents[1] / "fixtures/train-2.safetensors"
+        subprocess.run([PROGRAM, stored, FOLDER / "to"], check=True)
+        with safe_open(FOLDER / "to", "numpy") as file:
+            metadata = file.metadata()
+            checksums = json.loads(metadata.pop("outlive_checksums"))
+            tensors = {}
+            for name in file.keys():  # noqa: SIM118
+                part = file.get_slice(name)
+                kind = " ".join(map(str, (part.get_dtype(), *part.get_shape())))
+                tensors[name] = zlib.crc32(kind.encode() + file.get_tensor(name).tobytes())
+        metadata = {key: zlib.crc32(value.encode()) for key, value in metadata.items()}
+        self.assertEqual(checksums, {"metadata": metadata, "tensors": tensors})
 
 
 if __name__ == "__main__":

@@ -18,9 +18,13 @@ def from_tensors(tensors: Mapping[str, Tensor]) -> dict[str, HostArray]:
 
 
 def save_checkpoint(path: str | os.PathLike[str], parameters: Mapping[str, npt.ArrayLike]) -> None:
-    """A crash leaves the old file or the new one."""
+    """A crash leaves the old file or the new one. It holds a checksum of each tensor."""
     _core.save_checkpoint(os.fsencode(path), to_tensors(parameters))
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> dict[str, HostArray]:
+    """Reads a checkpoint, any safetensors file, or all shards of a `model.safetensors.index.json`.
+
+    A file that is damaged or of another kind raises `InvalidDataError`, which names the cause.
+    """
     return from_tensors(_core.load_checkpoint(os.fsencode(path)))

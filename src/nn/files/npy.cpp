@@ -6,6 +6,7 @@
 
 #include "autodiff/elements.hpp"
 #include "core/quoting.hpp"
+#include "nn/files/other_formats.hpp"
 #include "os/whole_file.hpp"
 
 namespace outlive {
@@ -93,8 +94,10 @@ class Header {
 Tensor read_npy(const std::filesystem::path& path) {
   const detail::InputFile file(path);
   const auto start = file.read(0, magic.size() + 2, "the start");
-  if (std::memcmp(start.data(), magic.data(), magic.size()) != 0)
+  if (std::memcmp(start.data(), magic.data(), magic.size()) != 0) {
+    detail::reject_other_format(file, "a .npy file");
     file.reject("it is not a .npy file");
+  }
   const auto version = static_cast<int>(start[magic.size()]);
   if (version < 1 || version > 3)
     file.reject(text("it is of version {} of the format, and not 1 to 3", version));

@@ -1,13 +1,15 @@
+#include "nn/files/safetensors.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cstring>
 
-#include <outlive/files.hpp>
-
 #include "autodiff/elements.hpp"
 #include "core/quoting.hpp"
-#include "os/whole_file.hpp"
+#include "nn/files/checksums.hpp"
+#include "nn/files/other_formats.hpp"
+#include "nn/files/shards.hpp"
 
 namespace outlive {
 namespace {
@@ -16,17 +18,14 @@ using detail::quoted_in_hex;
 using detail::text;
 using Json = nlohmann::json;
 
-constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
 constexpr const char* metadata_key = "__metadata__";
-constexpr const char* version_key = "outlive_checkpoint";
-constexpr const char* version = "1";
 
 // In the order of DType.
 constexpr std::array<std::string_view, detail::dtype_count> codes{
     "F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "C64", "",
     "I8",  "U8",  "I32", "U32",  "I64",     "U64",     "BOOL"};
 
-struct Stored {
+struct TensorEntry {
   std::string name;
   detail::Type type;
   std::uint64_t begin;
@@ -39,16 +38,17 @@ std::uint64_t count_in(const Json& number) {
   return number.get<std::uint64_t>();
 }
 
-Stored describe(const detail::InputFile& file, const std::string& name, const Json& entry) try {
+TensorEntry describe(const detail::InputFile& file, const std::string& name,
+                     const Json& entry) try {
   const auto code = entry.at("dtype").get<std::string>();
   const auto* found = std::ranges::find(codes, code);
   if (code.empty() || found == codes.end())
     throw std::runtime_error("no dtype here stands for " + quoted_in_hex(code));
   const Json& offsets = entry.at("data_offsets");
-  Stored stored{name,
-                {static_cast<DType>(found - codes.begin()), {}},
-                count_in(offsets.at(0)),
-                count_in(offsets.at(1))};
+  TensorEntry stored{name,
+                     {static_cast<DType>(found - codes.begin()), {}},
+                     count_in(offsets.at(0)),
+                     count_in(offsets.at(1))};
   for (const Json& extent : entry.at("shape").get_ref<const Json::array_t&>())
     stored.type.shape.push_back(Index(count_in(extent)));
   const std::int64_t bytes = detail::checked_bytes(stored.type.dtype, stored.type.shape);
@@ -61,25 +61,42 @@ Stored describe(const detail::InputFile& file, const std::string& name, const Js
   file.reject(text("the tensor {}: {}", quoted_in_hex(name), error.what()));
 }
 
-}  // namespace
-
-Safetensors read_safetensors(const std::filesystem::path& path) {
-  const detail::InputFile file(path);
+// Returns the header, and where the data starts.
+std::pair<Json, std::uint64_t> read_header(const detail::InputFile& file) {
   std::uint64_t length = 0;
   std::memcpy(&length, file.read(0, sizeof length, "the header").data(), sizeof length);
-  if (length > max_header_bytes)
-    file.reject(
-        text("it is not a safetensors file, or its header is oversized: that would take {} bytes",
-             length));
+  // A length can look like another format's start, so only a file that fails is compared with
+  // those.
+  const auto fail = [&](const std::string& cause) {
+    detail::reject_other_format(file, "a safetensors file");
+    file.reject(cause);
+  };
+  if (length > detail::max_json_bytes) {
+    fail(
+        "it is not a safetensors file, which starts with the length of its header. To load shards, "
+        "pass their index as plain JSON");
+  }
+  if (length > file.size() - sizeof length && !file.start(sizeof length + 1).ends_with('{'))
+    fail("it is cut short, or is not a safetensors file");
   const std::vector<std::byte> bytes = file.read(sizeof length, length, "the header");
-  const Json header =
+  Json header =
       Json::parse(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()),
                   nullptr, /*allow_exceptions=*/false);
   if (!header.is_object())
-    file.reject("it is not a safetensors file: its header is no JSON object");
+    fail("it is damaged, or is not a safetensors file: its header is no JSON object");
+  return {std::move(header), sizeof length + length};
+}
 
+}  // namespace
+
+std::string_view detail::safetensors_code(DType dtype) {
+  return codes[static_cast<std::size_t>(dtype)];
+}
+
+Safetensors detail::read_safetensors_file(const InputFile& file) {
+  const auto [header, data] = read_header(file);
   Safetensors contents;
-  std::vector<Stored> all;
+  std::vector<TensorEntry> all;
   for (const auto& [name, entry] : header.items()) {
     if (name != metadata_key) {
       all.push_back(describe(file, name, entry));
@@ -91,8 +108,7 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
     }
   }
   std::ranges::sort(all, {},
-                    [](const Stored& stored) { return std::pair(stored.begin, stored.end); });
-  const std::uint64_t data = sizeof length + length;
+                    [](const TensorEntry& stored) { return std::pair(stored.begin, stored.end); });
   std::uint64_t next = 0;
   for (const auto& [name, type, begin, end] : all) {
     const std::string title = "the tensor " + quoted_in_hex(name);
@@ -107,7 +123,12 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
     file.reject(text("it is oversized: {} bytes follow {}", more,
                      all.empty() ? "the header" : "the tensor " + quoted_in_hex(all.back().name)));
   }
+  verify_checksums(file, contents);
   return contents;
+}
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  return detail::read_file_or_shards(path, detail::read_safetensors_file);
 }
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
@@ -125,7 +146,7 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
   std::uint64_t next = 0;
   for (const auto* named : ordered) {
     const auto& [name, tensor] = *named;
-    const std::string_view code = codes[static_cast<std::size_t>(tensor.dtype())];
+    const std::string_view code = detail::safetensors_code(tensor.dtype());
     if (code.empty() || name == metadata_key) {
       detail::refuse("write_safetensors: the format cannot hold {} of {}", quoted_in_hex(name),
                      tensor.dtype());
@@ -137,39 +158,20 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
   }
   std::string words;
   try {
+    if (contents.metadata.contains(Safetensors::checksums_key))
+      header[metadata_key][Safetensors::checksums_key] = detail::checksums_of(contents);
     words = header.dump();
   } catch (const Json::type_error&) {
     detail::refuse("write_safetensors: a name or the metadata is not UTF-8");
   }
   words.resize(detail::round_up(std::ssize(words), 8), ' ');
   const std::uint64_t length = words.size();
-  if (length > max_header_bytes)
+  if (length > detail::max_json_bytes)
     detail::refuse(
         "write_safetensors: the names and the metadata pass the format's limit of 100 MB");
   pieces[0] = std::as_bytes(std::span(&length, 1));
   pieces[1] = std::as_bytes(std::span(words));
   detail::replace_file(path, pieces);
-}
-
-void save_checkpoint(const std::filesystem::path& path, const Parameters& parameters) {
-  write_safetensors(path, {parameters, {{version_key, version}}});
-}
-
-Parameters load_checkpoint(const std::filesystem::path& path, const Network& network) {
-  Safetensors contents = read_safetensors(path);
-  try {
-    // Another program's weights have no version, and are welcome.
-    if (const std::string& found =
-            contents.metadata.try_emplace(version_key, version).first->second;
-        found != version) {
-      detail::refuse("it is a checkpoint of version {}, and this release reads {}",
-                     quoted_in_hex(found), version);
-    }
-    network.check(contents.tensors);
-  } catch (const Error& error) {
-    detail::raise(ErrorKind::invalid_data, "{}: {}", path.string(), error.what());
-  }
-  return std::move(contents.tensors);
 }
 
 }  // namespace outlive

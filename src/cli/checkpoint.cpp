@@ -1,6 +1,5 @@
 #include "cli/checkpoint.hpp"
 
-#include <unistd.h>
 #include <zlib.h>
 
 #include <charconv>
@@ -13,7 +12,7 @@ namespace outlive::cli {
 namespace {
 
 constexpr const char* version_key = "outlive_train";
-constexpr std::uint64_t format_version = 1;
+constexpr std::uint64_t format_version = 2;  // Version 1 has no checksums.
 
 }  // namespace
 
@@ -32,10 +31,13 @@ Checkpoint read_checkpoint(const std::string& path) {
     require(error == std::errc() && end == digits.data() + digits.size(), key);
     return value;
   };
-  if (const std::uint64_t found = number(version_key); found != format_version) {
-    throw std::runtime_error(path + " has version " + std::to_string(found) +
-                             ", and this release reads " + std::to_string(format_version));
+  const std::uint64_t version = number(version_key);
+  if (version < 1 || version > format_version) {
+    throw std::runtime_error(path + " has version " + std::to_string(version) +
+                             ", and this release reads 1 to " + std::to_string(format_version));
   }
+  require(version == 1 || file.metadata.contains(Safetensors::checksums_key),
+          Safetensors::checksums_key);
   Checkpoint checkpoint{
       .architecture = find_architecture(file.metadata["model"]),
       .vocabulary = from_utf8(file.metadata["vocabulary"], "the vocabulary of " + path),
@@ -53,21 +55,11 @@ Checkpoint read_checkpoint(const std::string& path) {
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   write_safetensors(path, {checkpoint.parameters,
                            {{version_key, std::to_string(format_version)},
+                            {Safetensors::checksums_key, ""},
                             {"model", std::string(checkpoint.architecture->name)},
                             {"vocabulary", to_utf8(checkpoint.vocabulary)},
                             {"seed", std::to_string(checkpoint.seed)},
                             {"text_checksum", std::to_string(checkpoint.text_checksum)}}});
-}
-
-void require_writable(const std::string& path) {
-  const std::filesystem::path file =
-      std::filesystem::weakly_canonical("." / std::filesystem::path(path));
-  if (exists(file) && !is_regular_file(file)) {
-    throw std::runtime_error("write " + path + ": it is not a regular file");
-  }
-  if (::access((file.parent_path() / ".").c_str(), W_OK) != 0) {
-    throw std::system_error(errno, std::generic_category(), "write " + path);
-  }
 }
 
 Parameters parameters_for(const Network& network, const Checkpoint& checkpoint,

@@ -17,9 +17,6 @@ struct Checkpoint {
 Checkpoint read_checkpoint(const std::string& path);
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 
-// Throws now what `write_checkpoint` would most likely throw after all the training.
-void require_writable(const std::string& path);
-
 // Those that `network` has, of a checkpoint that was read from `path`.
 Parameters parameters_for(const Network& network, const Checkpoint& checkpoint,
                           const std::string& path);

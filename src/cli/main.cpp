@@ -40,7 +40,10 @@ CLI::App* add_train(CLI::App& app, cli::TrainOptions& options) {
   train->add_option("--device", options.device, devices);
   train->add_option("--seed", options.seed, "Of the first weights and the batches; by default 0")
       ->check(not_negative());
-  train->add_option("--checkpoint", options.checkpoint, "A file to write at the end, or on Ctrl-C");
+  CLI::Option* checkpoint = train->add_option(
+      "--checkpoint", options.checkpoint, "A file to write on the way, at the end and on Ctrl-C");
+  train->add_option("--checkpoint-period", options.checkpoint_period, "Seconds between checkpoints")
+      ->needs(checkpoint);
   train->add_option("--resume", options.resume, "A checkpoint of the same text to go on from");
   train->add_option("--kill-at", options.kill_at, "Kill the worker once, after this many steps")
       ->check(not_negative());

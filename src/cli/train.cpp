@@ -6,8 +6,9 @@
 
 #include <outlive/nn/trainer.hpp>
 
-#include "cli/checkpoint.hpp"
+#include "cli/checkpoint_writer.hpp"
 #include "cli/progress.hpp"
+#include "cli/stop_requests.hpp"
 
 namespace outlive::cli {
 namespace {
@@ -18,38 +19,13 @@ void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
 }
 
-// While it lives, the first SIGINT or SIGTERM asks for a stop, and the second has its usual effect.
-class StopRequests {
- public:
-  StopRequests() {
-    struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { made = true; };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-    ::sigaction(SIGINT, &action, &interrupt_);
-    ::sigaction(SIGTERM, &action, &terminate_);
-  }
-  StopRequests(const StopRequests&) = delete;
-  StopRequests& operator=(const StopRequests&) = delete;
-  ~StopRequests() {
-    ::sigaction(SIGINT, &interrupt_, nullptr);
-    ::sigaction(SIGTERM, &terminate_, nullptr);
-  }
-
-  static inline std::atomic<bool> made = false;
-
- private:
-  struct sigaction interrupt_{};
-  struct sigaction terminate_{};
-};
-
-struct Stopped : std::exception {};
-
 // It waits until the device has noticed, so that even a kill at the last step costs a restart.
 void kill_worker(const Device& device) {
   const auto await = [&](const auto& condition) {
     Health health = device.health();
     for (; !condition(health); health = device.health()) {
-      require(health.state != DeviceState::failed, "--kill-at: the device has failed");
+      require(health.state != DeviceState::failed || health.retry_time,
+              "--kill-at: the device has failed");
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
     return health;
@@ -100,11 +76,43 @@ Device device_for(const std::string& name, const World::Process& process) {
 }
 
 nn::Trainer trainer_for(const CharacterModel& model, const Parameters& parameters,
-                        const Device& device, const PlanOptions& options) {
+                        const Device& device, const World& world, const PlanOptions& options) {
   const Plan step = compile(model.network(), model.step(), device, options);
-  if (World::this_process().size == 1) return {step, parameters};
+  if (!world.valid()) return {step, parameters};
   const Plan gradients = compile(model.network(), model.gradients(), device, options);
-  return {nn::Trainer::Rank{World::join(device), gradients, step}, parameters};
+  return {nn::Trainer::Rank{world, gradients, step}, parameters};
+}
+
+// Whether any rank says so. All ranks ask at the same step.
+bool any_rank(const World& world, bool own) {
+  return world.valid() ? std::ranges::max(world.gather(own ? 1 : 0).get()) == 1 : own;
+}
+
+// Takes `count` steps in stretches of about a tenth of a second, and calls `between` between them.
+// The device has then caught up, so a checkpoint or a stop needs no replay. Returns whether a
+// signal has asked for a stop.
+bool run_in_stretches(nn::Trainer& trainer, const World& world, std::int64_t count,
+                      const nn::Trainer::Observer& observer, const std::function<void()>& between) {
+  for (std::int64_t stretch = 1;;) {
+    const auto began = Clock::now();
+    trainer.run(std::min(stretch, count - trainer.steps()), observer);
+    const bool slow = any_rank(world, Clock::now() - began > std::chrono::milliseconds(100));
+    if (any_rank(world, StopRequests::made)) return true;
+    if (trainer.steps() == count) return false;
+    between();
+    stretch = slow ? (stretch + 1) / 2 : stretch * 2;
+  }
+}
+
+// Only rank 0 has one.
+std::optional<CheckpointWriter> writer_for(const TrainOptions& options, const Checkpoint& start) {
+  require(options.checkpoint_period >= 0, "--checkpoint-period must be 0 seconds or more");
+  if (!options.checkpoint || World::this_process().rank != 0) return std::nullopt;
+  std::error_code absent;
+  require(!std::filesystem::equivalent(*options.checkpoint, options.file, absent),
+          "--checkpoint would overwrite the text " + options.file);
+  return CheckpointWriter(*options.checkpoint,
+                          std::chrono::duration<double>(options.checkpoint_period), start);
 }
 
 }  // namespace
@@ -113,12 +121,6 @@ std::optional<TrainReport> run_train(const TrainOptions& options) {
   const World::Process process = World::this_process();
   const bool leads = process.rank == 0;
   const Corpus corpus = read_corpus(options.file);
-  if (options.checkpoint && leads) {
-    require_writable(*options.checkpoint);
-    std::error_code absent;
-    require(!std::filesystem::equivalent(*options.checkpoint, options.file, absent),
-            "--checkpoint would overwrite the text " + options.file);
-  }
   Checkpoint run = starting_point(options, corpus);
   const CharacterModel model(*run.architecture, run.vocabulary, run.seed, corpus.training, process);
   const Network& network = model.network();
@@ -127,40 +129,38 @@ std::optional<TrainReport> run_train(const TrainOptions& options) {
   const auto first = run.parameters.at("optimizer.step").item<std::int64_t>();
   const std::int64_t end = options.steps.value_or(run.architecture->default_steps);
   check_steps(options, first, end);
+  std::optional<CheckpointWriter> writer = writer_for(options, run);
 
   Progress progress(end, leads);
   progress.say("compiling");
   const Device device = device_for(options.device, process);
   const PlanOptions numerics{.numerics = options.numerics};
-  nn::Trainer trainer = trainer_for(model, run.parameters, device, numerics);
+  const World world = process.size > 1 ? World::join(device) : World();
+  nn::Trainer trainer = trainer_for(model, run.parameters, device, world, numerics);
 
   std::optional<StopRequests> stop_requests;
   if (options.checkpoint) stop_requests.emplace();
   const auto kill_at = process.rank == process.size - 1 ? options.kill_at : std::nullopt;
   if (kill_at == first) kill_worker(device);
+  const auto observer = [&](const nn::Trainer::Step& step) {
+    const std::int64_t taken = first + step.index + 1;
+    progress.step(taken, step.loss);
+    if (kill_at == taken) kill_worker(device);
+  };
+  const auto checkpoint_if_due = [&] {
+    if (!any_rank(world, writer && writer->is_due())) return;
+    run.parameters = trainer.parameters();
+    if (writer) writer->write_on_the_way(run, progress);
+  };
   const auto began = Clock::now();
-  bool stopped = false;
-  try {
-    trainer.run(end - first, [&](const nn::Trainer::Step& step) {
-      const std::int64_t taken = first + step.index + 1;
-      progress.step(taken, step.loss);
-      if (kill_at == taken) kill_worker(device);
-      if (StopRequests::made) throw Stopped();
-    });
-  } catch (const Stopped&) {
-    stopped = true;
-  } catch (const Error& error) {
-    // Another rank heard the signal first.
-    stopped = error.kind() == ErrorKind::aborted && options.checkpoint;
-    if (!stopped) throw;
-  }
+  const bool stopped = run_in_stretches(trainer, world, end - first, observer, checkpoint_if_due);
   const std::chrono::duration<double, std::micro> elapsed = Clock::now() - began;
   run.parameters = trainer.parameters();
   if (!leads) return std::nullopt;
-  if (options.checkpoint) write_checkpoint(*options.checkpoint, run);
-  stop_requests.reset();
+  if (writer) writer->write_last(run);
   require(!stopped, "stopped at step " + std::to_string(first + trainer.steps()) +
                         "; go on with --resume " + options.checkpoint.value_or(""));
+  stop_requests.reset();
 
   progress.say("evaluating");
   const Plan prediction = compile(network, model.prediction(), device, numerics);

@@ -18,6 +18,7 @@ struct TrainOptions {
   std::string device = "auto";
   std::optional<std::uint64_t> seed;
   std::optional<std::string> checkpoint;
+  double checkpoint_period = 30;  // In seconds.
   std::optional<std::string> resume;
   std::optional<std::int64_t> kill_at;
 };

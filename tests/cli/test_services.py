@@ -128,7 +128,8 @@ class Ranks(InFolder):
 
             with self.subTest(device):
                 calm = together(1500)
-                killed = together(1200, "--kill-at", 1100, "--checkpoint", self.folder / "saved")
+                saving = ("--checkpoint", self.folder / "saved", "--checkpoint-period", 0)
+                killed = together(1200, "--kill-at", 1100, *saving)
                 self.assertEqual((calm["ranks"], calm["restarts"], killed["restarts"]), (2, 0, 1))
                 resumed = together(1500, "--resume", self.folder / "saved")
                 self.assertEqual(resumed["digest"], calm["digest"])

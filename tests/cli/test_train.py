@@ -9,10 +9,12 @@ import json
 import math
 import os
 import pty
+import re
 import signal
 import struct
 import subprocess
 import tempfile
+import time
 import unittest
 import zlib
 from pathlib import Path
@@ -39,6 +41,21 @@ def layout(checkpoint):
     header, _ = split(checkpoint)
     del header["__metadata__"]
     return [f"{name} {each['dtype']} {each['shape']}" for name, each in sorted(header.items())]
+
+
+def await_new(path, count=1):
+    """Waits until `path` has been replaced by one with other contents `count` times."""
+    seen, limit = set(), time.monotonic() + 120
+    while len(seen) <= count:
+        assert time.monotonic() < limit, f"{path} is not being written"
+        with contextlib.suppress(FileNotFoundError):
+            seen.add(path.read_bytes())
+        time.sleep(0.005)
+
+
+def step_of(checkpoint):
+    header, data = split(checkpoint)
+    return struct.unpack_from("<q", data, header["optimizer.step"]["data_offsets"][0])[0]
 
 
 class Train(unittest.TestCase):
@@ -68,6 +85,25 @@ class Train(unittest.TestCase):
         self.assertNotEqual(done.returncode, 0)
         self.assertEqual(done.stdout, "")
         self.assertIn(words, done.stderr)
+
+    @contextlib.contextmanager
+    def endless(self, *flags):
+        command = [PROGRAMS / "outlive", "train", self.text, "--steps", 10**12, *flags]
+        command += ["--device", "cpu", "--numerics", "exact"]
+        environment = {**os.environ, "TMPDIR": self.folder}
+        with subprocess.Popen(
+            list(map(str, command)), stderr=subprocess.PIPE, text=True, env=environment
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def assert_resumes(self, checkpoint):
+        self.assertGreater(step_of(checkpoint), 0)
+        steps = step_of(checkpoint) + 10
+        resumed = self.train(self.text, steps, "--resume", checkpoint)
+        self.assert_same(resumed, self.train(self.text, steps))
 
     def one_digest(self, text, steps, *flags):
         """The second half of each run is on the CPU, so a checkpoint also changes its device."""
@@ -162,16 +198,73 @@ class Train(unittest.TestCase):
             ("holds the model mlp", "--model", "small", *resume),
             ("began with the seed 0", "--seed", 1, *resume),
             ("overwrite the text", "--checkpoint", self.text),
-            ("not a regular file", "--checkpoint", self.folder),
-            ("No such file", "--checkpoint", self.folder / "absent/saved", "--steps", 10**12),
+            ("requires --checkpoint", "--checkpoint-period", 1),
+            ("0 seconds or more", "--checkpoint", self.saved, "--checkpoint-period", "nan"),
         ):
             self.assert_refused(words, "train", self.text, *flags)
         reordered = self.write("\n".join(reversed(WORDS)).encode())
         self.assert_refused("another text", "train", reordered, *resume)
 
+    def test_a_checkpoint_that_could_not_be_written_is_refused_at_the_start(self):
+        (self.folder / "link").symlink_to("absent/saved")
+        (self.folder / "loop").symlink_to("loop")
+        for words, path in (
+            ("not a regular file", self.folder),
+            ("No such file", self.folder / "absent/saved"),
+            ("No such file", f"{self.folder}/absent/"),
+            ("No such file", self.folder / "link"),
+            ("symbolic links", self.folder / "loop"),
+            ("Not a directory", self.text / "saved"),
+            ("too long", self.folder / ("x" * 300)),
+        ):
+            self.assert_refused(words, "train", self.text, "--steps", 10**12, "--checkpoint", path)
+        self.assertEqual(sorted(os.listdir(self.folder)), ["link", "loop", "text"])
+
+    def test_a_run_that_ends_before_its_first_step_leaves_what_was_there(self):
+        for before in ([], ["saved"]):
+            for name in before:
+                self.write(b"an earlier run", name)
+            done = run("outlive", "train", self.text, "--checkpoint", self.saved, "--device", "?")
+            self.assertIn("is not a device", done.stderr)
+            self.assertEqual(sorted(os.listdir(self.folder)), [*before, "text"])
+        self.assertEqual(self.saved.read_bytes(), b"an earlier run")
+
+    def test_a_run_that_is_killed_resumes_from_a_checkpoint_on_the_way(self):
+        with self.endless("--checkpoint", self.saved, "--checkpoint-period", 0.01):
+            await_new(self.saved, 3)
+        self.assert_resumes(self.saved)
+
+    def test_sigterm_leaves_a_checkpoint_though_it_comes_twice_and_so_does_sighup(self):
+        for signals in ((signal.SIGTERM, signal.SIGTERM), (signal.SIGHUP, signal.SIGTERM)):
+            self.saved.unlink(missing_ok=True)
+            with self.endless("--checkpoint", self.saved, "--checkpoint-period", 0.1) as process:
+                await_new(self.saved, 2)
+                for number in signals:
+                    process.send_signal(number)
+                    time.sleep(0.001)
+                report = process.stderr.read()
+            self.assertIn(f"stopped at step {step_of(self.saved)};", report)
+
+    def test_a_checkpoint_that_can_no_longer_be_written_loses_nothing(self):
+        disk, away = self.folder / "disk", self.folder / "away"
+        disk.mkdir()
+        with self.endless("--checkpoint", disk / "saved", "--checkpoint-period", 0.01) as process:
+            await_new(disk / "saved", 2)
+            disk.rename(away)
+            self.assertIn("will try again", process.stderr.readline())
+            away.rename(disk)
+            await_new(disk / "saved")
+            disk.rename(away)
+            process.terminate()
+            report = process.stderr.read()
+            self.assertEqual(process.wait(), 1)
+        rescued = Path(re.search("the checkpoint is in (.*) instead", report)[1])
+        self.assertGreater(step_of(rescued), step_of(away / "saved"))
+        self.assert_resumes(rescued)
+
     def test_the_checkpoint_of_each_version_resumes_to_the_same_bits(self):
         """Each is of TEXT, after 100 exact steps with the seed 7."""
-        digests = {"1": "2adf4733"}
+        digests = {"1": "2adf4733", "2": "2adf4733"}
         for version, digest in digests.items():
             resume = ("--resume", FIXTURES / f"train-{version}.safetensors")
             report = self.train(self.text, 120, *resume, "--checkpoint", self.saved)
@@ -186,12 +279,21 @@ class Train(unittest.TestCase):
             words = json.dumps({**header, "__metadata__": metadata}).encode()
             return struct.pack("<Q", len(words)) + words + data
 
-        good = header["__metadata__"]
+        checked = header["__metadata__"]
+        # Version 1 has no checksums, which would find most of this first.
+        good = {**checked, "outlive_train": "1"}
+        del good["outlive_checksums"]
+        start = header["hidden.weight"]["data_offsets"][0] - len(data)
+        zeroed = bytearray(self.saved.read_bytes())
+        zeroed[start : start + 4096] = bytes(4096)
         for content, words in (
             (self.saved.read_bytes()[:-1], "cut short"),
             (TEXT.encode(), "other: "),
             (changed(), "not a checkpoint of `outlive train`"),
-            (changed(**{**good, "outlive_train": "2"}), "has version 2, and this release reads 1"),
+            (zeroed, 'the tensor "hidden.weight" does not match its checksum'),
+            (changed(**{**checked, "seed": "1"}), '"seed" does not match its checksum'),
+            (changed(**{**good, "outlive_train": "2"}), "no valid outlive_checksums"),
+            (changed(**{**good, "outlive_train": "3"}), "version 3, and this release reads 1 to 2"),
             (changed(**{**good, "outlive_train": "\x1b"}), "no valid outlive_train"),
             (changed(**{**good, "model": "large"}), "no valid model"),
             (changed(**{**good, "seed": "1x"}), "no valid seed"),

@@ -244,16 +244,16 @@ void bind_trainer(nb::module_& module) {
       "trainer",
       [](const World* world, const std::vector<Plan>& plans, const StartingPoint& start,
          const std::vector<View>& inputs, Count snapshot_interval, int max_attempts,
-         std::optional<double> run_limit) {
-        nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit)};
-        options.inputs = inputs;
+         std::optional<double> run_limit, double snapshot_period) {
+        const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit),
+                                         duration_of(snapshot_period), inputs};
         return with_threads(interruptibly([&] {
           if (world == nullptr) return Trainer(plans.at(0), start.parameters, options);
           return Trainer({*world, plans.at(0), plans.at(1)}, start.parameters, options);
         }));
       },
       "world"_a.none(), "plans"_a, "start"_a, "inputs"_a, "snapshot_interval"_a, "max_attempts"_a,
-      "run_limit"_a.none());
+      "run_limit"_a.none(), "snapshot_period"_a);
   module.def("write_count", detail::write_count);
   module.def("listing", [](const Network& network, const Entry& entry) {
     return text_of(network.listing(entry));

@@ -34,11 +34,11 @@ _WRITE_TO_A_COPY = "write to a copy() of it, or use `x = x + v` or `x.at[key].se
 class Trace(Space):
     """An array that the function reaches by itself becomes an input, which each run reads anew.
 
-    Where a plan may have no inputs, `freeze` makes such an array a constant. With `effects` the
-    function may write to its inputs, and Python may read those that it reaches; see `Call`.
+    With `effects` the function may write to its inputs, and Python may read those that it reaches;
+    see `Call`.
     """
 
-    def __init__(self, freeze: bool = False, effects: bool = False) -> None:
+    def __init__(self, effects: bool = False) -> None:
         self.tape = _core.Tape()
         self.inputs: list[_core.Value] = []
         self.captured: dict[int, tuple[Array, Tracer]] = {}
@@ -52,8 +52,6 @@ class Trace(Space):
         self.made: dict[int, _core.View] = {}  # The buffers that were uploaded meanwhile.
         self._stand_ins: dict[int, tuple[Array, Array]] = {}
         self._effects = effects
-        self._freeze = freeze
-        self._frozen: dict[int, tuple[Array, Array]] = {}
 
     def run(self, function: Callable[[], T]) -> T:
         with tracing(self):
@@ -115,12 +113,6 @@ class Trace(Space):
             return x
         if id(x) in self._stand_ins:
             return self._stand_ins[id(x)][1]
-        if self._freeze:
-            if id(x) not in self._frozen:
-                with tracing(None):
-                    value = self.value(self.constant(x.numpy()))
-                self._frozen[id(x)] = x, Tracer(self, Alias(value, self._outside()), x._form)
-            return self._frozen[id(x)][1]
         if id(x) not in self.captured:
             own = self.input(x.dtype, x.shape, x._form)
             if id(x._base) in self.made:

@@ -20,18 +20,26 @@ OUTLIVE_API Value draw_indices(const Scope& scope, Pass& pass, Index count, cons
 
 struct TrainerOptions {
   /// The most steps that a fault can undo. Each snapshot has the device to itself for a moment.
+  /// After a fault they come more often, also during the replay, and then thin out again.
   std::int64_t snapshot_interval = 1024;
 
-  /// A call throws once it has lost this many workers in a row without finishing a new step.
+  /// A call throws once one step has lost this many workers in a row. A worker that is known to
+  /// have been lost to another job does not count.
   int max_attempts = 5;
 
   /// For each step, as in `SubmitOptions`.
   std::optional<std::chrono::nanoseconds> run_limit{};
+
+  /// A snapshot is also taken once the steps since the last one have run for about this long.
+  std::chrono::nanoseconds snapshot_period = std::chrono::seconds(10);
+
+  /// Sealed views for the inputs of the step, which each step reads. See `Trainer::set_inputs`.
+  std::vector<View> inputs{};
 };
 
 /// Runs a compiled step again and again, many ahead of the host, on parameters that it keeps on the
 /// device. When a worker is lost it restores its last snapshot and replays, so in `exact` and
-/// `repeatable` it ends on the bits of an undisturbed run.
+/// `repeatable` it ends on the bits of an undisturbed run. It waits while its device cools down.
 ///
 /// After any call, also one that throws, it holds the parameters of `steps()` steps. One thread at
 /// a time; other threads may use the device meanwhile.
@@ -44,11 +52,11 @@ class OUTLIVE_API Trainer {
 
   using Observer = std::function<void(const Step&)>;
 
-  /// The entry of `step` has updates, no inputs, and one output of one element: the loss.
+  /// The entry of `step` has updates, and one output of one element: the loss.
   Trainer(const Plan& step, const Parameters& parameters, const TrainerOptions& options = {});
 
   /// One rank of data-parallel training: the two plans of `minimize_in_halves`, on the World's
-  /// device.
+  /// device. The update may take the step's inputs too, after the gradients.
   struct Rank {
     World world;
     Plan gradients;
@@ -68,6 +76,10 @@ class OUTLIVE_API Trainer {
   /// once, in order, on the calling thread. The device is ahead of it, so it may not run or read
   /// this Trainer's parameters; if it throws, its step is the last.
   void run(std::int64_t count, const Observer& observer = {});
+
+  /// Replaces the inputs, from the next `run` on. That takes a snapshot first, so a replay gives
+  /// each step the inputs that it had. A rank may call this without the others.
+  void set_inputs(std::vector<View> inputs);
 
   // These two recover from faults as `run` does.
 

@@ -245,14 +245,21 @@ class Trainer::Loop {
     });
   }
 
-  // A rebuild fails on all ranks if the device of one has begun to cool down.
+  // A rebuild fails on all ranks if the device of one cools down meanwhile. Connecting may itself
+  // be what loses the workers, so each try counts as an attempt.
   void rebuild_world() {
-    const auto rebuild = [&] {
-      const detail::Uninterrupted in_step_with_the_others;
-      rank_.world.rebuild().get();
-    };
-    while (const Failure failure = failure_of(rebuild)) {
-      if (least_of_all(is_cooling_down(device().health()) ? 0 : 1) == 1) failure->rethrow();
+    for (int attempts = 1;; ++attempts) {
+      const Health before = device().health();
+      const Failure failure = failure_of([&] {
+        const detail::Uninterrupted in_step_with_the_others;
+        rank_.world.rebuild().get();
+      });
+      if (!failure) return;
+      const Health after = device().health();
+      const bool undisturbed = !is_cooling_down(before) && !is_cooling_down(after) &&
+                               before.generation == after.generation;
+      if (least_of_all(undisturbed ? 1 : 0) == 1 || attempts == options_.max_attempts)
+        failure->rethrow();
       await_devices();
     }
   }

@@ -114,6 +114,29 @@ TEST_P(CollectiveTraining, ItSurvivesKillsAtAnyMomentOnAnyRank) {
   });
 }
 
+TEST_P(CollectiveTraining, AllWaitWhileTheDeviceOfAnyCoolsDown) {
+  const DeviceOptions fragile{
+      .spares = 1, .supervision = {.max_restarts = 0, .restart_window = 50ms, .cool_down = 50ms}};
+  std::vector<std::jthread> ranks;
+  const auto train = [](const World& world) {
+    std::vector<double> losses;
+    Trainer trainer = trainer_for(world, {.max_attempts = 1000});
+    std::atomic<int> kills = on_gpu() ? 1 : 6;
+    // Some kills come while the ranks rebuild their World after another.
+    const std::jthread killer([&] {
+      for (std::mt19937 random(world.rank()); kills > 0; --kills) {
+        std::this_thread::sleep_for(random() % 120'000 * 1us);
+        kill_worker(world.device());
+      }
+    });
+    while (std::ranges::max(world.gather(kills).get()) > 0) trainer.run(10, noting(losses));
+    expect_undisturbed(world, trainer, losses);
+    EXPECT_GT(trainer.restarts(), 0);
+  };
+  for (World& world : World::of({open(fragile), open(fragile)}))
+    ranks.emplace_back([train, own = std::move(world)] { EXPECT_NO_THROW(train(own)); });
+}
+
 TEST_P(CollectiveTraining, RanksOfDifferentPacesAgreeOnTheirSnapshotsByTime) {
   on_each_rank([](const World& world) {
     std::vector<double> losses;

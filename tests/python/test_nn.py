@@ -163,6 +163,8 @@ def test_mistakes_are_named(device, tmp_path):
         trainer(device, {"in.weight": np.ones((16, 2))})
     with pytest.raises(ValueError, match="must return its loss"):
         nn.Trainer(lambda: NETWORK(POINTS), OPTIMIZER, device=device)
+    with pytest.raises(ValueError, match="interval and period"):
+        nn.Trainer(loss, OPTIMIZER, device=device, numerics="exact", snapshot_period=0)
     (tmp_path / "empty").touch()
     with pytest.raises(ol.InvalidDataError, match="empty"):
         nn.load_checkpoint(tmp_path / "empty")

@@ -69,9 +69,7 @@ Parameters parameters_for(const Network& network, const Checkpoint& checkpoint,
   } catch (const Error& error) {
     throw std::runtime_error(path + " is damaged: " + error.what());
   }
-  Parameters parameters = network.parameters();
-  for (auto& [name, tensor] : parameters) tensor = checkpoint.parameters.at(name);
-  return parameters;
+  return network.parameters(checkpoint.parameters);
 }
 
 std::string digest_of(const Parameters& parameters) {

@@ -32,7 +32,9 @@ bool only_reads_out(const Program& program) {
 }  // namespace
 
 std::optional<Error> Scheduler::refusal_in_cool_down(const Work& work) const {
-  if (!cool_down_ || (cool_down_->serves_reads && only_reads_out(work.program)))
+  // A sealed buffer that missed its contents could never get them again.
+  if (!cool_down_ || work.program.filling() != nullptr ||
+      (cool_down_->serves_reads && only_reads_out(work.program)))
     return std::nullopt;
   return as_of(work, cool_down_->error);
 }

@@ -35,8 +35,8 @@ class Scheduler {
     Ticket running = 0;  // The oldest of those that the worker holds, if it holds any.
   };
 
-  // While a device cools down it refuses work with `error`, apart from jobs that only read memory
-  // out or copy it, if `serves_reads`.
+  // While a device cools down it refuses work with `error`, apart from jobs that fill sealed memory
+  // and, if `serves_reads`, those that only download or copy.
   struct CoolDown {
     Error error;
     bool serves_reads = true;

@@ -44,8 +44,7 @@ void check_inputs(const Trainer::Rank& rank, const std::vector<View>& inputs) {
               std::ranges::all_of(inputs,
                                   [](const View& view) { return view.valid() && view.sealed(); }),
           "Trainer: a step can have no inputs but sealed views, one for each in `inputs`, since a "
-          "replay "
-          "could not feed it others again; draw its batch on the device");
+          "replay could not feed it others again; draw its batch on the device");
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     require(
         inputs[i].dtype() == wanted[i].dtype() && (inputs[i].shape() == wanted[i].shape() ||
@@ -384,7 +383,7 @@ class Trainer::Loop {
       device().submit(std::move(job), options);
       return sent;
     } catch (const Error& error) {
-      // A device that cools down refuses the download's memory. The jobs before come first.
+      // A device that has ended refuses the download's memory. The jobs before come first.
       if (error.kind() != ErrorKind::device_failed) throw;
       const detail::Promise<std::vector<double>> refused;
       refused.fail(error);
@@ -424,9 +423,10 @@ class Trainer::Loop {
   std::optional<std::int64_t> lost_at_;  // The step at which this call last lost a worker.
   std::uint64_t generation_ = 0;         // The device's, when the state was loaded or restored.
   Outcome outcome_ = Outcome::fine;      // Of the last phase, on all ranks together.
-  bool current_ =
-      false;  // Whether the state is that of `reached_`, unless a worker was lost since.
   bool busy_ = false;
+
+  // Whether the state is that of `reached_`, unless a worker was lost since.
+  bool current_ = false;
 };
 
 Trainer::Trainer(const Plan& step, const Parameters& parameters, const TrainerOptions& options)

@@ -198,7 +198,8 @@ TEST_P(Collectives, NoRankSucceedsWithWhatAFailedCommandLeft) {
     for (const bool in_one_job : {false, true}) {
       // Only the last rank's matrix has no factor. The pause lets the worker get ahead.
       const View matrix = device.upload(std::array{is_last(world) ? -4.0F : 4.0F}).view({1, 1});
-      Job job = job_of(trusted(delay_on(device, matrix)), solver::Cholesky{.a = matrix});
+      Job job = job_of(trusted(delay_on(device, matrix)),
+                       solver::Cholesky{.a = matrix, .factor = matrix});
       if (!in_one_job) device.submit(std::exchange(job, {}));
       job.add(AllReduce{world, matrix, matrix});
       EXPECT_TRUE(fails(device.submit(std::move(job)),

@@ -72,6 +72,15 @@ TEST_P(CoolingDown, WorkIsRefusedAndItsOutputsSaySoButReadsAreServed) {
   EXPECT_EQ(device.health().generation, generation);
 }
 
+TEST_P(CoolingDown, ASealedUploadThatWasQueuedStillLands) {
+  const Device device = open({.supervision = {.max_restarts = 0, .cool_down = 1h}});
+  device.submit(stall(device));
+  const Buffer<int> weights = device.upload(std::array{1, 2}, sealed);
+  kill_worker(device);
+  EXPECT_EQ(device.health().state, DeviceState::failed);
+  EXPECT_THAT(device.download(weights).get(), ElementsAre(1, 2));
+}
+
 TEST_P(CoolingDown, AJobDrawsOnTheBudgetOnce) {
   const Device device = open({.supervision = {.max_restarts = 1}});
   const Future<void> unlucky = device.submit(stall(device));

@@ -88,7 +88,7 @@ TEST_P(Journals, TrainingThroughAKillReplaysWithItsSnapshotsAndSeeds) {
 TEST_P(Journals, AFaultIsReproducedAfterTheWorkThatFinishedBesideIt) {
   const Device device = recording();
   const View x = device.upload(std::vector<float>{1, 2});
-  Job late = job_of(delay(device, 300ms), null_store(device));
+  Job late = job_of(trusted(delay(device, 300ms)), trusted(null_store(device)));
   late.label("the bad one");
   const Future<void> crash = device.submit(std::move(late));
   EXPECT_TRUE(device.download<float>(x).result());

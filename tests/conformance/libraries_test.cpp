@@ -55,7 +55,7 @@ TEST_P(Libraries, ACommandThatWaitsForItsStreamHoldsUpNoOtherStream) {
   device.submit(std::move(first.job)).get();
   Request passing(device, weights, 2);
 
-  const Future<void> delayed = device.submit(delay_on(device, a, 1500ms));
+  const Future<void> delayed = device.submit(trusted(delay_on(device, a, 1500ms)));
   const Future<void> behind = device.submit(svd);
   device.submit(std::move(passing.job));
   EXPECT_EQ(passing.answer.get(), passing.expected);

@@ -116,8 +116,9 @@ TEST_P(Observing, TheLogTellsWhatHappenedInOrder) {
                     entry.message);
     throw std::runtime_error("this is dropped");
   };
-  const Device device =
-      open({.supervision = {.max_restarts = 0}, .label = "a", .observation = {.log = note}});
+  const Device device = open({.supervision = {.max_restarts = 0, .cool_down = 1h},
+                              .label = "a",
+                              .observation = {.log = note}});
   await_spares(device);
   Job job = job_of(null_store(device));
   job.label("request 7");
@@ -126,10 +127,10 @@ TEST_P(Observing, TheLogTellsWhatHappenedInOrder) {
   kill_worker(device);
   device.close();
   using testing::StartsWith;
-  EXPECT_THAT(lines,
-              testing::ElementsAre("0 a ready in generation 0",
-                                   StartsWith("1 a restarting in generation 1: "), testing::_,
-                                   testing::_, StartsWith("2 a failed in generation 2: ")));
+  EXPECT_THAT(lines, testing::ElementsAre(
+                         "0 a ready in generation 0",
+                         StartsWith("1 a restarting in generation 1: "), testing::_, testing::_,
+                         StartsWith("2 a failed in generation 2: "), "0 a closed in generation 2"));
   EXPECT_THAT(lines,
               testing::IsSupersetOf(std::array<testing::Matcher<std::string>, 2>{
                   "0 a ready in generation 1", StartsWith("1 a a job failed (request 7): ")}));

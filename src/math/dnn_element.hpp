@@ -29,9 +29,11 @@ struct Functions {
   static constexpr Real linear_from = 20;  // Where PyTorch's softplus becomes the identity.
 
   static OUTLIVE_MATH Real sigmoid(Real x) { return 1 / (1 + exp(-x)); }
-  static OUTLIVE_MATH Real normal_below(Real x) { return half + half * erf(root_of_half * x); }
+  static OUTLIVE_MATH Real normal_below(Real x) {
+    return multiply_add(half, erf(root_of_half * x), half);
+  }
   static OUTLIVE_MATH Real gelu_gate(Real x) {
-    return tanh(root_of_two_over_pi * (x + cubic * x * x * x));
+    return tanh(root_of_two_over_pi * multiply_add(cubic * x * x, x, x));
   }
 
   static OUTLIVE_MATH Real value(Function function, Real x) {
@@ -57,8 +59,8 @@ struct Functions {
         return dy * (normal_below(x) + x * half * root_of_two_over_pi * exp(-half * x * x));
       case Function::gelu_tanh: {
         const Real gate = gelu_gate(x);
-        const Real slope = root_of_two_over_pi * (1 + 3 * cubic * x * x);
-        return dy * half * (1 + gate + x * (1 - gate * gate) * slope);
+        const Real slope = root_of_two_over_pi * multiply_add(3 * cubic * x, x, Real{1});
+        return dy * half * multiply_add(x * multiply_add(-gate, gate, Real{1}), slope, 1 + gate);
       }
       case Function::sigmoid: return dy * sigmoid(x) * (1 - sigmoid(x));
       case Function::tanh: return dy * (1 - tanh(x) * tanh(x));
@@ -139,38 +141,6 @@ struct Drop {
       values[i] *= word < threshold ? 0 : factor;
     }
     F::store(y, at, values);
-  }
-};
-
-// Adds the bias to some rows of attention's scores, and hides the keys that a query may not see.
-struct Mask {
-  static constexpr const char* name = "Mask";
-
-  void* scores = nullptr;
-  Signed first_row = 0;  // Among all [batch, heads, queries].
-  Signed heads = 1;
-  Signed queries = 1;
-  Signed keys = 1;
-  Signed before = 0;  // Query i sees the keys from i - before to i + after.
-  Signed after = 0;
-  Parameter bias{};
-  Signed bias_strides[4] = {};
-
-  template <class F>
-  OUTLIVE_MATH void step(Signed at) const {
-    const Signed row = first_row + at / keys;
-    const Signed query = row % queries;
-    const Signed key = at % keys;
-    const Signed head = row / queries;
-    const Signed bias_at = head / heads * bias_strides[0] + head % heads * bias_strides[1] +
-                           query * bias_strides[2] + key * bias_strides[3];
-    const auto biases = F::load(bias, bias_at, bias_strides[3] == 0, 0);
-    auto values = F::load(scores, at);
-    for (int i = 0; i < F::width; ++i) {
-      const bool seen = query - before <= key + i && key + i <= query + after;
-      values[i] = seen ? values[i] + biases[i] : -F::infinity();
-    }
-    F::store(scores, at, values);
   }
 };
 

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy.typing as npt
 
-from . import _core, _dtypes, _inbox, _sharing, _trees
+from . import _core, _creation, _dtypes, _inbox, _sharing, _trees
 from ._array import Array
+from ._context import refuse_in_trace
 from ._dtypes import DTypeLike, ShapeLike
 from ._eager import Eager
 from ._errors import InvalidArgumentError
@@ -58,6 +59,10 @@ class Device:
         streams: int | None = None,
         max_restarts: int | None = None,
         restart_window: float | None = None,
+        cool_down: float | None = None,
+        heartbeat_timeout: float | None = None,
+        stall_after: float | None = None,
+        run_limit: float | None = None,
         close_timeout: float | None = None,
         cache_directory: str | os.PathLike[str] | None = None,
         label: str = "",
@@ -82,6 +87,10 @@ class Device:
             streams=streams,
             max_restarts=max_restarts,
             restart_window=restart_window,
+            cool_down=cool_down,
+            heartbeat_timeout=heartbeat_timeout,
+            stall_after=stall_after,
+            run_limit=run_limit,
             close_timeout=close_timeout,
             cache_directory=cache_directory and os.fspath(cache_directory),
             label=label,
@@ -162,7 +171,7 @@ class Device:
         """Zeroed."""
         if shareable:
             return _sharing.zeros(self, _dtypes.shape_of(shape), _dtypes.checked(dtype))
-        return Eager(self).full(_dtypes.shape_of(shape), _dtypes.on_host(0, dtype))
+        return _creation.zeros(shape, dtype, device=self)
 
     def managed(self, shape: ShapeLike, dtype: DTypeLike = _dtypes.float32) -> Array:
         """Zeroed, and free to move between the device and the host. It needs a `managed_limit`."""
@@ -240,6 +249,15 @@ class Device:
     def health(self) -> Health:
         return health_of(self._session.health())
 
+    def restart(self) -> None:
+        """Replaces the worker, which is how to end a job that hangs.
+
+        The oldest job that the worker holds gets 0.1 s more, and otherwise fails with
+        `RunLimitError`. Other jobs are treated as after any loss, and arrays that are not sealed
+        become stale. During a cool-down this only ends the cool-down.
+        """
+        self._session.restart()
+
     def load(self) -> Load:
         return Load(**self._session.load())
 
@@ -260,6 +278,7 @@ class Device:
         self._session.flush_journal()
 
     def _launch(self, add: Callable[[_core.Draft], None]) -> Future[None]:
+        refuse_in_trace("a launch")
         block = block_of(self)
         if block is None:
             with self.job() as job:

@@ -157,6 +157,9 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
     if (take()) return block;
     if (journal_) journal_->catch_up();  // It holds the buffers of jobs that it has yet to write.
     if ((journal_ && take()) || (release_unused(placement) && take())) return block;
+    const bool on_device = placement == Placement::device || placement == Placement::sealed;
+    if (on_device && reclaimables_.reclaim() && (take() || (release_unused(placement) && take())))
+      return block;
     if (idle) break;
     std::uint64_t tried_at = concluded_;
     nap_interruptibly(
@@ -196,6 +199,7 @@ bool Runtime::release_unused(Placement placement) {
 }
 
 void Runtime::trim() {
+  reclaimables_.reclaim();
   release_unused(Placement::device);
   release_unused(Placement::managed);
   release_unused(Placement::upload);
@@ -239,7 +243,11 @@ Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
   check(work, options);
   work.options = options;
   work.options.exclusive = options.exclusive || work.program.filling() != nullptr;
-  work.deadline = options.deadline ? after(*options.deadline) : never;
+  if (options_.run_limit)
+    work.options.run_limit =
+        std::min(*options_.run_limit, options.run_limit.value_or(*options_.run_limit));
+  work.submitted = Clock::now();
+  work.deadline = options.deadline ? after(*options.deadline, work.submitted) : never;
   work.done = std::make_shared<State<void>>(shared_from_this());
   for (const Delivery& delivery : work.deliveries) {
     work.done->on_ready([job = work.done.get(), sink = delivery.sink] {
@@ -296,6 +304,7 @@ std::shared_ptr<void> Runtime::map(const View& view) {
     refuse("map: managed pages belong to the worker's process");
   const auto entry = inventory_.next_after(allocation.version - 1);
   if (!entry) throw closed_error();
+  static_cast<Block&>(*Internals::allocation(view)).mapped = true;
   const Slab& slab = entry->request.slab;
   struct Held {
     View view;  // Let go after the window, which waits for the work that still uses it.

@@ -8,8 +8,9 @@
 #include "device/journal/journal.hpp"
 #include "device/kernels.hpp"
 #include "device/memory.hpp"
+#include "device/reclaimable.hpp"
 #include "device/supervisor.hpp"
-#include "os/birthplace.hpp"
+#include "os/forks.hpp"
 
 namespace outlive::detail {
 
@@ -51,12 +52,16 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   PinnedMemory pin(Placement placement, DType dtype, const Shape& shape);
   std::byte* host_address(const Allocation& pinned) const { return memory_.host_address(pinned); }
   void trim();
+  ReclaimableSet& reclaimables() { return reclaimables_; }
 
   // Where a worker in this process has a managed view.
   std::byte* managed_address(const View& view);
 
   // Where a view of device memory starts, in a new mapping of its slab that also holds the view.
   std::shared_ptr<void> map(const View& view);
+
+  // For a call that makes a buffer's first contents, and has no future to fail.
+  void throw_if_cooling_down() const { scheduler_.throw_if_cooling_down(); }
 
   // These throw the caller's mistake.
   void require_own(const char* operation, const View& view) const;
@@ -97,6 +102,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   Doorbell doorbell_;
   Inventory inventory_{doorbell_};
   Memory memory_{info_, options_, inventory_};
+  ReclaimableSet reclaimables_;
   Scheduler scheduler_;
   Chronicle chronicle_{*this, options_};
   Monitor monitor_{*this, [this](const Health& health) { chronicle_.changed(health); }};

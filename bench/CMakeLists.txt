@@ -11,6 +11,9 @@ add_library(outlive_bench_rows STATIC row.cpp)
 target_include_directories(outlive_bench_rows PUBLIC .)
 target_link_libraries(outlive_bench_rows PUBLIC outlive nlohmann_json::nlohmann_json)
 
+# Each row's file names its sizes freely, so these files are not joined.
+set(OUTLIVE_UNITY OFF)
+
 add_executable(outlive-bench-compile)
 outlive_add_folders(outlive-bench-compile compile)
 outlive_precompile(outlive-bench-compile)

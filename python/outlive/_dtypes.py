@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._context import current
 from ._errors import InvalidArgumentError, UnsupportedError
 
 DType: TypeAlias = np.dtype[Any]
@@ -126,6 +127,8 @@ def on_host(data: npt.ArrayLike, dtype: DTypeLike | None = None) -> HostArray:
     """In row-major order and this machine's byte order."""
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):  # type: ignore[no-untyped-call,unused-ignore]
         raise UnsupportedError("Outlive has no masked arrays; use filled()")
+    if isinstance(data, np.ndarray) and (trace := current.get()) is not None:
+        trace.note_taken(data)
     if dtype is not None and isinstance(data, np.ndarray | np.generic):
         floats = KIND.get(data.dtype, data.dtype.kind) == "f"
         if floats and np.dtype(dtype).kind in "iu":

@@ -50,8 +50,13 @@ class Trace(Space):
         self.numerics: set[Numerics] = set()  # Those of the jitted functions that it calls.
         self.reads: dict[int, tuple[Array, HostArray]] = {}  # What Python has seen, and of which.
         self.made: dict[int, _core.View] = {}  # The buffers that were uploaded meanwhile.
+        self.taken: list[HostArray] = []  # The NumPy arrays that it was given, for `Guards`.
         self._stand_ins: dict[int, tuple[Array, Array]] = {}
         self._effects = effects
+
+    def note_taken(self, host: HostArray) -> None:
+        if self._effects:
+            self.taken.append(host)
 
     def run(self, function: Callable[[], T]) -> T:
         with tracing(self):

@@ -16,6 +16,7 @@ from ._array import Array, Operand
 from ._call import Call, Given
 from ._dtypes import KIND
 from ._errors import InvalidArgumentError, UnsupportedError
+from ._guards import Guards
 from ._job import Numerics
 from ._plan import Arguments, Plan
 from ._trace import Trace
@@ -33,9 +34,9 @@ _MAX_PLANS = 64  # For each function. A plan holds its kernels and its trace.
 class Jitted(Generic[P, R]):
     """A function that is traced and compiled once for each signature that it is called with.
 
-    It runs where its arrays live. An array that it reaches by itself is read anew by each call;
-    all else that it reads, NumPy's arrays included, is fixed when it is traced. What it writes to
-    its arguments, and to the arrays that it reaches, is written by each call.
+    It runs where its arrays live. An array that it reaches by itself is read anew by each call,
+    and it is traced again if a variable, an attribute or a NumPy array that it reads has changed.
+    What it writes to its arguments, and to the arrays that it reaches, is written by each call.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Jitted(Generic[P, R]):
         self._allow_tf32 = allow_tf32
         self._places, self._names = _static_arguments(function, static_argnums, static_argnames)
         self._device = device
-        self._plans: dict[Hashable, tuple[Plan, _core.State, Call]] = {}
+        self._plans: dict[Hashable, tuple[Plan, _core.State, Call, Guards]] = {}
         self._lock = threading.Lock()
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -127,17 +128,22 @@ class Jitted(Generic[P, R]):
             found = self._plans.pop(key, None)
             if found is not None:
                 self._plans[key] = found
-        if found is not None and (placed or is_open(found[0].device)) and found[2].holds():
-            return found
+        if found is not None:
+            plan, state, call, guards = found
+            if (placed or is_open(plan.device)) and guards.hold() and call.holds():
+                return plan, state, call
+        guards = Guards(function)
         call = Call(function, arguments)
+        guards.settle(call.trace.taken)
+        call.trace.taken.clear()
         device = device_of(device or call.trace.device, call.traced.captured)
         plan = Plan(call.traced, device, self._numerics or "repeatable", self._allow_tf32)
-        found = plan, plan._plan.load({}, False), call
+        state = plan._plan.load({}, False)
         with self._lock:
-            self._plans[key] = found
+            self._plans[key] = plan, state, call, guards
             if len(self._plans) > _MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
-        return found
+        return plan, state, call
 
 
 def _static_key(name: object, value: Any) -> Hashable:

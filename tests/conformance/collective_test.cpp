@@ -198,10 +198,11 @@ TEST_P(Collectives, NoRankSucceedsWithWhatAFailedCommandLeft) {
     for (const bool in_one_job : {false, true}) {
       // Only the last rank's matrix has no factor. The pause lets the worker get ahead.
       const View matrix = device.upload(std::array{is_last(world) ? -4.0F : 4.0F}).view({1, 1});
+      const View factor = device.alloc(DType::f32, {1, 1});
       Job job = job_of(trusted(delay_on(device, matrix)),
-                       solver::Cholesky{.a = matrix, .factor = matrix});
+                       solver::Cholesky{.a = matrix, .factor = factor});
       if (!in_one_job) device.submit(std::exchange(job, {}));
-      job.add(AllReduce{world, matrix, matrix});
+      job.add(AllReduce{world, factor, factor});
       EXPECT_TRUE(fails(device.submit(std::move(job)),
                         is_last(world) ? ErrorKind::numerical : ErrorKind::aborted));
       expect_it_works_after_a_rebuild(world);

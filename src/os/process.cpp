@@ -85,6 +85,12 @@ void Process::kill() const {
 
 bool Process::reap() {
   if (reaped_) return true;
+  // Its own children go too, while its number cannot yet be another process's.
+  siginfo_t ended{};
+  if (::waitid(P_PID, static_cast<id_t>(pid_), &ended, WEXITED | WNOHANG | WNOWAIT) == 0) {
+    if (ended.si_pid == 0) return false;
+    kill();
+  }
   int status = 0;
   const pid_t found = ::waitpid(pid_, &status, WNOHANG);
   if (found == pid_) status_ = status;

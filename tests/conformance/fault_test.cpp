@@ -124,6 +124,8 @@ TEST_P(Faults, WorkThatCannotBeReplayedIsLostAndQueuedWorkRunsIfItCan) {
   const jit::Launch in_place = delay_on(device, x, 2s);
   Request queued(device, weights, 1);
   Job bad = soon_faulting(device, null_store(device));
+  // Loading a kernel waits for the running ones, so the last has to be loaded by now.
+  device.submit(jit::Launch{.kernel = kernel(device, "store"), .arguments = {y, 0.0F}});
   await_spares(device);
 
   const Future<void> lost = device.submit(in_place);

@@ -58,10 +58,6 @@ class Sleeper {
 TEST_P(Liveness, AKernelThatHangsStallsTheDeviceUntilARestart) {
   const Device device = open({.libraries = {Library::blas}, .supervision = {.stall_after = 300ms}});
   const View weights = sealed_weights(device);
-  std::promise<Health> told;
-  const Subscription watching = device.watch([&](const Health& health) {
-    if (health.state == DeviceState::stalled) told.set_value(health);
-  });
   Job hanging = job_of(stall(device));
   hanging.label("the \"slow\"\none");
   std::vector<Request> requests;
@@ -72,6 +68,11 @@ TEST_P(Liveness, AKernelThatHangsStallsTheDeviceUntilARestart) {
   EXPECT_EQ(device.health().oldest_job_age, 0ns);
   EXPECT_THAT(metrics({device}), Not(HasSubstr("stalled_job_info")));
 
+  std::promise<Health> told;
+  const Subscription watching = device.watch([&](const Health& health) {
+    if (health.state == DeviceState::stalled && health.oldest_job_label.starts_with("the"))
+      told.set_value(health);
+  });
   const Future<void> hang = device.submit(std::move(hanging));
   for (Request& request : requests) device.submit(std::move(request.job));
   for (const Health& health : {told.get_future().get(), device.health()}) {
@@ -188,7 +189,7 @@ TEST_P(Liveness, ChildrenThatAreForkedWhileASpareStartsHideNoDeath) {
   EXPECT_TRUE(serves(device));
 }
 
-TEST_P(Liveness, AChildThatAKernelForkedHidesNoDeath) {
+TEST_P(Liveness, AChildThatAKernelForkedHidesNoDeathAndEndsWithItsWorker) {
   if (on_gpu()) GTEST_SKIP() << "only a CPU kernel can fork";
   const Device device = open({.supervision = {.heartbeat_timeout = 1h}});
   // By the system call, which runs no fork handler.
@@ -197,8 +198,11 @@ TEST_P(Liveness, AChildThatAKernelForkedHidesNoDeath) {
     #include <unistd.h>
     void k() { if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) { sleep(60); _exit(0); } })";
   device.submit(jit::Launch{.kernel = device.compile({.code = code, .name = "k"}).get()}).get();
+  const std::vector<int> orphans = children_of(device.health().worker_pid);
+  ASSERT_EQ(orphans.size(), 1);
   kill_worker(device);
   EXPECT_TRUE(serves(device));
+  EXPECT_TRUE(eventually([&] { return !is_running(orphans[0]); }));
 }
 
 TEST_P(Liveness, AForkedChildHoldsNoMemoryOfTheDevice) {

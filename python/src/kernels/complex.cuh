@@ -41,6 +41,11 @@ INLINE Complex<R> divide(Complex<R> a, Complex<R> b) {
 
 template <class R>
 INLINE R magnitude(Complex<R> x) {
+  // A part this small adds nothing, and CUDA's hypot would round the largest number up to infinity.
+  const R real = abs(x.real);
+  const R imag = abs(x.imag);
+  if (imag < real * R(0x1p-60)) return real;
+  if (real < imag * R(0x1p-60)) return imag;
   return R(::hypot(f64(x.real), f64(x.imag)));
 }
 

@@ -91,7 +91,8 @@ def many_steps(
     def turn(state: State, _: None) -> tuple[State, Array]:
         return step(problem, state, tokens, targets)
 
-    return jax.lax.scan(turn, state, length=STEPS_IN_CALL, unroll=unroll)
+    state, losses = jax.lax.scan(turn, state, length=STEPS_IN_CALL, unroll=unroll)
+    return state, losses
 
 
 class Jitted:

@@ -12,6 +12,9 @@ namespace outlive::detail {
 // The same in every process, unlike an ordinal.
 using Identity = std::array<char, 16>;
 
+// Which processes may have a context on a device. An administrator sets it with `nvidia-smi -c`.
+enum class ComputeMode : std::uint8_t { shared, exclusive_process, prohibited };
+
 // A backend's way in. Only `make_engine` and `map` create a context. Any thread may call.
 class Platform {
  public:
@@ -21,6 +24,11 @@ class Platform {
   virtual std::vector<DeviceInfo> devices() = 0;
 
   virtual Identity identity(int /*ordinal*/) { return {}; }
+
+  virtual ComputeMode compute_mode(int /*ordinal*/) { return ComputeMode::shared; }
+
+  // Whether its contexts are clients of NVIDIA's Multi-Process Service, where a fault reaches all.
+  virtual bool uses_mps(int /*ordinal*/) { return false; }
 
   // Between two different devices.
   virtual PeerLink link(int /*from*/, int /*to*/) { return {}; }

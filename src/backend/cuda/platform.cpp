@@ -48,6 +48,18 @@ class CudaPlatform final : public Platform {
     return std::bit_cast<Identity>(uuid);
   }
 
+  ComputeMode compute_mode(int ordinal) override {
+    switch (attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)) {
+      case CU_COMPUTEMODE_EXCLUSIVE_PROCESS: return ComputeMode::exclusive_process;
+      case CU_COMPUTEMODE_PROHIBITED: return ComputeMode::prohibited;
+      default: return ComputeMode::shared;
+    }
+  }
+
+  bool uses_mps(int ordinal) override {
+    return attribute(ordinal, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0;
+  }
+
   PeerLink link(int from, int to) override {
     const auto ask = [&](CUdevice_P2PAttribute which) {
       int value = 0;

@@ -20,6 +20,15 @@ Shape shape_of(const std::array<T, 3>& size) {
 // The driver would refuse too, but without the numbers, and under capture only later.
 void require_resident(CUfunction function, const PackedLaunch& launch,
                       const CUlaunchConfig& config) {
+  CUdevice device = 0;
+  check(driver().cuCtxGetDevice(&device), "find the device");
+  const auto ask = [&](CUdevice_attribute which) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, device), "query the device");
+    return value;
+  };
+  if (ask(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) == 0)
+    raise(ErrorKind::unsupported, "this GPU does not support cooperative launches");
   int resident = 0;
   if (launch.cluster_size() > 1) {
     check(driver().cuOccupancyMaxActiveClusters(&resident, function, &config),
@@ -29,13 +38,7 @@ void require_resident(CUfunction function, const PackedLaunch& launch,
     check(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
               &resident, function, launch.threads(), launch.shared_bytes),
           "count the blocks that fit");
-    CUdevice device = 0;
-    int multiprocessors = 0;
-    check(driver().cuCtxGetDevice(&device), "find the device");
-    check(driver().cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-                                        device),
-          "query the device");
-    resident *= multiprocessors;
+    resident *= ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   }
   if (launch.blocks() > resident) {
     raise(ErrorKind::library_error,

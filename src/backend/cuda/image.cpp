@@ -47,6 +47,9 @@ std::string assemble(const std::string& ptx, std::vector<const char*> options) {
 }
 
 void try_loading(const std::string& binary, int ordinal) {
+  // The worker has the only context that such a card allows, so it is the first to load the image.
+  if (attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
+    return;
   CUcontext context = nullptr;
   check(driver().cuDevicePrimaryCtxRetain(&context, device_at(ordinal)), "create a context");
   check(driver().cuCtxSetCurrent(context), "enter the context");

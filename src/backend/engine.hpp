@@ -58,6 +58,12 @@ class BrokenHandle : public Error {
   explicit BrokenHandle(const std::string& message) : Error(ErrorKind::library_error, message) {}
 };
 
+// The device itself has failed, so any of its memory may be damaged, sealed or not.
+class HardwareError : public Error {
+ public:
+  explicit HardwareError(const std::string& message) : Error(ErrorKind::device_lost, message) {}
+};
+
 // One library: its handle, plans and workspaces. One thread at a time.
 class LibraryActor {
  public:
@@ -101,6 +107,7 @@ class Engine {
   // Throws if the context is beyond use: `fault` if a kernel is to blame.
   virtual void check_alive() = 0;
 
+  // Only one thread at a time maps or unmaps. If `map` throws, the slab may be mapped again.
   virtual void map(const Slab& slab, const File& memory) = 0;
   virtual void unmap(const Slab& slab) = 0;
   virtual void protect(const Slab& slab, Protection protection) = 0;

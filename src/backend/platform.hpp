@@ -9,8 +9,14 @@
 
 namespace outlive::detail {
 
-// The same in every process, unlike an ordinal.
-using Identity = std::array<char, 16>;
+// Thrown by `make_engine` in a process whose environment does not show it the caller's device.
+class HiddenDevice : public Error {
+ public:
+  explicit HiddenDevice(const std::string& message) : Error(ErrorKind::unavailable, message) {}
+};
+
+// As `nvidia-smi -L` writes a UUID after "GPU-" or "MIG-".
+std::string uuid_text(const Identity& identity);
 
 // Which processes may have a context on a device. An administrator sets it with `nvidia-smi -c`.
 enum class ComputeMode : std::uint8_t { shared, exclusive_process, prohibited };
@@ -29,6 +35,9 @@ class Platform {
 
   // Whether its contexts are clients of NVIDIA's Multi-Process Service, where a fault reaches all.
   virtual bool uses_mps(int /*ordinal*/) { return false; }
+
+  // Whether the host may touch managed memory while the device runs other work.
+  virtual bool shares_managed_pages(int /*ordinal*/) { return true; }
 
   // Between two different devices.
   virtual PeerLink link(int /*from*/, int /*to*/) { return {}; }

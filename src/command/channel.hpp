@@ -49,11 +49,23 @@ struct Lanes {
   }
 };
 
+// Names a device in every process, unlike an ordinal. For a GPU it is the UUID.
+using Identity = std::array<char, 16>;
+
+// Whose contexts a device runs beside that of a worker.
+enum class Tenancy : std::uint8_t {
+  isolated,   // Anybody's, and a fault stays in its context.
+  exclusive,  // Nobody's.
+  mps,        // Those of the other clients of MPS, and a fault reaches all of them.
+};
+
 // What a worker is told as it starts.
 struct Boot {
   std::array<char, 32> build{OUTLIVE_VERSION};  // Stays first, whatever else changes.
   Backend backend{};
-  int ordinal = 0;
+  int ordinal = 0;  // In the caller's process.
+  Identity identity{};
+  Tenancy tenancy = Tenancy::isolated;
   Lanes lanes{};
   CompletionPolicy completion{};
   std::size_t slots = 1;

@@ -41,8 +41,11 @@ struct Reply {
     acknowledged,  // With the version and the free memory.
     library,       // With the library, its status and, unless it is ready, the error.
     rehearsed,
-    fatal,  // With the error; `fault` blames a kernel. The worker then ends.
-    alive,  // A worker with a process of its own sends this each `heartbeat_interval`.
+    fatal,           // With the error; `fault` blames a kernel. The worker then ends.
+    alive,           // A worker with a process of its own sends this each `heartbeat_interval`.
+    slab_refused,    // With the version of a slab that it could not map. It serves on without that.
+    hardware_error,  // Like `fatal`, for a HardwareError.
+    device_hidden,   // Like `fatal`, for a HiddenDevice.
   };
 
   Kind kind = Kind::fatal;

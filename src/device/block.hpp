@@ -42,6 +42,7 @@ struct Block : Allocation {
     std::swap(offset, other.offset);
     std::swap(lease, other.lease);
     damage.clear();
+    generation = other.generation;
   }
 
   Pool& pool;

@@ -1,5 +1,7 @@
 #include "device/chronicle.hpp"
 
+#include <cstdio>
+
 #include "backend/nvtx.hpp"
 #include "core/format.hpp"
 
@@ -78,6 +80,11 @@ void Chronicle::log(Level level, std::string message) const {
       return;  // It must not end the completion thread.
     }
   });
+}
+
+void Chronicle::warn(const std::string& message) const {
+  if (wanted_.log) return log(Level::warning, message);
+  std::fputs(text("outlive: warning: {}\n", message).c_str(), stderr);
 }
 
 void Chronicle::keep(Event event) {

@@ -52,6 +52,9 @@ class Chronicle {
   void ran_out(const std::string& message);
   void log(LogEntry::Level level, std::string message) const;
 
+  // For what the user must hear of. Without a log it goes to standard error.
+  void warn(const std::string& message) const;
+
   Counts counts() const;
   std::deque<Event> events() const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/platform.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
@@ -19,6 +20,7 @@ Crew::Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory)
     : boot_(boot),
       options_(options),
       inventory_(inventory),
+      device_names_{"MIG-" + uuid_text(boot.identity), "GPU-" + uuid_text(boot.identity)},
       budget_(options.supervision.max_restarts, options.supervision.restart_window),
       backoff_(options.supervision.first_backoff, options.supervision.max_backoff),
       long_backoff_(options.supervision.cool_down,
@@ -34,14 +36,21 @@ bool Crew::promote() {
   serving_ = std::move(*best);
   spares_.erase(best);
   has_served_ = true;
+  awaits_first_workers_ = false;
   return true;
 }
 
 void Crew::dismiss(const Loss& loss, bool draws_on_budget) {
   const auto now = Clock::now();
-  const bool harmless = loss.stopped && loss.cause.kind() == ErrorKind::fault;
+  // On an exclusive device the next worker has to wait for this one's end in any case.
+  const bool harmless =
+      loss.stopped && loss.cause.kind() == ErrorKind::fault && boot_.tenancy != Tenancy::exclusive;
   serving_->kill();
   leaving_.push_back({std::move(serving_), now + reap_limit, !harmless});
+  // Under MPS a fault breaks every client's context, and so may killing a client that runs a
+  // kernel.
+  if (boot_.tenancy == Tenancy::mps || loss.hardware_error) dismiss_spares(now);
+  mps_recovery_limit_ = after(options_.supervision.start_timeout, now);
   next_start_ = backoff_.fail(now);
   if (options_.isolation == Isolation::in_process) {
     failure_ = {ErrorKind::device_failed,
@@ -51,6 +60,14 @@ void Crew::dismiss(const Loss& loss, bool draws_on_budget) {
   } else if (draws_on_budget && !budget_.draw(now)) {
     begin_cool_down(over_budget(loss.cause), now);
   }
+}
+
+void Crew::dismiss_spares(Clock::time_point now) {
+  for (auto& spare : spares_) {
+    spare->kill();
+    leaving_.push_back({std::move(spare), now + reap_limit, false});
+  }
+  spares_.clear();
 }
 
 void Crew::begin_cool_down(const std::string& reason, Clock::time_point now) {
@@ -79,17 +96,18 @@ void Crew::tend(Clock::time_point now) {
                                         options_.supervision.start_timeout.count())}};
     }
     if (!loss) continue;
+    if (loss->hardware_error && spares_[i]->greeted()) hardware_error_ = loss;
     spares_[i]->kill();
     leaving_.push_back({std::move(spares_[i]), now + reap_limit, false});
     spares_.erase(spares_.begin() + static_cast<std::ptrdiff_t>(i));
-    lose_spare(loss->cause, now);
+    lose_spare(*loss, now);
   }
 
   while (!failure_ && vacancies() > 0 && now >= next_start_) {
     try {
-      spares_.push_back(std::make_unique<WorkerLink>(boot_, options_));
+      spares_.push_back(std::make_unique<WorkerLink>(boot_, options_, program_));
     } catch (const std::exception&) {
-      lose_spare(Error::current(), now);
+      lose_spare({Error::current()}, now);
       break;
     }
   }
@@ -105,20 +123,39 @@ void Crew::tend(Clock::time_point now) {
 }
 
 std::size_t Crew::vacancies() const {
-  const int spares = options_.isolation == Isolation::process ? options_.spares : 0;
+  if (awaits_first_workers_ || (boot_.tenancy == Tenancy::exclusive && !leaving_.empty())) return 0;
+  // While MPS recovers it refuses new clients, and one worker is enough to find out when that ends.
+  const bool probing = boot_.tenancy == Tenancy::mps && has_served_ && !serving_;
+  const int spares = options_.isolation == Isolation::process && !probing ? options_.spares : 0;
   return static_cast<std::size_t>(
       std::max<std::ptrdiff_t>(0, spares + (serving_ ? 0 : 1) - std::ssize(spares_)));
 }
 
-void Crew::lose_spare(const Error& cause, Clock::time_point now) {
+void Crew::lose_spare(const Loss& loss, Clock::time_point now) {
   next_start_ = backoff_.fail(now);
   if (failure_) return;
-  if (!has_served_) {
-    failure_ = {ErrorKind::unavailable, text("a worker did not start: {}", cause.what())};
+  if (!has_served_) return lose_first_worker(loss);
+  // What the other clients of MPS do says nothing against this device.
+  if (boot_.tenancy == Tenancy::mps && (serving_ || now < mps_recovery_limit_)) {
+    if (serving_ && loss.cause.kind() != ErrorKind::fault) next_start_ = long_backoff_.fail(now);
   } else if (!budget_.draw(now)) {
     // Work is not refused for want of a spare.
-    if (!serving_ && spares_.empty()) begin_cool_down(over_budget(cause), now);
+    if (!serving_ && spares_.empty()) begin_cool_down(over_budget(loss.cause), now);
     next_start_ = long_backoff_.fail(now);
+  }
+}
+
+// The open fails only if none of the first workers starts, since there may be no room for them all.
+void Crew::lose_first_worker(const Loss& loss) {
+  if (!start_error_ || !loss.device_hidden) start_error_ = loss.cause;
+  awaits_first_workers_ = !spares_.empty();
+  if (awaits_first_workers_) return;
+  if (loss.device_hidden && !device_names_.empty()) {
+    // The variable was changed after the caller's driver had read it.
+    program_.variables.set("CUDA_VISIBLE_DEVICES", device_names_.back());
+    device_names_.pop_back();
+  } else {
+    failure_ = {ErrorKind::unavailable, text("a worker did not start: {}", start_error_->what())};
   }
 }
 

@@ -35,6 +35,9 @@ class Crew {
   // Listens to the spares, feeds all workers, starts new ones and reaps old ones.
   void tend(Clock::time_point now);
 
+  // A hardware error that a spare has reported since the last call.
+  std::optional<Loss> take_hardware_error() { return std::exchange(hardware_error_, {}); }
+
   // Set once there will be no serving worker again.
   const std::optional<Error>& failure() const { return failure_; }
 
@@ -62,7 +65,9 @@ class Crew {
   };
 
   std::size_t vacancies() const;
-  void lose_spare(const Error& cause, Clock::time_point now);
+  void dismiss_spares(Clock::time_point now);
+  void lose_spare(const Loss& loss, Clock::time_point now);
+  void lose_first_worker(const Loss& loss);
   void reap(Clock::time_point now);
   void begin_cool_down(const std::string& reason, Clock::time_point now);
   std::string over_budget(const Error& cause) const;
@@ -70,6 +75,9 @@ class Crew {
   Boot boot_;
   const DeviceOptions& options_;
   Inventory& inventory_;
+  WorkerProgram program_;
+  std::vector<std::string>
+      device_names_;  // Values of CUDA_VISIBLE_DEVICES that are yet to be tried.
   std::unique_ptr<WorkerLink> serving_;
   std::vector<std::unique_ptr<WorkerLink>> spares_;
   std::vector<Leaving> leaving_;
@@ -77,7 +85,12 @@ class Crew {
   Backoff backoff_;
   Backoff long_backoff_;  // Past the budget.
   Clock::time_point next_start_{};
+  Clock::time_point mps_recovery_limit_{};
   bool has_served_ = false;
+  std::optional<Error> start_error_;  // Of a worker that failed before any had served.
+  bool awaits_first_workers_ =
+      false;  // One of them has failed, and no more start before the rest are done.
+  std::optional<Loss> hardware_error_;
   std::optional<Error> failure_;
   std::optional<CoolDown> cool_down_;
 };

@@ -25,6 +25,7 @@ detail::WorkPointer& work_of(Job& job) {
 Device Device::open(std::string_view name, DeviceOptions options) {
   const detail::StandardArithmetic standard;  // For its threads to inherit.
   const DeviceInfo info = detail::find_device(name);
+  const bool wants_spares = options.isolation == Isolation::process && options.spares > 0;
   const auto runtime = std::make_shared<Runtime>(info, detail::complete(std::move(options), info));
   const auto close = [runtime](Runtime* /*same*/) {
     // A forked child has none of the threads, and the workers are not its own to end.
@@ -34,6 +35,13 @@ Device Device::open(std::string_view name, DeviceOptions options) {
   };
   Device device(std::shared_ptr<Runtime>(runtime.get(), close));
   runtime->start();
+  if (wants_spares && runtime->options().spares == 0) {
+    runtime->chronicle().warn(
+        detail::text("{} is in exclusive-process mode, so it has no spares, and after a fault work "
+                     "waits for a new worker. `nvidia-smi -c DEFAULT` allows spares; opening with "
+                     "spares = 0 ends this warning",
+                     info.name));
+  }
   return device;
 }
 

@@ -4,8 +4,10 @@
 
 namespace outlive::detail {
 
-std::optional<Heap::Piece> Heap::take(std::int64_t size) {
-  const auto best = by_size_.lower_bound({size, 0});
+std::optional<Heap::Piece> Heap::take(std::int64_t size,
+                                      const std::function<bool(std::uint64_t)>& avoid) {
+  auto best = by_size_.lower_bound({size, 0});
+  while (avoid && best != by_size_.end() && avoid(by_offset_.at(best->second).slab)) ++best;
   if (best == by_size_.end()) return std::nullopt;
   const Piece found = remove(by_offset_.find(best->second));
   if (found.size > size) insert({found.offset + size, found.size - size, found.slab});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,7 +17,9 @@ class Heap {
     std::uint64_t slab = 0;
   };
 
-  std::optional<Piece> take(std::int64_t size);
+  // It passes over each slab for which `avoid`, if there is one, returns true.
+  std::optional<Piece> take(std::int64_t size,
+                            const std::function<bool(std::uint64_t)>& avoid = {});
   void give(Piece piece);
 
   // Takes exactly `piece`, if it is one free range.

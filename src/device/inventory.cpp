@@ -51,8 +51,20 @@ std::uint64_t Inventory::remove(std::uint64_t version) {
   if (birthplace_.left()) return version;
   std::unique_lock lock(mutex_);
   const auto removed = entries_.extract(version);  // Closing its descriptor can take a while.
+  refused_.erase(version);
   lock.unlock();
   return add({{.kind = Request::Kind::forget, .subject = version}});
+}
+
+void Inventory::note_refusal(std::uint64_t slab) {
+  const std::scoped_lock lock(mutex_);
+  if (entries_.contains(slab)) refused_.insert(slab);
+  has_seen_refusal_ = true;
+}
+
+bool Inventory::was_refused(std::uint64_t slab) const {
+  const std::scoped_lock lock(mutex_);
+  return refused_.contains(slab);
 }
 
 void Inventory::require(LibrarySet libraries) {

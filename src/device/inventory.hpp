@@ -37,6 +37,11 @@ class Inventory {
   // Adds rehearsals of the program's commands, for shapes that have not been seen.
   void rehearse(const Program& program);
 
+  // Notes that the serving worker could not map a slab, so that no more buffers are put into it.
+  void note_refusal(std::uint64_t slab);
+  bool was_refused(std::uint64_t slab) const;
+  bool has_seen_refusal() const { return has_seen_refusal_; }
+
   std::uint64_t latest() const { return latest_; }
   std::optional<Entry> next_after(std::uint64_t version) const;
 
@@ -53,6 +58,8 @@ class Inventory {
   std::map<std::uint64_t, Entry> entries_;
   std::vector<std::uint64_t> removals_;
   std::unordered_set<std::uint64_t> rehearsed_;
+  std::unordered_set<std::uint64_t> refused_;
+  std::atomic<bool> has_seen_refusal_{false};
   std::atomic<std::uint64_t> latest_{0};
   std::atomic<LibrarySet> required_{0};
   bool closed_ = false;

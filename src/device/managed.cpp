@@ -4,6 +4,7 @@
 
 #include <outlive/device.hpp>
 
+#include "backend/platform.hpp"
 #include "core/format.hpp"
 #include "device/transfers.hpp"
 #include "device/when_done.hpp"
@@ -38,6 +39,12 @@ void* Device::host_address(const View& view) const {
   if (runtime().options().isolation != Isolation::in_process) {
     detail::refuse(
         "on_host: managed pages belong to the worker's process; open the device in_process");
+  }
+  if (!detail::platform(info().backend).shares_managed_pages(info().ordinal)) {
+    detail::raise(ErrorKind::unsupported,
+                  "on_host: {} has no concurrent managed access, so touching a page while any job "
+                  "runs would end this process; download the buffer",
+                  info().name);
   }
   synchronize(view).get();
   return runtime().managed_address(view);

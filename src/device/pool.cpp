@@ -32,12 +32,19 @@ std::optional<Pool::Lease> Pool::take(Placement placement, std::int64_t bytes,
   const std::int64_t size = round_up(std::max<std::int64_t>(bytes, 1), extent_.alignment);
   const std::size_t kind = read_only(placement) ? 1 : origin.internal ? 2 : 0;
   const std::size_t heap = 2 * kind + (size > largest_small_piece ? 1U : 0U);
+  // Once workers are short of room, a slab that they refused is of no use, and none is to be larger
+  // than it must.
+  std::function<bool(std::uint64_t)> refused;
+  if (inventory_.has_seen_refusal()) {
+    refused = [this](std::uint64_t slab) { return inventory_.was_refused(slab); };
+    release_unused_if(refused);
+  }
   std::unique_lock lock(mutex_);
-  if (const auto piece = heaps_[heap].take(size)) return count({*piece, heap});
+  if (const auto piece = heaps_[heap].take(size, refused)) return count({*piece, heap});
 
   // Each slab costs a descriptor, so slabs grow with the heap and their number stays logarithmic.
   const std::int64_t least = round_up(size, slab_granule);
-  std::int64_t ample = heap_sizes_[heap] / 8;
+  std::int64_t ample = refused ? 0 : heap_sizes_[heap] / 8;
   lock.unlock();
   for (; ample > least; ample /= 2) {
     if (auto lease = grow(placement, heap, round_up(ample, slab_granule), size)) return lease;
@@ -108,11 +115,17 @@ void Pool::give(const Lease& lease) {
 }
 
 std::uint64_t Pool::trim() {
+  release_unused();
+  return last_removal_.exchange(0);
+}
+
+void Pool::release_unused_if(const std::function<bool(std::uint64_t)>& wanted) {
   std::vector<std::pair<std::uint64_t, Slab>> unused;
   std::unique_lock lock(mutex_);
   std::erase_if(slabs_, [&](const auto& entry) {
     const auto& [slab, heap] = entry.second;
-    if (!heaps_[heap].take_whole({slab.offset, slab.size, entry.first})) return false;
+    if (!wanted(entry.first) || !heaps_[heap].take_whole({slab.offset, slab.size, entry.first}))
+      return false;
     heap_sizes_[heap] -= slab.size;
     unused.emplace_back(entry.first, slab);
     return true;
@@ -120,7 +133,6 @@ std::uint64_t Pool::trim() {
   lock.unlock();
 
   for (const auto& [name, slab] : unused) remove(name, slab);
-  return last_removal_.exchange(0);
 }
 
 void Pool::remove(std::uint64_t name, const Slab& slab) {

@@ -63,6 +63,11 @@ class Pool {
   // returns; 0 if none has gone since the last call.
   std::uint64_t trim();
 
+  // The same for a caller that will not wait, so the next `trim` still returns that version.
+  void release_unused() {
+    release_unused_if([](std::uint64_t /*slab*/) { return true; });
+  }
+
   MemoryUse statistics() const;
   std::int64_t limit() const { return extent_.limit; }
 
@@ -78,6 +83,7 @@ class Pool {
                                       std::shared_ptr<const File>& memory);
   std::optional<Lease> grow(Placement placement, std::size_t heap, std::int64_t slab_size,
                             std::int64_t size);
+  void release_unused_if(const std::function<bool(std::uint64_t)>& wanted);
   Lease count(const Lease& lease);
   void remove(std::uint64_t name, const Slab& slab);
   void release(const Slab& slab);

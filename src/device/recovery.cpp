@@ -15,6 +15,10 @@ bool holds_kernel(const Work& work) { return !work.program.kernels().empty(); }
 
 bool is_untrusted(const Work& work) { return !work.program.trusted(); }
 
+bool runs_code(const Work& work) {
+  return (work.program.libraries() & ~only(Library::memory)) != 0;
+}
+
 // The job that is known to have caused a fault, without running anything again.
 const Work* find_culprit(const std::vector<WorkPointer>& jobs, Ticket issued) {
   std::vector<const Work*> suspects;
@@ -23,9 +27,7 @@ const Work* find_culprit(const std::vector<WorkPointer>& jobs, Ticket issued) {
   }
   // Memory commands are checked in full, so they are suspects only where nothing else ran.
   if (suspects.size() > 1) {
-    std::erase_if(suspects, [](const Work* work) {
-      return (work->program.libraries() & ~only(Library::memory)) == 0;
-    });
+    std::erase_if(suspects, [](const Work* work) { return !runs_code(*work); });
   }
   if (suspects.size() == 1) return suspects.front();
   // The one job with untrusted code, or else with any kernel, fails either way if it cannot be
@@ -37,6 +39,18 @@ const Work* find_culprit(const std::vector<WorkPointer>& jobs, Ticket issued) {
   });
   return suspects.size() == 1 && !replayability(suspects.front()->program) ? suspects.front()
                                                                            : nullptr;
+}
+
+// MPS tells all its clients of a fault, and does not say whose it was. So a job is blamed only once
+// it has met two, the second while it ran alone and no other Device was busy.
+const Work* find_culprit_under_mps(const std::vector<WorkPointer>& jobs, const Loss& loss,
+                                   Ticket issued) {
+  const Work* culprit = nullptr;
+  for (const WorkPointer& work : jobs) {
+    if (work->route.use.ticket > issued || work->had_finished || !runs_code(*work)) continue;
+    if (++work->shared_faults > 1 && loss.source != Loss::Source::anybody) culprit = work.get();
+  }
+  return culprit;
 }
 
 Error blame(const Work& work, const Loss& loss) {
@@ -87,8 +101,10 @@ void put_first(std::vector<WorkPointer>& jobs, const auto& wanted) {
 
 void triage(std::vector<WorkPointer>& jobs, const Loss& loss, Ticket issued,
             const std::shared_ptr<const Error>& stale, Outcomes& outcomes) {
-  const Work* culprit =
-      loss.cause.kind() == ErrorKind::fault ? find_culprit(jobs, issued) : nullptr;
+  const Work* culprit = loss.cause.kind() != ErrorKind::fault ? nullptr
+                        : loss.source == Loss::Source::own
+                            ? find_culprit(jobs, issued)
+                            : find_culprit_under_mps(jobs, loss, issued);
   const auto is_blamed = [&](const Work& work) {
     return &work == culprit || work.route.use.ticket == loss.overdue;
   };

@@ -23,16 +23,23 @@ void tell_outputs(const Work& failed) {
   });
 }
 
+std::optional<MpsNeighbours> neighbours_of(const Boot& boot) {
+  if (boot.tenancy != Tenancy::mps) return std::nullopt;
+  return MpsNeighbours(boot.identity);
+}
+
 }  // namespace
 
 Runtime::Runtime(DeviceInfo info, DeviceOptions options)
     : info_(std::move(info)),
       options_(std::move(options)),
       boot_(make_boot(options_, info_)),
-      scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_),
+      scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_,
+                 neighbours_of(boot_)),
       kernels_(inventory_, DiskCache(boot_.cache_directory.data()), options_.journal != nullptr),
       supervisor_(boot_, {options_, doorbell_, inventory_, scheduler_, monitor_,
-                          [this] { return settle(); }}) {
+                          [this] { return settle(); },
+                          [this] { memory_.pool(Placement::device).release_unused(); }}) {
   if (options_.journal) journal_.emplace(memory_, chronicle_, options_);
 }
 

@@ -7,6 +7,10 @@
 namespace outlive::detail {
 namespace {
 
+// It covers the neighbours' own restarts. One that is always busy must not stop this device for
+// long.
+constexpr std::chrono::seconds max_wait_for_turn{5};
+
 Error as_of(const Work& work, const Error& error) {
   return {error.kind(), error.what(), work.attempts > 0};
 }
@@ -110,10 +114,24 @@ void Scheduler::count_served(const Program& program) {
   }
 }
 
+// Under MPS, second attempts take turns with those of other Devices. Otherwise the culprit's would
+// end each of the others' too.
+bool Scheduler::has_turn() {
+  const Work* next = neighbours_ && flight_->size() == 0 ? backlog_.first() : nullptr;
+  if (next == nullptr) return true;
+  if (next->attempts > 0 && Clock::now() < turn_limit_) return neighbours_->take_turn();
+  neighbours_->set_busy(true);
+  return true;
+}
+
 // The last step of each change.
 void Scheduler::advance() {
-  if (!flight_ || !suspended_)
-    backlog_.drain(flight_ ? &*flight_ : nullptr, tally_.worker, outcomes_);
+  if (!flight_) {
+    backlog_.drain(nullptr, tally_.worker, outcomes_);
+  } else if (!suspended_ && has_turn()) {
+    backlog_.drain(&*flight_, tally_.worker, outcomes_);
+    if (neighbours_ && flight_->size() == 0) neighbours_->set_busy(false);
+  }
   const auto newly_ended =
       std::span(outcomes_.ended).subspan(std::exchange(ended_seen_, outcomes_.ended.size()));
   for (const WorkPointer& work : newly_ended) {
@@ -145,6 +163,7 @@ void Scheduler::end(const Error& error) {
   retire_finished();
   if (flight_) backlog_.put_back(flight_->abandon());
   flight_.reset();
+  neighbours_.reset();
   ++worker_changes_;
   for (WorkPointer& work : backlog_.take_all()) {
     if (!work->failure) outcomes_.fail(*work, Failure(as_of(*work, error)));
@@ -204,6 +223,7 @@ void Scheduler::attach(std::shared_ptr<const Channel> channel, Bases bases,
   tally_.worker = worker;
   suspended_ = false;
   oldest_submitted_ = never;
+  turn_limit_ = after(max_wait_for_turn);
   ++worker_changes_;
   backlog_.rescan();
   advance();
@@ -217,12 +237,15 @@ void Scheduler::update(const Readiness& worker) {
 void Scheduler::suspend() {
   const std::scoped_lock lock(mutex_);
   suspended_ = true;
+  neighbours_were_idle_ = neighbours_ && neighbours_->others_are_idle();
 }
 
-void Scheduler::detach(const Loss& loss) {
+void Scheduler::detach(Loss loss) {
   const std::scoped_lock lock(mutex_);
-  if (!flight_) return;
   retire_finished();
+  if (loss.hardware_error) validity_.lose_sealed_contents(loss.cause);
+  if (!flight_) return;
+  if (neighbours_were_idle_) loss.source = Loss::Source::own_or_stranger;
   const Ticket issued = flight_->issued();
   std::vector<WorkPointer> lost = flight_->abandon();
   flight_.reset();

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "device/backlog.hpp"
+#include "device/mps_neighbours.hpp"
 #include "os/waiting.hpp"
 
 namespace outlive::detail {
@@ -42,8 +43,12 @@ class Scheduler {
     bool serves_reads = true;
   };
 
-  Scheduler(Lanes lanes, std::size_t queue_limit, const Doorbell& supervisor)
-      : queue_limit_(queue_limit), supervisor_(supervisor), ordering_(lanes) {}
+  Scheduler(Lanes lanes, std::size_t queue_limit, const Doorbell& supervisor,
+            std::optional<MpsNeighbours> neighbours = {})
+      : queue_limit_(queue_limit),
+        supervisor_(supervisor),
+        ordering_(lanes),
+        neighbours_(std::move(neighbours)) {}
 
   // For callers.
 
@@ -77,9 +82,9 @@ class Scheduler {
 
   void attach(std::shared_ptr<const Channel> channel, Bases bases, const Readiness& worker);
   void update(const Readiness& worker);
-  void suspend();  // Sends no more to this worker.
-  void detach(const Loss& loss);
-  bool draw_on_budget();  // As `Flight` does, before `detach`.
+  void suspend();          // Sends no more to this worker.
+  void detach(Loss loss);  // Also for a hardware error that comes while no worker serves.
+  bool draw_on_budget();   // As `Flight` does, before `detach`.
 
   // Begins or ends a cool-down for later jobs; `refuse_queued` applies it to the queued ones.
   void set_cool_down(std::optional<CoolDown> cool_down);
@@ -108,6 +113,7 @@ class Scheduler {
   std::optional<Error> refusal_in_cool_down(const Work& work) const;
   void retire_finished();
   void count_served(const Program& program);
+  bool has_turn();
   void advance();
 
   const std::size_t queue_limit_;
@@ -115,6 +121,9 @@ class Scheduler {
   mutable std::mutex mutex_;
   std::condition_variable room_;
   Ordering ordering_;
+  std::optional<MpsNeighbours> neighbours_;
+  Clock::time_point turn_limit_;       // Until when a second attempt waits for them to be idle.
+  bool neighbours_were_idle_ = false;  // When the last worker was lost.
   Validity validity_;
   Backlog backlog_{validity_};
   Ticket latest_ = 0;

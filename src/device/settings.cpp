@@ -25,6 +25,14 @@ std::int64_t room_for_workers(const DeviceOptions& options, const DeviceInfo& de
   return std::min((options.spares + 2) * (std::int64_t{768} << 20), device.total_memory / 4);
 }
 
+// Under MPS the server has the only context, so exclusive-process mode does not bind its clients.
+Tenancy tenancy_of(const DeviceInfo& device) {
+  Platform& backend = platform(device.backend);
+  if (backend.uses_mps(device.ordinal)) return Tenancy::mps;
+  const bool exclusive = backend.compute_mode(device.ordinal) == ComputeMode::exclusive_process;
+  return exclusive ? Tenancy::exclusive : Tenancy::isolated;
+}
+
 }  // namespace
 
 DeviceInfo find_device(std::string_view name) {
@@ -50,6 +58,7 @@ DeviceInfo find_device(std::string_view name) {
 
 DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
   require_within("spares", options.spares, 0, 16);
+  if (tenancy_of(device) == Tenancy::exclusive) options.spares = 0;
   require_within("queue_limit", options.queue_limit, 1);
   require_within("in_flight_limit", options.in_flight_limit, 1, 1 << 14);
   require_within("streams", options.streams, 1, max_lanes / 2);
@@ -94,6 +103,8 @@ Boot make_boot(const DeviceOptions& options, const DeviceInfo& device) {
   static_assert(2 * library_count <= max_lanes);
   Boot boot{.backend = device.backend,
             .ordinal = device.ordinal,
+            .identity = platform(device.backend).identity(device.ordinal),
+            .tenancy = tenancy_of(device),
             .lanes = {options.stream_policy, options.stream_policy == StreamPolicy::per_actor
                                                  ? library_count
                                                  : static_cast<std::size_t>(options.streams)},

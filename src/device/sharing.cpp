@@ -54,7 +54,7 @@ void move_over(const char* operation, const Socket& socket, short readiness, con
   }
 }
 
-// A worker that failed to map the memory would take the device down with it.
+// Otherwise each job would fail later, when no worker can map the memory.
 void require_reachable(const DeviceInfo& here, const Parcel& parcel) {
   Platform& backend = platform(here.backend);
   if (parcel.backend == static_cast<std::int64_t>(here.backend)) {

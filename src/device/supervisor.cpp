@@ -130,12 +130,16 @@ void Supervisor::step() {
       promote();
       publish();
     } else {
-      parts_.scheduler.update(worker->readiness());
+      follow(*worker);
     }
   }
   if (finished_) return;
   const auto now = Clock::now();
   crew_.tend(now);
+  if (const auto loss = crew_.take_hardware_error()) {
+    crew_.serving() != nullptr ? lose_worker(*loss) : parts_.scheduler.detach(*loss);
+    if (finished_) return;
+  }
   if (const auto end = follow_cool_down()) return finish(*end);
   promote();
   parts_.scheduler.collect();
@@ -154,6 +158,17 @@ void Supervisor::step() {
     }
   }
   settled_ = crew_.settled();
+}
+
+// Tells the scheduler what the worker has. Cached slabs may have taken the room of one that it
+// refused, so they go before any job makes it try again.
+void Supervisor::follow(WorkerLink& worker) {
+  if (const auto refused = worker.take_refused_slabs(); !refused.empty()) {
+    for (const std::uint64_t slab : refused) parts_.inventory.note_refusal(slab);
+    parts_.release_unused();
+    awaited_version_ = parts_.inventory.latest();
+  }
+  if (worker.readiness().version >= awaited_version_) parts_.scheduler.update(worker.readiness());
 }
 
 // Watchers are told of the oldest job only where it has stalled the device.

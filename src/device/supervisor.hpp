@@ -25,6 +25,7 @@ class Supervisor {
     Monitor& monitor;
     std::function<bool()>
         settle;  // Carries out the scheduler's outcomes; false if there were none.
+    std::function<void()> release_unused;  // Gives up the device's cached slabs.
   };
 
   Supervisor(const Boot& boot, Parts parts);
@@ -69,6 +70,7 @@ class Supervisor {
 
   void run();
   void step();
+  void follow(WorkerLink& worker);
   void hear_reports();
   void lose_worker(const Loss& loss, std::optional<Directive> decided = {});
   void promote();
@@ -94,6 +96,7 @@ class Supervisor {
   Clock::time_point last_stall_check_{};
   Clock::time_point last_served_{};
   std::optional<std::promise<void>> started_{std::in_place};
+  std::uint64_t awaited_version_ = 0;
   bool finished_ = false;
 
   // Held while a cool-down begins or ends, so that whoever is refused then sees why in `health`.

@@ -10,10 +10,10 @@ Failure::Failure(const Error& cause)
           cause.kind(), text("the job that was to write it failed: {}", cause.what()))) {}
 
 Damage& Validity::damage_of(Block& block) {
-  if (block.generation.value_or(generation_) != generation_ && !read_only(block.placement)) {
-    block.damage.assign({0, block.size}, stale_);
-  }
-  block.generation = generation_;
+  const auto& [generation, stale] = read_only(block.placement) ? sealed_ : ordinary_;
+  if (block.generation.value_or(generation) != generation)
+    block.damage.assign({0, block.size}, stale);
+  block.generation = generation;
   return block.damage;
 }
 
@@ -51,11 +51,17 @@ void Validity::damage_outputs(const Program& program, const std::shared_ptr<cons
 }
 
 std::shared_ptr<const Error> Validity::lose_contents(const Error& cause) {
-  ++generation_;
-  stale_ = std::make_shared<const Error>(
+  ++ordinary_.generation;
+  ordinary_.stale = std::make_shared<const Error>(
       ErrorKind::stale_buffer,
-      text("it is stale since generation {} began: {}", generation_, cause.what()));
-  return stale_;
+      text("it is stale since generation {} began: {}", ordinary_.generation, cause.what()));
+  return ordinary_.stale;
+}
+
+void Validity::lose_sealed_contents(const Error& cause) {
+  ++sealed_.generation;
+  sealed_.stale = std::make_shared<const Error>(
+      ErrorKind::stale_buffer, text("it is sealed, but may be damaged: {}", cause.what()));
 }
 
 }  // namespace outlive::detail

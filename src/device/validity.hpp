@@ -41,11 +41,20 @@ class Validity {
   // Returns what readers are told.
   std::shared_ptr<const Error> lose_contents(const Error& cause);
 
+  // After a hardware error, sealed memory is stale in the same way.
+  void lose_sealed_contents(const Error& cause);
+
  private:
+  // How often a kind of memory has been lost, and what its readers are told of the last time.
+  struct Losses {
+    std::uint64_t generation = 0;
+    std::shared_ptr<const Error> stale;
+  };
+
   Damage& damage_of(Block& block);
 
-  std::uint64_t generation_ = 0;
-  std::shared_ptr<const Error> stale_;
+  Losses ordinary_;
+  Losses sealed_;
 };
 
 }  // namespace outlive::detail

@@ -52,6 +52,7 @@ struct Work {
 
   // The scheduler's.
   int attempts = 0;
+  int shared_faults = 0;  // How many of those met a fault that may have been another process's.
   Route route;
   std::uint64_t ring_end = 0;
   std::optional<Clock::time_point> started;
@@ -95,9 +96,19 @@ struct Outcomes {
 
 // The end of a worker.
 struct Loss {
+  // Whose kernel a fault may have been.
+  enum class Source : std::uint8_t {
+    own,              // Only one of this worker's.
+    own_or_stranger,  // Under MPS, also that of another program. No other Device was busy.
+    anybody,          // Under MPS, also that of another Device.
+  };
+
   Error cause;           // Of kind `fault`, `timeout`, or anything else for an unexplained one.
   bool stopped = false;  // It certainly starts no more jobs.
   Ticket overdue = 0;    // The job that passed its run limit, or that a restart was to end.
+  Source source = Source::own;
+  bool hardware_error = false;  // Sealed memory may be damaged too.
+  bool device_hidden = false;   // The worker's environment did not show it the device.
 };
 
 }  // namespace outlive::detail

@@ -24,19 +24,20 @@ bool are_plausible(std::initializer_list<std::int64_t> numbers) {
 
 }  // namespace
 
-WorkerLink::WorkerLink(const Boot& boot, const DeviceOptions& options)
-    : WorkerLink(boot, options.isolation, Socket::pair()) {
+WorkerLink::WorkerLink(const Boot& boot, const DeviceOptions& options, const WorkerProgram& program)
+    : WorkerLink(boot, options.isolation, program, Socket::pair()) {
   start_limit_ = after(options.supervision.start_timeout);
   heartbeat_timeout_ = options.supervision.heartbeat_timeout;
 }
 
-WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, Socket> ends)
+WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, const WorkerProgram& program,
+                       std::pair<Socket, Socket> ends)
     : channel_(std::make_shared<const Channel>(boot)), socket_(std::move(ends.first)) {
   if (isolation == Isolation::process) {
-    process_.emplace(
-        std::vector{worker_executable()},
-        std::vector<Process::Inherited>{{ends.second.file(), worker_socket_descriptor},
-                                        {channel_->file(), worker_channel_descriptor}});
+    process_.emplace(std::vector{program.executable},
+                     std::vector<Process::Inherited>{{ends.second.file(), worker_socket_descriptor},
+                                                     {channel_->file(), worker_channel_descriptor}},
+                     std::string(), program.variables);
     return;
   }
   thread_ended_ = std::make_shared<std::atomic<bool>>(false);
@@ -122,15 +123,32 @@ std::optional<Loss> WorkerLink::hear(const Reply& reply) {
       if (rehearsing_-- == 0) break;
       return std::nullopt;
     case Reply::Kind::alive: return std::nullopt;
+    case Reply::Kind::slab_refused:
+      if (reply.version > sent_) break;
+      refused_slabs_.insert(reply.version);
+      return std::nullopt;
+    case Reply::Kind::hardware_error:
+      return Loss{
+          .cause = {ErrorKind::device_lost, text("the GPU had a hardware error: {}", error.what())},
+          .hardware_error = true};
+    case Reply::Kind::device_hidden:
     case Reply::Kind::fatal:
-      if (error.kind() == ErrorKind::fault) {
-        return Loss{.cause = {ErrorKind::fault, text("a kernel faulted: {}", error.what())},
-                    .stopped = platform(channel_->boot().backend).stops_at_fault()};
-      }
-      return Loss{{ErrorKind::device_lost, text("worker {} gave up: {}", pid(), error.what())}};
+      if (error.kind() == ErrorKind::fault) return fault(error);
+      return Loss{
+          .cause = {ErrorKind::device_lost, text("worker {} gave up: {}", pid(), error.what())},
+          .device_hidden = reply.kind == Reply::Kind::device_hidden};
   }
   return Loss{
       {ErrorKind::device_lost, text("worker {} sent a message that makes no sense", pid())}};
+}
+
+Loss WorkerLink::fault(const Error& error) const {
+  const Boot& boot = channel_->boot();
+  const bool under_mps = boot.tenancy == Tenancy::mps;
+  const char* kernel = under_mps ? "a kernel of this or another client of MPS" : "a kernel";
+  return {.cause = {ErrorKind::fault, text("{} faulted: {}", kernel, error.what())},
+          .stopped = platform(boot.backend).stops_at_fault(),
+          .source = under_mps ? Loss::Source::anybody : Loss::Source::own};
 }
 
 Loss WorkerLink::death() {

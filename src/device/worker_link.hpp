@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "device/backlog.hpp"
 #include "device/inventory.hpp"
@@ -12,11 +13,18 @@
 
 namespace outlive::detail {
 
+// How a device starts its workers. It is made at the open, so that what the caller changes later
+// does not reach them.
+struct WorkerProgram {
+  std::string executable = worker_executable();
+  Environment variables;
+};
+
 // The caller's end of one worker. Nothing here blocks. For the supervisor's thread alone.
 class WorkerLink {
  public:
   // Starts the worker, or throws.
-  WorkerLink(const Boot& boot, const DeviceOptions& options);
+  WorkerLink(const Boot& boot, const DeviceOptions& options, const WorkerProgram& program);
 
   // To whatever plays the worker at the other end of `socket`.
   WorkerLink(const Boot& boot, Socket socket);
@@ -45,6 +53,9 @@ class WorkerLink {
   // Sends what is new in the inventory, as far as the socket has room.
   void feed(const Inventory& inventory, bool spare);
 
+  // The slabs that it has failed to map since the last call.
+  std::set<std::uint64_t> take_refused_slabs() { return std::exchange(refused_slabs_, {}); }
+
   // Asks for a fresh `free_memory`.
   void measure() const;
 
@@ -53,9 +64,11 @@ class WorkerLink {
   bool gone();
 
  private:
-  WorkerLink(const Boot& boot, Isolation isolation, std::pair<Socket, Socket> ends);
+  WorkerLink(const Boot& boot, Isolation isolation, const WorkerProgram& program,
+             std::pair<Socket, Socket> ends);
 
   std::optional<Loss> hear(const Reply& reply);
+  Loss fault(const Error& error) const;
   std::optional<Loss> check_heartbeat(bool heard, Clock::time_point now);
   Loss death();
 
@@ -73,6 +86,7 @@ class WorkerLink {
   int rehearsing_ = 0;
   Bases bases_;
   Readiness readiness_;
+  std::set<std::uint64_t> refused_slabs_;
   std::int64_t free_memory_ = 0;
   std::uint64_t fed_ = 0;   // The inventory up to here has been sent, or skipped.
   std::uint64_t sent_ = 0;  // The version of the last request.

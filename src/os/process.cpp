@@ -28,20 +28,38 @@ const std::string installed_worker = [] {
   return (directory / OUTLIVE_WORKER_FROM_LIBRARY).lexically_normal().string();
 }();
 
+// As `exec` takes them. They point into `words`.
+std::vector<char*> null_terminated(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 }  // namespace
 
+Environment::Environment() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+    entries_.emplace_back(*entry);
+}
+
+void Environment::set(const std::string& name, const std::string& value) {
+  const std::string prefix = name + '=';
+  std::erase_if(entries_, [&](const std::string& entry) { return entry.starts_with(prefix); });
+  entries_.push_back(prefix + value);
+}
+
 Process::Process(const std::vector<std::string>& command, const std::vector<Inherited>& files,
-                 const std::string& directory) {
+                 const std::string& directory, const Environment& variables) {
   int first_unused = STDERR_FILENO + 1;
   for (const Inherited& each : files) first_unused = std::max(first_unused, each.as + 1);
   // Moved out of the way first, or placing one could close another.
   std::vector<File> sources;
   sources.reserve(files.size());
   for (const Inherited& each : files) sources.push_back(each.file.duplicate(first_unused));
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = null_terminated(command);
+  const std::vector<char*> entries = null_terminated(variables.entries());
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -64,7 +82,7 @@ Process::Process(const std::vector<std::string>& command, const std::vector<Inhe
       &attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   const int code =
-      ::posix_spawnp(&pid_, arguments[0], &actions, &attributes, arguments.data(), environ);
+      ::posix_spawnp(&pid_, arguments[0], &actions, &attributes, arguments.data(), entries.data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (code != 0) {

@@ -16,6 +16,20 @@ namespace outlive::detail {
 // which may then still need its workers.
 inline constexpr std::array service_signals{SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
 
+// A copy of this process's environment variables, as they are when it is made.
+class Environment {
+ public:
+  Environment();
+
+  void set(const std::string& name, const std::string& value);
+
+  // Each is "NAME=value".
+  const std::vector<std::string>& entries() const { return entries_; }
+
+ private:
+  std::vector<std::string> entries_;
+};
+
 // A child that starts with the `service_signals` blocked. It is in a process group of its own, so
 // that killing it takes its own children too. One thread at a time.
 class Process {
@@ -28,7 +42,7 @@ class Process {
   // Searches PATH for `command[0]`; no shell is involved. The child gets the listed descriptors,
   // standard output and error unless those are listed, and nothing else.
   Process(const std::vector<std::string>& command, const std::vector<Inherited>& files,
-          const std::string& directory = {});
+          const std::string& directory = {}, const Environment& variables = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 

@@ -14,6 +14,10 @@ constexpr Clock::duration max_idle_spin = 250us;
 // A stray store can cost a wake-up, so no sleep is endless.
 constexpr Clock::duration max_sleep = 500ms;
 
+// After any client's fault, MPS takes no new ones until all the old ones have gone. So an idle
+// worker has to notice soon.
+constexpr Clock::duration max_sleep_under_mps = 50ms;
+
 std::vector<std::unique_ptr<Stream>> make_streams(Engine& engine, const Lanes& lanes) {
   std::vector<std::unique_ptr<Stream>> streams;
   streams.reserve(lanes.count());
@@ -135,6 +139,8 @@ void Dispatcher::answer_probe() {
 
 void Dispatcher::await_work() {
   const Clock::duration spin = channel_.boot().spin;
+  const bool under_mps = channel_.boot().tenancy == Tenancy::mps;
+  const Clock::duration idle_sleep = under_mps ? max_sleep_under_mps : max_sleep;
   const auto start = Clock::now();
   auto last_busy = start;
   for (auto now = start; !has_work() && !issuer_.can_resume() && !stopping_; now = Clock::now()) {
@@ -146,9 +152,12 @@ void Dispatcher::await_work() {
     if (busy ? now - start < spin : now - last_busy < std::min(spin, max_idle_spin)) {
       spin_once(now - start);
     } else if (busy || !engine_.tidy()) {
-      channel_.sleep(position_, busy ? nap_after(now - start) : max_sleep);
+      if (under_mps) engine_.check_alive();
+      channel_.sleep(position_, busy ? nap_after(now - start) : idle_sleep);
     }
   }
+  // A fault from before a job's start must not make a suspect of that job.
+  if (under_mps) engine_.check_alive();
 }
 
 }  // namespace outlive::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/stream_busy.hpp"
 #include "command/memory.hpp"
 
 namespace outlive::detail {
@@ -37,6 +38,7 @@ bool Issuer::issue(Issue& job) {
 }
 
 Issuer::Reception Issuer::offer(const Convoy& convoy, bool may_move) {
+  if (slabs_.any_refused()) return Reception::passed;
   const JobHeader& last = convoy.jobs().back();
   const Call call{*streams_[last.lane], {&channel_.status(last.slot), last.ticket}, may_move};
   try {
@@ -49,8 +51,26 @@ Issuer::Reception Issuer::offer(const Convoy& convoy, bool may_move) {
   return Reception::passed;
 }
 
-void Issuer::begin(const Issue& job) {
+// Fails the job with the exception that is being handled, unless that is the end of the worker.
+void Issuer::fail(Issue& job) {
+  try {
+    throw;
+  } catch (const HardwareError&) {
+    throw;
+  } catch (...) {
+    engine_.check_alive();  // It may have been an earlier job's fault.
+    JobReport{&channel_.status(job.header.slot), job.header.ticket}.fail(Error::current());
+    job.failed = true;
+  }
+}
+
+void Issuer::begin(Issue& job) {
   const JobHeader& header = job.header;
+  try {
+    if (slabs_.any_refused()) slabs_.require(job.commands);
+  } catch (const Error&) {
+    fail(job);
+  }
   for (const Slot slot : job.waits) completion_.wait(job.lane, slot);
   if (header.limited) streams_[job.lane]->mark(channel_.status(header.slot).started, header.ticket);
   if (header.slab_to_fill != 0) slabs_.protect(header.slab_to_fill, Protection::read_write);
@@ -100,10 +120,11 @@ bool Issuer::advance(Issue& job, bool may_move) {
       if (!job.failed) issued = issue_first(job, step, {*streams_[job.lane], report, may_move});
     } catch (const WouldBlock&) {
       return false;
+    } catch (const StreamBusy&) {
+      streams_[job.lane]->synchronize();
+      continue;
     } catch (...) {
-      engine_.check_alive();  // It may have been an earlier job's fault.
-      report.fail(Error::current());
-      job.failed = true;
+      fail(job);
     }
     job.commands = job.commands.subspan(issued);
   }

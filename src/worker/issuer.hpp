@@ -77,7 +77,8 @@ class Issuer {
   };
 
   Reception offer(const Convoy& convoy, bool may_move);
-  void begin(const Issue& job);
+  void begin(Issue& job);
+  void fail(Issue& job);
   bool advance(Issue& job, bool may_move);
   std::size_t issue_first(Issue& job, const Step& step, const Call& call);
   void stamp(const Issue& job, std::uint64_t JobStatus::* field);

@@ -10,8 +10,17 @@
 namespace outlive::detail {
 namespace {
 
+// Of the exception that is being handled.
+Reply::Kind kind_of_ending() try { throw; } catch (const HardwareError&) {
+  return Reply::Kind::hardware_error;
+} catch (const HiddenDevice&) {
+  return Reply::Kind::device_hidden;
+} catch (...) {
+  return Reply::Kind::fatal;
+}
+
 void report_fatal(const Socket& socket) {
-  socket.send(Reply{.error = WireError(Error::current())}, Blocking::yes);
+  socket.send(Reply{.kind = kind_of_ending(), .error = WireError(Error::current())}, Blocking::yes);
 }
 
 // The calling thread answers requests, a second dispatches jobs, and a third does what is slow, so
@@ -91,7 +100,10 @@ class Worker {
 
   void answer(const Request& request, const File& attached) {
     switch (request.kind) {
-      case Request::Kind::map_slab: slabs_.map(request.version, request.slab, attached); break;
+      case Request::Kind::map_slab:
+        if (!slabs_.map(request.version, request.slab, attached))
+          reply({.kind = Reply::Kind::slab_refused, .version = request.version});
+        break;
       case Request::Kind::load_kernel:
         engine_->load_kernel(request.version, attached.read_all());
         break;

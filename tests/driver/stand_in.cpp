@@ -48,4 +48,17 @@ std::size_t OverStandIn::contexts_made(int card) const {
   return record("contexts-" + std::to_string(card)).size();
 }
 
+Future<std::vector<int>> OverStandIn::start_bystander(const Device& gpu) const {
+  const Buffer<int> values = gpu.alloc<int>(3);
+  Job job;
+  job.upload(values, std::vector{1, 2, 3});
+  job.add(trusted(delay(gpu, 0ms)));
+  auto answer = job.download(values);
+  const std::size_t earlier = record("delays").size();
+  set("hang", 1);
+  gpu.submit(std::move(job));
+  EXPECT_TRUE(eventually([&] { return record("delays").size() > earlier; }));
+  return answer;
+}
+
 }  // namespace outlive::test

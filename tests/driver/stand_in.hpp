@@ -28,6 +28,10 @@ class OverStandIn : public testing::Test {
   // How many contexts have been made on a card.
   std::size_t contexts_made(int card = 0) const;
 
+  // Submits a replayable job that uploads 1, 2 and 3, runs a `delay` kernel and downloads them
+  // again. Returns once that kernel runs, which it does until the setting `hang` is 0 again.
+  Future<std::vector<int>> start_bystander(const Device& gpu) const;
+
   const std::filesystem::path& directory() const { return machine_.path(); }
 
  private:

@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "backend/engine.hpp"
 #include "core/format.hpp"
+#include "os/process.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
@@ -22,7 +24,7 @@ std::string describe(const DriverApi& api, CUresult result) {
 bool is_kernel_fault(CUresult result) {
   switch (result) {
     case CUDA_ERROR_ILLEGAL_ADDRESS:
-    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_CONTAINED:
     case CUDA_ERROR_ASSERT:
     case CUDA_ERROR_HARDWARE_STACK_ERROR:
     case CUDA_ERROR_ILLEGAL_INSTRUCTION:
@@ -59,6 +61,22 @@ const DriverApi& driver() {
 void raise_result(CUresult result, std::string_view action) {
   const std::string cause = describe(driver(), result);
   if (is_kernel_fault(result)) throw Error(ErrorKind::fault, cause);
+  if (result == CUDA_ERROR_LAUNCH_TIMEOUT) {
+    raise(ErrorKind::fault,
+          "{}; the driver limits how long a kernel runs on a GPU that drives a display, so split "
+          "the work or use another GPU",
+          cause);
+  }
+  if (result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE) {
+    throw HardwareError(text("{}; `nvidia-smi -q` shows whether the GPU needs a reset", cause));
+  }
+  if (result == CUDA_ERROR_DEVICE_UNAVAILABLE) {
+    raise(
+        ErrorKind::unavailable,
+        "cannot {}: {}; in exclusive-process mode only one process can use a GPU, and a worker is "
+        "a process of its own. End the other, or run `nvidia-smi -c DEFAULT`",
+        action, cause);
+  }
   raise(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::out_of_memory : ErrorKind::library_error,
         "cannot {}: {}", action, cause);
 }
@@ -70,6 +88,8 @@ CUdevice device_at(int ordinal) {
 }
 
 int attribute(int ordinal, CUdevice_attribute which) {
+  const std::string hidden = text(",{},", environment("OUTLIVE_HIDE_ATTRIBUTES"));
+  if (hidden.find(text(",{},", static_cast<int>(which))) != std::string::npos) return 0;
   int value = 0;
   check(driver().cuDeviceGetAttribute(&value, which, device_at(ordinal)), "query the device");
   return value;

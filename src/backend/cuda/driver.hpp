@@ -46,6 +46,7 @@ struct DriverApi {
   OUTLIVE_IMPORT(cuMemPoolSetAttribute);
   OUTLIVE_IMPORT(cuMemAllocAsync);
   OUTLIVE_IMPORT(cuMemFreeAsync);
+  OUTLIVE_IMPORT(cuMemGetAllocationGranularity);
   OUTLIVE_IMPORT(cuMemCreate);
   OUTLIVE_IMPORT(cuMemRelease);
   OUTLIVE_IMPORT(cuMemExportToShareableHandle);
@@ -57,6 +58,7 @@ struct DriverApi {
   OUTLIVE_IMPORT(cuMemSetAccess);
   OUTLIVE_IMPORT(cuMemHostRegister);
   OUTLIVE_IMPORT(cuMemHostUnregister);
+  OUTLIVE_IMPORT(cuMemHostGetDevicePointer);
   OUTLIVE_IMPORT(cuMemcpyAsync);
   OUTLIVE_IMPORT(cuMemcpy2DAsync);
   OUTLIVE_IMPORT(cuMemcpyDtoHAsync);
@@ -101,8 +103,8 @@ struct DriverApi {
 // Loads and initialises the driver on first use. Throws `unavailable`.
 const DriverApi& driver();
 
-// Throws `fault` for what only a kernel can cause, and otherwise `out_of_memory` or
-// `library_error`.
+// Throws `fault` for what a kernel causes, a HardwareError for a failure of the card, `unavailable`
+// if the card is not for this process to use, and otherwise `out_of_memory` or `library_error`.
 [[noreturn]] void raise_result(CUresult result, std::string_view action);
 
 inline void check(CUresult result, std::string_view action) {
@@ -110,7 +112,11 @@ inline void check(CUresult result, std::string_view action) {
 }
 
 CUdevice device_at(int ordinal);
+
+// It is 0 for each attribute whose number is listed in $OUTLIVE_HIDE_ATTRIBUTES, so that the paths
+// for cards that lack a feature can be tested on one that has it.
 int attribute(int ordinal, CUdevice_attribute which);
+
 DeviceInfo describe_device(int ordinal);
 
 // Loads a library of the toolkit by the loader's own rules, or from where the build found it.

@@ -1,11 +1,14 @@
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "backend/cuda/context.hpp"
 #include "backend/cuda/libraries.hpp"
+#include "backend/cuda/pinning.hpp"
 #include "backend/cuda/stream.hpp"
 #include "backend/cuda/window.hpp"
 #include "backend/platform.hpp"
+#include "core/format.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
@@ -19,7 +22,8 @@ class DeviceAddresses {
  public:
   explicit DeviceAddresses(std::int64_t size) : size_(static_cast<std::size_t>(size)) {
     check(driver().cuMemAddressReserve(&base_, size_, slab_granule, preferred_device_base, 0),
-          "reserve device addresses");
+          text("reserve {} of device addresses, which a lower memory_limit would reduce",
+               byte_count(size)));
   }
   DeviceAddresses(const DeviceAddresses&) = delete;
   DeviceAddresses& operator=(const DeviceAddresses&) = delete;
@@ -35,8 +39,11 @@ class DeviceAddresses {
 // Its pages exist only once they are touched.
 class ManagedArena {
  public:
-  explicit ManagedArena(std::int64_t size) {
+  ManagedArena(int ordinal, std::int64_t size) {
     if (size == 0) return;
+    if (attribute(ordinal, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY) == 0) {
+      raise(ErrorKind::unavailable, "this GPU has no managed memory, so managed_limit must be 0");
+    }
     check(api_.cuMemAllocManaged(&base_, static_cast<std::size_t>(size), CU_MEM_ATTACH_GLOBAL),
           "reserve the managed_limit");
   }
@@ -53,38 +60,25 @@ class ManagedArena {
   CUdeviceptr base_ = 0;
 };
 
-void register_host(void* memory, std::size_t size, Protection protection) {
-  const unsigned access = protection == Protection::read ? CU_MEMHOSTREGISTER_READ_ONLY : 0;
-  check(driver().cuMemHostRegister(memory, size, CU_MEMHOSTREGISTER_DEVICEMAP | access),
-        "pin host memory");
-}
-
-// By default the pool behind `Temporary` gives all its memory back at each synchronisation, and may
-// make one stream wait for another in order to reuse some.
-void tune_temporaries(int ordinal) {
-  CUmemoryPool pool = nullptr;
-  cuuint64_t kept = std::uint64_t{1} << 30;
-  int no = 0;
-  check(driver().cuDeviceGetDefaultMemPool(&pool, device_at(ordinal)), "find the memory pool");
-  check(driver().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept),
-        "set up the memory pool");
-  check(
-      driver().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, &no),
-      "set up the memory pool");
+Boot with_ordinal(Boot boot, int ordinal) {
+  boot.ordinal = ordinal;
+  return boot;
 }
 
 class CudaEngine final : public Engine {
  public:
-  explicit CudaEngine(const Channel& channel)
-      : boot_(channel.boot()),
+  CudaEngine(const Channel& channel, int ordinal)
+      : boot_(with_ordinal(channel.boot(), ordinal)),
         context_(boot_.ordinal),
         device_(boot_.device_arena),
         host_(boot_.host_arena),
-        managed_(boot_.managed_arena),
-        idle_(Priority::normal, {}) {
-    register_host(channel.results().data(), channel.results().size(), Protection::read_write);
-    results_.reset(channel.results().data());
-    tune_temporaries(boot_.ordinal);
+        managed_(ordinal, boot_.managed_arena),
+        idle_(Priority::normal, {}, MarkWriter::host),
+        results_(ordinal, channel.results(), Protection::read_write, Pin::Need::required),
+        mark_writer_(attribute(ordinal, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0
+                         ? MarkWriter::device
+                         : MarkWriter::host) {
+    Temporary::set_up(ordinal);
     const unsigned flags = boot_.completion == CompletionPolicy::blocking
                                ? CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC
                                : CU_EVENT_DISABLE_TIMING;
@@ -118,16 +112,23 @@ class CudaEngine final : public Engine {
     const Protection protection = protection_of(slab.placement);
     if (on_host(slab.placement)) {
       host_.map(slab.offset, slab.size, memory, 0, protection);
-      return register_host(host_.base() + slab.offset, size, protection);
+      pins_.try_emplace(slab.offset, boot_.ordinal, std::span(host_.base() + slab.offset, size),
+                        protection, Pin::Need::optional);
+      return;
     }
     map_memory(device_.at(slab.offset), slab.size, memory);
-    protect(slab, protection);
+    try {
+      protect(slab, protection);
+    } catch (const Error&) {
+      driver().cuMemUnmap(device_.at(slab.offset), size);
+      throw;
+    }
   }
 
   void unmap(const Slab& slab) override {
     if (slab.placement == Placement::managed) return;
     if (on_host(slab.placement)) {
-      check(driver().cuMemHostUnregister(host_.base() + slab.offset), "unpin host memory");
+      pins_.erase(slab.offset);
       return host_.unmap(slab.offset, slab.size);
     }
     check(driver().cuMemUnmap(device_.at(slab.offset), static_cast<std::size_t>(slab.size)),
@@ -145,7 +146,7 @@ class CudaEngine final : public Engine {
   bool tidy() override { return kernels_.unload_one(); }
 
   std::unique_ptr<Stream> make_stream(Priority priority) override {
-    return std::make_unique<CudaStream>(priority, events_);
+    return std::make_unique<CudaStream>(priority, events_, mark_writer_);
   }
 
   std::unique_ptr<LibraryActor> start(Library library) override {
@@ -183,21 +184,23 @@ class CudaEngine final : public Engine {
   }
 
  private:
-  const Boot& boot_;
+  const Boot boot_;  // With the device's ordinal in this process.
   EnteredContext context_;
   DeviceAddresses device_;
   AddressSpace host_;
   ManagedArena managed_;
   CudaStream idle_;
-  Owned<void*, &DriverApi::cuMemHostUnregister> results_;
+  Pin results_;
+  MarkWriter mark_writer_;
+  std::map<std::int64_t, Pin> pins_;  // Of the slabs on the host, by their offsets.
   std::vector<Event> events_;
   KernelTable<Kernel> kernels_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(const Channel& channel) {
-  return std::make_unique<CudaEngine>(channel);
+std::unique_ptr<Engine> make_engine(const Channel& channel, int ordinal) {
+  return std::make_unique<CudaEngine>(channel, ordinal);
 }
 
 }  // namespace outlive::detail::cuda

@@ -9,7 +9,7 @@
 
 namespace outlive::detail::cuda {
 
-std::unique_ptr<Engine> make_engine(const Channel& channel);
+std::unique_ptr<Engine> make_engine(const Channel& channel, int ordinal);
 
 std::unique_ptr<LibraryActor> start_memory(const Boot& boot);
 std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels);

@@ -22,8 +22,12 @@ CUmemLocation location_of(Location location, int ordinal) {
 
 }  // namespace
 
+Pages::Pages(int ordinal)
+    : ordinal_(ordinal),
+      takes_hints_(attribute(ordinal, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0) {}
+
 void Pages::run(const Prefetch& command, const Call& call) const {
-  if (command.view.size() == 0 || !may_synchronize(call)) return;
+  if (!takes_hints_ || command.view.size() == 0 || !may_synchronize(call)) return;
   const Span span(command.view);
   check(driver().cuMemPrefetchAsync(span.first, span.size, location_of(command.to, ordinal_), 0,
                                     stream_of(call).handle()),
@@ -31,7 +35,7 @@ void Pages::run(const Prefetch& command, const Call& call) const {
 }
 
 void Pages::run(const Advise& command, const Call& call) const {
-  if (command.view.size() == 0 || !may_synchronize(call)) return;
+  if (!takes_hints_ || command.view.size() == 0 || !may_synchronize(call)) return;
   call.stream.synchronize();  // Advice takes effect at once.
   const Span span(command.view);
   const auto advise = [&](bool set, CUmem_advise on, CUmem_advise off, Location where) {
@@ -47,7 +51,7 @@ void Pages::run(const Advise& command, const Call& call) const {
          Location::device);
 }
 
-void Pages::run(const Inspect& command, const Call& call) {
+void Pages::run(const Inspect& command, const Call& call) const {
   if (!may_synchronize(call)) return;
   call.stream.synchronize();
   const Span span(command.view);
@@ -64,7 +68,7 @@ void Pages::run(const Inspect& command, const Call& call) {
                                    : Location::device;
   };
   Residence residence;
-  if (command.view.size() > 0) {
+  if (takes_hints_ && command.view.size() > 0) {
     residence = {{ask(CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY) != 0,
                   location(CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION),
                   location(CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY) == Location::device},

@@ -1,12 +1,24 @@
 #include "backend/cuda/memory.hpp"
 
+#include "backend/cuda/pinning.hpp"
+#include "backend/cuda/staging.hpp"
 #include "backend/cuda/status.hpp"
 #include "backend/cuda/stream.hpp"
 #include "backend/cuda/tiles.hpp"
+#include "backend/stream_busy.hpp"
 #include "backend/walk.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
+
+// The driver takes up to this much from pageable memory without waiting for the stream.
+constexpr std::int64_t largest_inline_upload = 64 << 10;
+
+void copy_bytes(const void* from, void* to, std::int64_t bytes, const Call& call) {
+  check(driver().cuMemcpyAsync(device_pointer(to), device_pointer(from),
+                               static_cast<std::size_t>(bytes), stream_of(call).handle()),
+        "copy");
+}
 
 // Joins neighbours along a packed innermost axis into words of up to 16 bytes.
 void widen(Move& move) {
@@ -32,16 +44,42 @@ MemoryActor::MemoryActor(const Boot& boot)
       pages_(boot.ordinal),
       scans_(boot, "status.cuh") {}
 
+void MemoryActor::run(const Upload& command, const Call& call) {
+  transfer(command, /*to_host=*/false, call);
+}
+
+void MemoryActor::run(const Download& command, const Call& call) {
+  transfer(command, /*to_host=*/true, call);
+}
+
+// Where kernels cannot take the host's side, which is always row-major, only the driver copies it.
+void MemoryActor::transfer(const Copy& command, bool to_host, const Call& call) {
+  const View& host = to_host ? command.to : command.from;
+  const Reach reach = reach_of(address(host));
+  if (reach == Reach::direct || host.size() == 0) return run(command, call);
+  const std::int64_t bytes = host.size() * element_size(host.dtype());
+  if (reach == Reach::pageable && (to_host || bytes > largest_inline_upload)) {
+    if (!may_synchronize(call)) return;
+    if (driver().cuStreamQuery(stream_of(call).handle()) == CUDA_ERROR_NOT_READY)
+      throw StreamBusy();
+  }
+  if (to_host) {
+    const Staged from(*this, call, command.from, Access::read);
+    copy_bytes(address(from.view()), address(host), bytes, call);
+  } else {
+    const Staged to(*this, call, command.to, Access::write);
+    copy_bytes(address(host), address(to.view()), bytes, call);
+    to.finish();
+  }
+}
+
 void MemoryActor::run(const Copy& command, const Call& call) {
   Move move{.size = static_cast<int>(element_size(command.to.dtype())),
             .walk = plan_walk(command.from, command.to)};
   const math::Walk& walk = move.walk;
   if (walk.count == 0) return;
   if (walk.rank == 1 && packed_inside(walk, move.size)) {
-    return check(driver().cuMemcpyAsync(device_pointer(walk.to), device_pointer(walk.from),
-                                        static_cast<std::size_t>(walk.count * move.size),
-                                        stream_of(call).handle()),
-                 "copy");
+    return copy_bytes(walk.from, walk.to, walk.count * move.size, call);
   }
   widen(move);
   if (const auto tiles = plan_tiles(walk, move.size)) {
@@ -80,9 +118,9 @@ void MemoryActor::run(const Cast& command, const Call& call) {
 
 // An event's time could only be asked for by the worker, which is not in a finished job's path.
 void MemoryActor::run(const Stamp& command, const Call& call) {
-  kernel_.launch(
-      call, OwnKernel::one_thread(),
-      Move{.kind = Move::Kind::stamp, .walk = {.to = reinterpret_cast<char*>(command.to)}});
+  kernel_.launch(call, OwnKernel::one_thread(),
+                 Move{.kind = Move::Kind::stamp,
+                      .walk = {.to = static_cast<char*>(device_address(command.to))}});
 }
 
 void MemoryActor::run(const Check& command, const Call& call) {

@@ -13,6 +13,8 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
  public:
   explicit MemoryActor(const Boot& boot);
 
+  void run(const Upload& command, const Call& call);
+  void run(const Download& command, const Call& call);
   void run(const Copy& command, const Call& call);
   void run(const Fill& command, const Call& call);
   void run(const Cast& command, const Call& call);
@@ -24,6 +26,7 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
   }
 
  private:
+  void transfer(const Copy& command, bool to_host, const Call& call);
   void launch(const Move& move, const Call& call);
 
   OwnKernel kernel_;

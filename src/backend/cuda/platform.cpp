@@ -12,21 +12,41 @@ namespace outlive::detail {
 namespace cuda {
 namespace {
 
+CUmemAllocationProp slab_properties(int ordinal) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};
+  return properties;
+}
+
+// These are the features that the backend has no way to do without.
 void require_features(int ordinal) {
+  if (attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_PROHIBITED) {
+    raise(ErrorKind::unavailable,
+          "cuda:{} is in the prohibited compute mode; `nvidia-smi -c DEFAULT` allows its use",
+          ordinal);
+  }
   using Feature = std::pair<CUdevice_attribute, const char*>;
   for (const auto& [which, name] : {
            Feature{CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory"},
            Feature{CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
                    "memory that processes share"},
-           Feature{CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
-                   "host pointers to pinned memory"},
-           Feature{CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
-                   "read-only pinned memory"},
-           Feature{CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "64-bit stream writes"},
+           Feature{CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, "unified addressing"},
+           Feature{CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, "pinning host memory"},
+           Feature{CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, "mapping host memory"},
        }) {
     if (attribute(ordinal, which) == 0) {
       raise(ErrorKind::unavailable, "cuda:{} does not support {}", ordinal, name);
     }
+  }
+  const CUmemAllocationProp properties = slab_properties(ordinal);
+  std::size_t granule = 0;
+  driver().cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  if (granule != 0 && slab_granule % granule != 0) {
+    raise(ErrorKind::unavailable,
+          "cuda:{} has an allocation granularity of {}, but Outlive needs one that divides {}",
+          ordinal, byte_count(static_cast<std::int64_t>(granule)), byte_count(slab_granule));
   }
 }
 
@@ -58,6 +78,10 @@ class CudaPlatform final : public Platform {
 
   bool uses_mps(int ordinal) override {
     return attribute(ordinal, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0;
+  }
+
+  bool shares_managed_pages(int ordinal) override {
+    return attribute(ordinal, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0;
   }
 
   PeerLink link(int from, int to) override {
@@ -101,10 +125,7 @@ class CudaPlatform final : public Platform {
   }
 
   File allocate(int ordinal, std::int64_t size) override {
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};
+    const CUmemAllocationProp properties = slab_properties(ordinal);
     CUmemGenericAllocationHandle handle = 0;
     check(driver().cuMemCreate(&handle, static_cast<std::size_t>(size), &properties, 0),
           "allocate device memory");
@@ -127,8 +148,25 @@ class CudaPlatform final : public Platform {
   bool stops_at_fault() const override { return true; }
 
   std::unique_ptr<Engine> make_engine(const Channel& channel) override {
-    require_features(channel.boot().ordinal);
-    return cuda::make_engine(channel);
+    const int ordinal = ordinal_of(channel.boot());
+    require_features(ordinal);
+    return cuda::make_engine(channel, ordinal);
+  }
+
+ private:
+  // The driver reads CUDA_VISIBLE_DEVICES as it starts, so the caller's may have read another
+  // value.
+  int ordinal_of(const Boot& boot) try {
+    int count = 0;
+    check(driver().cuDeviceGetCount(&count), "count devices");
+    if (boot.ordinal < count && identity(boot.ordinal) == boot.identity) return boot.ordinal;
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      if (identity(ordinal) == boot.identity) return ordinal;
+    }
+    raise(ErrorKind::unavailable, "it sees no GPU with the UUID {}, which cuda:{} has",
+          uuid_text(boot.identity), boot.ordinal);
+  } catch (const Error& error) {
+    throw HiddenDevice(error.what());
   }
 };
 

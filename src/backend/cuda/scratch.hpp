@@ -49,8 +49,17 @@ class Shelf {
 };
 
 // For the work that is put on `stream` while it lives. Neither end waits for the device.
+//
+// On a card without memory pools each stream keeps its pieces for reuse, and the constructor waits
+// for the stream on the rare occasions when it frees them.
 class Temporary {
  public:
+  // Once for each engine.
+  static void set_up(int ordinal);
+
+  // Frees what is kept for a stream whose work has ended.
+  static void forget(CUstream stream);
+
   Temporary(CUstream stream, std::size_t size);
   Temporary(const Temporary&) = delete;
   Temporary& operator=(const Temporary&) = delete;

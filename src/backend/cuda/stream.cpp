@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backend/cuda/capture_gate.hpp"
+#include "backend/cuda/pinning.hpp"
 #include "backend/keeper.hpp"
 
 namespace outlive::detail::cuda {
@@ -75,8 +76,8 @@ void await_all_streams() noexcept {
   });
 }
 
-CudaStream::CudaStream(Priority priority, std::span<const Event> events)
-    : stream_(create_stream(priority)), events_(events) {
+CudaStream::CudaStream(Priority priority, std::span<const Event> events, MarkWriter mark_writer)
+    : stream_(create_stream(priority)), events_(events), mark_writer_(mark_writer) {
   with_running([&](auto& streams) { streams.insert(handle()); });
 }
 
@@ -86,6 +87,7 @@ CudaStream::CudaStream() : stream_(create_stream(Priority::normal)), captures_(t
 CudaStream::~CudaStream() {
   with_running([&](auto& streams) { streams.erase(handle()); });
   driver().cuStreamSynchronize(handle());
+  Temporary::forget(handle());
 }
 
 void CudaStream::record(Slot slot) {
@@ -98,8 +100,9 @@ void CudaStream::wait(Slot slot) {
 
 // The default flag fences earlier stores first, which is what makes a download visible by then.
 void CudaStream::mark(Mark& mark, Ticket ticket) {
-  check(driver().cuStreamWriteValue64(handle(), device_pointer(&mark), Mark::encode(ticket),
-                                      CU_STREAM_WRITE_VALUE_DEFAULT),
+  if (mark_writer_ == MarkWriter::host) return mark_from_host(mark, ticket);
+  check(driver().cuStreamWriteValue64(handle(), device_pointer(device_address(&mark)),
+                                      Mark::encode(ticket), CU_STREAM_WRITE_VALUE_DEFAULT),
         "write a mark");
 }
 

@@ -9,9 +9,12 @@ namespace outlive::detail::cuda {
 
 using Event = Owned<CUevent, &DriverApi::cuEventDestroy>;
 
+// A card without 64-bit stream writes has its marks written by a host function.
+enum class MarkWriter : bool { host, device };
+
 class CudaStream final : public Stream {
  public:
-  CudaStream(Priority priority, std::span<const Event> events);
+  CudaStream(Priority priority, std::span<const Event> events, MarkWriter mark_writer);
 
   // A stream that only captures graphs.
   CudaStream();
@@ -34,6 +37,7 @@ class CudaStream final : public Stream {
  private:
   Owned<CUstream, &DriverApi::cuStreamDestroy> stream_;
   std::span<const Event> events_;
+  MarkWriter mark_writer_ = MarkWriter::host;
   bool rehearsing_ = false;
   bool captures_ = false;
 };

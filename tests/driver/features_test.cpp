@@ -169,6 +169,21 @@ TEST_F(Features, ACooperativeLaunchIsRefusedByName) {
   EXPECT_TRUE(fails(gpu.submit(launch), ErrorKind::unsupported, {"cooperative launches"}));
 }
 
+TEST_F(Features, TwoCardsTransferWithOrWithoutALink) {
+  set("cards", 2);
+  const Device origin = Device::open("cuda:0", {.spares = 0});
+  const Device target = Device::open("cuda:1", {.spares = 0});
+  const std::vector<int> large = counting(2 << 20);
+  const Buffer<int> from = origin.upload(large);
+  for (const int linked : {1, 0}) {
+    set("peer_access", linked);
+    const Buffer<int> to = target.alloc<int>(std::ssize(large));
+    target.transfer(from, to);
+    EXPECT_TRUE(target.download(to).get() == large);
+    EXPECT_EQ(origin.load().bytes_downloaded, linked != 0 ? 0 : 8 << 20);
+  }
+}
+
 TEST_F(Features, WhatTheOpenCannotDoWithoutIsNamed) {
   struct Lack {
     const char* setting;

@@ -107,6 +107,16 @@ TEST_F(DriverErrors, AHardwareErrorInAllContextsCostsOneGeneration) {
   EXPECT_EQ(gpu.health().generation, 1);
 }
 
+TEST_F(DriverErrors, AHardwareErrorThatOnlyASpareReportsCountsToo) {
+  const Device gpu = Device::open("cuda:0", {.spares = 1});
+  const Buffer<int> weights = gpu.upload(std::vector{5}, sealed);
+  await_spares(gpu, 1);
+  freeze(gpu.health().worker_pid);
+  break_all_contexts(CUDA_ERROR_ECC_UNCORRECTABLE);
+  const View news = gpu.alloc(DType::u8, {1}, uninitialized);  // The spare maps its slab.
+  EXPECT_TRUE(fails(gpu.download(weights), ErrorKind::stale_buffer, {"hardware error"}));
+}
+
 TEST_F(DriverErrors, AHardwareErrorThatOneCallReportsCountsToo) {
   const Device gpu = Device::open("cuda:0", {.spares = 0});
   const Buffer<int> weights = gpu.upload(std::vector{5}, sealed);

@@ -1,6 +1,8 @@
 // Cards that allow one process at a time, or that are shared through MPS.
 
 #include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "driver/stand_in.hpp"
 
@@ -46,6 +48,14 @@ TEST_F(ExclusiveMode, ASecondContextIsRefusedWithTheCure) {
   EXPECT_TRUE(throws([] { Device::open("cuda:0"); }, ErrorKind::unavailable, words));
   EXPECT_TRUE(throws([&] { gpu.map(gpu.alloc<int>(1)); }, ErrorKind::unavailable, words));
   EXPECT_TRUE(serves(gpu));
+}
+
+TEST_F(ExclusiveMode, ACubinLoadsThoughTheCompilerCanHaveNoContext) {
+  const Device gpu = Device::open("cuda:0", {.spares = 0});
+  const jit::Source source = kernel(gpu, "store").cubin();
+  const Buffer<float> target = gpu.alloc<float>(1);
+  gpu.submit(jit::Launch{.kernel = gpu.compile(source).get(), .arguments = {target, 2.0F}});
+  EXPECT_THAT(gpu.download(target).get(), ElementsAre(2));
 }
 
 // Its devices have no budget for restarts, since nothing here may draw on one.
@@ -101,6 +111,28 @@ TEST_F(UnderMps, AJobOfAnotherDeviceIsReplayedInItsTurn) {
   EXPECT_THAT(bystander.get(), ElementsAre(1, 2, 3));
   EXPECT_TRUE(fails(culprit, ErrorKind::fault));
   EXPECT_EQ(record("delays").size(), 2);
+}
+
+TEST_F(UnderMps, AJobOfAnotherProcessIsReplayedInItsTurn) {
+  // NOLINTNEXTLINE(bugprone-exception-escape): the child must not go on to the other tests.
+  const auto is_blamed = [&]() noexcept {
+    const Device gpu = open(0);
+    const jit::Launch culprit = null_store(gpu);
+    return eventually([&] { return !record("delays").empty(); }) &&
+           fails(gpu.submit(culprit), ErrorKind::fault);
+  };
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(is_blamed() ? 0 : 1);
+  const Device other = open(0);
+  ASSERT_TRUE(eventually([&] { return contexts_made() == 2; }));
+  const auto bystander = start_bystander(other);
+  EXPECT_TRUE(eventually([&] { return record("delays").size() == 2; }));
+  set("hang", 0);
+  EXPECT_THAT(bystander.get(), ElementsAre(1, 2, 3));
+  EXPECT_EQ(record("delays").size(), 2);
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(UnderMps, AJobIsNotBlamedForTheRepeatedFaultsOfAnotherDevice) {

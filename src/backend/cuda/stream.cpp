@@ -27,8 +27,14 @@ struct Running {
   std::set<CUstream> streams;
 };
 
-void with_running(const auto& action) {
+// A static variable of the template below would be another one for each action.
+Running& running_streams() {
   static auto& running = *new Running;  // Threads may outlive static objects.
+  return running;
+}
+
+void with_running(const auto& action) {
+  Running& running = running_streams();
   const std::scoped_lock lock(running.mutex);
   action(running.streams);
 }

@@ -45,18 +45,19 @@ set_property(SOURCE toolchain/compiler.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_TOOLCHAIN="${toolchain}")
 set_property(SOURCE os/process.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_WORKER_FROM_LIBRARY="${OUTLIVE_WORKER_FROM_LIBRARY}")
+set_property(SOURCE toolchain/toolkit.cpp PROPERTY COMPILE_DEFINITIONS
+             OUTLIVE_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+set_property(SOURCE os/shared_library.cpp PROPERTY COMPILE_DEFINITIONS
+             OUTLIVE_WHEELS_FROM_WORKER="$<IF:$<BOOL:${SKBUILD}>,../../..,wheels>")
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/build/wheels ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive/wheels SYMBOLIC)
 
 add_library(outlive SHARED $<TARGET_OBJECTS:outlive_objects>)
 target_include_directories(outlive INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(outlive PRIVATE ZLIB::ZLIB)
 target_compile_features(outlive PUBLIC cxx_std_20)
 target_link_options(outlive PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-if(SKBUILD)
-  # A wheel has no links, so no versioned names. Libraries in other wheels come before the system's.
-  set(wheels nvidia/cu13 nvidia/cudnn nvidia/nccl cutensor scipy_openblas32)
-  list(TRANSFORM wheels REPLACE ".+" "$ORIGIN/../../\\0/lib")
-  set_target_properties(outlive PROPERTIES INSTALL_RPATH "${wheels}")
-else()
+if(NOT SKBUILD)  # A wheel has no links, so no versioned names.
   set_target_properties(outlive PROPERTIES VERSION ${PROJECT_VERSION}
                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()

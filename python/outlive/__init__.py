@@ -23,6 +23,7 @@ from ._array import Array  # It comes first, since it loads the modules that mak
 
 # isort: split
 from . import _core, dnn, fft, linalg, nn, random, sparse
+from . import _wheels as _wheels
 from ._batcher import Batcher
 from ._creation import arange, asarray, eye, full, full_like, ones, ones_like, zeros, zeros_like
 from ._device import Device, Snapshot, Subscription, metrics, perfetto_trace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace outlive::detail {
@@ -16,13 +17,25 @@ class SharedLibrary {
   void* find(const char* name) const;
   void* symbol(const char* name) const;
 
-  std::string directory() const;
+  // The file that was loaded, with links resolved.
+  std::string path() const;
 
  private:
   std::string title_;
   std::string prefix_;
   void* handle_ = nullptr;
 };
+
+// The copies of `file`, such as "nvidia/nccl/lib/libnccl.so.2", in the folders where wheels are
+// installed: first those of Python's `sys.path`, then the one that belongs to this installation.
+std::vector<std::string> copies_in_wheels(std::string_view file);
+
+// The copies of the library `file` in the folders of `list`, which is written like
+// LD_LIBRARY_PATH.
+std::vector<std::string> copies_in(std::string_view list, std::string_view file);
+
+// The copies of the library `file` that `ldconfig` knows.
+std::vector<std::string> copies_in_loader_cache(std::string_view file);
 
 }  // namespace outlive::detail
 

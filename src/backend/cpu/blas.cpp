@@ -145,9 +145,14 @@ class BlasActor final : public ServesBlas<BlasActor> {
 }  // namespace
 
 const SharedLibrary& open_blas_library() {
-  // The second is PyPI's, which the wheel depends on.
-  static const SharedLibrary loaded("OpenBLAS", {"libopenblas.so.0", "libscipy_openblas.so"},
-                                    "scipy_");
+  static const SharedLibrary loaded = [] {
+    // After the system's comes PyPI's, which the wheel depends on.
+    std::vector<std::string> paths{"libopenblas.so.0"};
+    for (const std::string& copy : copies_in_wheels("scipy_openblas32/lib/libscipy_openblas.so")) {
+      paths.push_back(copy);
+    }
+    return SharedLibrary("OpenBLAS", paths, "scipy_");
+  }();
   return loaded;
 }
 

@@ -3,8 +3,6 @@
 outlive_add_folders(outlive_objects backend/cuda backend/cuda/blaslt backend/cuda/graph
                     backend/cuda/random backend/cuda/solver backend/cuda/sparse backend/cuda/tensor)
 target_include_directories(outlive_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-set_property(SOURCE backend/cuda/driver.cpp PROPERTY COMPILE_DEFINITIONS
-             OUTLIVE_CUDA_LIBRARY_DIRECTORY="${CUDAToolkit_LIBRARY_DIR}")
 
 # These are no part of the toolkit. scripts/setup unpacks NVIDIA's wheels into build/wheels, and pip
 # has them on the prefix path.
@@ -30,8 +28,6 @@ if(OUTLIVE_CUTENSOR_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/cutensor)
   file(GLOB sources backend/cuda/cutensor/*.cpp)
   set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -isystem${OUTLIVE_CUTENSOR_INCLUDE})
-  set_property(SOURCE backend/cuda/cutensor/actor.cpp PROPERTY COMPILE_DEFINITIONS
-               OUTLIVE_CUTENSOR_LIBRARY_DIRECTORY="${OUTLIVE_CUTENSOR_INCLUDE}/../lib")
 else()
   message(STATUS "Building Outlive without cuTENSOR")
   target_sources(outlive_objects PRIVATE backend/cuda/without/cutensor.cpp)

@@ -11,7 +11,7 @@
 namespace outlive::detail::cuda {
 
 struct Cublas {
-  SharedLibrary library = toolkit_library("cuBLAS", "cublas");
+  SharedLibrary library = toolkit_library(Toolkit::cublas);
   OUTLIVE_IMPORT(cublasCreate);
   OUTLIVE_IMPORT(cublasDestroy);
   OUTLIVE_IMPORT(cublasGetStatusString);

@@ -104,9 +104,4 @@ cudaDataType data_type(DType dtype) {
   }
 }
 
-SharedLibrary toolkit_library(std::string title, std::string_view name, int version) {
-  const std::string file = text("lib{}.so.{}", name, version);
-  return {std::move(title), {file, text("{}/{}", OUTLIVE_CUDA_LIBRARY_DIRECTORY, file)}};
-}
-
 }  // namespace outlive::detail::cuda

@@ -10,6 +10,7 @@
 #include <outlive/health.hpp>
 
 #include "os/shared_library.hpp"
+#include "toolchain/toolkit.hpp"
 
 namespace outlive::detail::cuda {
 
@@ -112,10 +113,6 @@ inline void check(CUresult result, std::string_view action) {
 CUdevice device_at(int ordinal);
 int attribute(int ordinal, CUdevice_attribute which);
 DeviceInfo describe_device(int ordinal);
-
-// Loads a library of the toolkit by the loader's own rules, or from where the build found it.
-SharedLibrary toolkit_library(std::string title, std::string_view name,
-                              int version = CUDA_VERSION / 1000);
 
 // For the floating-point dtypes.
 cudaDataType data_type(DType dtype);

@@ -13,7 +13,7 @@ namespace outlive::detail::cuda {
 namespace {
 
 struct Cufft {
-  SharedLibrary library = toolkit_library("cuFFT", "cufft", CUFFT_VER_MAJOR);
+  SharedLibrary library = toolkit_library(Toolkit::cufft);
   OUTLIVE_IMPORT(cufftCreate);
   OUTLIVE_IMPORT(cufftDestroy);
   OUTLIVE_IMPORT(cufftSetAutoAllocation);

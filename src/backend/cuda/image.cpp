@@ -9,7 +9,7 @@ namespace outlive::detail::cuda {
 namespace {
 
 struct JitLink {
-  SharedLibrary library = toolkit_library("nvJitLink", "nvJitLink");
+  SharedLibrary library = toolkit_library(Toolkit::nvjitlink);
   OUTLIVE_IMPORT(nvJitLinkCreate);
   OUTLIVE_IMPORT(nvJitLinkDestroy);
   OUTLIVE_IMPORT(nvJitLinkAddData);

@@ -13,12 +13,14 @@
 #include "core/format.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/cubin.hpp"
+#include "toolchain/cuda_compiler.hpp"
 
 namespace outlive::detail {
 namespace {
 
 struct Nvrtc {
-  SharedLibrary library = cuda::toolkit_library("NVRTC", "nvrtc");
+  CudaCompiler compiler = load_cuda_compiler();
+  const SharedLibrary& library = compiler.library;
   OUTLIVE_IMPORT(nvrtcGetErrorString);
   OUTLIVE_IMPORT(nvrtcCreateProgram);
   OUTLIVE_IMPORT(nvrtcDestroyProgram);
@@ -45,20 +47,28 @@ struct Nvrtc {
   }
 };
 
+bool blames_headers(const std::string& log) {
+  return log.find("open source file") != std::string::npos ||
+         log.find("/crt/") != std::string::npos;
+}
+
 std::string compile(const std::string& code, const char* name, std::vector<const char*> options) {
   const Nvrtc nvrtc;
-  // The toolkit's headers, such as cuda_fp16.h and libcu++, lie beside its libraries.
-  const std::string toolkit = text("-I{}/../include", nvrtc.library.directory());
-  const std::string cccl = toolkit + "/cccl";
-  options.insert(options.end(), {toolkit.c_str(), cccl.c_str()});
+  std::vector<std::string> includes = nvrtc.compiler.headers.folders;
+  for (std::string& folder : includes) options.push_back(folder.insert(0, "-I").c_str());
 
   nvrtcProgram program = nullptr;
   nvrtc.check(nvrtc.nvrtcCreateProgram(&program, code.c_str(), main_file, 0, nullptr, nullptr));
   nvrtc.check(nvrtc.nvrtcAddNameExpression(program, name));
   const nvrtcResult compiled =
       nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
-  std::fputs(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).c_str(),
-             stderr);
+  const std::string log =
+      nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
+  const std::string& flaw = nvrtc.compiler.headers.flaw;
+  if (compiled != NVRTC_SUCCESS && !flaw.empty() && blames_headers(log)) {
+    std::fprintf(stderr, "%s\n", flaw.c_str());  // It comes first, since a long log is cut.
+  }
+  std::fputs(log.c_str(), stderr);
   nvrtc.check(compiled);
 
   const char* symbol = nullptr;

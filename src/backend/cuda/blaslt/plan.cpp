@@ -9,7 +9,7 @@ namespace outlive::detail::cuda {
 namespace {
 
 struct CublasLt {
-  SharedLibrary library = toolkit_library("cuBLASLt", "cublasLt");
+  SharedLibrary library = toolkit_library(Toolkit::cublaslt);
   OUTLIVE_IMPORT(cublasLtCreate);
   OUTLIVE_IMPORT(cublasLtDestroy);
   OUTLIVE_IMPORT(cublasLtMatmul);

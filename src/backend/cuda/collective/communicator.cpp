@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 struct Nccl {
-  SharedLibrary library = toolkit_library("NCCL", "nccl", NCCL_MAJOR);
+  SharedLibrary library = toolkit_library(Toolkit::nccl);
   OUTLIVE_IMPORT(ncclAllGather);
   OUTLIVE_IMPORT(ncclAllReduce);
   OUTLIVE_IMPORT(ncclBroadcast);

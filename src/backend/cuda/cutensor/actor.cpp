@@ -27,13 +27,6 @@ class CutensorActor final
 
 }  // namespace
 
-SharedLibrary open_cutensor() {
-  // cuTENSOR needs it, and does not look for it in the toolkit.
-  toolkit_library("cuBLASLt", "cublasLt");
-  const std::string file = text("libcutensor.so.{}", CUTENSOR_MAJOR);
-  return {"cuTENSOR", {file, text("{}/{}", OUTLIVE_CUTENSOR_LIBRARY_DIRECTORY, file)}};
-}
-
 const Cutensor& cutensor() {
   static const auto& loaded = *new Cutensor;  // Threads may outlive static objects.
   return loaded;

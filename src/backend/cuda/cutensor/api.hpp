@@ -6,10 +6,8 @@
 
 namespace outlive::detail::cuda {
 
-SharedLibrary open_cutensor();
-
 struct Cutensor {
-  SharedLibrary library = open_cutensor();
+  SharedLibrary library = toolkit_library(Toolkit::cutensor);
   OUTLIVE_IMPORT(cutensorCreate);
   OUTLIVE_IMPORT(cutensorDestroy);
   OUTLIVE_IMPORT(cutensorGetErrorString);

@@ -9,8 +9,8 @@ namespace outlive::detail::cuda {
 namespace {
 
 struct Cudnn {
-  SharedLibrary runtime = toolkit_library("the CUDA runtime", "cudart");  // For cudnn-frontend.
-  SharedLibrary library = toolkit_library("cuDNN", "cudnn", CUDNN_MAJOR);
+  SharedLibrary runtime = toolkit_library(Toolkit::cudart);  // For cudnn-frontend.
+  SharedLibrary library = toolkit_library(Toolkit::cudnn);
   OUTLIVE_IMPORT(cudnnCreate);
   OUTLIVE_IMPORT(cudnnDestroy);
   OUTLIVE_IMPORT(cudnnGetErrorString);

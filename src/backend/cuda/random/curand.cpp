@@ -10,7 +10,7 @@ namespace outlive::detail::cuda {
 namespace {
 
 struct Curand {
-  SharedLibrary library = toolkit_library("cuRAND", "curand", CURAND_VER_MAJOR);
+  SharedLibrary library = toolkit_library(Toolkit::curand);
   OUTLIVE_IMPORT(curandCreateGenerator);
   OUTLIVE_IMPORT(curandDestroyGenerator);
   OUTLIVE_IMPORT(curandSetStream);

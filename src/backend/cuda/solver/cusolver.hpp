@@ -17,7 +17,7 @@ namespace outlive::detail::cuda {
 // The 64-bit routines take a workspace on the host too, which must outlast their work. So they
 // serve only where the command waits for its stream anyway.
 struct Cusolver {
-  SharedLibrary library = toolkit_library("cuSOLVER", "cusolver", CUSOLVER_VER_MAJOR);
+  SharedLibrary library = toolkit_library(Toolkit::cusolver);
   OUTLIVE_IMPORT(cusolverDnCreate);
   OUTLIVE_IMPORT(cusolverDnDestroy);
   OUTLIVE_IMPORT(cusolverDnSetDeterministicMode);

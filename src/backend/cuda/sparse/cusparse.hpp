@@ -8,7 +8,7 @@
 namespace outlive::detail::cuda {
 
 struct Cusparse {
-  SharedLibrary library = toolkit_library("cuSPARSE", "cusparse", CUSPARSE_VER_MAJOR);
+  SharedLibrary library = toolkit_library(Toolkit::cusparse);
   OUTLIVE_IMPORT(cusparseCreate);
   OUTLIVE_IMPORT(cusparseDestroy);
   OUTLIVE_IMPORT(cusparseGetErrorString);

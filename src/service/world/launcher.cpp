@@ -5,27 +5,12 @@
 
 #include "core/format.hpp"
 #include "os/process.hpp"
-#include "os/shared_library.hpp"
-
-extern "C" {
-int outlive_mpi_begin(int* rank, int* size);
-int outlive_mpi_gather(const void* own, void* all, int bytes);
-int outlive_mpi_end();
-}
+#include "service/world/mpi.hpp"
 
 namespace outlive::detail {
 namespace {
 
 constexpr auto join_limit = std::chrono::minutes(10);
-
-struct Mpi {
-  SharedLibrary library{
-      "Outlive's part for MPI, which is built where MPI is installed",
-      {std::filesystem::path(worker_executable()).replace_filename("outlive-mpi.so")}};
-  OUTLIVE_IMPORT(outlive_mpi_begin);
-  OUTLIVE_IMPORT(outlive_mpi_gather);
-  OUTLIVE_IMPORT(outlive_mpi_end);
-};
 
 struct Card {
   Address address{};
@@ -50,10 +35,9 @@ struct Meeting {
     const std::string announced = announced_size();
     if (announced == "1") return;
     const Mpi mpi;
-    if (mpi.outlive_mpi_begin(&process.rank, &process.size) != 0)
-      raise(ErrorKind::unavailable, "MPI did not start");
+    process.rank = mpi.rank();
+    process.size = mpi.size();
     if (std::to_string(process.size) != announced || process.size > max_ranks) {
-      mpi.outlive_mpi_end();
       raise(ErrorKind::unavailable,
             "the launcher started {} processes, of which MPI sees {}, and a World holds {}; is it "
             "the MPI that Outlive was built with, and has srun the right --mpi?",
@@ -63,8 +47,7 @@ struct Meeting {
       Card own{.secret = new_secret()};
       words.copy(own.address.data(), own.address.size() - 1);
       std::vector<Card> all(process.size);
-      if (mpi.outlive_mpi_gather(&own, all.data(), sizeof own) != 0)
-        raise(ErrorKind::unavailable, "MPI_Allgather failed");
+      mpi.gather(&own, all.data(), sizeof own);
       return all;
     };
     const std::vector<Card> hosts = trade(host_name());
@@ -75,7 +58,6 @@ struct Meeting {
     process.local_rank = neighbours(process.rank);
     one_host = neighbours(process.size) == process.size;
     first = trade(process.rank == 0 ? listener.emplace(one_host).address() : "").front();
-    mpi.outlive_mpi_end();
   }
 
   // A join ends only when all are connected, so those of two Worlds never mix.

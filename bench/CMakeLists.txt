@@ -17,8 +17,8 @@ outlive_precompile(outlive-bench-compile)
 target_link_libraries(outlive-bench-compile PRIVATE outlive_bench_rows)
 add_dependencies(benchmarks outlive-bench-compile)
 
-# The other suites' baselines are written against CUDA itself.
-if(NOT OUTLIVE_HAS_CUDA)
+# The other suites' baselines are written against CUDA itself, and link a toolkit's libraries.
+if(NOT OUTLIVE_HAS_TOOLKIT)
   return()
 endif()
 

@@ -1,14 +1,18 @@
 # The Python package. In a build tree it is python/outlive there, whose .py files are links to these.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/outlive)
 
+if(SKBUILD_SABI_COMPONENT)  # scripts/wheel asks for it, and gets it from Python 3.12 on.
+  set(stable_abi STABLE_ABI)
+endif()
+
 # A client of the public API, apart from a few of core's headers and the device code of plans.
-nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE
+nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi}
                     ${PROJECT_SOURCE_DIR}/src/toolchain/own_source.cpp)
 outlive_add_folders(outlive-python src)
 get_target_property(libraries outlive-python LINK_LIBRARIES)

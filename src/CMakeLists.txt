@@ -27,15 +27,9 @@ outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
 outlive_embed_table(python_kernels ../python/src/kernels/*.cuh ../python/src/kernels/task.hpp)
 
-# Only the toolkit's headers are used here. Its libraries are loaded when first needed.
-if(OUTLIVE_CUDA)
-  find_package(CUDAToolkit 13 GLOBAL)
-endif()
-set(OUTLIVE_HAS_CUDA OFF PARENT_SCOPE)
 set(toolchain "${CMAKE_SYSTEM_PROCESSOR}")
-if(OUTLIVE_CUDA AND CUDAToolkit_FOUND)
-  set(OUTLIVE_HAS_CUDA ON PARENT_SCOPE)
-  string(APPEND toolchain " CUDA ${CUDAToolkit_VERSION}")
+if(OUTLIVE_HAS_CUDA)
+  string(APPEND toolchain " CUDA ${OUTLIVE_CUDA_VERSION}")
   include(backend/cuda/Sources.cmake)
 else()
   message(STATUS "Building Outlive without its CUDA backend")
@@ -46,11 +40,18 @@ set_property(SOURCE toolchain/compiler.cpp PROPERTY COMPILE_DEFINITIONS
 set_property(SOURCE os/process.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_WORKER_FROM_LIBRARY="${OUTLIVE_WORKER_FROM_LIBRARY}")
 set_property(SOURCE toolchain/toolkit.cpp PROPERTY COMPILE_DEFINITIONS
-             OUTLIVE_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+             OUTLIVE_TOOLKIT_LIBRARIES="${OUTLIVE_TOOLKIT_LIBRARIES}")
+
+# The wheels that belong to an installation lie around it in site-packages, or else beside the worker.
+if(SKBUILD)
+  set(wheels_from_worker ../../..)
+else()
+  set(wheels_from_worker wheels)
+  file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive)
+  file(CREATE_LINK ${OUTLIVE_WHEELS_DIRECTORY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive/wheels SYMBOLIC)
+endif()
 set_property(SOURCE os/shared_library.cpp PROPERTY COMPILE_DEFINITIONS
-             OUTLIVE_WHEELS_FROM_WORKER="$<IF:$<BOOL:${SKBUILD}>,../../..,wheels>")
-file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/build/wheels ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive/wheels SYMBOLIC)
+             OUTLIVE_WHEELS_FROM_WORKER="${wheels_from_worker}")
 
 add_library(outlive SHARED $<TARGET_OBJECTS:outlive_objects>)
 target_include_directories(outlive INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -73,17 +74,3 @@ add_library(outlive_with_worker INTERFACE)
 target_link_libraries(outlive_with_worker INTERFACE outlive)
 add_dependencies(outlive_with_worker outlive-worker)
 add_library(outlive::outlive ALIAS outlive_with_worker)
-
-# Beside the worker, so that nothing else needs MPI to load.
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI COMPONENTS CXX)
-if(MPI_CXX_FOUND)
-  add_library(outlive-mpi MODULE service/world/mpi/module.cpp)
-  target_link_libraries(outlive-mpi PRIVATE MPI::MPI_CXX)
-  set_target_properties(outlive-mpi PROPERTIES
-    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/outlive)
-  add_dependencies(outlive-worker outlive-mpi)
-  install(TARGETS outlive-mpi DESTINATION ${CMAKE_INSTALL_LIBDIR}/outlive)
-else()
-  message(STATUS "Building Outlive without MPI")
-endif()

@@ -42,8 +42,7 @@ add_dependencies(outlive-conformance outlive-test-caller outlive-test-peer outli
 
 if(OUTLIVE_HAS_CUDA)
   add_library(outlive-test-profiler MODULE support/main/profiler.cpp)
-  target_include_directories(outlive-test-profiler SYSTEM PRIVATE
-                             $<TARGET_PROPERTY:CUDA::toolkit,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_include_directories(outlive-test-profiler SYSTEM PRIVATE ${OUTLIVE_CUDA_INCLUDE})
   add_dependencies(outlive-conformance outlive-test-profiler)
 endif()
 
@@ -119,4 +118,13 @@ if(OUTLIVE_BUILD_PYTHON)
   add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(python PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
     "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache")
+endif()
+
+if(OUTLIVE_BUILD_PYTHON AND OUTLIVE_HAS_CUDA)
+  add_executable(outlive-test-loader support/main/loader.cpp)
+  target_link_libraries(outlive-test-loader PRIVATE outlive_objects)
+  list(GET OUTLIVE_CUDA_INCLUDE 0 headers)
+  add_test(NAME wheels COMMAND ${references} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/package)
+  set_tests_properties(wheels PROPERTIES TIMEOUT 600 ENVIRONMENT
+                       "OUTLIVE_BUILD=${PROJECT_BINARY_DIR};OUTLIVE_CUDA_INCLUDE=${headers}")
 endif()

@@ -9,6 +9,7 @@
 #include "core/format.hpp"
 #include "device/journal/records.hpp"
 #include "os/file.hpp"
+#include "os/process.hpp"
 #include "os/shared_library.hpp"
 
 namespace outlive {
@@ -20,7 +21,11 @@ using detail::text;
 constexpr int application_id = 0x4f4c4a4e;  // "OLJN"
 
 struct Sqlite {
-  detail::SharedLibrary library{"SQLite", {"libsqlite3.so.0"}};
+  // The second is the wheel's own copy, for machines that have none.
+  detail::SharedLibrary library{
+      "SQLite",
+      {"libsqlite3.so.0",
+       std::filesystem::path(detail::worker_executable()).replace_filename("outlive-sqlite.so")}};
   OUTLIVE_IMPORT(sqlite3_bind_blob64);
   OUTLIVE_IMPORT(sqlite3_bind_text);
   OUTLIVE_IMPORT(sqlite3_busy_timeout);

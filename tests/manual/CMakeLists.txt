@@ -20,7 +20,7 @@ set_target_properties(outlive-manual-sort PROPERTIES OUTPUT_NAME sort LIBRARY_OU
 function(add_nvcc output source)
   add_custom_command(
     OUTPUT ${output} DEPENDS kernels/${source} DEPFILE ${source}.d COMMAND_EXPAND_LISTS VERBATIM
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -ccbin ${CMAKE_CXX_COMPILER} "-I$<JOIN:${includes},;-I>" ${ARGN}
+    COMMAND ${OUTLIVE_NVCC} -std=c++20 -ccbin ${CMAKE_CXX_COMPILER} "-I$<JOIN:${includes},;-I>" ${ARGN}
             -MD -MF ${source}.d -o ${output} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${source})
   target_sources(outlive-manual PRIVATE ${output})
 endfunction()

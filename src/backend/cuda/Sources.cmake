@@ -2,15 +2,7 @@
 
 outlive_add_folders(outlive_objects backend/cuda backend/cuda/blaslt backend/cuda/graph
                     backend/cuda/random backend/cuda/solver backend/cuda/sparse backend/cuda/tensor)
-target_include_directories(outlive_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-
-# These are no part of the toolkit. scripts/setup unpacks NVIDIA's wheels into build/wheels, and pip
-# has them on the prefix path.
-set(hints ${CUDAToolkit_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/build/wheels/include
-          ${PROJECT_SOURCE_DIR}/build/wheels/cutensor/include)
-find_path(OUTLIVE_CUDNN_INCLUDE cudnn.h HINTS ${hints})
-find_path(OUTLIVE_CUDNN_FRONTEND_INCLUDE cudnn_frontend.h HINTS ${hints})
-find_path(OUTLIVE_CUTENSOR_INCLUDE cutensor.h HINTS ${hints})
+target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CUDA_INCLUDE})
 
 if(OUTLIVE_CUDNN_INCLUDE AND OUTLIVE_CUDNN_FRONTEND_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/dnn)
@@ -33,7 +25,6 @@ else()
   target_sources(outlive_objects PRIVATE backend/cuda/without/cutensor.cpp)
 endif()
 
-find_path(OUTLIVE_NCCL_INCLUDE nccl.h HINTS ${hints})
 if(OUTLIVE_NCCL_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/collective)
   target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_NCCL_INCLUDE})

@@ -1,4 +1,4 @@
-"""Finding NVIDIA's libraries and headers at run time. NVRTC is real, and needs no GPU."""
+"""Finding libraries and headers at run time. NVRTC is real, and needs no GPU."""
 
 import os
 import re
@@ -37,8 +37,16 @@ def nvrtc(tmp_path_factory):
     shutil.rmtree(folder)
 
 
+@pytest.fixture(scope="module")
+def headers(tmp_path_factory):
+    """The files are copies, which stay when the toolkit is hidden."""
+    folder = tmp_path_factory.mktemp("headers")
+    yield [each if each.is_dir() else Path(shutil.copy(each, folder)) for each in HEADERS.iterdir()]
+    shutil.rmtree(folder)
+
+
 @pytest.fixture
-def install(nvrtc, tmp_path):
+def install(nvrtc, headers, tmp_path):
     """Lays NVRTC and headers out as pip does, and returns their common folder."""
 
     def lay_out(name="site packages/nvidia/cu13", without=()):
@@ -47,7 +55,7 @@ def install(nvrtc, tmp_path):
         (root / "include").mkdir()
         for file in nvrtc:
             (root / "lib" / file.name).hardlink_to(file)
-        for header in HEADERS.iterdir():
+        for header in headers:
             if header.name not in without:
                 (root / "include" / header.name).symlink_to(header)
         return root
@@ -177,6 +185,32 @@ def test_python_finds_wheels_anywhere_on_its_path(tmp_path):
     """
     done = run([sys.executable, "-c", script], cwd=tmp_path, PYTHONPATH=BUILD / "python")
     assert done.stdout == f"{path}\n", done.stderr
+
+
+MPICH = """#include <string.h>
+    enum { world = 0x44000000, byte = 0x4c00010d };
+    int MPI_Initialized(int* flag) { return *flag = 0; }
+    int MPI_Init(int* count, char*** words) { return 0; }
+    int MPI_Finalize(void) { return 0; }
+    int MPI_Comm_rank(int group, int* rank) { *rank = 1; return group != world; }
+    int MPI_Comm_size(int group, int* size) { *size = 2; return group != world; }
+    int MPI_Allgather(char* own, int n, int sent, char* all, int m, int received, int group) {
+      memcpy(all, own, n);
+      memcpy(all + m, own, n);
+      return sent != byte || received != byte || group != world;
+    }"""
+
+
+def test_mpichs_launcher_gets_mpichs_library_though_open_mpi_is_there(tmp_path):
+    imitation(tmp_path / "lib/libmpi.so.12", MPICH)
+    (tmp_path / "bin").mkdir()
+    command = [sys.executable, "-c", "import outlive; print(*outlive.World.this_process())"]
+    launch = {"PMI_SIZE": 2, "PATH": tmp_path / "bin", "PYTHONPATH": BUILD / "python"}
+    done = run(command, **launch)
+    assert done.stdout == "1 2 1\n", done.stderr
+
+    done = run(command, **launch, OUTLIVE_MPI=tmp_path / "none.so")
+    assert re.search("cannot load MPI: .*none.so.*set OUTLIVE_MPI", done.stderr)
 
 
 def test_the_extras_hold_all_that_is_loaded_or_included():

@@ -82,7 +82,7 @@ function(outlive_find_headers name header)
   if(EXISTS "${${variable}}/${header}")
     return()
   endif()
-  if(NOT OUTLIVE_NVIDIA_WHEELS STREQUAL ALWAYS)
+  if(OUTLIVE_HAS_TOOLKIT)  # Otherwise the machine's libraries may be built for another CUDA.
     find_path(folder ${header} HINTS ${OUTLIVE_CUDA_INCLUDE} NO_CACHE VALIDATOR outlive_has_version)
   endif()
   if(NOT folder AND ((use_wheels AND _WANTED) OR EXISTS ${wheels}/${_WHEEL}.dist-info))

@@ -127,7 +127,10 @@ def test_a_driver_without_a_whole_toolkit_gets_headers_and_libraries(machine, to
     machine.add_driver()
     if toolkit:
         machine.add_toolkit(**toolkit)
+    write(machine.root / "system/include/nccl.h", "#define NCCL_MAJOR 2\n")  # For some other CUDA.
+    machine.options.append(f"-DCMAKE_PREFIX_PATH={machine.root / 'system'}")
     found = machine.configure()
+    assert found["NCCL"] == machine.wheels / "nvidia/nccl/include"
     assert list(found) == NAMES and found["CUDA"] == machine.wheels / "nvidia/cu13/include"
     assert (found["CUDA"] / "nvidia_cublas.h").exists()
     assert (machine.wheels / "nvidia/cu13/lib/nvidia_cublas.so").exists()

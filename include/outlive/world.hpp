@@ -29,11 +29,11 @@ struct WorldOptions {
 /// up to `abort_timeout`, and leaves the group for good.
 class OUTLIVE_API World {
  public:
-  /// Where `mpirun` or `srun` has put this process.
+  /// Where `torchrun`, `mpirun` or `srun` has put this process.
   struct Process {
     int rank = 0;
     int size = 1;
-    int local_rank = 0;  ///< Among those on this host.
+    int local_rank = 0;  ///< Among those on this host. To choose a GPU, use `local_device`.
   };
 
   /// Refers to nothing; every use but assignment and `valid` throws.
@@ -43,7 +43,8 @@ class OUTLIVE_API World {
   static std::vector<World> of(const std::vector<Device>& devices,
                                const WorldOptions& options = {});
 
-  /// The first call meets the other processes. With no launcher this one is alone.
+  /// The first call meets the other processes. With no launcher this one is alone. Throws
+  /// `unavailable` if it was started as one of several and cannot meet them.
   static Process this_process();
 
   /// A rank for this process. All processes call it, and it returns when they are connected.
@@ -76,5 +77,10 @@ class OUTLIVE_API World {
 
   std::shared_ptr<detail::Seat> seat_;
 };
+
+/// The name of the device that this process should open for `World::join`. The processes of a host
+/// take the GPUs that they see in turn, so one that sees a single GPU gets that. With no GPU it is
+/// "auto". The first call meets the other processes, as `World::this_process` does.
+OUTLIVE_API std::string local_device();
 
 }  // namespace outlive

@@ -138,7 +138,7 @@ from ._shapes import (
 from ._status import DeviceInfo, Health, Load, ManifestEntry, devices
 from ._transforms import Jitted, grad, jit, jvp, stop_gradient, value_and_grad, vjp
 from ._trees import tree_leaves, tree_map
-from ._world import World
+from ._world import World, local_device
 
 __version__: str = _core.version
 
@@ -156,7 +156,8 @@ __all__ = [
     "expand_dims", "expm1", "eye", "fft", "flip", "float16", "float32", "float64", "float8_e4m3fn",
     "float8_e5m2", "floor_divide", "from_dlpack", "full", "full_like", "gelu", "gelu_tanh", "grad",
     "greater", "greater_equal", "imag", "in_", "int32", "int64", "int8", "invert", "isfinite",
-    "isnan", "jit", "jvp", "less", "less_equal", "linalg", "log", "log1p", "log_softmax",
+    "isnan", "jit", "jvp", "less", "less_equal", "linalg", "local_device", "log",
+    "log1p", "log_softmax",
     "logsumexp", "matmul", "max", "maximum", "mean", "metrics", "min", "minimum", "moveaxis",
     "multiply", "negative", "nn", "not_equal", "ones", "ones_like", "out", "outer", "pad",
     "perfetto_trace", "power", "prefetch", "prod", "random", "real", "relu", "remainder", "reshape",

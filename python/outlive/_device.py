@@ -359,6 +359,10 @@ def is_open(device: Device) -> bool:
     return device._number in _open
 
 
+def any_is_open() -> bool:
+    return bool(_open)
+
+
 def device_of(given: Device | None, operands: Iterable[object] = ()) -> Device:
     """Where work runs: on `given`, or where its arrays live."""
     if given is not None and not isinstance(given, Device):

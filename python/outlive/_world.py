@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from . import _core, _dtypes
 from ._array import Array, Operand
-from ._device import Device, device_of
+from ._device import Device, any_is_open, default_device, device_of
 from ._dtypes import DTypeLike, Shape, ShapeLike
 from ._eager import Eager, eager_for
 from ._errors import AbortedError, ClosedError, InvalidArgumentError
@@ -20,6 +20,15 @@ if TYPE_CHECKING:
     from .nn import Trainer
 
 Reduction: TypeAlias = Literal["sum", "product", "max", "min", "average"]
+
+
+def local_device() -> str:
+    """The name of the device that this process should open for `World.join`.
+
+    The processes of a host take the GPUs that they see in turn, so one that sees a single GPU gets
+    that. With no GPU it is "auto". The first call meets the other processes.
+    """
+    return _core.local_device()
 
 
 class World:
@@ -50,12 +59,17 @@ class World:
 
     @staticmethod
     def this_process() -> World.Process:
-        """Where `mpirun` or `srun` has put it. The first call meets the other processes."""
+        """Where `torchrun`, `mpirun` or `srun` has put it. The first call meets the others."""
         return World.Process(*_core.this_process())
 
     @staticmethod
     def join(device: Device | None = None, *, abort_timeout: float = 10) -> World:
-        """A rank for this process. All processes call it; with no launcher this one is alone."""
+        """A rank for this process. All processes call it; with no launcher this one is alone.
+
+        Without `device` it takes the default one, or opens `local_device()` if none is open.
+        """
+        if device is None and not any_is_open():
+            device = default_device(local_device())
         device = device_of(device)
         return World._seated(device, _core.join(device._session, abort_timeout))
 

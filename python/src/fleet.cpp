@@ -26,9 +26,10 @@ void bind_worlds(nb::module_& module) {
            [](const World& self, std::int64_t number) { return pending(self.gather(number)); });
 
   module.def("this_process", [] {
-    const auto [rank, size, local_rank] = unlocked(World::this_process);
+    const auto [rank, size, local_rank] = interruptibly(World::this_process);
     return std::tuple(rank, size, local_rank);
   });
+  module.def("local_device", [] { return interruptibly(local_device); });
   module.def("join", [](const Session& session, double abort_timeout) {
     const WorldOptions options{milliseconds_of(abort_timeout)};
     return with_threads(interruptibly([&] { return World::join(session.device(), options); }));

@@ -24,7 +24,8 @@ CLI::App* add_train(CLI::App& app, cli::TrainOptions& options) {
       {"exact", Numerics::exact}, {"repeatable", Numerics::repeatable}, {"fast", Numerics::fast}};
 
   CLI::App* train = app.add_subcommand(
-      "train", "Train a character model on a text; under mpirun or srun, on all ranks together.");
+      "train",
+      "Train a character model on a text; under torchrun, mpirun or srun, on all ranks together.");
   train->add_option("FILE", options.file, "UTF-8 text")->required();
   train->add_option("--model", options.model, "By default mlp, or that of --resume")
       ->check(CLI::IsMember({"mlp", "small"}));

@@ -68,11 +68,11 @@ void check_steps(const TrainOptions& options, std::int64_t first, std::int64_t e
                                                   std::to_string(end));
 }
 
-// The ranks of one host take its GPUs in turn, unless one is named.
-Device device_for(const std::string& name, const World::Process& process) {
-  const std::size_t gpus =
-      process.size > 1 && (name == "auto" || name == "cuda") ? devices().size() - 1 : 0;
-  return Device::open(gpus > 0 ? "cuda:" + std::to_string(process.local_rank % gpus) : name);
+// The ranks of one host take its GPUs in turn, unless one is named. Where there is none, "cuda" is
+// still an error.
+Device device_for(const std::string& name) {
+  const std::string local = name == "auto" || name == "cuda" ? local_device() : name;
+  return Device::open(local == "auto" ? name : local);
 }
 
 nn::Trainer trainer_for(const CharacterModel& model, const Parameters& parameters,
@@ -133,7 +133,7 @@ std::optional<TrainReport> run_train(const TrainOptions& options) {
 
   Progress progress(end, leads);
   progress.say("compiling");
-  const Device device = device_for(options.device, process);
+  const Device device = device_for(options.device);
   const PlanOptions numerics{.numerics = options.numerics};
   const World world = process.size > 1 ? World::join(device) : World();
   nn::Trainer trainer = trainer_for(model, run.parameters, device, world, numerics);

@@ -58,7 +58,7 @@ inline constexpr Diagnosis epoch_ended{
 
 struct Connect {
   enum class Phase : std::uint8_t {
-    prepare,  // Posts this worker's address.
+    prepare,  // Posts this worker's address. The one in `addresses` is the name of its host.
     join,
     leave,
   };
@@ -68,7 +68,7 @@ struct Connect {
     std::uint64_t world = 0;
     int rank = 0;
     int size = 1;
-    bool one_host = true;
+    bool one_host = true;  // Whether every World that this process may join is on one host.
     Secret secret{};
   };
 

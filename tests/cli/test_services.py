@@ -1,7 +1,8 @@
-"""Journals, the batching example and training under mpirun, run as a user runs them."""
+"""Journals, the batching example and training under launchers, run as a user runs them."""
 
 import json
 import signal
+import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -135,6 +136,26 @@ class Ranks(InFolder):
                 self.assertEqual(resumed["digest"], calm["digest"])
                 alone = self.report(run("outlive", *train, 1500))
                 self.assertAlmostEqual(calm["loss"], alone["loss"], places=3)
+
+    def test_training_under_torchrun_has_the_bits_of_that_under_mpirun(self):
+        (self.folder / "text").write_text(TEXT)
+        train = [PROGRAMS / "outlive", "train", self.folder / "text", "--device", "cpu", "--json"]
+        train += ["--steps", "20"]
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        torchrun = ["/usr/bin/python3", "-m", "torch.distributed.run", "--nproc_per_node=2"]
+        torchrun += [f"--master_port={port}", "--monitor_interval=0.1", "--no_python"]
+        # PyTorch 1.13 cannot parse the defaults of these on Python 3.11. There is no local rank 9.
+        torchrun += ["--redirects=9:1", "--tee=9:1"]
+        done = subprocess.run(
+            [*torchrun, *train],
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
+        report, reference = self.report(done), self.report(under_mpirun(*train))
+        self.assertEqual((report["ranks"], report["digest"]), (2, reference["digest"]))
 
 
 if __name__ == "__main__":

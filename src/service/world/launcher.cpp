@@ -1,81 +1,24 @@
 #include "service/world/launcher.hpp"
 
-#include <filesystem>
-#include <random>
-
 #include "core/format.hpp"
-#include "os/process.hpp"
-#include "os/shared_library.hpp"
-
-extern "C" {
-int outlive_mpi_begin(int* rank, int* size);
-int outlive_mpi_gather(const void* own, void* all, int bytes);
-int outlive_mpi_end();
-}
+#include "service/world/rendezvous.hpp"
 
 namespace outlive::detail {
 namespace {
 
-constexpr auto join_limit = std::chrono::minutes(10);
-
-struct Mpi {
-  SharedLibrary library{
-      "Outlive's part for MPI, which is built where MPI is installed",
-      {std::filesystem::path(worker_executable()).replace_filename("outlive-mpi.so")}};
-  OUTLIVE_IMPORT(outlive_mpi_begin);
-  OUTLIVE_IMPORT(outlive_mpi_gather);
-  OUTLIVE_IMPORT(outlive_mpi_end);
-};
-
-struct Card {
-  Address address{};
-  Secret secret{};
-};
-
-Secret new_secret() {
-  std::random_device random;
-  return {random(), random(), random(), random()};
-}
-
-// By Open MPI, MPICH and srun. A batch script of Slurm is no step, and so is alone.
-std::string announced_size() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (std::string size = environment(name); !size.empty()) return size;
-  }
-  return "1";
-}
-
 struct Meeting {
-  Meeting() {
-    const std::string announced = announced_size();
-    if (announced == "1") return;
-    const Mpi mpi;
-    if (mpi.outlive_mpi_begin(&process.rank, &process.size) != 0)
-      raise(ErrorKind::unavailable, "MPI did not start");
-    if (std::to_string(process.size) != announced || process.size > max_ranks) {
-      mpi.outlive_mpi_end();
-      raise(ErrorKind::unavailable,
-            "the launcher started {} processes, of which MPI sees {}, and a World holds {}; is it "
-            "the MPI that Outlive was built with, and has srun the right --mpi?",
-            announced, process.size, max_ranks);
-    }
-    const auto trade = [&](const std::string& words) {
-      Card own{.secret = new_secret()};
-      words.copy(own.address.data(), own.address.size() - 1);
-      std::vector<Card> all(process.size);
-      if (mpi.outlive_mpi_gather(&own, all.data(), sizeof own) != 0)
-        raise(ErrorKind::unavailable, "MPI_Allgather failed");
-      return all;
-    };
-    const std::vector<Card> hosts = trade(host_name());
+  explicit Meeting(const Launch& launch) {
+    const auto all = launch.kind == Launch::Kind::mpi ? mpi_rendezvous(launch) : torch_rendezvous();
+    const std::vector<Card> hosts = all->gather({address_holding(all->host)});
     const auto neighbours = [&](int below) {
-      return static_cast<int>(std::ranges::count(std::span(hosts).first(below),
-                                                 hosts[process.rank].address, &Card::address));
+      return static_cast<int>(std::ranges::count(std::span(hosts).first(below), hosts[all->rank]));
     };
-    process.local_rank = neighbours(process.rank);
+    process = {all->rank, all->size, all->local_rank.value_or(neighbours(all->rank))};
     one_host = neighbours(process.size) == process.size;
-    first = trade(process.rank == 0 ? listener.emplace(one_host).address() : "").front();
-    mpi.outlive_mpi_end();
+    host = one_host ? loopback : all->host;
+    if (process.rank == 0)
+      first = {address_holding(listener.emplace(host).address()), new_secret()};
+    first = all->gather(first).front();
   }
 
   // A join ends only when all are connected, so those of two Worlds never mix.
@@ -92,13 +35,20 @@ struct Meeting {
 
   World::Process process;
   bool one_host = true;
+  std::string host;
   std::optional<Listener> listener;
   Card first;  // Of rank 0.
 };
 
-const Meeting& meeting() {
-  static const auto& once = *new Meeting;
-  return once;
+// Null for a process that is alone. That is not remembered, since a program that starts its own
+// ranks gives them their variables later.
+const Meeting* meeting() {
+  static std::atomic<const Meeting*> held{nullptr};
+  if (const Meeting* met = held) return met;
+  const Launch launch = this_launch();
+  if (launch.kind == Launch::Kind::alone) return nullptr;
+  static const auto* const once = new Meeting(launch);
+  return held = once;
 }
 
 }  // namespace
@@ -109,7 +59,11 @@ std::vector<Line> lines_within_process(int size) {
   std::vector<File> ends;
   for (int rank = 0; rank < size; ++rank) {
     auto [own, other] = connected_pair();
-    lines.push_back({.rank = rank, .size = size, .secret = secret, .connection = std::move(own)});
+    lines.push_back({.rank = rank,
+                     .size = size,
+                     .one_host = launched_on_one_host(),
+                     .secret = secret,
+                     .connection = std::move(own)});
     ends.push_back(std::move(other));
   }
   const auto hub = std::make_shared<Hub>(std::move(ends));
@@ -117,13 +71,18 @@ std::vector<Line> lines_within_process(int size) {
   return lines;
 }
 
-World::Process this_process() { return meeting().process; }
+World::Process this_process() {
+  const Meeting* met = meeting();
+  return met != nullptr ? met->process : World::Process{};
+}
 
 Line line_to_other_processes() {
-  const Meeting& met = meeting();
-  if (met.process.size == 1) return std::move(lines_within_process(1).front());
-  Line line{met.process.rank, met.process.size, met.one_host, met.first.secret,
-            connect_to(met.first.address.data(), met.first.secret, met.process.rank)};
+  if (this_process().size == 1) return std::move(lines_within_process(1).front());
+  const Meeting& met = *meeting();
+  Line line{
+      met.process.rank, met.process.size,
+      met.one_host,     met.host,
+      met.first.secret, connect_to(met.first.address.data(), met.first.secret, met.process.rank)};
   if (line.rank == 0) line.hub = std::make_shared<Hub>(met.accept_all());
   return line;
 }

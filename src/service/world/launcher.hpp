@@ -9,7 +9,8 @@ namespace outlive::detail {
 struct Line {
   int rank = 0;
   int size = 1;
-  bool one_host = true;
+  bool one_host = true;         // As in Connect::Terms.
+  std::string host = loopback;  // What the other ranks call this one.
   Secret secret{};
   File connection{};
   std::shared_ptr<Hub> hub{};  // If that is in this process.
@@ -17,7 +18,7 @@ struct Line {
 
 std::vector<Line> lines_within_process(int size);
 
-// MPI serves only for the processes to meet, once.
+// The first of these calls meets the other processes, through MPI or as torchrun says.
 World::Process this_process();
 Line line_to_other_processes();
 

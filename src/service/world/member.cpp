@@ -3,6 +3,7 @@
 #include "command/memory.hpp"
 #include "core/format.hpp"
 #include "device/internal_memory.hpp"
+#include "service/world/card.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -246,15 +247,18 @@ std::vector<std::string> Member::try_connecting() {
   const auto backend = static_cast<char>(runtime_.info().backend);
   std::vector<std::string> offers =
       round(Topic::addresses, offer_of([&] {
-              submit(Connect::Phase::prepare).get();
+              submit(Connect::Phase::prepare, {address_holding(line_.host)}).get();
               return std::string(board().address.begin(), board().address.end()) + backend;
             }));
   if (!complaints_in(offers).empty()) return offers;
   std::vector<Address> addresses(size);
   for (int peer = 0; peer < size; ++peer) {
-    if (offers[peer].back() != backend)
-      refuse("the devices of a World must have one backend, but ranks {} and {} differ", rank,
-             peer);
+    if (offers[peer].back() != backend) {
+      refuse(
+          "the devices of a World must have one backend, but ranks {} and {} differ; "
+          "local_device() names each process's GPU, also where each sees only its own",
+          rank, peer);
+    }
     offers[peer].copy(addresses[peer].data(), sizeof(Address), 1);
   }
 

@@ -47,6 +47,13 @@ std::vector<World> World::of(const std::vector<Device>& devices, const WorldOpti
 
 World::Process World::this_process() { return detail::this_process(); }
 
+std::string local_device() {
+  const auto local_rank = static_cast<std::size_t>(World::this_process().local_rank);
+  const std::vector<DeviceInfo> all = devices();
+  const std::size_t gpus = all.size() - 1;
+  return gpus > 0 ? all[local_rank % gpus].name : "auto";
+}
+
 World World::join(const Device& device, const WorldOptions& options) {
   World world = seated(device, detail::line_to_other_processes(), options);
   world.rebuild().get();

@@ -157,7 +157,9 @@ struct Membership {
     listener.reset();
     if (command.terms.phase != Connect::Phase::prepare) return;
     Address& address = command.noticeboard().address = {};
-    listener.emplace(command.terms.one_host).address().copy(address.data(), address.size() - 1);
+    listener.emplace(command.addresses.at(0).data())
+        .address()
+        .copy(address.data(), address.size() - 1);
   }
 
   void exchange(const WireCollective& command) try {

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/collective/communicator.hpp"
 #include "backend/cuda/libraries.hpp"
+#include "backend/cuda/nccl_interface.hpp"
 #include "backend/cuda/status.hpp"
 #include "backend/cuda/stream.hpp"
 
@@ -30,6 +31,7 @@ class CollectiveActor final : public LibraryActor {
   void connect(const Connect& command, const Call& call) {
     call.stream.synchronize();
     const Connect::Terms& terms = command.terms;
+    if (terms.one_host) keep_nccl_on_loopback();
     if (auto old = worlds_.extract(terms.world); old && terms.phase == Connect::Phase::leave)
       old.mapped().finish();
     if (terms.phase == Connect::Phase::join) worlds_.try_emplace(terms.world, command);

@@ -36,7 +36,6 @@ namespace {
 void pose_as_own_host() {
   const std::string host = "outlive-" + std::to_string(::getpid());
   for (const auto& [name, value] : {std::pair("NCCL_HOSTID", host.c_str()),
-                                    {"NCCL_SOCKET_IFNAME", "lo"},
                                     {"NCCL_NET", "Socket"},
                                     {"NCCL_IB_DISABLE", "1"},
                                     {"NCCL_RAS_ENABLE", "0"}}) {

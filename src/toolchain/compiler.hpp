@@ -33,7 +33,8 @@ class Recipe {
 
   const jit::Source& source() const { return source_; }
 
-  // Everything that the result depends on. Empty if options name files, whose text is unknown.
+  // Everything that the result depends on, in this process. On disk, the identity of the CPU's
+  // compiler is added. Empty if options name files, whose text is unknown.
   const std::string& key() const { return key_; }
 
   // The bytes of a Binary. Throws `compile_error` with the log, or `closed` once `abandon` is set.
@@ -42,7 +43,6 @@ class Recipe {
  private:
   void prepare_source(const DeviceInfo& device);
   void prepare_image(const DeviceInfo& device);
-  std::string run_compiler(const std::atomic<bool>& abandon) const;
 
   Backend backend_;
   jit::Source source_;

@@ -45,6 +45,69 @@ class ScratchDirectory {
   std::string path_;
 };
 
+// What the processes of one compile have in common.
+struct Compilation {
+  // Runs `command` among `files`, and returns the `output_file` that it leaves.
+  std::string run(const std::vector<std::string>& command,
+                  const std::map<std::string, std::string>& files) const {
+    const ScratchDirectory scratch;
+    for (const auto& [path, code] : files) scratch.write(path, code);
+    const File log = File::in_memory("outlive-log", 0);
+    Process compiler(command, {{log, STDOUT_FILENO}, {log, STDERR_FILENO}}, scratch.path());
+    nap_until([&] { return compiler.reap() || abandon; }, after(timeout));
+    if (!compiler.reap()) {
+      compiler.kill();
+      nap_until([&] { return compiler.reap(); }, after(std::chrono::seconds(1)));
+      if (abandon) raise(ErrorKind::closed, "compile of {}: the device was closed", name);
+      raise(ErrorKind::compile_error, "compile of {}: it passed its time limit of {} ms", name,
+            timeout.count());
+    }
+    const File output(
+        ::open(text("{}/{}", scratch.path(), output_file).c_str(), O_RDONLY | O_CLOEXEC));
+    if (compiler.failed() || !output) {
+      raise(ErrorKind::compile_error, "compile of {}: the compiler {}\n{}", name, compiler.ending(),
+            log.read_all().substr(0, max_log_bytes));
+    }
+    return output.read_all();
+  }
+
+  const std::string& name;
+  std::chrono::milliseconds timeout;
+  const std::atomic<bool>& abandon;
+};
+
+struct HostCompiler {
+  std::string program;
+  std::string search_path;
+  std::string identity{};
+  std::string option{};  // What only its kind needs.
+  const HostCompiler* earlier = nullptr;
+};
+
+// A name such as "c++" may stand for another compiler tomorrow, or on the next machine that shares
+// the cache. Its predefined macros tell its kind, version and target, and what a wrapper adds. A
+// process asks once, and keeps the answers in a list with no lock that a fork could leave held.
+const HostCompiler& identify(const std::string& program, Compilation compilation) {
+  static std::atomic<const HostCompiler*> latest{nullptr};
+  HostCompiler compiler{program, environment("PATH")};
+  for (const HostCompiler* known = latest; known != nullptr; known = known->earlier) {
+    if (known->program == program && known->search_path == compiler.search_path) return *known;
+  }
+  // A kernel that is in the cache is found however short its time limit is.
+  compilation.timeout = std::max(compilation.timeout, std::chrono::milliseconds(10'000));
+  const std::string macros = compilation.run(
+      {program, "-dM", "-E", "-xc++", main_file, "-o", output_file}, {{main_file, ""}});
+  compiler.identity = text("compiler {:x}", std::hash<std::string>()(macros));
+  // Clang would otherwise drop a store through a null pointer, which faults under GCC and on a GPU.
+  // GCC at -O2 would otherwise vectorise only loops that leave no remainder.
+  const bool is_clang = macros.find("#define __clang__ ") != std::string::npos;
+  compiler.option = is_clang ? "-fno-delete-null-pointer-checks" : "-fvect-cost-model=dynamic";
+  auto* kept = new HostCompiler(std::move(compiler));
+  kept->earlier = latest;
+  while (!latest.compare_exchange_weak(kept->earlier, kept)) continue;
+  return *kept;
+}
+
 }  // namespace
 
 Binary::Binary(std::string_view bytes) : symbol(bytes.substr(0, bytes.find('\0'))) {
@@ -58,37 +121,21 @@ std::string Binary::join(std::string_view symbol, std::string_view ptx, std::str
 }
 
 std::string Recipe::build(const DiskCache& cache, const std::atomic<bool>& abandon) const {
-  if (key_.empty()) return run_compiler(abandon);
-  if (auto found = cache.find(key_)) return std::move(*found);
-  std::string binary = run_compiler(abandon);
-  cache.store(key_, binary);
-  return binary;
-}
-
-std::string Recipe::run_compiler(const std::atomic<bool>& abandon) const {
-  const ScratchDirectory scratch;
-  for (const auto& [name, code] : files_) scratch.write(name, code);
+  const Compilation compilation{source_.name, source_.timeout, abandon};
   std::vector<std::string> command = arguments_;
-  if (backend_ == Backend::cuda) command.insert(command.begin(), worker_executable());
-
-  const File log = File::in_memory("outlive-log", 0);
-  Process compiler(command, {{log, STDOUT_FILENO}, {log, STDERR_FILENO}}, scratch.path());
-  nap_until([&] { return compiler.reap() || abandon; }, after(source_.timeout));
-  if (!compiler.reap()) {
-    compiler.kill();
-    nap_until([&] { return compiler.reap(); }, after(std::chrono::seconds(1)));
-    if (abandon) raise(ErrorKind::closed, "compile of {}: the device was closed", source_.name);
-    raise(ErrorKind::compile_error, "compile of {}: it passed its time limit of {} ms",
-          source_.name, source_.timeout.count());
+  std::string key = key_;
+  if (backend_ == Backend::cuda) {
+    command.insert(command.begin(), worker_executable());
+  } else {
+    const HostCompiler& compiler = identify(command.front(), compilation);
+    command.insert(command.begin() + 1, compiler.option);
+    key += compiler.identity + compiler.option;
   }
-  const File output(
-      ::open(text("{}/{}", scratch.path(), output_file).c_str(), O_RDONLY | O_CLOEXEC));
-  if (compiler.failed() || !output) {
-    raise(ErrorKind::compile_error, "compile of {}: the compiler {}\n{}", source_.name,
-          compiler.ending(), log.read_all().substr(0, max_log_bytes));
-  }
-  if (backend_ == Backend::cuda) return output.read_all();
-  return Binary::join(cpu_entry_symbol, "", output.read_all());
+  if (auto found = key_.empty() ? std::nullopt : cache.find(key)) return std::move(*found);
+  std::string binary = compilation.run(command, files_);
+  if (backend_ == Backend::cpu) binary = Binary::join(cpu_entry_symbol, "", binary);
+  if (!key_.empty()) cache.store(key, binary);
+  return binary;
 }
 
 }  // namespace outlive::detail

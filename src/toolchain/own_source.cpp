@@ -40,8 +40,8 @@ std::vector<std::string> options_for(Backend backend) {
   if (backend == Backend::cuda) return {"--fmad=false"};
   std::vector<std::string> options = instruction_set();
   // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
-  options.insert(options.end(), {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno",
-                                 "-fvect-cost-model=dynamic", "-w"});
+  options.insert(options.end(),
+                 {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-w"});
   return options;
 }
 

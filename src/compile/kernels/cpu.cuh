@@ -4,7 +4,12 @@
 
 #include "compile/kernels/elements.cuh"
 
+// Clang's pragma for this would also let it reorder floating-point sums.
+#ifdef __clang__
+#define INDEPENDENT
+#else
 #define INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 namespace outlive::generated {
 

@@ -24,7 +24,9 @@ using Vector [[gnu::vector_size(vector_bytes), gnu::may_alias]] = T;
 template <class T, class Lanes>
 INLINE Lanes fused(T a, Lanes b, Lanes c) {
   const Lanes all = a - Lanes{};
-#ifdef __AVX512F__
+#if __has_builtin(__builtin_elementwise_fma)
+  return __builtin_elementwise_fma(all, b, c);  // Clang is dropping the builtins below for this.
+#elif defined(__AVX512F__)
   if constexpr (is<T, f32>) return __builtin_ia32_vfmaddps512_mask(all, b, c, -1, 4);
   if constexpr (is<T, f64>) return __builtin_ia32_vfmaddpd512_mask(all, b, c, -1, 4);
 #elif defined(__FMA__)

@@ -6,6 +6,7 @@
 
 #include "core/format.hpp"
 #include "os/process.hpp"
+#include "toolchain/architecture.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -114,7 +115,7 @@ void add_architecture(std::vector<std::string>& arguments, const jit::Source& so
                       const DeviceInfo& device) {
   if (has_option(source, {"-arch", "--gpu-architecture"})) return;
   const auto [major, minor] = device.compute_capability;
-  arguments.push_back(text("-arch=sm_{}{}{}", major, minor, major >= 9 ? "a" : ""));
+  arguments.push_back(text("{}{}", card_option, 10 * major + minor));
 }
 
 }  // namespace

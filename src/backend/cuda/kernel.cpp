@@ -98,7 +98,11 @@ Kernel::Kernel(const std::string& binary) {
     const CubinKernel kernel = find_kernel(image, parts.symbol);
     for (const auto& slot : kernel.parameters) offsets_.push_back(slot.offset);
     CUmodule loaded = nullptr;
-    check(driver().cuModuleLoadData(&loaded, image.data()), "load the kernel");
+    CUresult result = driver().cuModuleLoadData(&loaded, image.data());
+    // For a card of a generation that NVRTC does not know, the driver assembles the PTX.
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU && !parts.ptx.empty())
+      result = driver().cuModuleLoadData(&loaded, std::string(parts.ptx).c_str());
+    check(result, "load the kernel");
     module_.reset(loaded);
     check(driver().cuModuleGetFunction(&function_, loaded, parts.symbol.c_str()),
           "load the kernel");

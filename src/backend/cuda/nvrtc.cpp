@@ -11,6 +11,7 @@
 #include "backend/cuda/libraries.hpp"
 #include "backend/platform.hpp"
 #include "core/format.hpp"
+#include "toolchain/architecture.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/cubin.hpp"
 
@@ -31,6 +32,8 @@ struct Nvrtc {
   OUTLIVE_IMPORT(nvrtcGetPTX);
   OUTLIVE_IMPORT(nvrtcGetCUBINSize);
   OUTLIVE_IMPORT(nvrtcGetCUBIN);
+  OUTLIVE_IMPORT(nvrtcGetNumSupportedArchs);
+  OUTLIVE_IMPORT(nvrtcGetSupportedArchs);
 
   void check(nvrtcResult result) const {
     if (result != NVRTC_SUCCESS) throw Error(ErrorKind::compile_error, nvrtcGetErrorString(result));
@@ -72,7 +75,24 @@ std::string compile(const std::string& code, const char* name, std::vector<const
   return binary;
 }
 
-std::string build(const char* name, jit::Format format, const std::vector<const char*>& options) {
+// nvJitLink has no such list, and comes with an NVRTC of its own version.
+std::vector<int> known_architectures() {
+  const Nvrtc nvrtc;
+  int count = 0;
+  nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  nvrtc.check(nvrtc.nvrtcGetSupportedArchs(known.data()));
+  return known;
+}
+
+std::string build(const char* name, jit::Format format, std::vector<const char*> options) {
+  std::string architecture;
+  const auto card = std::ranges::find_if(
+      options, [](std::string_view option) { return option.starts_with(card_option); });
+  if (card != options.end()) {
+    architecture = architecture_flag(std::stoi(*card + card_option.size()), known_architectures());
+    *card = architecture.c_str();
+  }
   const std::string code = File(::open(main_file, O_RDONLY)).read_all();
   if (format == jit::Format::cpp) return compile(code, name, options);
   if (format == jit::Format::ptx) {

@@ -1,7 +1,8 @@
 #pragma once
 
 // Device code for Hopper GPUs, in the namespace outlive::hopper. Every kernel that
-// `Device::compile` builds may include this file, and so may one that nvcc builds for sm_90a.
+// `Device::compile` builds may include this file, and so may one that nvcc builds for sm_90a. Later
+// cards have all of it but the products of `wgmma.cuh`.
 
 #if !defined(__CUDACC__)
 #error "outlive/hopper.cuh needs a GPU of compute capability 9.0; the cpu backend has none of it"

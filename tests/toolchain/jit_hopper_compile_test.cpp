@@ -29,6 +29,20 @@ TEST(HopperHeader, TheGemmCompilesWithoutSpills) {
   EXPECT_EQ(parameters_for({9, 0}, source).size(), 6);
 }
 
+TEST(HopperHeader, LaterCardsHaveAllButTheProducts) {
+  jit::Source source = test::hopper_source("move_box<5>");
+  source.code += R"(
+    __device__ auto bulk = &stream_rows<2, true>, by_thread = &stream_rows<4, false>;
+    __global__ void __launch_bounds__(384, 1) trade(int* out) {
+      threadIdx.x < 128 ? shrink_registers<40>() : grow_registers<232>();
+      *out = 1;
+    })";
+  EXPECT_EQ(parameters_for({10, 0}, source).size(), 6);
+  EXPECT_EQ(parameters_for({12, 0}, source).size(), 6);
+  EXPECT_TRUE(test::throws([] { parameters_for({10, 0}, hopper::Gemm::source({})); },
+                           ErrorKind::compile_error, {"mma needs a Hopper GPU"}));
+}
+
 TEST(HopperHeader, AnOlderCardIsRefused) {
   const jit::Source source{.code = "#include <outlive/hopper.cuh>\n__global__ void k() {}",
                            .name = "k"};

@@ -98,8 +98,24 @@ __device__ void load_box(void* shared, const TensorMap& map, const int (&first)[
 template <int rank>
 __device__ void multicast_box(unsigned short blocks, void* shared, const TensorMap& map,
                               const int (&first)[rank], Barrier& barrier) {
-  ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, shared, &map,
-                            detail::Reversed<rank>(first).values, barrier.native(), blocks);
+  // libcu++'s form does not link for most cards after Hopper, though they have the instruction.
+  const detail::Reversed<rank> at(first);
+#define OUTLIVE_MULTICAST(axes, INDEX)                                                         \
+  if constexpr (rank == axes)                                                                  \
+  asm volatile("cp.async.bulk.tensor." #axes                                                   \
+               "d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.multicast::cluster" \
+               " [%0], [%1, {" INDEX "}], [%2], %3;" ::"r"(detail::shared_address(shared)),    \
+               "l"(&map), "r"(detail::shared_address(barrier.native())), "h"(blocks),          \
+               "r"(at.values[0]), "r"(at.values[1 % rank]), "r"(at.values[2 % rank]),          \
+               "r"(at.values[3 % rank]), "r"(at.values[4 % rank])                              \
+               : "memory")
+  static_assert(rank <= 5, "a tensor map has at most 5 axes");
+  OUTLIVE_MULTICAST(1, "%4");
+  OUTLIVE_MULTICAST(2, "%4, %5");
+  OUTLIVE_MULTICAST(3, "%4, %5, %6");
+  OUTLIVE_MULTICAST(4, "%4, %5, %6, %7");
+  OUTLIVE_MULTICAST(5, "%4, %5, %6, %7, %8");
+#undef OUTLIVE_MULTICAST
 }
 
 template <int rank>

@@ -12,14 +12,44 @@
 
 namespace outlive::hopper {
 
+namespace detail {
+// nvcc's pass for the host has no architecture, and must take everything.
+#if !defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL)
+inline constexpr bool has_wgmma = true;
+#else
+inline constexpr bool has_wgmma = false;
+#endif
+#if defined(__CUDA_ARCH_SPECIFIC__) || defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+inline constexpr bool has_setmaxnreg = true;
+#else
+inline constexpr bool has_setmaxnreg = has_wgmma;
+#endif
+
+// These depend on their callers' template parameters, so only a kernel that uses one is refused.
+template <int... dependent>
+__device__ void require_wgmma() {
+  static_assert(has_wgmma || sizeof...(dependent) == 0,
+                "outlive/hopper.cuh: mma needs a Hopper GPU (compute capability 9.0, as sm_90a); "
+                "on other cards use cuBLAS, or the wmma of <mma.h>");
+}
+template <int count>
+__device__ void require_setmaxnreg() {
+  static_assert(has_setmaxnreg || count < 0,
+                "outlive/hopper.cuh: shrink_registers and grow_registers need an architecture with "
+                "its own instructions, such as sm_90a, and an NVRTC that knows the card");
+}
+}  // namespace detail
+
 /// These set the warpgroup's registers per thread, a multiple of 8 from 24 to 256, so that those
 /// who only copy can leave theirs to those who multiply. They need `__launch_bounds__(threads, 1)`.
 template <int count>
 __device__ void shrink_registers() {
+  detail::require_setmaxnreg<count>();
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
 }
 template <int count>
 __device__ void grow_registers() {
+  detail::require_setmaxnreg<count>();
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 
@@ -153,6 +183,7 @@ __device__ void pin(Accumulator<n>& sums) {
 /// Comes before each batch of `mma` on these accumulators.
 template <int... n>
 __device__ void begin_mma(Accumulator<n>&... sums) {
+  detail::require_wgmma<0, n...>();
   (detail::pin(sums), ...);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
@@ -161,13 +192,16 @@ __device__ void begin_mma(Accumulator<n>&... sums) {
 template <int n, class T, bool transposed_a, bool transposed_b>
 __device__ void mma(Accumulator<n>& sums, Factor<T, transposed_a> a, Factor<T, transposed_b> b,
                     bool add = true) {
+  detail::require_wgmma<n>();
   OUTLIVE_MMA(64, "%32", "%33", "%34", "%35", "%36, %37");
   OUTLIVE_MMA(128, "%64", "%65", "%66", "%67", "%68, %69");
   OUTLIVE_MMA(256, "%128", "%129", "%130", "%131", "%132, %133");
 }
 
 /// Ends a batch.
-__device__ inline void commit_mma() {
+template <int unused = 0>
+__device__ void commit_mma() {
+  detail::require_wgmma<unused>();
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
@@ -175,6 +209,7 @@ __device__ inline void commit_mma() {
 /// overwritten, and their `sums` read.
 template <int pending = 0, int... n>
 __device__ void wait_mma(Accumulator<n>&... sums) {
+  detail::require_wgmma<pending>();
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
   (detail::pin(sums), ...);
 }

@@ -1,0 +1,104 @@
+// Every kernel of ours compiles for every kind of card. To be quick, a file's kernels are compiled
+// together and without optimisation; the other tests optimise each for one or two cards.
+
+#ifdef OUTLIVE_HAS_CUDA
+
+#include <set>
+
+#include "autodiff/cases/plan_checks.hpp"
+#include "compile/emulation.hpp"
+#include "core/format.hpp"
+#include "kernels/source.hpp"
+#include "math/draws.hpp"
+#include "support/own_kernels.hpp"
+
+namespace outlive::detail {
+namespace {
+
+constexpr std::array cards{80, 89, 90, 100, 120};
+
+// One instance of each template, and one kernel of a file that has no template.
+std::map<std::string, std::vector<std::string>> kernels_by_file() {
+  std::map<std::string, std::vector<std::string>> kernels{
+      {"blaslt.cuh", {"finish_product"}},
+      {"dnn.cuh",
+       {"map<Activate, bf16<8>>", "map<ActivateBackward, f16<1>>", "map<Drop, f64<2>>",
+        "map<Mask, f32<1>>", "map<Repair, bf16<8>>", "map<Pool, f32<1>>",
+        "map<PoolBackward, f16<1>>", "fold<Softmax, f64<2>, true>",
+        "fold<SoftmaxBackward, f16<1>, false>", "fold<Normalize, bf16<8>, false>",
+        "fold<NormalizeBackward, f32<4>, true>", "fold<SumChannels, f16<8>, true>"}},
+      {"fft.cuh", {"fix_transform"}},
+      {"graph.cuh", {"steer"}},
+      {"memory.cuh", {"move_elements"}},
+      {"memory_tiles.cuh", {"copy_tiles"}},
+      {"random.cuh", {"advance_state"}},
+      {"small_product.cuh", {"small_product"}},
+      {"solver_tasks.cuh",
+       {"run_tasks<CheckDiagonal>", "run_tasks<StorePivots>", "run_tasks<FollowPivots>",
+        "run_tasks<ListMembers>"}},
+      {"solver_transfer.cuh", {"transfer_matrices<Number<double, 2>>"}},
+      {"sparse.cuh", {"run_sparse_task"}},
+      {"status.cuh", {"scan_status"}},
+      {"tensor.cuh", {"scale_tiles<f16>", "map<complex64>", "fold<bf16, Operation::add, 2>"}}};
+  for (int law = 0; law <= static_cast<int>(math::Law::discrete); ++law)
+    kernels["random.cuh"].push_back(text("draw<{}, 1, 4>", law));
+  return kernels;
+}
+
+TEST(AllCards, NoFileOfKernelsIsLeftOut) {
+  static constexpr std::pair<std::string_view, std::string_view> embedded[] = {
+#include "embedded/device_sources.inc"
+  };
+  std::set<std::string> with_kernels;
+  for (const auto& [path, code] : embedded) {
+    if (code.find("__global__") != std::string_view::npos)
+      with_kernels.emplace(path.substr(path.rfind('/') + 1));
+  }
+  std::set<std::string> listed;
+  for (const auto& [file, names] : kernels_by_file()) listed.insert(file);
+  EXPECT_EQ(listed, with_kernels);
+}
+
+class OnCard : public testing::TestWithParam<int> {
+ protected:
+  // The assembler only warns of launch bounds that ask for more threads than a card has.
+  static void expect_builds(jit::Source source) {
+    std::erase(source.options, "-w");
+    source.options.insert(source.options.end(),
+                          {"--Ofast-compile=max", "-Xptxas=--warning-as-error"});
+    const std::string binary = built_for({GetParam() / 10, GetParam() % 10}, source);
+    EXPECT_NE(Binary(binary).ptx.find(text(".target sm_{}", GetParam())), std::string_view::npos);
+    EXPECT_EQ(contractible_instruction(Binary(binary).ptx), "") << source.name;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, OnCard, testing::ValuesIn(cards),
+                         [](const auto& each) { return text("sm_{}", each.param); });
+
+TEST_P(OnCard, TheLibrariesKernelsCompile) {
+  for (const auto& [file, names] : kernels_by_file()) {
+    jit::Source source = own_source(file, names.front());
+    for (std::size_t i = 1; i < names.size(); ++i)
+      source.code += text("\n__device__ auto kept{} = &{};", i, names[i]);
+    expect_builds(source);
+  }
+}
+
+TEST_P(OnCard, PythonsKernelCompiles) {
+  expect_builds(python::elementwise_source(Backend::cuda, DType::bf16));
+}
+
+// Each card takes another fifth of a training step's kernels, in each kind of numerics in turn.
+TEST_P(OnCard, APlansKernelsCompile) {
+  const test::Transformer model(DType::bf16, nn::AdamW{});
+  const auto turn = static_cast<std::size_t>(std::ranges::find(cards, GetParam()) - cards.begin());
+  const std::array numerics{Numerics::exact, Numerics::repeatable, Numerics::fast};
+  const auto blueprint = test::gpu_blueprint(model.network, model.step, numerics.at(turn % 3));
+  ASSERT_GT(blueprint.sources.size(), cards.size());
+  for (std::size_t i = turn; i < blueprint.sources.size(); i += cards.size())
+    expect_builds(blueprint.sources[i]);
+}
+
+}  // namespace
+}  // namespace outlive::detail
+
+#endif

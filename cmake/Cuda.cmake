@@ -4,7 +4,6 @@
 #   OUTLIVE_HAS_CUDA            Whether the CUDA backend is built
 #   OUTLIVE_HAS_TOOLKIT         Whether its headers are a toolkit's, whose CUDA:: targets then exist
 #   OUTLIVE_CUDA_INCLUDE        CUDA's headers. Likewise for CUDNN, CUDNN_FRONTEND, NCCL and CUTENSOR
-#   OUTLIVE_CUDA_VERSION        Their release
 #   OUTLIVE_TOOLKIT_LIBRARIES   The folders of their libraries, with colons between
 #   OUTLIVE_NVCC                The command of nvcc, which only the tests use
 
@@ -56,13 +55,11 @@ set(wheels ${OUTLIVE_WHEELS_DIRECTORY})
 set(needed "")
 if(OUTLIVE_HAS_TOOLKIT)
   set(OUTLIVE_CUDA_INCLUDE ${CUDAToolkit_INCLUDE_DIRS})
-  set(OUTLIVE_CUDA_VERSION ${CUDAToolkit_VERSION})
   set(OUTLIVE_TOOLKIT_LIBRARIES ${CUDAToolkit_LIBRARY_DIR})
   set(OUTLIVE_NVCC ${CUDAToolkit_NVCC_EXECUTABLE})
 elseif(use_wheels)
   list(APPEND needed ${cuda_wheels})
   set(OUTLIVE_CUDA_INCLUDE ${wheels}/nvidia/cu13/include)
-  set(OUTLIVE_CUDA_VERSION 13.0.88)
   if(OUTLIVE_BUILD_TESTS)
     list(APPEND needed nvidia_cuda_nvcc-13.0.88 nvidia_nvvm-13.0.88)
     set(OUTLIVE_NVCC ${wheels}/nvidia/cu13/bin/nvcc -L${wheels}/nvidia/cu13/lib)
@@ -71,7 +68,7 @@ else()
   return()
 endif()
 set(OUTLIVE_HAS_CUDA ON)
-message(STATUS "Using the headers of CUDA ${OUTLIVE_CUDA_VERSION} in ${OUTLIVE_CUDA_INCLUDE}")
+message(STATUS "Using the headers of CUDA in ${OUTLIVE_CUDA_INCLUDE}")
 
 # Sets OUTLIVE_<name>_INCLUDE to a folder that holds `header`, unless the user has. The machine's
 # copy serves if the file VERSION_FILE beside it has a line that matches VERSION. Otherwise it is in

@@ -27,16 +27,14 @@ outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
 outlive_embed_table(python_kernels ../python/src/kernels/*.cuh ../python/src/kernels/task.hpp)
 
-set(toolchain "${CMAKE_SYSTEM_PROCESSOR}")
 if(OUTLIVE_HAS_CUDA)
-  string(APPEND toolchain " CUDA ${OUTLIVE_CUDA_VERSION}")
   include(backend/cuda/Sources.cmake)
 else()
   message(STATUS "Building Outlive without its CUDA backend")
   target_sources(outlive_objects PRIVATE backend/cuda/without/toolkit.cpp)
 endif()
 set_property(SOURCE toolchain/compiler.cpp PROPERTY COMPILE_DEFINITIONS
-             OUTLIVE_TOOLCHAIN="${toolchain}")
+             OUTLIVE_TOOLCHAIN="${CMAKE_SYSTEM_PROCESSOR}")
 set_property(SOURCE os/process.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_WORKER_FROM_LIBRARY="${OUTLIVE_WORKER_FROM_LIBRARY}")
 set_property(SOURCE toolchain/toolkit.cpp PROPERTY COMPILE_DEFINITIONS

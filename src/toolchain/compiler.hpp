@@ -33,7 +33,7 @@ class Recipe {
 
   const jit::Source& source() const { return source_; }
 
-  // Everything that the result depends on, in this process. On disk, the identity of the CPU's
+  // Everything that the result depends on, in this process. On disk, the identity of the
   // compiler is added. Empty if options name files, whose text is unknown.
   const std::string& key() const { return key_; }
 

@@ -10,6 +10,7 @@
 #include "os/process.hpp"
 #include "os/waiting.hpp"
 #include "toolchain/compiler.hpp"
+#include "toolchain/cuda_compiler.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -126,6 +127,7 @@ std::string Recipe::build(const DiskCache& cache, const std::atomic<bool>& aband
   std::string key = key_;
   if (backend_ == Backend::cuda) {
     command.insert(command.begin(), worker_executable());
+    key += cuda_compiler_identity();
   } else {
     const HostCompiler& compiler = identify(command.front(), compilation);
     command.insert(command.begin() + 1, compiler.option);

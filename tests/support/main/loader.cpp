@@ -3,8 +3,6 @@
 
 #include <iostream>
 
-#include <outlive/error.hpp>
-
 #include "toolchain/toolkit.hpp"
 
 int main(int /*count*/, char** arguments) try {
@@ -17,7 +15,7 @@ int main(int /*count*/, char** arguments) try {
       std::cout << reinterpret_cast<const char* (*)()>(says)() << '\n';
     }
   }
-} catch (const outlive::Error& error) {
+} catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
 }

@@ -2,17 +2,7 @@
 
 outlive_add_folders(outlive_objects backend/cuda backend/cuda/blaslt backend/cuda/graph
                     backend/cuda/random backend/cuda/solver backend/cuda/sparse backend/cuda/tensor)
-target_include_directories(outlive_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-set_property(SOURCE backend/cuda/driver.cpp PROPERTY COMPILE_DEFINITIONS
-             OUTLIVE_CUDA_LIBRARY_DIRECTORY="${CUDAToolkit_LIBRARY_DIR}")
-
-# These are no part of the toolkit. scripts/setup unpacks NVIDIA's wheels into build/wheels, and pip
-# has them on the prefix path.
-set(hints ${CUDAToolkit_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/build/wheels/include
-          ${PROJECT_SOURCE_DIR}/build/wheels/cutensor/include)
-find_path(OUTLIVE_CUDNN_INCLUDE cudnn.h HINTS ${hints})
-find_path(OUTLIVE_CUDNN_FRONTEND_INCLUDE cudnn_frontend.h HINTS ${hints})
-find_path(OUTLIVE_CUTENSOR_INCLUDE cutensor.h HINTS ${hints})
+target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CUDA_INCLUDE})
 
 if(OUTLIVE_CUDNN_INCLUDE AND OUTLIVE_CUDNN_FRONTEND_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/dnn)
@@ -30,14 +20,11 @@ if(OUTLIVE_CUTENSOR_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/cutensor)
   file(GLOB sources backend/cuda/cutensor/*.cpp)
   set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -isystem${OUTLIVE_CUTENSOR_INCLUDE})
-  set_property(SOURCE backend/cuda/cutensor/actor.cpp PROPERTY COMPILE_DEFINITIONS
-               OUTLIVE_CUTENSOR_LIBRARY_DIRECTORY="${OUTLIVE_CUTENSOR_INCLUDE}/../lib")
 else()
   message(STATUS "Building Outlive without cuTENSOR")
   target_sources(outlive_objects PRIVATE backend/cuda/without/cutensor.cpp)
 endif()
 
-find_path(OUTLIVE_NCCL_INCLUDE nccl.h HINTS ${hints})
 if(OUTLIVE_NCCL_INCLUDE)
   outlive_add_folders(outlive_objects backend/cuda/collective)
   target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_NCCL_INCLUDE})

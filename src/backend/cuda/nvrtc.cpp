@@ -11,14 +11,17 @@
 #include "backend/cuda/libraries.hpp"
 #include "backend/platform.hpp"
 #include "core/format.hpp"
+#include "toolchain/architecture.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/cubin.hpp"
+#include "toolchain/cuda_compiler.hpp"
 
 namespace outlive::detail {
 namespace {
 
 struct Nvrtc {
-  SharedLibrary library = cuda::toolkit_library("NVRTC", "nvrtc");
+  CudaCompiler compiler = load_cuda_compiler();
+  const SharedLibrary& library = compiler.library;
   OUTLIVE_IMPORT(nvrtcGetErrorString);
   OUTLIVE_IMPORT(nvrtcCreateProgram);
   OUTLIVE_IMPORT(nvrtcDestroyProgram);
@@ -31,6 +34,8 @@ struct Nvrtc {
   OUTLIVE_IMPORT(nvrtcGetPTX);
   OUTLIVE_IMPORT(nvrtcGetCUBINSize);
   OUTLIVE_IMPORT(nvrtcGetCUBIN);
+  OUTLIVE_IMPORT(nvrtcGetNumSupportedArchs);
+  OUTLIVE_IMPORT(nvrtcGetSupportedArchs);
 
   void check(nvrtcResult result) const {
     if (result != NVRTC_SUCCESS) throw Error(ErrorKind::compile_error, nvrtcGetErrorString(result));
@@ -45,20 +50,28 @@ struct Nvrtc {
   }
 };
 
+bool blames_headers(const std::string& log) {
+  return log.find("open source file") != std::string::npos ||
+         log.find("/crt/") != std::string::npos;
+}
+
 std::string compile(const std::string& code, const char* name, std::vector<const char*> options) {
   const Nvrtc nvrtc;
-  // The toolkit's headers, such as cuda_fp16.h and libcu++, lie beside its libraries.
-  const std::string toolkit = text("-I{}/../include", nvrtc.library.directory());
-  const std::string cccl = toolkit + "/cccl";
-  options.insert(options.end(), {toolkit.c_str(), cccl.c_str()});
+  std::vector<std::string> includes = nvrtc.compiler.headers.folders;
+  for (std::string& folder : includes) options.push_back(folder.insert(0, "-I").c_str());
 
   nvrtcProgram program = nullptr;
   nvrtc.check(nvrtc.nvrtcCreateProgram(&program, code.c_str(), main_file, 0, nullptr, nullptr));
   nvrtc.check(nvrtc.nvrtcAddNameExpression(program, name));
   const nvrtcResult compiled =
       nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
-  std::fputs(nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).c_str(),
-             stderr);
+  const std::string log =
+      nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
+  const std::string& flaw = nvrtc.compiler.headers.flaw;
+  if (compiled != NVRTC_SUCCESS && !flaw.empty() && blames_headers(log)) {
+    std::fprintf(stderr, "%s\n", flaw.c_str());  // It comes first, since a long log is cut.
+  }
+  std::fputs(log.c_str(), stderr);
   nvrtc.check(compiled);
 
   const char* symbol = nullptr;
@@ -72,7 +85,24 @@ std::string compile(const std::string& code, const char* name, std::vector<const
   return binary;
 }
 
-std::string build(const char* name, jit::Format format, const std::vector<const char*>& options) {
+// nvJitLink has no such list, and comes with an NVRTC of its own version.
+std::vector<int> known_architectures() {
+  const Nvrtc nvrtc;
+  int count = 0;
+  nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  nvrtc.check(nvrtc.nvrtcGetSupportedArchs(known.data()));
+  return known;
+}
+
+std::string build(const char* name, jit::Format format, std::vector<const char*> options) {
+  std::string architecture;
+  const auto card = std::ranges::find_if(
+      options, [](std::string_view option) { return option.starts_with(card_option); });
+  if (card != options.end()) {
+    architecture = architecture_flag(std::stoi(*card + card_option.size()), known_architectures());
+    *card = architecture.c_str();
+  }
   const std::string code = File(::open(main_file, O_RDONLY)).read_all();
   if (format == jit::Format::cpp) return compile(code, name, options);
   if (format == jit::Format::ptx) {

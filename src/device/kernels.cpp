@@ -5,6 +5,7 @@
 #include "core/format.hpp"
 #include "core/internals.hpp"
 #include "device/supervisor.hpp"
+#include "os/resources.hpp"
 #include "toolchain/signature.hpp"
 
 namespace outlive::detail {
@@ -40,7 +41,7 @@ Kernels::Kernels(Inventory& inventory, DiskCache disk, bool keeps_sources)
       disk_(std::move(disk)),
       keeps_sources_(keeps_sources),
       compilers_("outlive-compile", max_waiting,
-                 std::clamp(std::thread::hardware_concurrency(), 1U, max_compilers)) {}
+                 std::min(static_cast<unsigned>(resources().cores()), max_compilers)) {}
 
 Future<jit::Kernel> Kernels::compile(const std::shared_ptr<Driver>& owner,
                                      const jit::Source& source) {

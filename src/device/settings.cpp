@@ -6,12 +6,16 @@
 #include "backend/platform.hpp"
 #include "core/format.hpp"
 #include "device/pool.hpp"
+#include "os/resources.hpp"
 #include "toolchain/disk_cache.hpp"
 
 namespace outlive::detail {
 namespace {
 
 using namespace std::chrono_literals;
+
+// A slab each way for small transfers and for large ones, and as much again.
+constexpr std::int64_t least_pinned_limit = 8 * slab_granule;
 
 void require_within(const char* option, std::int64_t value, std::int64_t least,
                     std::int64_t most = INT64_MAX) {
@@ -21,8 +25,8 @@ void require_within(const char* option, std::int64_t value, std::int64_t least,
 
 // A worker with cuBLAS takes about 600 MiB on Hopper, and a new one may start before the one that
 // it replaces has gone.
-std::int64_t room_for_workers(const DeviceOptions& options, const DeviceInfo& device) {
-  return std::min((options.spares + 2) * (std::int64_t{768} << 20), device.total_memory / 4);
+std::int64_t left_by_workers(const DeviceOptions& options, std::int64_t memory) {
+  return memory - std::min((options.spares + 2) * (std::int64_t{768} << 20), memory / 4);
 }
 
 }  // namespace
@@ -54,8 +58,7 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
   require_within("in_flight_limit", options.in_flight_limit, 1, 1 << 14);
   require_within("streams", options.streams, 1, max_lanes / 2);
   require_within("memory_limit", options.memory_limit.value_or(slab_granule), slab_granule);
-  // A slab each way for small transfers and for large ones, and as much again.
-  require_within("pinned_limit", options.pinned_limit, 8 * slab_granule);
+  require_within("pinned_limit", options.pinned_limit, least_pinned_limit);
   require_within("managed_limit", options.managed_limit, 0, std::int64_t{1} << 44);
   if (options.auto_graphs) {
     require_within("auto_graphs.after", options.auto_graphs->after, 1);
@@ -75,11 +78,13 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
     require_within("a library", static_cast<int>(library), 0, library_count - 1);
   }
 
-  const std::int64_t host_memory = cpu_platform().devices().front().total_memory;
-  options.pinned_limit = std::min(options.pinned_limit, host_memory);
-  options.memory_limit = std::min(
-      options.memory_limit.value_or(device.total_memory - room_for_workers(options, device)),
-      device.total_memory);
+  // The host does not refuse pinned memory that it lacks. It kills a process when that is touched.
+  options.pinned_limit =
+      std::min(options.pinned_limit,
+               std::max(left_by_workers(options, resources().total_memory()), least_pinned_limit));
+  options.memory_limit =
+      std::min(options.memory_limit.value_or(left_by_workers(options, device.total_memory)),
+               device.total_memory);
   if (options.label.empty()) options.label = device.name;
   options.managed_limit = round_up(options.managed_limit, slab_granule);
   options.spin = options.spin.value_or(device.backend == Backend::cpu ? 50us : 10ms);

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "os/resources.hpp"
+
 namespace outlive::detail {
 namespace {
 
@@ -20,10 +22,7 @@ timespec as_timespec(Clock::duration duration) {
 
 // Long enough to cover a round trip to a GPU, if there are cores to spare.
 Clock::duration spin_before_yielding() {
-  static const bool crowded = [] {
-    cpu_set_t cores;
-    return ::sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) < 4;
-  }();
+  static const bool crowded = resources().cores() < 4;
   return crowded ? 0us : 30us;
 }
 

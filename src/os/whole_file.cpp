@@ -9,6 +9,7 @@
 #include <random>
 
 #include "core/format.hpp"
+#include "os/resources.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -65,9 +66,12 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
 
 void require_memory_for(const std::filesystem::path& path, std::uint64_t bytes) {
   struct sysinfo machine{};
-  if (::sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap) {
-    raise(ErrorKind::out_of_memory, "{}: it has {}, which is more than this machine's memory",
-          path.string(), byte_count(static_cast<std::int64_t>(bytes)));
+  const std::uint64_t swap = ::sysinfo(&machine) == 0 ? machine.totalswap * machine.mem_unit : 0;
+  if (bytes > static_cast<std::uint64_t>(resources().total_memory()) + swap) {
+    raise(ErrorKind::out_of_memory, "{}: it has {}, which is more than {}", path.string(),
+          byte_count(static_cast<std::int64_t>(bytes)),
+          resources().is_memory_limited() ? "the memory limit of this process's cgroup"
+                                          : "this machine's memory");
   }
 }
 

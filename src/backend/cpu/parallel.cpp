@@ -1,7 +1,6 @@
 #include "backend/cpu/parallel.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "os/resources.hpp"
 #include "os/waiting.hpp"
 
 namespace outlive::detail::cpu {
@@ -84,16 +84,11 @@ class Helpers {
   std::shared_ptr<Loop> latest_;
 };
 
-std::int64_t usable_cores() {
-  cpu_set_t allowed;
-  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 }  // namespace
 
 void parallel_for(std::int64_t count, std::int64_t cost,
                   const std::function<void(std::int64_t, std::int64_t)>& run) {
-  static const std::int64_t cores = usable_cores();
+  static const std::int64_t cores = resources().cores();
   const std::int64_t least = worth_sharing / std::clamp<std::int64_t>(cost, 1, worth_sharing);
   if (count < 2 * least || cores == 1) return count > 0 ? run(0, count) : void();
 

@@ -3,13 +3,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/stream.hpp"
 #include "core/format.hpp"
 #include "os/process.hpp"
+#include "os/resources.hpp"
 #include "os/waiting.hpp"
 #include "toolchain/compiler.hpp"
 
@@ -24,10 +23,6 @@ constexpr std::uint64_t device_base = std::uint64_t{4} << 30;
 constexpr std::uint64_t device_base = preferred_device_base;
 #endif
 
-std::int64_t pages_in_bytes(int count_name) {
-  return ::sysconf(count_name) * ::sysconf(_SC_PAGESIZE);
-}
-
 class CpuEngine final : public Engine {
  public:
   explicit CpuEngine(const Boot& boot)
@@ -38,7 +33,7 @@ class CpuEngine final : public Engine {
 
   void enter_thread() override {}
   void check_alive() override {}
-  std::int64_t free_memory() override { return pages_in_bytes(_SC_AVPHYS_PAGES); }
+  std::int64_t free_memory() override { return resources().free_memory(); }
 
   Bases bases() const override {
     return {reinterpret_cast<std::int64_t>(device_.base()),
@@ -113,9 +108,9 @@ class CpuPlatform final : public Platform {
     utsname system{};
     ::uname(&system);
     return {{.name = "cpu",
-             .model = text("{} x {}", std::thread::hardware_concurrency(), system.machine),
+             .model = text("{} x {}", resources().cores(), system.machine),
              .backend = Backend::cpu,
-             .total_memory = pages_in_bytes(_SC_PHYS_PAGES)}};
+             .total_memory = resources().total_memory()}};
   }
 
   LibraryState probe(Library library) override try {

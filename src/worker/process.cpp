@@ -13,6 +13,7 @@
 #include "backend/cpu/crash.hpp"
 #include "backend/platform.hpp"
 #include "core/arithmetic_mode.hpp"
+#include "os/resources.hpp"
 #include "os/waiting.hpp"
 #include "toolchain/compiler.hpp"
 #include "worker/worker.hpp"
@@ -44,6 +45,16 @@ void pose_as_own_host() {
   }
 }
 
+// OpenBLAS starts a thread for each core of the affinity mask, and knows of no quota.
+void hold_open_blas_to_quota() {
+  if (!resources().quota()) return;
+  for (const char* name : {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    if (!environment(name).empty()) return;
+  }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started.
+  ::setenv("OPENBLAS_NUM_THREADS", std::to_string(resources().cores()).c_str(), 1);
+}
+
 }  // namespace
 
 int worker_main(int count, const char* const* arguments) {
@@ -58,6 +69,7 @@ int worker_main(int count, const char* const* arguments) {
     return 2;
   }
   if (environment("OUTLIVE_RANKS_SHARE_GPU") == "1") pose_as_own_host();
+  hold_open_blas_to_quota();
   // They are blocked too, but a library may start a thread that takes them.
   for (const int signal : service_signals) std::signal(signal, SIG_IGN);
   // A worker ends without flushing, and what its kernels print must not be lost.

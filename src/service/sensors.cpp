@@ -2,7 +2,6 @@
 
 #include "backend/platform.hpp"
 #include "core/format.hpp"
-#include "os/shared_library.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -17,18 +16,26 @@ struct Nvml {
     return function != nullptr && function(arguments...) == 0;
   }
 
-  SharedLibrary library{"NVML", {"libnvidia-ml.so.1"}};
+  SharedLibrary library = load_nvml();
   bool started = call("nvmlInit_v2");
 };
 
-// NVML numbers the GPUs in its own way.
-std::string uuid_of(const DeviceInfo& device) {
-  std::string uuid = "GPU";
+// NVML numbers the GPUs in its own way, so this asks by UUID. A MIG slice has a UUID of its own,
+// with another prefix, and the sensors are those of the card that it is a part of.
+Nvml::Device card_of(const Nvml& nvml, const DeviceInfo& device) {
+  std::string uuid;
   for (int i = 0; const unsigned char byte : cuda_platform().identity(device.ordinal)) {
     uuid += text("{}{:02x}", i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", byte);
     ++i;
   }
-  return uuid;
+  for (const char* prefix : {"GPU", "MIG"}) {
+    Nvml::Device found = nullptr;
+    if (!nvml.call("nvmlDeviceGetHandleByUUID", (prefix + uuid).c_str(), &found)) continue;
+    Nvml::Device parent = nullptr;
+    return nvml.call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", found, &parent) ? parent
+                                                                                     : found;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -36,9 +43,8 @@ std::string uuid_of(const DeviceInfo& device) {
 std::vector<Reading> read_sensors(const DeviceInfo& device) try {
   if (device.backend != Backend::cuda) return {};
   static const auto& nvml = *new Nvml;
-  Nvml::Device gpu = nullptr;
-  if (!nvml.started || !nvml.call("nvmlDeviceGetHandleByUUID", uuid_of(device).c_str(), &gpu))
-    return {};
+  Nvml::Device gpu = nvml.started ? card_of(nvml, device) : nullptr;
+  if (gpu == nullptr) return {};
 
   constexpr int core_sensor = 0;
   constexpr int multiprocessor_clock = 1;

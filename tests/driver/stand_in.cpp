@@ -20,8 +20,10 @@ OverStandIn::OverStandIn()
       visible_devices_("CUDA_VISIBLE_DEVICES", "0,1,2,3"),
       mps_directory_("CUDA_MPS_PIPE_DIRECTORY", directory()) {
   // The loader has already read this process's path, but it prefers a library that is loaded.
-  if (::dlopen(built("lib/stand-in/libcuda.so.1").c_str(), RTLD_NOW) == nullptr)
-    throw std::runtime_error(::dlerror());  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
+  for (const char* library : {"lib/stand-in/libcuda.so.1", "lib/stand-in/libnvidia-ml.so.1"}) {
+    if (::dlopen(built(library).c_str(), RTLD_NOW) == nullptr)
+      throw std::runtime_error(::dlerror());  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
+  }
 }
 
 void OverStandIn::set(const std::string& setting, std::int64_t value) const {

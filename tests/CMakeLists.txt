@@ -102,13 +102,14 @@ set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE
 if(OUTLIVE_BUILD_TOOLS)
   find_program(OUTLIVE_PYTHON python3 REQUIRED)
   add_test(NAME commands COMMAND ${OUTLIVE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_commands.py)
+  add_test(NAME machines COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_machines.py)
   add_test(NAME train COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_train.py)
   add_test(NAME services COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_services.py)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
   add_test(NAME chart COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/chart.py --check)
-  set_tests_properties(commands train services package PROPERTIES
+  set_tests_properties(commands machines train services package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()
 

@@ -23,7 +23,7 @@ from ._errors import InvalidArgumentError
 from ._future import Future
 from ._job import Graph, Job, Numerics, Priority, block_of, refuse_in_block
 from ._kernel import Kernel
-from ._status import DeviceInfo, Health, Load, ManifestEntry, health_of
+from ._status import DeviceInfo, Health, Load, ManifestEntry, auto_name, health_of
 
 if TYPE_CHECKING:
     from ._world import World
@@ -40,6 +40,8 @@ class Device:
     `name` is "auto", "cpu", "cuda" or "cuda:N". The options are those of the C++ `DeviceOptions`,
     with times in seconds, and None for the default. With `log`, changes of state and failed jobs
     go to the logger "outlive". `journal` is the path of a new file for `outlive replay`.
+
+    If "auto" is the CPU although the machine has an NVIDIA driver, a `RuntimeWarning` says why.
 
     It closes with its `with` block, at exit, or once nothing refers to it, its arrays included.
     """
@@ -100,7 +102,7 @@ class Device:
             log=address,
             journal=journal and os.fspath(journal),
         )
-        self._session = _core.open(str(name), options)
+        self._session = _core.open(auto_name() if name == "auto" else str(name), options)
         self.info = DeviceInfo(**self._session.info())
         self._jitted: dict[object, Callable[..., Array]] = {}
         self._worlds: weakref.WeakSet[World] = weakref.WeakSet()

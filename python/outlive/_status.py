@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -71,6 +73,26 @@ class ManifestEntry:
 def devices() -> list[DeviceInfo]:
     """The GPUs of this machine, then its CPU."""
     return [DeviceInfo(**fields) for fields in _core.devices()]
+
+
+_warned: set[str] = set()
+
+
+def auto_name() -> str:
+    """What "auto" means. If that is the CPU beside an NVIDIA driver, this warns once."""
+    name, warning = _core.auto_device()
+    if warning and warning not in _warned:
+        warnings.warn(warning, RuntimeWarning, stacklevel=_levels_to_caller())
+        _warned.add(warning)
+    return name
+
+
+def _levels_to_caller() -> int:
+    """The `stacklevel` of the first frame outside this package."""
+    frame, levels = inspect.currentframe(), 0
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame, levels = frame.f_back, levels + 1
+    return levels
 
 
 def health_of(fields: dict[str, Any]) -> Health:

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <outlive/journal.hpp>
+#include <outlive/machine.hpp>
 #include <outlive/observe.hpp>
 
 #include "session.hpp"
@@ -177,6 +178,10 @@ void bind_devices(nb::module_& module) {
     return Session{with_threads(interruptibly([&] { return Device::open(name, options); }))};
   });
   module.def("devices", [] { return records(unlocked(devices)); });
+  module.def("auto_device", [] {
+    const AutoDevice chosen = unlocked(auto_device);
+    return std::tuple(chosen.info.name, text_of(chosen.warning));
+  });
   module.def("metrics", report_on<metrics>);
   module.def("perfetto_trace", report_on<perfetto_trace>);
 }

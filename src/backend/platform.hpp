@@ -20,6 +20,8 @@ class Platform {
  public:
   virtual ~Platform() = default;
 
+  virtual bool is_compiled() const { return true; }
+
   // Never empty: throws `unavailable` with the reason.
   virtual std::vector<DeviceInfo> devices() = 0;
 

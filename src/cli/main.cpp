@@ -1,12 +1,14 @@
 #include <CLI/CLI.hpp>
 
 #include <climits>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 
 #include <outlive/version.hpp>
 
 #include "cli/drill.hpp"
+#include "cli/info.hpp"
 #include "cli/report.hpp"
 #include "cli/train.hpp"
 
@@ -70,8 +72,11 @@ int main(int count, char** arguments) try {
   app.option_defaults()->always_capture_default();
 
   bool as_json = false;
-  CLI::App* info =
-      app.add_subcommand("info", "List devices, and what each backend serves or why it cannot.");
+  double timeout = 30;
+  CLI::App* info = app.add_subcommand(
+      "info", "List the devices, the driver and the libraries, with the cure for what is missing.");
+  info->add_option("--timeout", timeout, "Seconds for the driver or a library to answer")
+      ->check(CLI::Range(0.001, 86400.0));
 
   cli::DrillOptions options;
   CLI::App* drill = app.add_subcommand("drill",
@@ -107,7 +112,10 @@ int main(int count, char** arguments) try {
   }
   CLI11_PARSE(app, count, arguments);
 
-  if (*info) cli::print_info(as_json);
+  if (*info) {
+    const std::chrono::milliseconds limit(std::llround(timeout * 1e3));
+    cli::print_info(outlive::inspect_machine(limit), as_json);
+  }
   if (*train) {
     if (const auto report = cli::run_train(train_options)) cli::print_train(*report, as_json);
   }

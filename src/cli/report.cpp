@@ -1,75 +1,20 @@
 #include "cli/report.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <iostream>
-#include <set>
 
 #include <outlive/outlive.hpp>
 
 #include "cli/corpus.hpp"
+#include "cli/output.hpp"
 
 namespace outlive::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-void print_json(const Json& value) {
-  // A loader's message may quote a path that is not UTF-8. In ASCII, nothing can steer a terminal.
-  std::cout << value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
-}
-
-std::string capability(const DeviceInfo& device) {
-  return std::to_string(device.compute_capability.major) + '.' +
-         std::to_string(device.compute_capability.minor);
-}
-
-Json info_as_json() {
-  Json info{{"version", version()}, {"devices", Json::array()}, {"manifest", Json::array()}};
-  for (const DeviceInfo& device : devices()) {
-    info["devices"].push_back(
-        {{"name", device.name},
-         {"model", device.model},
-         {"backend", to_string(device.backend)},
-         {"total_memory", device.total_memory},
-         {"compute_capability",
-          device.backend == Backend::cuda ? Json(capability(device)) : Json()}});
-  }
-  for (const ManifestEntry& entry : manifest()) {
-    Json dtypes = Json::array();
-    for (const DType dtype : entry.dtypes) dtypes.push_back(to_string(dtype));
-    info["manifest"].push_back(
-        {{"backend", to_string(entry.backend)},
-         {"library", to_string(entry.library)},
-         {"formula", entry.formula},
-         {"provider", entry.provider},
-         {"dtypes", dtypes},
-         {"fidelity", to_string(entry.fidelity)},
-         {"dispatch", to_string(entry.dispatch)},
-         {"status", to_string(entry.status)},
-         {"reason", entry.status == LibraryStatus::ready ? Json() : Json(entry.reason)}});
-  }
-  return info;
-}
-
-void print_table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
-      std::cout << row[i] << std::string(widths[i] + 2 - row[i].size(), ' ');
-    }
-    std::cout << row.back() << '\n';
-  }
-}
-
 void print_fields(const Json& fields) {
-  std::vector<std::vector<std::string>> rows;
+  Table rows;
   for (const auto& [name, value] : fields.items()) {
     rows.push_back({name, value.is_string() ? value.get<std::string>()
                           : value.is_null() ? "-"
@@ -88,41 +33,7 @@ Json as_strings(const std::vector<std::u32string>& texts) {
   return strings;
 }
 
-std::string dtype_list(const ManifestEntry& entry) {
-  if (entry.dtypes.size() == static_cast<std::size_t>(DType::boolean) + 1) return "all";
-  std::string list;
-  for (const DType dtype : entry.dtypes)
-    list.append(list.empty() ? "" : " ").append(to_string(dtype));
-  return list;
-}
-
 }  // namespace
-
-void print_info(bool as_json) {
-  if (as_json) return print_json(info_as_json());
-  std::vector<std::vector<std::string>> rows{{"device", "model", "memory", "compute capability"}};
-  for (const DeviceInfo& device : devices()) {
-    rows.push_back({device.name, device.model, std::to_string(device.total_memory >> 20) + " MiB",
-                    device.backend == Backend::cuda ? capability(device) : "-"});
-  }
-  print_table(rows);
-
-  std::cout << '\n';
-  rows = {
-      {"backend", "library", "formula", "provider", "fidelity", "dispatch", "status", "dtypes"}};
-  std::set<std::string> reasons;
-  for (const ManifestEntry& entry : manifest()) {
-    const auto name = [](auto value) { return std::string(to_string(value)); };
-    rows.push_back({name(entry.backend), name(entry.library), entry.formula, entry.provider,
-                    name(entry.fidelity), name(entry.dispatch), name(entry.status),
-                    dtype_list(entry)});
-    if (entry.status != LibraryStatus::ready)
-      reasons.insert(name(entry.backend) + ": " + entry.reason);
-  }
-  print_table(rows);
-  if (!reasons.empty()) std::cout << '\n';
-  for (const std::string& reason : reasons) std::cout << reason << '\n';
-}
 
 void print_drill(const DrillReport& report, bool as_json) {
   const Json fields{{"device", report.device},

@@ -9,7 +9,6 @@
 
 namespace outlive::cli {
 
-void print_info(bool as_json);
 void print_drill(const DrillReport& report, bool as_json);
 void print_train(const TrainReport& report, bool as_json);
 void print_replay(const ReplayReport& report, bool as_json);

@@ -1,8 +1,14 @@
 // What this machine offers, without opening a device.
 
+#include "device/machine.hpp"
+
 #include <array>
 
+#include <outlive/machine.hpp>
+
 #include "backend/platform.hpp"
+#include "core/format.hpp"
+#include "os/nvidia_driver.hpp"
 
 namespace outlive {
 
@@ -23,17 +29,34 @@ PeerLink peer_link(const DeviceInfo& from, const DeviceInfo& to) {
   return detail::platform(from.backend).link(from.ordinal, to.ordinal);
 }
 
+AutoDevice auto_device() try {
+  return {detail::cuda_platform().devices().front()};
+} catch (const Error& error) {
+  AutoDevice cpu{detail::cpu_platform().devices().front()};
+  if (!detail::are_gpus_hidden() && detail::has_nvidia_driver()) {
+    cpu.warning = detail::text(
+        R"(the device "auto" is the CPU: {}. To use the CPU without this warning, ask for "cpu".)",
+        error.what());
+  }
+  return cpu;
+}
+
 std::vector<ManifestEntry> manifest() {
+  return detail::manifest_of(
+      [](Backend backend, Library library) { return detail::platform(backend).probe(library); });
+}
+
+std::vector<ManifestEntry> detail::manifest_of(
+    const std::function<LibraryState(Backend, Library)>& probe) {
   std::vector<ManifestEntry> entries;
   for (const Backend backend : {Backend::cuda, Backend::cpu}) {
-    std::array<detail::LibraryState, detail::library_count> states;
-    for (std::size_t i = 0; i < states.size(); ++i) {
-      states[i] = detail::platform(backend).probe(static_cast<Library>(i));
-    }
-    for (std::size_t i = 0; i < detail::formula_count; ++i) {
-      const auto formula = static_cast<detail::Formula>(i);
-      const auto library = static_cast<std::size_t>(detail::row(formula).library);
-      entries.push_back(detail::manifest_entry(backend, formula, states[library]));
+    std::array<LibraryState, library_count> states;
+    for (std::size_t i = 0; i < states.size(); ++i)
+      states[i] = probe(backend, static_cast<Library>(i));
+    for (std::size_t i = 0; i < formula_count; ++i) {
+      const auto formula = static_cast<Formula>(i);
+      const auto library = static_cast<std::size_t>(row(formula).library);
+      entries.push_back(manifest_entry(backend, formula, states[library]));
     }
   }
   return entries;

@@ -1,7 +1,11 @@
 #include "device/settings.hpp"
 
+#include <atomic>
 #include <charconv>
+#include <cstdio>
 #include <filesystem>
+
+#include <outlive/machine.hpp>
 
 #include "backend/platform.hpp"
 #include "core/format.hpp"
@@ -29,10 +33,18 @@ std::int64_t left_by_workers(const DeviceOptions& options, std::int64_t memory) 
   return memory - std::min((options.spares + 2) * (std::int64_t{768} << 20), memory / 4);
 }
 
+DeviceInfo auto_device_with_warning() {
+  static std::atomic<bool> has_warned{false};
+  const AutoDevice chosen = auto_device();
+  if (!chosen.warning.empty() && !has_warned.exchange(true))
+    std::fputs(text("outlive: warning: {}\n", chosen.warning).c_str(), stderr);
+  return chosen.info;
+}
+
 }  // namespace
 
 DeviceInfo find_device(std::string_view name) {
-  if (name == "auto") return devices().front();
+  if (name == "auto") return auto_device_with_warning();
   if (name == "cpu") return cpu_platform().devices().front();
   constexpr std::string_view prefix = "cuda:";
   std::size_t ordinal = 0;

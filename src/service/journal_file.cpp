@@ -1,5 +1,7 @@
 // A journal in SQLite: one table, and a transaction for each flush.
 
+#include "service/journal_file.hpp"
+
 #include <fcntl.h>
 #include <sqlite3.h>
 
@@ -9,7 +11,6 @@
 #include "core/format.hpp"
 #include "device/journal/records.hpp"
 #include "os/file.hpp"
-#include "os/shared_library.hpp"
 
 namespace outlive {
 namespace {
@@ -128,6 +129,8 @@ Container column(const Statement& row, int index) {
 }
 
 }  // namespace
+
+const detail::SharedLibrary& detail::sqlite_library() { return sqlite().library; }
 
 std::shared_ptr<JournalSink> create_journal(const std::string& path) {
   sqlite();

@@ -1,5 +1,6 @@
 """The outlive command and the examples, run as a user runs them."""
 
+import functools
 import gzip
 import json
 import os
@@ -18,6 +19,7 @@ def run(program, *arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
 
 
+@functools.cache
 def devices():
     names = [
         each["name"] for each in json.loads(run("outlive", "info", "--json").stdout)["devices"]

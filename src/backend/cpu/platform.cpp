@@ -1,16 +1,13 @@
 #include "backend/platform.hpp"
 
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/stream.hpp"
 #include "core/format.hpp"
-#include "os/process.hpp"
 #include "os/resources.hpp"
-#include "os/waiting.hpp"
-#include "toolchain/compiler.hpp"
+#include "toolchain/cpu_compiler.hpp"
 
 namespace outlive::detail {
 namespace cpu {
@@ -95,13 +92,6 @@ class CpuEngine final : public Engine {
   std::vector<Event> events_;
 };
 
-void try_compiler() {
-  const File log = File::in_memory("outlive-log", 0);
-  Process compiler({cpu_compiler(), "--version"}, {{log, STDOUT_FILENO}, {log, STDERR_FILENO}});
-  nap_until([&] { return compiler.reap(); }, after(std::chrono::seconds(5)));
-  if (compiler.failed()) raise(ErrorKind::unavailable, "{} {}", cpu_compiler(), compiler.ending());
-}
-
 class CpuPlatform final : public Platform {
  public:
   std::vector<DeviceInfo> devices() override {
@@ -114,7 +104,7 @@ class CpuPlatform final : public Platform {
   }
 
   LibraryState probe(Library library) override try {
-    if (library == Library::jit) try_compiler();
+    if (library == Library::jit) cpu_compiler_version(std::chrono::seconds(5));
     if (library == Library::cutensor)
       return {LibraryStatus::platform_unsupported, "cuTENSOR needs a GPU"};
     for (const Library multiplies :

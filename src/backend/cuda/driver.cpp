@@ -2,14 +2,13 @@
 
 #include <array>
 
+#include "backend/cuda/driver_cures.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
 
-constexpr int toolkit_major = CUDA_VERSION / 1000;
-
-std::string describe(const DriverApi& api, CUresult result) {
+std::string describe(const auto& api, CUresult result) {
   const char* name = nullptr;
   const char* meaning = nullptr;
   if (api.cuGetErrorName(result, &name) != CUDA_SUCCESS ||
@@ -35,18 +34,22 @@ bool is_kernel_fault(CUresult result) {
   }
 }
 
+// An old driver lacks some functions of DriverApi, so those are imported last.
+struct FirstCalls {
+  SharedLibrary library = load_nvidia_driver();
+  OUTLIVE_IMPORT(cuInit);
+  OUTLIVE_IMPORT(cuGetErrorName);
+  OUTLIVE_IMPORT(cuGetErrorString);
+};
+
 DriverApi start_driver() {
-  DriverApi api;
-  if (const CUresult result = api.cuInit(0); result != CUDA_SUCCESS) {
-    raise(ErrorKind::unavailable, "the NVIDIA driver did not start: {}", describe(api, result));
+  const FirstCalls first;
+  require_recent_driver(first.library);
+  if (const CUresult result = first.cuInit(0); result != CUDA_SUCCESS) {
+    raise(ErrorKind::unavailable, "the NVIDIA driver did not start: {}; {}",
+          describe(first, result), cure_for_start(first.library, result));
   }
-  int version = 0;
-  api.cuDriverGetVersion(&version);
-  if (version / 1000 < toolkit_major) {
-    raise(ErrorKind::unavailable, "the NVIDIA driver serves CUDA {}, but this build needs CUDA {}",
-          version / 1000, toolkit_major);
-  }
-  return api;
+  return {};
 }
 
 }  // namespace

@@ -9,15 +9,14 @@
 
 #include <outlive/health.hpp>
 
+#include "os/nvidia_driver.hpp"
 #include "os/shared_library.hpp"
 #include "toolchain/toolkit.hpp"
 
 namespace outlive::detail::cuda {
 
 struct DriverApi {
-  SharedLibrary library{"the NVIDIA driver", {"libcuda.so.1"}};
-  OUTLIVE_IMPORT(cuInit);
-  OUTLIVE_IMPORT(cuDriverGetVersion);
+  SharedLibrary library = load_nvidia_driver();
   OUTLIVE_IMPORT(cuGetErrorName);
   OUTLIVE_IMPORT(cuGetErrorString);
   OUTLIVE_IMPORT(cuDeviceGet);

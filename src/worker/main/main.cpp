@@ -1,3 +1,8 @@
+#include "service/inspector.hpp"
 #include "worker/worker.hpp"
 
-int main(int count, char** arguments) { return outlive::detail::worker_main(count, arguments); }
+int main(int count, char** arguments) {
+  using namespace outlive::detail;  // NOLINT(google-build-using-namespace)
+  return count == 2 && arguments[1] == inspect_flag ? inspector_main()
+                                                    : worker_main(count, arguments);
+}

@@ -8,11 +8,14 @@
 namespace outlive::detail {
 namespace {
 
-constexpr const char* reason = "this build of Outlive was made without the CUDA toolkit";
+constexpr const char* reason =
+    "this build of Outlive was made without the CUDA toolkit; build it again on this machine, with "
+    "`cmake --fresh -DOUTLIVE_CUDA=ON` or `pip install --force-reinstall --no-cache-dir`";
 
 class AbsentPlatform final : public Platform {
  public:
   LibraryState probe(Library /*library*/) override { return {LibraryStatus::not_compiled, reason}; }
+  bool is_compiled() const override { return false; }
   bool stops_at_fault() const override { return false; }
   std::vector<DeviceInfo> devices() override { absent(); }
   File allocate(int /*ordinal*/, std::int64_t /*size*/) override { absent(); }

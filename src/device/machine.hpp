@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/formula.hpp"
+
+namespace outlive::detail {
+
+// Every backend and formula, with the state that `probe` finds for its library.
+std::vector<ManifestEntry> manifest_of(const std::function<LibraryState(Backend, Library)>& probe);
+
+}  // namespace outlive::detail

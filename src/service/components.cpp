@@ -1,8 +1,6 @@
 #include "service/components.hpp"
 
-#include <dlfcn.h>
-
-#include <filesystem>
+#include <array>
 #include <sstream>
 
 #include "backend/cpu/blas.hpp"
@@ -13,6 +11,7 @@
 #include "os/process.hpp"
 #include "service/journal_file.hpp"
 #include "service/sensors.hpp"
+#include "service/world/mpi.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/cpu_compiler.hpp"
 #include "toolchain/cuda_compiler.hpp"
@@ -106,18 +105,14 @@ void inspect_sqlite(Component& component) {
   component.path = sqlite_library().path();
 }
 
-// The module brings in MPI's library, which answers this without being started.
+// MPI answers this without being started.
 void inspect_mpi(Component& component) {
-  const SharedLibrary module(
-      "MPI", {std::filesystem::path(worker_executable()).replace_filename("outlive-mpi.so")});
+  const SharedLibrary library = load_mpi();
   std::string said(std::size_t{1} << 16, '\0');  // MPICH may write 8192 bytes.
   int length = 0;
-  call_in(module, "MPI_Get_library_version", said.data(), &length);
+  call_in(library, "MPI_Get_library_version", said.data(), &length);
   component.version = said.substr(0, said.find_first_of(std::string_view(",\n\0", 3)));
-  Dl_info library{};
-  ::dladdr(module.symbol("MPI_Get_library_version"), &library);
-  std::error_code ignored;
-  component.path = std::filesystem::weakly_canonical(library.dli_fname, ignored);
+  component.path = library.path();
 }
 
 }  // namespace
@@ -161,9 +156,7 @@ std::vector<NeededLibrary> needed_libraries() {
         inspect_open_blas},
        {"SQLite", other, "libsqlite3.so.0", install_command("libsqlite3-0", "sqlite-libs"),
         inspect_sqlite},
-       {"MPI", other, "",
-        install_command("libopenmpi-dev", "openmpi-devel") + ", and build Outlive from source",
-        inspect_mpi}});
+       {"MPI", other, "libmpi.so.40", install_command("openmpi-bin", "openmpi"), inspect_mpi}});
   return all;
 }
 

@@ -149,8 +149,7 @@ class Inspection {
         take_from(answer, found.status, found.version, found.path, found.problem, found.cure);
       } catch (const Error& error) {
         found.status = Component::Status::broken;
-        found.problem = text("the process that loaded {} {}",
-                             needed[i].file.empty() ? found.name : needed[i].file, error.what());
+        found.problem = text("the process that loaded {} {}", found.name, error.what());
         found.cure = needed[i].cure;
         if (needed[i].kind == NeededLibrary::Kind::driver) lost_driver_ = found.problem;
       }

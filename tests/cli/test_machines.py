@@ -1,9 +1,9 @@
 """`outlive info`, and the warning of "auto", on machines that lack something or are broken."""
 
+import ctypes
 import json
 import os
 import re
-import sqlite3
 import subprocess
 import tempfile
 import time
@@ -122,7 +122,9 @@ class Info(OnAMachine):
                     self.assertTrue(Path(component["path"]).exists())
                 else:
                     self.assertTrue(component["problem"] and component["cure"])
-        self.assertEqual(components["SQLite"]["version"], sqlite3.sqlite_version)
+        major, minor, patch = map(int, components["SQLite"]["version"].split("."))
+        number = ctypes.CDLL(components["SQLite"]["path"]).sqlite3_libversion_number()
+        self.assertEqual(1000 * (1000 * major + minor) + patch, number)
         self.assertIn("libmpi", components["MPI"]["path"])
         # NVIDIA's installers put the version into a file's name, which checks how we decode it.
         for name in ("cuBLAS", "cuFFT", "cuSOLVER", "cuDNN", "NCCL"):
@@ -172,7 +174,7 @@ class Info(OnAMachine):
             self.assertEqual(components[name]["status"], "broken")
             self.assertIn("install", components[name]["cure"])
         self.assertIn("killed by SIGKILL (last words)", components["OpenBLAS"]["problem"])
-        self.assertIn("libcuda.so.1 was killed", manifest["cuda", "memory"]["reason"])
+        self.assertIn("NVIDIA driver was killed", manifest["cuda", "memory"]["reason"])
         self.assertEqual(manifest["cpu", "blas"]["status"], "failed_to_start")
         self.assertEqual(manifest["cpu", "fft"]["status"], "ready")
         self.assertEqual(components["MPI"]["status"], "ready")

@@ -9,8 +9,8 @@ namespace outlive::detail {
 namespace {
 
 constexpr const char* reason =
-    "this build of Outlive was made without the CUDA toolkit; build it again on this machine, with "
-    "`cmake --fresh -DOUTLIVE_CUDA=ON` or `pip install --force-reinstall --no-cache-dir`";
+    "this build of Outlive was made without the CUDA toolkit; build it again with `cmake "
+    "-DOUTLIVE_CUDA=ON -DOUTLIVE_NVIDIA_WHEELS=ALWAYS`";
 
 class AbsentPlatform final : public Platform {
  public:

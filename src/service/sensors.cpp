@@ -1,7 +1,6 @@
 #include "service/sensors.hpp"
 
 #include "backend/platform.hpp"
-#include "core/format.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -23,12 +22,8 @@ struct Nvml {
 // NVML numbers the GPUs in its own way, so this asks by UUID. A MIG slice has a UUID of its own,
 // with another prefix, and the sensors are those of the card that it is a part of.
 Nvml::Device card_of(const Nvml& nvml, const DeviceInfo& device) {
-  std::string uuid;
-  for (int i = 0; const unsigned char byte : cuda_platform().identity(device.ordinal)) {
-    uuid += text("{}{:02x}", i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", byte);
-    ++i;
-  }
-  for (const char* prefix : {"GPU", "MIG"}) {
+  const std::string uuid = uuid_text(cuda_platform().identity(device.ordinal));
+  for (const char* prefix : {"GPU-", "MIG-"}) {
     Nvml::Device found = nullptr;
     if (!nvml.call("nvmlDeviceGetHandleByUUID", (prefix + uuid).c_str(), &found)) continue;
     Nvml::Device parent = nullptr;

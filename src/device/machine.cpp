@@ -9,6 +9,7 @@
 #include "backend/platform.hpp"
 #include "core/format.hpp"
 #include "os/nvidia_driver.hpp"
+#include "os/process.hpp"
 
 namespace outlive {
 
@@ -33,7 +34,10 @@ AutoDevice auto_device() try {
   return {detail::cuda_platform().devices().front()};
 } catch (const Error& error) {
   AutoDevice cpu{detail::cpu_platform().devices().front()};
-  if (!detail::are_gpus_hidden() && detail::has_nvidia_driver()) {
+  // NVIDIA's container runtime takes "none" for the driver without any GPU.
+  const bool is_on_purpose =
+      detail::are_gpus_hidden() || detail::environment("NVIDIA_VISIBLE_DEVICES") == "none";
+  if (!is_on_purpose && detail::has_nvidia_driver()) {
     cpu.warning = detail::text(
         R"(the device "auto" is the CPU: {}. To use the CPU without this warning, ask for "cpu".)",
         error.what());

@@ -33,6 +33,9 @@ class Platform {
 
   virtual Identity identity(int /*ordinal*/) { return {}; }
 
+  // Throws `unavailable` with the reason, if that device can never be opened as it is.
+  virtual void require_usable(int /*ordinal*/) {}
+
   virtual ComputeMode compute_mode(int /*ordinal*/) { return ComputeMode::shared; }
 
   // Whether its contexts are clients of NVIDIA's Multi-Process Service, where a fault reaches all.

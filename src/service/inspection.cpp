@@ -43,13 +43,20 @@ void take_from(Answer& answer, Values&... values) {
   (take(values), ...);
 }
 
+std::string refusal_of(const DeviceInfo& gpu) try {
+  cuda_platform().require_usable(gpu.ordinal);
+  return "";
+} catch (const Error& error) {
+  return error.what();
+}
+
 Answer describe_gpus() try {
   Answer all;
   for (const DeviceInfo& gpu : cuda_platform().devices()) {
-    const Answer one =
-        answer_of(gpu.name, gpu.model, gpu.ordinal, gpu.total_memory, gpu.compute_capability.major,
-                  gpu.compute_capability.minor, gpu.multiprocessors,
-                  cuda_platform().compute_mode(gpu.ordinal), cuda_platform().uses_mps(gpu.ordinal));
+    const Answer one = answer_of(gpu.name, gpu.model, gpu.ordinal, gpu.total_memory,
+                                 gpu.compute_capability.major, gpu.compute_capability.minor,
+                                 gpu.multiprocessors, cuda_platform().compute_mode(gpu.ordinal),
+                                 cuda_platform().uses_mps(gpu.ordinal), refusal_of(gpu));
     all.insert(all.end(), one.begin(), one.end());
   }
   return all;
@@ -72,23 +79,22 @@ Answer answer_in_inspector(const Question& question) {
 }
 
 InspectedDevice take_gpu(Answer& answer) {
-  InspectedDevice gpu{.info = {.backend = Backend::cuda}, .compute_mode = "default"};
+  InspectedDevice gpu{.info = {.backend = Backend::cuda}};
   DeviceInfo& info = gpu.info;
   ComputeMode mode{};
+  std::string refusal;
   take_from(answer, info.name, info.model, info.ordinal, info.total_memory,
             info.compute_capability.major, info.compute_capability.minor, info.multiprocessors,
-            mode, gpu.mps);
-  const std::string_view cure = "`sudo nvidia-smi -c DEFAULT` changes that";
-  if (mode == ComputeMode::prohibited) {
-    gpu.compute_mode = "prohibited";
-    gpu.notes.push_back(
-        text("its compute mode admits no process, so it cannot be opened; {}", cure));
-  } else if (mode == ComputeMode::exclusive_process) {
-    gpu.compute_mode = "exclusive_process";
-    // Under MPS that one process is the server.
-    if (!gpu.mps)
-      gpu.notes.push_back(
-          text("its compute mode admits one process, so it has no spares; {}", cure));
+            mode, gpu.mps, refusal);
+  gpu.compute_mode = mode == ComputeMode::shared       ? "default"
+                     : mode == ComputeMode::prohibited ? "prohibited"
+                                                       : "exclusive_process";
+  if (!refusal.empty()) gpu.notes.push_back("it cannot be opened: " + refusal);
+  // Under MPS that one process is the server.
+  if (mode == ComputeMode::exclusive_process && !gpu.mps) {
+    gpu.notes.emplace_back(
+        "its compute mode admits one process, so it has no spares; `sudo nvidia-smi -c DEFAULT` "
+        "changes that");
   }
   if (gpu.mps)
     gpu.notes.emplace_back(

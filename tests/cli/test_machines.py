@@ -65,8 +65,10 @@ class OnAMachine(unittest.TestCase):
             "STAND_IN_DRIVER": str(self.folder),
             "HUNG": str(self.folder / "hung"),
             "LD_LIBRARY_PATH": f"{self.folder}:{STAND_IN}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+            "CUDA_MPS_PIPE_DIRECTORY": str(self.folder),
         }
-        self.environment.pop("CUDA_VISIBLE_DEVICES", None)
+        for name in ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"):
+            self.environment.pop(name, None)
 
     def set(self, **settings):
         for name, value in settings.items():
@@ -146,6 +148,13 @@ class Info(OnAMachine):
         self.assertEqual((gpu["compute_mode"], gpu["mps"]), ("prohibited", True))
         self.assertRegex(" ".join(gpu["notes"]), "cannot be opened.*nvidia-smi -c DEFAULT.*MPS")
         self.assertEqual(list(self.folder.glob("contexts-*")), [])
+
+    @needs_cuda
+    def test_each_card_that_cannot_be_opened_says_why(self):
+        self.set(cards=2, COMPUTE_CAPABILITY_MAJOR=7)
+        reason = r"has compute capability 7\.0, and CUDA 13 needs at least 7\.5"
+        self.assertRegex(self.text(), rf"(?m)^cuda:1: it cannot be opened: cuda:1 {reason}")
+        self.assertRegex(self.outlive("drill").stderr, reason)
 
     @needs_cuda
     def test_an_old_driver_is_named_with_its_cure(self):
@@ -277,6 +286,7 @@ class Auto(OnAMachine):
                 self.assertEqual(self.warning(CUDA_VISIBLE_DEVICES=hidden), "")
             self.assertEqual(self.warning("--device=cpu"), "")
             self.set(cuInit=803)
+        self.assertEqual(self.warning(NVIDIA_VISIBLE_DEVICES="none"), "")
 
     @unittest.skipIf(Path("/dev/nvidiactl").exists(), "this machine has an NVIDIA driver")
     def test_silence_without_a_driver(self):

@@ -27,6 +27,14 @@ void require_features(int ordinal) {
           "cuda:{} is in the prohibited compute mode; `nvidia-smi -c DEFAULT` allows its use",
           ordinal);
   }
+  const int major = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (std::pair(major, minor) < std::pair(7, 5)) {
+    raise(ErrorKind::unavailable,
+          "cuda:{} has compute capability {}.{}, and CUDA 13 needs at least 7.5; open another GPU, "
+          "or \"cpu\"",
+          ordinal, major, minor);
+  }
   using Feature = std::pair<CUdevice_attribute, const char*>;
   for (const auto& [which, name] : {
            Feature{CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory"},
@@ -67,6 +75,8 @@ class CudaPlatform final : public Platform {
     check(driver().cuDeviceGetUuid(&uuid, device_at(ordinal)), "identify the device");
     return std::bit_cast<Identity>(uuid);
   }
+
+  void require_usable(int ordinal) override { require_features(ordinal); }
 
   ComputeMode compute_mode(int ordinal) override {
     switch (attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)) {

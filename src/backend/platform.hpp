@@ -26,10 +26,15 @@ class Platform {
  public:
   virtual ~Platform() = default;
 
+  virtual bool is_compiled() const { return true; }
+
   // Never empty: throws `unavailable` with the reason.
   virtual std::vector<DeviceInfo> devices() = 0;
 
   virtual Identity identity(int /*ordinal*/) { return {}; }
+
+  // Throws `unavailable` with the reason, if that device can never be opened as it is.
+  virtual void require_usable(int /*ordinal*/) {}
 
   virtual ComputeMode compute_mode(int /*ordinal*/) { return ComputeMode::shared; }
 

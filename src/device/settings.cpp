@@ -1,17 +1,25 @@
 #include "device/settings.hpp"
 
+#include <atomic>
 #include <charconv>
+#include <cstdio>
 #include <filesystem>
+
+#include <outlive/machine.hpp>
 
 #include "backend/platform.hpp"
 #include "core/format.hpp"
 #include "device/pool.hpp"
+#include "os/resources.hpp"
 #include "toolchain/disk_cache.hpp"
 
 namespace outlive::detail {
 namespace {
 
 using namespace std::chrono_literals;
+
+// A slab each way for small transfers and for large ones, and as much again.
+constexpr std::int64_t least_pinned_limit = 8 * slab_granule;
 
 void require_within(const char* option, std::int64_t value, std::int64_t least,
                     std::int64_t most = INT64_MAX) {
@@ -21,8 +29,16 @@ void require_within(const char* option, std::int64_t value, std::int64_t least,
 
 // A worker with cuBLAS takes about 600 MiB on Hopper, and a new one may start before the one that
 // it replaces has gone.
-std::int64_t room_for_workers(const DeviceOptions& options, const DeviceInfo& device) {
-  return std::min((options.spares + 2) * (std::int64_t{768} << 20), device.total_memory / 4);
+std::int64_t left_by_workers(const DeviceOptions& options, std::int64_t memory) {
+  return memory - std::min((options.spares + 2) * (std::int64_t{768} << 20), memory / 4);
+}
+
+DeviceInfo auto_device_with_warning() {
+  static std::atomic<bool> has_warned{false};
+  const AutoDevice chosen = auto_device();
+  if (!chosen.warning.empty() && !has_warned.exchange(true))
+    std::fputs(text("outlive: warning: {}\n", chosen.warning).c_str(), stderr);
+  return chosen.info;
 }
 
 // Under MPS the server has the only context, so exclusive-process mode does not bind its clients.
@@ -36,7 +52,7 @@ Tenancy tenancy_of(const DeviceInfo& device) {
 }  // namespace
 
 DeviceInfo find_device(std::string_view name) {
-  if (name == "auto") return devices().front();
+  if (name == "auto") return auto_device_with_warning();
   if (name == "cpu") return cpu_platform().devices().front();
   constexpr std::string_view prefix = "cuda:";
   std::size_t ordinal = 0;
@@ -63,8 +79,7 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
   require_within("in_flight_limit", options.in_flight_limit, 1, 1 << 14);
   require_within("streams", options.streams, 1, max_lanes / 2);
   require_within("memory_limit", options.memory_limit.value_or(slab_granule), slab_granule);
-  // A slab each way for small transfers and for large ones, and as much again.
-  require_within("pinned_limit", options.pinned_limit, 8 * slab_granule);
+  require_within("pinned_limit", options.pinned_limit, least_pinned_limit);
   require_within("managed_limit", options.managed_limit, 0, std::int64_t{1} << 44);
   if (options.auto_graphs) {
     require_within("auto_graphs.after", options.auto_graphs->after, 1);
@@ -84,11 +99,13 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
     require_within("a library", static_cast<int>(library), 0, library_count - 1);
   }
 
-  const std::int64_t host_memory = cpu_platform().devices().front().total_memory;
-  options.pinned_limit = std::min(options.pinned_limit, host_memory);
-  options.memory_limit = std::min(
-      options.memory_limit.value_or(device.total_memory - room_for_workers(options, device)),
-      device.total_memory);
+  // The host does not refuse pinned memory that it lacks. It kills a process when that is touched.
+  options.pinned_limit =
+      std::min(options.pinned_limit,
+               std::max(left_by_workers(options, resources().total_memory()), least_pinned_limit));
+  options.memory_limit =
+      std::min(options.memory_limit.value_or(left_by_workers(options, device.total_memory)),
+               device.total_memory);
   if (options.label.empty()) options.label = device.name;
   options.managed_limit = round_up(options.managed_limit, slab_granule);
   options.spin = options.spin.value_or(device.backend == Backend::cpu ? 50us : 10ms);

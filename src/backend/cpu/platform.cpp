@@ -1,17 +1,13 @@
 #include "backend/platform.hpp"
 
 #include <sys/utsname.h>
-#include <unistd.h>
-
-#include <thread>
 
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/stream.hpp"
 #include "core/format.hpp"
-#include "os/process.hpp"
-#include "os/waiting.hpp"
-#include "toolchain/compiler.hpp"
+#include "os/resources.hpp"
+#include "toolchain/cpu_compiler.hpp"
 
 namespace outlive::detail {
 namespace cpu {
@@ -24,10 +20,6 @@ constexpr std::uint64_t device_base = std::uint64_t{4} << 30;
 constexpr std::uint64_t device_base = preferred_device_base;
 #endif
 
-std::int64_t pages_in_bytes(int count_name) {
-  return ::sysconf(count_name) * ::sysconf(_SC_PAGESIZE);
-}
-
 class CpuEngine final : public Engine {
  public:
   explicit CpuEngine(const Boot& boot)
@@ -38,7 +30,7 @@ class CpuEngine final : public Engine {
 
   void enter_thread() override {}
   void check_alive() override {}
-  std::int64_t free_memory() override { return pages_in_bytes(_SC_AVPHYS_PAGES); }
+  std::int64_t free_memory() override { return resources().free_memory(); }
 
   Bases bases() const override {
     return {reinterpret_cast<std::int64_t>(device_.base()),
@@ -100,26 +92,19 @@ class CpuEngine final : public Engine {
   std::vector<Event> events_;
 };
 
-void try_compiler() {
-  const File log = File::in_memory("outlive-log", 0);
-  Process compiler({cpu_compiler(), "--version"}, {{log, STDOUT_FILENO}, {log, STDERR_FILENO}});
-  nap_until([&] { return compiler.reap(); }, after(std::chrono::seconds(5)));
-  if (compiler.failed()) raise(ErrorKind::unavailable, "{} {}", cpu_compiler(), compiler.ending());
-}
-
 class CpuPlatform final : public Platform {
  public:
   std::vector<DeviceInfo> devices() override {
     utsname system{};
     ::uname(&system);
     return {{.name = "cpu",
-             .model = text("{} x {}", std::thread::hardware_concurrency(), system.machine),
+             .model = text("{} x {}", resources().cores(), system.machine),
              .backend = Backend::cpu,
-             .total_memory = pages_in_bytes(_SC_PHYS_PAGES)}};
+             .total_memory = resources().total_memory()}};
   }
 
   LibraryState probe(Library library) override try {
-    if (library == Library::jit) try_compiler();
+    if (library == Library::jit) cpu_compiler_version(std::chrono::seconds(5));
     if (library == Library::cutensor)
       return {LibraryStatus::platform_unsupported, "cuTENSOR needs a GPU"};
     for (const Library multiplies :

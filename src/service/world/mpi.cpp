@@ -34,13 +34,13 @@ std::vector<std::string> mpi_candidates() {
   return candidates;
 }
 
+}  // namespace
+
 SharedLibrary load_mpi() try { return {"MPI", mpi_candidates()}; } catch (const Error& error) {
   raise(ErrorKind::unavailable,
         "{}; set OUTLIVE_MPI to the library of the Open MPI or MPICH that suits the launcher",
         error.what());
 }
-
-}  // namespace
 
 template <class... Arguments>
 void Mpi::call(const char* name, Arguments... arguments) const {

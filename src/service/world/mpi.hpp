@@ -6,6 +6,9 @@
 
 namespace outlive::detail {
 
+// The library, which this does not start. Throws `unavailable`.
+SharedLibrary load_mpi();
+
 // All that Outlive asks of MPI. The library is loaded at run time, so one build serves Open MPI and
 // all that have MPICH's binary interface, such as Intel MPI and MVAPICH.
 class Mpi {

@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TIDY = [str(ROOT / "build/tools/bin/clang-tidy"), "--quiet", f"--config-file={ROOT}/.clang-tidy"]
-BATCH = 12
+TIDY = [str(ROOT / "build/tools/bin/clang-tidy"), "--quiet"]
+BATCH = 40
 
 INCLUDED = re.compile(r'^#include "(.*)"', re.MULTILINE)
 PRIVATE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
@@ -59,13 +59,25 @@ def batches_of(files: list[Path]) -> list[list[Path]]:
     return [batch for batch, _ in batches]
 
 
+def settings_of(file: Path) -> Path:
+    """The nearest folder with a .clang-tidy."""
+    return next(folder for folder in file.parents if (folder / ".clang-tidy").exists())
+
+
 def complaints(files: list[Path], flags: Flags) -> str:
     folders = {f"-iquote{file.parent}" for file in files}
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        joined.write("".join(file.read_text() for file in files))
-        joined.flush()
+    # The joined file seems to lie beside its parts, so that their folder's settings apply.
+    beside = settings_of(files[0]) / "joined.cpp"
+    with tempfile.TemporaryDirectory() as scratch:
+        joined, overlay = Path(scratch, "joined.cpp"), Path(scratch, "overlay.json")
+        joined.write_text("".join(file.read_text() for file in files))
+        entry = {"name": str(beside), "type": "file", "external-contents": str(joined)}
+        overlay.write_text(
+            json.dumps({"version": 0, "use-external-names": False, "roots": [entry]})
+        )
         together = [
-            joined.name,
+            str(beside),
+            f"--vfsoverlay={overlay}",
             "--checks=-readability-duplicate-include",
             "--extra-arg=-Wno-shadow",
         ]
@@ -81,13 +93,13 @@ def complaints(files: list[Path], flags: Flags) -> str:
 
 def main() -> None:
     flags = flags_by_file()
-    groups: dict[Flags, list[Path]] = defaultdict(list)
+    groups: dict[tuple[Flags, Path], list[Path]] = defaultdict(list)
     for name in sys.argv[1:]:
         file = Path(name).resolve()
         # A file that this build leaves out takes the flags of the nearest that it has.
         nearest = max(flags, key=lambda other: len(os.path.commonprefix([str(file), str(other)])))
-        groups[flags[nearest]].append(file)
-    work = [(batch, own) for own, files in groups.items() for batch in batches_of(files)]
+        groups[flags[nearest], settings_of(file)].append(file)
+    work = [(batch, own) for (own, _), files in groups.items() for batch in batches_of(files)]
     work.sort(key=lambda each: -len(each[0]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         report = "".join(pool.map(lambda each: complaints(*each), work))

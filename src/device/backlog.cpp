@@ -66,14 +66,10 @@ void Backlog::drain(Flight* flight, const Readiness& worker, Outcomes& outcomes)
 
     const bool to_send = !work.failure && flight != nullptr;
     const bool alone = to_send && work.runs_alone();
-    if (alone && (held_ > 0 || flight->size() > 0)) return;
-    if (to_send && !flight->has_room(work)) return;
+    if (to_send && blocks_queue(work, *flight)) return;
     if (!can_go(work, to_send ? &worker : nullptr, outcomes)) {
       if (alone) return;
-      for_each_on_device(work.program, [&](const Operand& operand, Block& block) {
-        (writes(operand.access) ? block.write_held_in : block.read_held_in) = scan_;
-      });
-      ++held_;
+      hold(work);
       continue;
     }
     if (work.failure) {
@@ -84,6 +80,19 @@ void Backlog::drain(Flight* flight, const Readiness& worker, Outcomes& outcomes)
     }
     jobs_.erase(place);
   }
+}
+
+// Whether the job has to wait for the worker's jobs to end, with all others behind it.
+bool Backlog::blocks_queue(const Work& work, const Flight& flight) const {
+  return (work.runs_alone() && (held_ > 0 || flight.size() > 0)) || !flight.has_room(work);
+}
+
+// Passes over the job, and so over the later ones that share its buffers.
+void Backlog::hold(const Work& work) {
+  for_each_on_device(work.program, [&](const Operand& operand, Block& block) {
+    (writes(operand.access) ? block.write_held_in : block.read_held_in) = scan_;
+  });
+  ++held_;
 }
 
 bool Backlog::can_go(Work& work, const Readiness* worker, Outcomes& outcomes) {

@@ -45,6 +45,8 @@ class Backlog {
   void drain(Flight* flight, const Readiness& worker, Outcomes& outcomes);
 
  private:
+  bool blocks_queue(const Work& work, const Flight& flight) const;
+  void hold(const Work& work);
   bool can_go(Work& work, const Readiness* worker, Outcomes& outcomes);
   bool has_inputs(Work& work, const Readiness& worker, Outcomes& outcomes);
 

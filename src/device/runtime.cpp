@@ -148,6 +148,14 @@ std::vector<ManifestEntry> Runtime::manifest() {
   return entries;
 }
 
+// Lets go of what is only kept for reuse, the cheapest first, until `take` succeeds.
+bool Runtime::make_room(Placement placement, const std::function<bool()>& take) {
+  if (journal_) journal_->catch_up();  // It holds the buffers of jobs that it has yet to write.
+  if ((journal_ && take()) || (release_unused(placement) && take())) return true;
+  const bool on_device = placement == Placement::device || placement == Placement::sealed;
+  return on_device && reclaimables_.reclaim() && (take() || (release_unused(placement) && take()));
+}
+
 std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes,
                                          const Origin& origin) {
   refuse_if_inherited();
@@ -161,12 +169,7 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
   for (int waits = 0; bytes <= limit && waits < max_waits_for_memory; ++waits) {
     const std::uint64_t submitted = submitted_;
     const bool idle = concluded_ >= submitted;
-    if (take()) return block;
-    if (journal_) journal_->catch_up();  // It holds the buffers of jobs that it has yet to write.
-    if ((journal_ && take()) || (release_unused(placement) && take())) return block;
-    const bool on_device = placement == Placement::device || placement == Placement::sealed;
-    if (on_device && reclaimables_.reclaim() && (take() || (release_unused(placement) && take())))
-      return block;
+    if (take() || make_room(placement, take)) return block;
     if (idle) break;
     std::uint64_t tried_at = concluded_;
     nap_interruptibly(

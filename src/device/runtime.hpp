@@ -90,6 +90,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   void collect();
   bool settle();
   void conclude(Work& work);
+  bool make_room(Placement placement, const std::function<bool()>& take);
   bool release_unused(Placement placement);
 
   template <class Done>

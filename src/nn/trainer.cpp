@@ -87,8 +87,8 @@ Value draw_indices(const Scope& scope, Pass& pass, Index count, const Shape& sha
 class Trainer::Loop {
  public:
   // Alone, it has no World, and `update` is the whole step.
-  Loop(Rank rank, const Parameters& parameters, const TrainerOptions& options)
-      : rank_(std::move(rank)), options_(options) {
+  Loop(Rank rank, const Parameters& parameters, TrainerOptions options)
+      : rank_(std::move(rank)), options_(std::move(options)) {
     check(rank_, options_);
     persist([&] {
       return on_all([&] {

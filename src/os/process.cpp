@@ -40,7 +40,7 @@ std::vector<char*> null_terminated(const std::vector<std::string>& words) {
 }  // namespace
 
 Environment::Environment() {
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+  for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry)
     entries_.emplace_back(*entry);
 }
 

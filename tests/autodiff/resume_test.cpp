@@ -54,7 +54,8 @@ TEST(GivenParameters, OnlyThePartsThatAreAskedForStartAfresh) {
 TEST(GivenParameters, InitialContentsAreMadeOnlyWhenNeededAndOnlyOnce) {
   int made = 0;
   Tape tape;
-  const Value w = tape.parameter("w", DType::f32, {}, [&] { return Tensor(float(++made)); });
+  const Value w =
+      tape.parameter("w", DType::f32, {}, [&] { return Tensor(static_cast<float>(++made)); });
   const Network network = std::move(tape).finish();
   const Plan plan = compile(network, {w}, Device::open("cpu", {.spares = 0}));
   EXPECT_EQ(plan.run(plan.load(network.parameters({{"w", 5.0F}}))).get().at(0), 5.0F);

@@ -283,8 +283,7 @@ class HiddenKeys : public OnEachBackend {
     std::vector<std::vector<double>> results;
     for (const View& output : outputs) {
       std::vector<double>& result = results.emplace_back();
-      for (const Complex value : values_of(device, output))
-        result.push_back(static_cast<double>(value.real()));
+      for (const Complex value : values_of(device, output)) result.push_back(value.real());
     }
     spoilt.expect(results, dtype);
   }
@@ -342,7 +341,7 @@ TEST_P(HiddenKeys, ACacheThatOverflowedServesANewPrompt) {
   run(used, 0, Tensor::filled(DType::f64, {1, 3, 8}, 1));
   run(used, 0, Tensor::filled(DType::f64, {1, 3, 8}, 1e5));
   Parameters left = used.download().get();
-  ASSERT_FALSE(std::isfinite(left.at("values").to<double>()[5 * 4]));
+  ASSERT_FALSE(std::isfinite(left.at("values").to<double>()[std::size_t{5} * 4]));
   left.at("position") = std::int64_t{0};
   used.upload(left);
   EXPECT_EQ(generate(used), generate(plans[0].load(network.parameters())));

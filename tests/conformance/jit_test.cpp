@@ -194,7 +194,7 @@ TEST_P(Jit, AHeaderOnDiskIsNeverServedStale) {
     const std::string path = '"' + (directory.path() / "n.h").string() + '"';
     const std::string user = "\n__global__ void k(int* x) { *x = N; }";
     for (const jit::Source& source :
-         {jit::Source{.code = "# include" + path + user, .name = "k"},
+         {jit::Source{.code = "# include" + (path + user), .name = "k"},
           jit::Source{.code = "#include \"a.h\"" + user,
                       .name = "k",
                       .headers = {{"a.h", "#define PATH " + path + "\n#include PATH\n"}}}}) {

@@ -29,7 +29,7 @@ class Sleeper {
  public:
   Sleeper() : pid_(::fork()) {
     if (pid_ != 0) return;
-    ::sleep(120);
+    std::this_thread::sleep_for(2min);
     ::_exit(0);
   }
   Sleeper(const Sleeper&) = delete;

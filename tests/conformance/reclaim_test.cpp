@@ -43,7 +43,9 @@ TEST_P(PlanMemory, ThirtyPlansRunInTheRoomOfFifteen) {
   const std::vector<Plan> all = plans(device, 30);
   const State state = all.front().load({});
   std::vector<Future<std::vector<Tensor>>> runs;
-  for (const Plan& plan : all) runs.push_back(plan.run(state, {{x, float(runs.size())}}));
+  runs.reserve(all.size());
+  for (const Plan& plan : all)
+    runs.push_back(plan.run(state, {{x, static_cast<float>(runs.size())}}));
   for (std::size_t i = 0; i < runs.size(); ++i)
     EXPECT_EQ(runs[i].get().at(0).item<float>(), 2 * i * side);
 

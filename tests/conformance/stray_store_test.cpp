@@ -122,7 +122,7 @@ TEST_P(StrayStores, OverrunsBesideABatcherSpoilNoAnswer) {
   const Device device = open();
   const Batcher batcher = echo(device);
   std::atomic<int> answers = 0;
-  std::jthread client([&](const std::stop_token& calm) {
+  const std::jthread client([&](const std::stop_token& calm) {
     for (float number = 1; !calm.stop_requested() || answers == 0; ++number, ++answers) {
       const auto answer = batcher.submit({number}).result();
       ASSERT_TRUE(answer.ok()) << answer.error().what();
@@ -165,7 +165,7 @@ TEST_P(StrayStores, OverrunsBesideATrainerChangeNoBit) {
 
   nn::Trainer disturbed(plan, network.parameters());
   std::atomic<bool> calm = false;
-  std::jthread neighbour([&] {
+  const std::jthread neighbour([&] {
     // It lets the Trainer get on between two faults.
     const Buffer<float> own = device.alloc<float>(1);
     for (int left = on_gpu() ? 3 : 20; left > 0; --left) {

@@ -42,6 +42,7 @@ void expect_all_to_work(const Device& gpu) {
 
 std::string setting_of(const testing::TestParamInfo<const char*>& each) { return each.param; }
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): that is how GoogleTest adds a parameter.
 class WorksWithout : public OverStandIn, public testing::WithParamInterface<const char*> {};
 
 TEST_P(WorksWithout, TheFeature) {

@@ -1,6 +1,7 @@
 """Clang as the CPU's compiler. OUTLIVE_TEST_CLANG names another than `clang++`."""
 
 import os
+import shutil
 
 import pytest
 from support import output_of, start_script
@@ -8,6 +9,11 @@ from support import output_of, start_script
 import outlive as ol
 
 CLANG = os.environ.get("OUTLIVE_TEST_CLANG", "clang++")
+
+# scripts/setup installs it. A machine that only runs a build's tests on its GPU may lack it.
+pytestmark = pytest.mark.skipif(
+    os.environ.get("OUTLIVE_REQUIRE_GPU") == "1" and not shutil.which(CLANG), reason="no Clang"
+)
 
 EACH_KIND_OF_KERNEL = """
     import hashlib

@@ -31,7 +31,15 @@ class Framework:
 def framework(request, backend):
     if request.param not in {"cpu": ["numpy", "jax"], "cuda": ["jax", "torch", "cupy"]}[backend]:
         pytest.skip("not on this backend")
-    return Framework(request.param, backend)
+    made = Framework(request.param, backend)
+    if request.param == "cupy":
+        try:
+            made.module.zeros(1) + 1
+        except RuntimeError as error:
+            if "CUDA headers" not in str(error):
+                raise
+            pytest.skip("CuPy needs a toolkit to compile its kernels")
+    return made
 
 
 @pytest.fixture(scope="module")

@@ -149,9 +149,20 @@ template <class T>
 INLINE T where(bool mask, T a, T b) {
   return mask ? a : b;
 }
+
+// NVRTC leaves arithmetic on constants unfolded where it gives a NaN, and then takes that result
+// for equal to itself. This hides from it that two operands are the same, and costs no instruction.
+template <class T>
+INLINE T opaque(T x) {
+#ifdef __CUDACC_RTC__
+  if constexpr (is<T, f64>) asm("" : "+d"(x));
+  if constexpr (is<T, f32>) asm("" : "+f"(x));
+#endif
+  return x;
+}
 template <class T>
 INLINE bool equal(T a, T b) {
-  return a == b;
+  return opaque(a) == b;
 }
 template <class T>
 INLINE bool less(T a, T b) {
@@ -159,7 +170,7 @@ INLINE bool less(T a, T b) {
 }
 template <class T>
 INLINE bool less_equal(T a, T b) {
-  return a <= b;
+  return opaque(a) <= b;
 }
 
 // A NaN wins, and -0 is less than +0.

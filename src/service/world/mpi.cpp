@@ -11,7 +11,7 @@ namespace outlive::detail {
 namespace {
 
 std::vector<std::string> mpi_candidates() {
-  if (std::string chosen = environment("OUTLIVE_MPI"); !chosen.empty()) return {chosen};
+  if (const std::string chosen = environment("OUTLIVE_MPI"); !chosen.empty()) return {chosen};
 
   // A program that uses MPI itself has chosen, by linking it or by loading it as mpi4py does.
   Dl_info linked{};

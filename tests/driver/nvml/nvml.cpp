@@ -9,12 +9,8 @@
 
 namespace {
 
-enum Return : int {
-  success = 0,
-  invalid_argument = 2,
-  not_supported = 3,
-  not_found = 6
-};  // NOLINT(performance-enum-size)
+// NOLINTNEXTLINE(performance-enum-size): it is an int in nvml.h.
+enum Return : int { success = 0, invalid_argument = 2, not_supported = 3, not_found = 6 };
 
 struct Device {
   unsigned card;

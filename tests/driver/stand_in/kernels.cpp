@@ -13,6 +13,8 @@
 
 namespace stand_in {
 
+namespace {
+
 // A kernel's parameters, which are laid out like the members of a struct.
 class Parameters {
  public:
@@ -30,8 +32,6 @@ class Parameters {
 };
 
 using Body = void (*)(const Parameters&);
-
-namespace {
 
 template <class T>
 void write(CUdeviceptr address, T value) {

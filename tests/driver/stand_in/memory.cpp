@@ -8,6 +8,7 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace stand_in {
 namespace {
@@ -53,7 +54,7 @@ void add_range(CUdeviceptr address, const Range& range, std::string_view limit) 
   const std::scoped_lock lock(ranges_mutex);
   std::size_t total = range.size;
   for (const auto& [begin, each] : ranges) total += each.kind == range.kind ? each.size : 0;
-  const bool fits = total <= static_cast<std::size_t>(setting(limit, INT64_MAX));
+  const bool fits = std::cmp_less_equal(total, setting(limit, INT64_MAX));
   if (!fits) note("refusals", CUDA_ERROR_OUT_OF_MEMORY);
   require(fits, CUDA_ERROR_OUT_OF_MEMORY);
   require(ranges.emplace(address, range).second, CUDA_ERROR_INVALID_VALUE);
@@ -173,7 +174,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
 CUresult cuMemAddressReserve(CUdeviceptr* base, std::size_t size, std::size_t alignment,
                              CUdeviceptr preferred, unsigned long long /*flags*/) {
   return call([&] {
-    require(size <= static_cast<std::size_t>(setting("address_limit", INT64_MAX)),
+    require(std::cmp_less_equal(size, setting("address_limit", INT64_MAX)),
             CUDA_ERROR_OUT_OF_MEMORY);
     const CUdeviceptr hint = setting("grants_addresses", 1) != 0 ? preferred : 0;
     std::byte* pages = map_pages(hint, size + alignment, PROT_NONE, 0);

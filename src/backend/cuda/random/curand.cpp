@@ -2,6 +2,9 @@
 
 #include <curand.h>
 
+#include <optional>
+
+#include "backend/cuda/capture_gate.hpp"
 #include "backend/cuda/stream.hpp"
 #include "command/random/draw.hpp"
 #include "core/format.hpp"
@@ -49,6 +52,8 @@ void CurandEngines::Destroyer::operator()(curandGenerator_st* generator) const {
 
 void CurandEngines::generate(const random::Curand& command, const View& words, const Call& call) {
   const Curand& api = curand();
+  // cuRAND may synchronise the context as it sets up a generator's states.
+  std::optional<CaptureGate> alone(CaptureGate::Side::context);
   const auto index = static_cast<std::size_t>(command.engine);
   if (!generators_[index]) {
     curandGenerator_t made = nullptr;
@@ -73,6 +78,7 @@ void CurandEngines::generate(const random::Curand& command, const View& words, c
   check_status(api.curandGenerate(generator, reinterpret_cast<unsigned*>(address(words)),
                                   static_cast<std::size_t>(words.size())),
                "generate");
+  alone.reset();
   check(driver().cuStreamSynchronize(stream), "wait for cuRAND");
 }
 

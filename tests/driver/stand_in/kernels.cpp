@@ -13,9 +13,8 @@
 
 namespace stand_in {
 
-namespace {
-
 // A kernel's parameters, which are laid out like the members of a struct.
+// NOLINTNEXTLINE(misc-use-internal-linkage): CUfunc_st, which cuda.h names, refers to it.
 class Parameters {
  public:
   explicit Parameters(std::span<const std::byte> bytes) : bytes_(bytes.begin(), bytes.end()) {}
@@ -32,6 +31,8 @@ class Parameters {
 };
 
 using Body = void (*)(const Parameters&);
+
+namespace {
 
 template <class T>
 void write(CUdeviceptr address, T value) {

@@ -92,6 +92,8 @@ def test_pytorchs_wheels_compile_without_a_toolkit(install, no_toolkit):
     wheels = install(without=CCCL_AND_CRT)
     code = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n#include <cuda_fp8.h>"
     assert compile_with(wheels, code, no_toolkit) == ("", [wheels, wheels])
+    (wheels / "include/outlive").symlink_to(ROOT / "include/outlive")
+    assert compile_with(wheels, "#include <outlive/hopper.cuh>", no_toolkit)[0] == ""
 
 
 def test_a_header_that_they_lack_names_its_wheel(install, no_toolkit, nvrtc):

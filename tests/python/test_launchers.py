@@ -1,15 +1,17 @@
 """How processes meet under torchrun, and under whatever else sets its variables.
 
 Everything stays on the loopback interface, where several agents of torchrun stand for several
-hosts. OUTLIVE_TORCH_PYTHON names a Python with another PyTorch than Debian's.
+hosts. OUTLIVE_TORCH_PYTHON names a Python with another PyTorch than this one's or Debian's.
 """
 
 import contextlib
+import importlib.util
 import ipaddress
 import os
 import socket
 import socketserver
 import struct
+import sys
 import textwrap
 import threading
 from pathlib import Path
@@ -19,7 +21,10 @@ from support import eventually, output_of, start_script
 
 import outlive as ol
 
-TORCH_PYTHON = os.environ.get("OUTLIVE_TORCH_PYTHON", "/usr/bin/python3")
+TORCH_PYTHON = os.environ.get(
+    "OUTLIVE_TORCH_PYTHON",
+    sys.executable if importlib.util.find_spec("torch") else "/usr/bin/python3",
+)
 
 SUM_OF_RANKS = """
     world = ol.World.join(ol.Device("cpu", spares=0))

@@ -10,25 +10,29 @@ class Barrier {
  public:
   /// One thread calls it. `__syncthreads` or `cluster_sync` follows, before any other use.
   __device__ void init(unsigned arrivals) {
-    ptx::mbarrier_init(&state_, arrivals);
-    ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
   /// Those who wait see what this thread stored before.
-  __device__ void arrive() { ptx::mbarrier_arrive(&state_); }
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
 
   /// Arrives, and announces `bytes` of bulk copies.
   __device__ void arrive_expecting(unsigned bytes) {
-    ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &state_,
-                                   bytes);
+    asm volatile(
+        "mbarrier.arrive.expect_tx.release.cta.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+        "r"(bytes)
+        : "memory");
   }
 
   /// Arrives at this barrier's twin in the block `rank`. It is a signal, and publishes no stores.
   __device__ void arrive_in(unsigned rank) {
-    // libcu++'s form releases to the whole cluster, which costs a fence of device memory.
+    // To release to the whole cluster would cost a fence of device memory.
     asm volatile(
         "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;"
-        "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::"r"(detail::shared_address(this)),
+        "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::"r"(address()),
         "r"(rank)
         : "memory");
   }
@@ -39,9 +43,9 @@ class Barrier {
   __device__ void wait(unsigned phase) {
 #ifdef OUTLIVE_WAIT_LIMIT_MS
     if (ended(phase)) return;
-    const auto limit = ptx::get_sreg_globaltimer() + (OUTLIVE_WAIT_LIMIT_MS) * 1'000'000ULL;
+    const auto limit = nanoseconds() + (OUTLIVE_WAIT_LIMIT_MS) * 1'000'000ULL;
     while (!ended(phase)) {
-      if (ptx::get_sreg_globaltimer() > limit) __trap();
+      if (nanoseconds() > limit) __trap();
     }
 #else
     while (!ended(phase)) continue;
@@ -49,14 +53,29 @@ class Barrier {
   }
 
   /// For the functions of `cuda::ptx`.
-  __device__ ::cuda::std::uint64_t* native() { return &state_; }
+  __device__ detail::BarrierWord* native() { return &state_; }
 
  private:
-  __device__ bool ended(unsigned phase) {
-    return ptx::mbarrier_try_wait_parity(&state_, phase % 2);
+  __device__ unsigned address() { return detail::shared_address(&state_); }
+
+  __device__ static unsigned long long nanoseconds() {
+    unsigned long long now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
   }
 
-  ::cuda::std::uint64_t state_;
+  __device__ bool ended(unsigned phase) {
+    unsigned has_ended;
+    asm volatile(
+        "{ .reg .pred ended; mbarrier.try_wait.parity.shared::cta.b64 ended, [%1], %2;"
+        "  selp.b32 %0, 1, 0, ended; }"
+        : "=r"(has_ended)
+        : "r"(address()), "r"(phase % 2)
+        : "memory");
+    return has_ended != 0;
+  }
+
+  detail::BarrierWord state_;
 };
 
 }  // namespace outlive::hopper

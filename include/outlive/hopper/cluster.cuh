@@ -8,14 +8,22 @@
 namespace outlive::hopper {
 
 /// The number of blocks in this cluster, and this block's place among them.
-__device__ inline unsigned cluster_size() { return ptx::get_sreg_cluster_nctarank(); }
-__device__ inline unsigned cluster_rank() { return ptx::get_sreg_cluster_ctarank(); }
+__device__ inline unsigned cluster_size() {
+  unsigned value;
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(value));
+  return value;
+}
+__device__ inline unsigned cluster_rank() {
+  unsigned value;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(value));
+  return value;
+}
 
 /// `__syncthreads` for the cluster. Another block's shared memory exists only while that block
 /// runs, so one of these comes before the first use of it, and one after the last.
 __device__ inline void cluster_sync() {
-  ptx::barrier_cluster_arrive();
-  ptx::barrier_cluster_wait();
+  asm volatile("barrier.cluster.arrive;" ::: "memory");
+  asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
 /// The same place in the shared memory of the block `rank`, for loads, stores and atomics.

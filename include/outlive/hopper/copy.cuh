@@ -33,7 +33,9 @@ __device__ void wait_copies() {
 
 /// Instead of a group: makes one arrival when this thread's copies so far have landed.
 __device__ inline void arrive_after_copies(Barrier& barrier) {
-  ptx::cp_async_mbarrier_arrive_noinc(barrier.native());
+  asm volatile(
+      "cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(detail::shared_address(&barrier))
+      : "memory");
 }
 
 // cp.async.bulk: one thread has the copy engine move a range. Addresses and sizes are multiples of
@@ -41,29 +43,39 @@ __device__ inline void arrive_after_copies(Barrier& barrier) {
 
 __device__ inline void load_bulk(void* shared, const void* global, unsigned bytes,
                                  Barrier& barrier) {
-  ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global, shared, global, bytes,
-                     barrier.native());
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(detail::shared_address(shared)),
+      "l"(__cvta_generic_to_global(global)), "r"(bytes), "r"(detail::shared_address(&barrier))
+      : "memory");
 }
 
 __device__ inline void store_bulk(void* global, const void* shared, unsigned bytes) {
-  ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, global, shared, bytes);
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(
+                   __cvta_generic_to_global(global)),
+               "r"(detail::shared_address(shared)), "r"(bytes)
+               : "memory");
 }
 
 /// From this block's shared memory to the twins of `to` and `barrier` in another block, `rank`.
 __device__ inline void send_bulk(unsigned rank, void* to, const void* from, unsigned bytes,
                                  Barrier& barrier) {
-  ptx::cp_async_bulk(ptx::space_cluster, ptx::space_shared, in_block(rank, to), from, bytes,
-                     in_block(rank, barrier.native()));
+  asm volatile(
+      "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, "
+      "[%3];" ::"r"(detail::shared_address(in_block(rank, to))),
+      "r"(detail::shared_address(from)), "r"(bytes),
+      "r"(detail::shared_address(in_block(rank, &barrier)))
+      : "memory");
 }
 
 /// Makes a group of this thread's `store_bulk` and `store_box` since the last one.
-__device__ inline void commit_stores() { ptx::cp_async_bulk_commit_group(); }
+__device__ inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 /// Waits until all groups but the `pending` latest have read their shared memory, which may then be
 /// reused or, as the block ends, given up.
 template <int pending = 0>
 __device__ void wait_stores() {
-  ptx::cp_async_bulk_wait_group_read(ptx::n32_t<pending>());
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
 // The same for a box of a tensor map, given by the index of its first element in the order of the
@@ -76,52 +88,46 @@ struct alignas(128) TensorMap {
   unsigned char opaque[128];
 };
 
-namespace detail {
-// The instructions take the last axis first.
-template <int rank>
-struct Reversed {
-  __device__ explicit Reversed(const int (&index)[rank]) {
-    for (int axis = 0; axis < rank; ++axis) values[axis] = index[rank - 1 - axis];
-  }
-  int values[rank];
-};
-}  // namespace detail
+// Issues `cp.async.bulk.tensor` for the rank of `first`, whose last axis the instruction takes
+// first. BEFORE and AFTER stand around the map and the index. In them %0 is the shared memory, %2
+// the barrier and %3 the blocks.
+#define OUTLIVE_COPY_BOX_OF(axes, INDEX, BEFORE, AFTER, barrier, blocks)                  \
+  if constexpr (rank == axes)                                                             \
+  asm volatile("cp.async.bulk.tensor." #axes "d." BEFORE "[%1, {" INDEX                   \
+               "}]" AFTER ::"r"(detail::shared_address(shared)),                          \
+               "l"(&map), "r"(barrier), "h"(blocks), "r"(first[0]), "r"(first[1 % rank]), \
+               "r"(first[2 % rank]), "r"(first[3 % rank]), "r"(first[4 % rank])           \
+               : "memory")
+#define OUTLIVE_COPY_BOX(...)                                  \
+  static_assert(rank <= 5, "a tensor map has at most 5 axes"); \
+  OUTLIVE_COPY_BOX_OF(1, "%4", __VA_ARGS__);                   \
+  OUTLIVE_COPY_BOX_OF(2, "%5, %4", __VA_ARGS__);               \
+  OUTLIVE_COPY_BOX_OF(3, "%6, %5, %4", __VA_ARGS__);           \
+  OUTLIVE_COPY_BOX_OF(4, "%7, %6, %5, %4", __VA_ARGS__);       \
+  OUTLIVE_COPY_BOX_OF(5, "%8, %7, %6, %5, %4", __VA_ARGS__)
 
 template <int rank>
 __device__ void load_box(void* shared, const TensorMap& map, const int (&first)[rank],
                          Barrier& barrier) {
-  ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global, shared, &map,
-                            detail::Reversed<rank>(first).values, barrier.native());
+  OUTLIVE_COPY_BOX("shared::cluster.global.tile.mbarrier::complete_tx::bytes [%0], ", ", [%2];",
+                   detail::shared_address(&barrier), short{0});
 }
 
 /// One load for the twins of `shared` and `barrier` in each block whose rank's bit is in `blocks`.
 template <int rank>
 __device__ void multicast_box(unsigned short blocks, void* shared, const TensorMap& map,
                               const int (&first)[rank], Barrier& barrier) {
-  // libcu++'s form does not link for most cards after Hopper, though they have the instruction.
-  const detail::Reversed<rank> at(first);
-#define OUTLIVE_MULTICAST(axes, INDEX)                                                         \
-  if constexpr (rank == axes)                                                                  \
-  asm volatile("cp.async.bulk.tensor." #axes                                                   \
-               "d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.multicast::cluster" \
-               " [%0], [%1, {" INDEX "}], [%2], %3;" ::"r"(detail::shared_address(shared)),    \
-               "l"(&map), "r"(detail::shared_address(barrier.native())), "h"(blocks),          \
-               "r"(at.values[0]), "r"(at.values[1 % rank]), "r"(at.values[2 % rank]),          \
-               "r"(at.values[3 % rank]), "r"(at.values[4 % rank])                              \
-               : "memory")
-  static_assert(rank <= 5, "a tensor map has at most 5 axes");
-  OUTLIVE_MULTICAST(1, "%4");
-  OUTLIVE_MULTICAST(2, "%4, %5");
-  OUTLIVE_MULTICAST(3, "%4, %5, %6");
-  OUTLIVE_MULTICAST(4, "%4, %5, %6, %7");
-  OUTLIVE_MULTICAST(5, "%4, %5, %6, %7, %8");
-#undef OUTLIVE_MULTICAST
+  OUTLIVE_COPY_BOX(
+      "shared::cluster.global.tile.mbarrier::complete_tx::bytes.multicast::cluster [%0], ",
+      ", [%2], %3;", detail::shared_address(&barrier), blocks);
 }
 
 template <int rank>
 __device__ void store_box(const TensorMap& map, const int (&first)[rank], const void* shared) {
-  ptx::cp_async_bulk_tensor(ptx::space_global, ptx::space_shared, &map,
-                            detail::Reversed<rank>(first).values, shared);
+  OUTLIVE_COPY_BOX("global.shared::cta.tile.bulk_group ", ", [%0];", 0, short{0});
 }
+
+#undef OUTLIVE_COPY_BOX
+#undef OUTLIVE_COPY_BOX_OF
 
 }  // namespace outlive::hopper

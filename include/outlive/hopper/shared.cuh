@@ -2,13 +2,31 @@
 
 // Shared memory, as the copy engine and the tensor cores see it.
 
+// These headers need no libcu++, which PyTorch's wheels lack. It is included for kernels that use
+// `cuda::ptx` beside them.
+#if __has_include(<cuda/ptx>)
 #include <cuda/ptx>
 
 namespace outlive::hopper {
-
 namespace ptx = ::cuda::ptx;
+namespace detail {
+using BarrierWord = ::cuda::std::uint64_t;
+}
+}  // namespace outlive::hopper
+#else
+namespace outlive::hopper::detail {
+using BarrierWord = unsigned long long;
+}
+#endif
+
+namespace outlive::hopper {
 
 namespace detail {
+template <class T, class Other>
+constexpr bool is_same = false;
+template <class T>
+constexpr bool is_same<T, T> = true;
+
 __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
@@ -39,6 +57,8 @@ struct alignas(1024) Panel {
 
 /// Shows this thread's stores in shared memory to later bulk copies and to `mma`. Each thread that
 /// stored calls it, and then meets the thread that starts the copy at some barrier.
-__device__ inline void fence_async() { ptx::fence_proxy_async(ptx::space_shared); }
+__device__ inline void fence_async() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
 }  // namespace outlive::hopper

@@ -6,8 +6,6 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include <cuda/std/type_traits>
-
 #include <outlive/hopper/shared.cuh>
 
 namespace outlive::hopper {
@@ -56,7 +54,7 @@ __device__ void grow_registers() {
 /// A factor of `mma` in shared memory, 16 deep in k, the axis that is summed over.
 template <class T, bool transposed>
 struct Factor {
-  static_assert(::cuda::std::is_same_v<T, __nv_bfloat16> || ::cuda::std::is_same_v<T, __half>,
+  static_assert(detail::is_same<T, __nv_bfloat16> || detail::is_same<T, __half>,
                 "mma multiplies __nv_bfloat16 or __half");
 
   // The fields count 16 bytes: the start, the step between panels, and that between 8 rows.
@@ -108,7 +106,7 @@ class Rounded {
     for (int i = 0; i < n / 4; ++i) {
       const float low = sums.values[2 * i];
       const float high = sums.values[2 * i + 1];
-      if constexpr (::cuda::std::is_same_v<T, __half>) {
+      if constexpr (detail::is_same<T, __half>) {
         asm volatile("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pairs_[i]) : "f"(high), "f"(low));
       } else {
         asm volatile("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pairs_[i]) : "f"(high), "f"(low));

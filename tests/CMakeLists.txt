@@ -73,11 +73,13 @@ target_link_libraries(outlive-conformance PRIVATE outlive_test_cases)
 add_executable(outlive-test-samples autodiff/main/samples.cpp)
 target_link_libraries(outlive-test-samples PRIVATE outlive_test_cases outlive)
 set(references ${PROJECT_SOURCE_DIR}/build/references/bin/python)
-add_test(NAME pytorch COMMAND /usr/bin/python3 ${CMAKE_CURRENT_SOURCE_DIR}/reference/test_pytorch.py)
+# Without its bytecode PyTorch takes three times as long to import, so that is kept in the build tree.
+set(bytecode PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache PYTHONDONTWRITEBYTECODE=)
+add_test(NAME pytorch COMMAND ${references} ${CMAKE_CURRENT_SOURCE_DIR}/reference/test_pytorch.py)
 add_test(NAME xla COMMAND ${references} ${CMAKE_CURRENT_SOURCE_DIR}/reference/test_xla.py)
 add_test(NAME formats COMMAND ${references} ${CMAKE_CURRENT_SOURCE_DIR}/reference/test_files.py)
 set_tests_properties(pytorch xla formats PROPERTIES TIMEOUT 600
-                     ENVIRONMENT "OUTLIVE_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+                     ENVIRONMENT "OUTLIVE_BUILD=${PROJECT_BINARY_DIR};${bytecode}")
 
 set(timeout 300)
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
@@ -103,13 +105,13 @@ if(OUTLIVE_BUILD_TOOLS)
   add_test(NAME commands COMMAND ${OUTLIVE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_commands.py)
   add_test(NAME machines COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_machines.py)
   add_test(NAME train COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_train.py)
-  add_test(NAME services COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_services.py)
+  add_test(NAME services COMMAND ${references} ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_services.py)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
   add_test(NAME chart COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/chart.py --check)
   set_tests_properties(commands machines train services package PROPERTIES
-                       TIMEOUT 900 ENVIRONMENT "${environment};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
+                       TIMEOUT 900 ENVIRONMENT "${environment};${bytecode};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()
 
 if(OUTLIVE_BUILD_TOOLS)
@@ -121,7 +123,7 @@ endif()
 if(OUTLIVE_BUILD_PYTHON)
   add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(python PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
-    "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache")
+    "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;${bytecode}")
 endif()
 
 if(OUTLIVE_BUILD_PYTHON AND OUTLIVE_HAS_CUDA)

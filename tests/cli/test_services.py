@@ -5,6 +5,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
@@ -143,10 +144,8 @@ class Ranks(InFolder):
         train += ["--steps", "20"]
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        torchrun = ["/usr/bin/python3", "-m", "torch.distributed.run", "--nproc_per_node=2"]
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
         torchrun += [f"--master_port={port}", "--monitor_interval=0.1", "--no_python"]
-        # PyTorch 1.13 cannot parse the defaults of these on Python 3.11. There is no local rank 9.
-        torchrun += ["--redirects=9:1", "--tee=9:1"]
         done = subprocess.run(
             [*torchrun, *train],
             capture_output=True,

@@ -180,7 +180,7 @@ def test_python_finds_wheels_anywhere_on_its_path(tmp_path):
     path = imitation(tmp_path / "elsewhere/nvidia/nccl/lib/libnccl.so.2", "")
     script = f"""if True:
         import os, sys
-        sys.path.append("elsewhere")
+        sys.path.insert(0, "elsewhere")  # Before the wheels that came with PyTorch.
         import outlive
         os.chdir("/")
         os.execv({str(LOADER)!r}, ["loader", "libnccl.so.2"])

@@ -5,14 +5,14 @@ import importlib
 import numpy as np
 import pytest
 from hypothesis import given
-from kernels import delay, store
+from sample_kernels import delay, store
 from support import ALL, NUMPYS, assert_same, kill_worker, output_of, samples, start_script
 
 import outlive as ol
 
 
 class Framework:
-    """On the CPU the consumer is NumPy or JAX, and on a GPU it is PyTorch, CuPy or JAX."""
+    """The consumers are PyTorch and JAX, with NumPy on the CPU and CuPy on a GPU."""
 
     def __init__(self, name, backend):
         self.name, self.backend = name, backend
@@ -29,7 +29,7 @@ class Framework:
 
 @pytest.fixture(params=["numpy", "jax", "torch", "cupy"])
 def framework(request, backend):
-    if request.param not in {"cpu": ["numpy", "jax"], "cuda": ["jax", "torch", "cupy"]}[backend]:
+    if request.param == {"cpu": "cupy", "cuda": "numpy"}[backend]:
         pytest.skip("not on this backend")
     made = Framework(request.param, backend)
     if request.param == "cupy":

@@ -2,7 +2,7 @@ import threading
 
 import numpy as np
 import pytest
-from kernels import delay, store
+from sample_kernels import delay, store
 from support import eventually, kill_worker
 
 import outlive as ol

@@ -1,18 +1,16 @@
 """How processes meet under torchrun, and under whatever else sets its variables.
 
 Everything stays on the loopback interface, where several agents of torchrun stand for several
-hosts. OUTLIVE_TORCH_PYTHON names a Python with another PyTorch than this one's or Debian's.
+hosts.
 """
 
 import contextlib
-import importlib.util
 import ipaddress
 import os
 import socket
 import socketserver
 import struct
 import sys
-import textwrap
 import threading
 from pathlib import Path
 
@@ -20,11 +18,6 @@ import pytest
 from support import eventually, output_of, start_script
 
 import outlive as ol
-
-TORCH_PYTHON = os.environ.get(
-    "OUTLIVE_TORCH_PYTHON",
-    sys.executable if importlib.util.find_spec("torch") else "/usr/bin/python3",
-)
 
 SUM_OF_RANKS = """
     world = ol.World.join(ol.Device("cpu", spares=0))
@@ -43,9 +36,7 @@ def port():
 
 def torchrun(port, *options):
     place = ["--master_addr=127.0.0.1", f"--master_port={port}", "--monitor_interval=0.1"]
-    # PyTorch 1.13 cannot parse the defaults of these on Python 3.11. There is no local rank 9.
-    output = ["--redirects=9:1", "--tee=9:1"]
-    return [TORCH_PYTHON, "-m", "torch.distributed.run", *place, *output, *options, "--no_python"]
+    return [sys.executable, "-m", "torch.distributed.run", *place, *options, "--no_python"]
 
 
 def setting(**variables):
@@ -87,37 +78,39 @@ def test_agents_on_several_hosts_meet_through_torchruns_store(port):
 
 
 def test_a_world_forms_before_and_after_the_programs_own_process_group(port):
-    # Debian's PyTorch is for another Python, so the Worlds are in child processes.
-    program = textwrap.dedent("""
-        import subprocess, sys, torch.distributed as dist
-        subprocess.run(sys.argv[1:], check=True)
-        dist.init_process_group("gloo")
-        subprocess.run(sys.argv[1:], check=True)
-        dist.barrier()
-    """)
-    ranks = [
-        [*on_own_host(port, rank, GLOO_SOCKET_IFNAME="lo"), TORCH_PYTHON, "-c", program]
-        for rank in range(2)
-    ]
-    assert outputs_of([start_script(SUM_OF_RANKS, launcher=each) for each in ranks]) == "3 " * 4
+    # A process meets the others only once, so the first World is in a child process.
+    script = """
+    import subprocess, torch, torch.distributed as dist
+    subprocess.run([sys.executable, "-c", sys.argv[1]], check=True)
+    dist.init_process_group("gloo")
+    world = ol.World.join(ol.Device("cpu", spares=0))
+    total = torch.tensor(world.all_reduce([world.rank + 1]).item())
+    dist.all_reduce(total)
+    dist.destroy_process_group()
+    os.write(1, b"%d " % total)
+    """
+    child = f"import os, sys, outlive as ol\nif True:{SUM_OF_RANKS}"
+    ranks = [on_own_host(port, rank, GLOO_SOCKET_IFNAME="lo") for rank in range(2)]
+    assert outputs_of([start_script(script, child, launcher=each) for each in ranks]) == "3 6 " * 2
 
 
-class NewerStore(socketserver.StreamRequestHandler):
-    """What Outlive uses of the store of PyTorch 2.2 and later, which Debian does not have."""
+class OlderStore(socketserver.StreamRequestHandler):
+    """What Outlive uses of the store before PyTorch 2.2, which had another protocol."""
 
     def field(self):
         return self.rfile.read(*struct.unpack("Q", self.rfile.read(8)))
 
     def handle(self):
-        if self.rfile.read(5) != struct.pack("=BI", 0, 0x3C85F7CE):
-            return
         values = self.server.values
         while query := self.rfile.read(1):
+            if query == b"\6":
+                self.wfile.write(struct.pack("Q", len(values)))
+                continue
             key = self.field()
-            if query == b"\1":
+            if query == b"\0":
                 values[key] = self.field()
             else:
-                assert (query, self.field(), self.field()) == (b"\2", b"", b"")
+                assert (query, self.field(), self.field()) == (b"\1", b"", b"")
                 value = values.setdefault(key, b"")
                 self.wfile.write(struct.pack("Q", len(value)) + value)
 
@@ -125,7 +118,7 @@ class NewerStore(socketserver.StreamRequestHandler):
 def test_an_invitation_from_before_a_restart_misleads_nobody():
     key = b"/outlive/invitation/"
     with (
-        socketserver.ThreadingTCPServer(("127.0.0.1", 0), NewerStore) as store,
+        socketserver.ThreadingTCPServer(("127.0.0.1", 0), OlderStore) as store,
         socket.create_server(("127.0.0.1", 0)) as silent,
     ):
         store.daemon_threads = True

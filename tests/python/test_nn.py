@@ -3,7 +3,7 @@ import threading
 
 import numpy as np
 import pytest
-from kernels import delay
+from sample_kernels import delay
 from support import assert_close, assert_same, kill_worker, values
 
 import outlive as ol

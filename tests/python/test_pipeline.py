@@ -1,7 +1,7 @@
 import threading
 
-import kernels
 import pytest
+import sample_kernels
 from support import eventually, output_of, start_script
 
 import outlive as ol
@@ -12,7 +12,7 @@ def test_results_keep_their_order_and_a_failure_costs_one_item(fresh):
 
     def on_device(n):
         if n == 5:
-            return kernels.store(fresh, None)
+            return sample_kernels.store(fresh, None)
         with fresh.job():
             return (fresh.upload([12 // (n - 3)]) * weights).download()
 
@@ -104,7 +104,7 @@ def test_a_stage_that_launches_a_graph_of_draws_goes_on_after_a_fault(fresh):
 
     def stage(n):
         if n == 2:
-            assert isinstance(kernels.store(fresh, None).exception(), ol.FaultError)
+            assert isinstance(sample_kernels.store(fresh, None).exception(), ol.FaultError)
         with fresh.job():
             graph.launch()
             return draw.download()

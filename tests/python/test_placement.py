@@ -1,7 +1,7 @@
 import collections
 
-import kernels
 import pytest
+import sample_kernels
 from support import eventually, kill_worker
 
 import outlive as ol
@@ -25,7 +25,7 @@ def test_each_policy_and_the_hints(three):
     assert ol.DevicePool(three, lambda all, key: all[int(key)]).pick("1").index == 1
 
     eventually(lambda: three[0].load().queue_depth == 0)
-    busy = kernels.delay(three[1], 1)
+    busy = sample_kernels.delay(three[1], 1)
     chosen = {pool.pick().index for pool in [ol.DevicePool(three)] for _ in range(6)}
     assert chosen == {0, 2} or busy.done()
 

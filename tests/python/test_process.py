@@ -12,7 +12,7 @@ import sys
 import threading
 
 import pytest
-from kernels import delay, store
+from sample_kernels import delay, store
 from support import ROOT, eventually, output_of, start_script
 
 import outlive as ol
@@ -108,7 +108,7 @@ def interrupt(process):
 def test_ctrl_c_ends_a_wait(backend, wait):
     process = start_script(
         f"""
-        from kernels import delay
+        from sample_kernels import delay
         limits = dict(queue_limit=8, memory_limit=256 << 20, pinned_limit=64 << 20)
         gpu = ol.Device(sys.argv[1], spares=0, close_timeout=0, **limits)
         other = ol.Device("cpu", spares=0, close_timeout=0)
@@ -130,7 +130,7 @@ def test_ctrl_c_ends_a_wait(backend, wait):
 
 def test_a_download_that_was_given_up_keeps_nothing_and_can_be_repeated(backend):
     script = """
-    from kernels import delay
+    from sample_kernels import delay
     from support import eventually
     gpu = ol.Device(sys.argv[1], spares=0, pinned_limit=16 << 20)
     host = np.arange(8 << 20, dtype=np.int32)
@@ -151,7 +151,7 @@ def test_a_download_that_was_given_up_keeps_nothing_and_can_be_repeated(backend)
 
 def test_ctrl_c_in_close_ends_the_work_and_the_worker(backend):
     script = """
-    from kernels import delay
+    from sample_kernels import delay
     gpu = ol.Device(sys.argv[1], spares=0, close_timeout=60)
     delay(gpu, 0).result()
     worker, work = gpu.health().worker_pid, delay(gpu, 4)
@@ -219,7 +219,7 @@ def test_ctrl_c_ends_the_wait_for_a_plan(tmp_path, monkeypatch):
 def test_a_forked_child_is_refused_and_harms_nothing(backend):
     script = """
     import asyncio, warnings
-    from kernels import delay
+    from sample_kernels import delay
     warnings.simplefilter("ignore", DeprecationWarning)
     gpu = ol.Device(sys.argv[1], spares=0)
     x = gpu.upload([1.0, 2.0], sealed=True)
@@ -244,7 +244,7 @@ def test_a_forked_child_is_refused_and_harms_nothing(backend):
 def test_leaving_with_work_in_flight_is_clean(backend):
     script = """
     import threading
-    from kernels import delay
+    from sample_kernels import delay
     gpu = ol.Device(sys.argv[1], close_timeout=0.05)
     x = gpu.alloc(2)
     batcher = ol.Batcher(gpu, lambda y: y + 1, [0.0], sizes=[1])

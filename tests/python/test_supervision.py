@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import KERNELS, delay
+from sample_kernels import KERNELS, delay
 from support import eventually, kill_worker, output_of, start_script
 
 import outlive as ol

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
-from kernels import store
+from sample_kernels import store
 from support import assert_close, assert_same, seeds, values
 
 import outlive as ol

@@ -1,0 +1,67 @@
+"""Reducers for what `torch.compile` returns. The worker compiles again, with the same options."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import torch._dynamo
+from torch._dynamo.eval_frame import innermost_backend
+
+from .definitions import closure
+from .steps import blank, in_two_steps
+
+if TYPE_CHECKING:
+    from . import Pickler
+
+
+def reduce_options(pickler: "Pickler", context: Any) -> Any:
+    # The backend is `torch.compile`'s own wrapper, which holds the mode and the options.
+    options = {
+        "backend": innermost_backend(context.callback),
+        "nopython": context.fullgraph,
+        "dynamic": context._dynamic,
+        "error_on_graph_break": context.error_on_graph_break,
+        **vars(context._hooks),
+    }
+    # Later releases of PyTorch have these too.
+    converter = context.callback._torchdynamo_orig_backend
+    options["recompile_limit"] = getattr(converter, "_recompile_limit", None)
+    options["dynamic_shapes"] = getattr(context, "_dynamic_shapes", None)
+    if getattr(context, "_isolate_recompiles_id", -1) >= 0:
+        options["isolate_recompiles"] = True
+    given = {name: value for name, value in options.items() if value is not None}
+    return functools.partial(torch._dynamo.optimize, **given), ()
+
+
+def reduce_function(wrapper: Any) -> Any:
+    """Reduces what `torch.compile` or `torch.compiler.disable` has put around a function."""
+    if getattr(wrapper, "_torchdynamo_disable_recursive", True):
+        decorator = closure(wrapper)["self"]
+    else:
+        decorator = functools.partial(torch._dynamo.disable, recursive=False)
+    attributes = {
+        name: value
+        for name, value in vars(wrapper).items()
+        if not name.startswith("_torchdynamo") and name != "aot_compile"
+    }
+    return in_two_steps(
+        _decorate, (decorator, wrapper._torchdynamo_orig_callable), _fill_function, attributes
+    )
+
+
+def _decorate(decorator: Any, function: Any) -> Any:
+    return decorator(function)
+
+
+def _fill_function(wrapper: Any, attributes: dict[str, Any]) -> None:
+    vars(wrapper).update(attributes | vars(wrapper))
+
+
+def reduce_module(pickler: "Pickler", module: Any) -> Any:
+    # Its own `__reduce__` would lose the wrapper's hooks.
+    state = {name: value for name, value in module.__getstate__().items() if name != "_forward"}
+    return in_two_steps(blank, (type(module),), _fill_module, state)
+
+
+def _fill_module(module: Any, state: dict[str, Any]) -> None:
+    vars(module).update(state, _torchdynamo_wrapper_id=id(module))
+    module._initialize()

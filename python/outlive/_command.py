@@ -1,4 +1,4 @@
-"""The `outlive` command, which is the C++ program inside this package."""
+"""The `outlive` command. Apart from `outlive judge`, it is the C++ program inside this package."""
 
 import os
 import sys
@@ -6,5 +6,9 @@ from pathlib import Path
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["judge"]:
+        from ._judge import command
+
+        sys.exit(command.main(sys.argv[2:]))
     program = Path(__file__).parent / "bin" / "outlive"
     os.execv(program, ["outlive", *sys.argv[1:]])

@@ -1,0 +1,199 @@
+"""One candidate's way through a process of its own: load, check, time."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .._array import Array
+from .._dtypes import uint8
+from .._errors import (
+    DeviceFailedError,
+    DeviceLostError,
+    FaultError,
+    InvalidDataError,
+    OutOfMemoryError,
+    RemoteError,
+    StaleBufferError,
+)
+from .._kernel import out
+from .process import Overdue, Process, Run, phase
+from .referee import Case, Referee
+from .sources import Source
+from .turns import Turn
+from .verdict import Crowded, Rejected, shortened
+
+_FLUSHED_BYTES = 256 << 20  # More than any GPU's L2 cache.
+_ENOUGH_SECONDS = 1.0  # A candidate that has been timed for this long needs only three runs.
+
+_tickets = itertools.count()
+
+
+class Trial:
+    """With no candidate it tries the reference itself, and measures what a call costs."""
+
+    def __init__(self, run: Run, problem: Source, candidate: Source | None) -> None:
+        self._run = run
+        self._problem = problem
+        self._candidate = candidate
+        self._name = candidate.name if candidate else problem.name
+        self._ticket = next(_tickets)
+        self._turn = Turn(run.lock)
+        self._compile_seconds = 0.0
+        self._flushed: Array | None = None
+        self.seconds = 0.0
+        self.overhead = 0.0
+        self.printed = ""
+
+    def hold(self, await_referee: Callable[[], Referee]) -> None:
+        """Sets `seconds`, or raises `Rejected`."""
+        with (
+            tempfile.TemporaryDirectory(prefix="outlive-", ignore_cleanup_errors=True) as folder,
+            contextlib.ExitStack() as self._cleanup,
+        ):
+            self._folder = Path(folder)
+            try:
+                self._examine(await_referee)
+            except Rejected as error:
+                detail = str(error.detail).replace(f"{folder}/", "")
+                raise Rejected(error.verdict, shortened(detail)) from None
+            except (FaultError, DeviceLostError, DeviceFailedError, StaleBufferError) as error:
+                raise Rejected("fault", shortened(str(error).replace(f"{folder}/", ""))) from None
+            except OutOfMemoryError as error:
+                raise Crowded(str(error)) from None
+
+    def _examine(self, await_referee: Callable[[], Referee]) -> None:
+        memory = self._cleanup.enter_context(contextlib.ExitStack())  # It is released last.
+        self._start()
+        with phase(self._name, "load"):
+            sample = self._process.device.alloc(1, uint8)
+            code = self._candidate and self._candidate.code
+            self._call("load", sample, str(self._folder), self._problem.code, code)
+        self._turn.release()
+        with phase(self._name, "wait for the referee"):
+            self._referee = await_referee()
+            if self._referee.large:
+                memory.enter_context(self._run.memory)
+            self._turn.share()
+        self._cleanup.callback(self._forget)
+        with phase(self._name, "first runs"):
+            self._check("poisoned")
+            self._check("warming")
+            if self._run.device.backend == "cuda":
+                self._flushed = self._process.device.alloc(_FLUSHED_BYTES, uint8)
+                self._flushed.synchronize().result()
+        with phase(self._name, "wait to be timed"):
+            self._turn.take()
+        with phase(self._name, "timed runs"):
+            self._time()
+        self._turn.release()
+
+    def _start(self) -> None:
+        self._says, self._hears = (self._open_pipe(name) for name in ("says", "hears"))
+        self._cleanup.callback(self._turn.release)
+        with phase(self._name, "wait to start"):
+            self._turn.share()
+        with phase(self._name, "start"):
+            self._process = Process(self._run, "runner:Runner")
+        self._cleanup.callback(self._close)
+
+    def _open_pipe(self, name: str) -> int:
+        os.mkfifo(self._folder / name)
+        descriptor = os.open(self._folder / name, os.O_RDWR | os.O_NONBLOCK)
+        self._cleanup.callback(os.close, descriptor)
+        return descriptor
+
+    def _forget(self) -> None:
+        with phase(self._name, "wait to close"):
+            self._turn.share()
+        self._referee.forget(self._ticket)
+
+    def _close(self) -> None:
+        # A worker that failed still has its turn, so nobody is timed while its kernel runs on.
+        self._turn.share()
+        with phase(self._name, "close"):
+            self._process.close()
+        del self._process, self._flushed  # They hold memory of the device.
+        with contextlib.suppress(OSError), open(self._folder / "printed", "rb") as file:
+            self.printed = shortened(file.read(1 << 20).decode(errors="replace"))
+
+    def _time(self) -> None:
+        # Every speed-up rests on the reference's time, so it gets more runs.
+        runs = self._run.rules.runs * (1 if self._candidate else 3)
+        times: list[float] = []
+        overheads: list[float] = []
+        while len(times) < runs and (len(times) < 3 or sum(times) < _ENOUGH_SECONDS):
+            times.append(self._check("timed"))
+            if self._candidate is None:
+                overheads.append(self._launch(self._referee.draw(self._ticket), "empty")[1])
+        self.seconds = statistics.median(times)
+        self.overhead = statistics.median(overheads or [0.0])
+
+    def _check(self, mode: str) -> float:
+        """Runs the candidate on new inputs, compares its results, and gives its time."""
+        outputs, seconds = self._launch(self._referee.draw(self._ticket), mode)
+        if difference := self._referee.compare(self._ticket, outputs):
+            raise Rejected("wrong", difference)
+        return seconds
+
+    def _launch(self, case: Case, mode: str) -> tuple[list[Array], float]:
+        device = self._process.device
+        outputs = [device.alloc(size, uint8) for size in case.output_sizes]
+        inputs = [
+            device.upload(each, sealed=not in_place)
+            for each, in_place in zip(case.inputs, case.in_place, strict=True)
+        ]
+        if self._flushed is not None:
+            self._flushed[...] = 0  # This is a command of the runtime, so no Python can skip it.
+        return outputs, self._call("run", mode, case.layout, inputs, [out(x) for x in outputs])
+
+    def _call(self, method: str, *arguments: Any) -> float:
+        self._compiling, self._run_seconds, self._since = False, 0.0, time.monotonic()
+        try:
+            failure, seconds = self._process.call(self._overdue, method, *arguments)
+        except Overdue as error:
+            raise Rejected("timeout", f"{self._passed_limit()}\n{error}") from None
+        except (RemoteError, InvalidDataError) as error:
+            raise Rejected("wrong", f"it broke the judge's code in its process: {error}") from None
+        self._overdue()
+        match failure:
+            case None:
+                return seconds
+            case ("out_of_memory", str(detail)):
+                raise Crowded(shortened(detail))
+            case ("compile_error" | "wrong" | "fault" as verdict, str(detail)):
+                raise Rejected(verdict, detail)
+        raise Rejected("wrong", "it broke the judge's code in its process")
+
+    def _overdue(self) -> bool:
+        """Keeps the two clocks, and gives up the worker's turn while it waits for a compiler."""
+        passed = time.monotonic() - self._since
+        if self._compiling:
+            self._compile_seconds += passed
+        else:
+            self._run_seconds += passed
+        with contextlib.suppress(BlockingIOError):
+            self._compiling = os.read(self._says, 1) == b"<"
+            if self._compiling:
+                self._turn.release()
+            else:
+                with phase(self._name, "wait after a compiler"):
+                    self._turn.share()
+                os.write(self._hears, b">")
+        self._since = time.monotonic()
+        return bool(self._passed_limit())
+
+    def _passed_limit(self) -> str:
+        rules = self._run.rules
+        if self._compile_seconds > rules.compile_limit:
+            return f"its compilers passed the compile limit of {rules.compile_limit:g} s"
+        if self._run_seconds > rules.run_limit:
+            return f"it passed the run limit of {rules.run_limit:g} s"
+        return ""

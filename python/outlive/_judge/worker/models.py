@@ -1,0 +1,82 @@
+"""Makes models from source, as KernelBench does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._remote import torch_state
+from .tensors import map_tensors
+
+WEIGHT_SEED = 42
+
+_DEFAULT_SETTINGS = torch_state.settings()  # The fork server reads these.
+
+
+def seed_torch(seed: int, device: Any) -> None:
+    """This is quick enough for a timed run, unlike `torch.manual_seed`."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+
+
+def seed_all(seed: int, device: Any) -> None:
+    seed_torch(seed, device)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+def detach_from_caller() -> None:
+    """A supervised worker takes on its caller's settings, such as TF32, but no verdict may depend
+    on them. A session of its own lets the caller find the processes that this one starts."""
+    torch_state.apply(_DEFAULT_SETTINGS)
+    with contextlib.suppress(PermissionError):  # It leads a session already.
+        os.setsid()
+
+
+def new_module(name: str) -> types.ModuleType:
+    module = sys.modules[name] = types.ModuleType(name)
+    return module
+
+
+def execute(code: bytes, filename: str, module: types.ModuleType) -> None:
+    module.__file__ = filename
+    exec(compile(code, filename, "exec", dont_inherit=True), vars(module))
+
+
+def require(module: types.ModuleType, name: str) -> Any:
+    if not hasattr(module, name):
+        raise NameError(f"the file does not define {name}")
+    return getattr(module, name)
+
+
+def build(model_class: Any, get_init_inputs: Any, device: Any) -> Any:
+    """Two classes that make the same layers in the same order get the same weights."""
+    torch.set_grad_enabled(False)
+    if device.type == "cuda":
+        torch.cuda.init()
+    seed_all(WEIGHT_SEED, device)
+    arguments = map_tensors(lambda tensor: tensor.to(device), get_init_inputs())
+    seed_all(WEIGHT_SEED, device)
+    return model_class(*arguments).to(device)
+
+
+def explain(error: BaseException) -> str:
+    """The traceback, without the judge's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    ours = str(Path(__file__).parent)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+    return "".join(report.format()).strip()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError)

@@ -9,7 +9,7 @@ To make another type travel, write a reducer that takes the pickler and the obje
 
 import functools
 import importlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import IO, Any, TypeVar
 
 import cloudpickle
@@ -28,6 +28,7 @@ _REDUCERS = {
     "builtins.builtin_function_or_method": "definitions.reduce_builtin",
     "builtins.module": "definitions.reduce_module",
     "builtins.code": "definitions.reduce_code",
+    "_contextvars.ContextVar": "standard.reduce_context_variable",
     "_io.TextIOWrapper": "standard.reduce_text_file",
     "dataclasses._MISSING_TYPE": "standard.reduce_missing",
     "functools._lru_cache_wrapper": "standard.reduce_lru_cache",
@@ -50,6 +51,7 @@ _REDUCERS = {
     "torch._ops.OpOverload": "torch_operators.reduce_overload",
     "torch._ops.OpOverloadPacket": "torch_operators.reduce_packet",
     "torch._ops._OpNamespace": "torch_operators.reduce_namespace",
+    "transformers.pipelines.base.Pipeline": "torch_modules.reduce_pipeline",
     "triton.runtime.jit.JITFunction": "triton_kernels.reduce_jit",
     "triton.runtime.jit.ConstexprFunction": "triton_kernels.reduce_jit",
     "triton.runtime.interpreter.InterpretedFunction": "triton_kernels.reduce_jit",
@@ -74,7 +76,12 @@ def _reducer_of(kind: type) -> Callable[["Pickler", Any], Any] | None:
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """After `dump`, `modules` names the importable modules that loading will import, and `classes`
     holds the classes that went by value, by `(__module__, __qualname__)`.
+
+    Set `known` to the classes that every worker has from an earlier pickle. Their methods, and the
+    globals that those use, are then not sent again.
     """
+
+    known: Container[type] = ()
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, protocol=5)

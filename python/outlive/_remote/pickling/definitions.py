@@ -14,11 +14,11 @@ from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleT
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-from cloudpickle.cloudpickle import _dynamic_class_reduce
+from cloudpickle.cloudpickle import _dynamic_class_reduce, _get_or_create_tracker_id
 
 from . import imports, namespaces
 from .imports import Route
-from .steps import Call, after, in_two_steps
+from .steps import Call, in_two_steps
 
 if TYPE_CHECKING:
     from . import Pickler
@@ -192,6 +192,9 @@ def reduce_class(pickler: "Pickler", kind: type) -> Any:
     name = kind.__module__
     if imports.has_name(kind, name, kind.__qualname__):
         return _by_name(pickler, name, kind.__qualname__)
+    if kind in pickler.known:
+        pickler.classes[name, kind.__qualname__] = kind
+        return _received_class, (_get_or_create_tracker_id(kind),)
     reduced = cloudpickle.Pickler.reducer_override(pickler, kind)
     if reduced is NotImplemented:
         reduced = _dynamic_class_reduce(kind)  # cloudpickle trusts whatever is in `sys.modules`.
@@ -204,8 +207,13 @@ def reduce_class(pickler: "Pickler", kind: type) -> Any:
     if name in sys.modules and imports.route(name) is Route.VALUE:
         module = namespaces.stand_in(pickler, vars(sys.modules[name]))
         variables = _seen_from_module(kind, vars(sys.modules[name]))
-    created = after([module], (_create_class, (create, arguments, kind.__qualname__)))
-    return in_two_steps(*created, _fill_class, (fill, state, module, variables))  # type: ignore[call-arg]
+    token = _get_or_create_tracker_id(kind)
+    return in_two_steps(
+        _create_class,
+        (module, token, create, arguments, kind.__qualname__),
+        _fill_class,
+        (token, fill, state, module, variables),
+    )
 
 
 def _seen_from_module(kind: type, variables: dict[str, Any]) -> dict[str, Any]:
@@ -218,20 +226,28 @@ def _seen_from_module(kind: type, variables: dict[str, Any]) -> dict[str, Any]:
     return found | ({kind.__name__: kind} if variables.get(kind.__name__) is kind else {})
 
 
-def _create_class(create: Callable[..., type], arguments: tuple[Any, ...], qualname: str) -> type:
-    kind = create(*arguments)
-    kind.__qualname__ = qualname
+# The classes that came by value. One that comes again, with a call's arguments, stays as it is.
+_received: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+
+
+def _received_class(token: str) -> type:
+    return _received[token]
+
+
+def _create_class(
+    module: object, token: str, create: Callable[..., type], arguments: Any, qualname: str
+) -> type:
+    """The module comes first, because a base's `__init_subclass__` may look for it."""
+    if (kind := _received.get(token)) is None:
+        kind = create(*arguments)
+        kind.__qualname__ = qualname
     return kind
 
 
-_filled: weakref.WeakSet[type] = weakref.WeakSet()
-
-
 def _fill_class(kind: type, state: tuple[Any, ...]) -> None:
-    fill, attributes, module, variables = state
-    # A class that comes again with a call's arguments keeps the methods that the target has.
-    if kind not in _filled:
-        _filled.add(kind)
+    token, fill, attributes, module, variables = state
+    if token not in _received:
+        _received[token] = kind
         fill(kind, attributes)
         if module is not None:
             vars(module).update(variables)

@@ -1,5 +1,6 @@
 """Reducers for the standard library's objects that pickle refuses, or gets wrong."""
 
+import contextvars
 import functools
 import sys
 import typing
@@ -19,6 +20,15 @@ def reduce_text_file(pickler: "Pickler", file: object) -> Any:
             return getattr, (sys, name)
     # cloudpickle would send a copy of the contents, which no longer follows the file.
     raise Refusal("it is a file of this process. Keep its path, and open it on first use")
+
+
+def reduce_context_variable(pickler: "Pickler", variable: Any) -> Any:
+    # As in a new thread, it has only its default.
+    try:
+        options = {"default": contextvars.Context().run(variable.get)}
+    except LookupError:
+        options = {}
+    return functools.partial(contextvars.ContextVar, **options), (variable.name,)
 
 
 def reduce_missing(pickler: "Pickler", missing: object) -> Any:

@@ -1,16 +1,19 @@
 """Reducers for what `torch.compile` returns. The worker compiles again, with the same options."""
 
 import functools
+import sys
 from typing import TYPE_CHECKING, Any
 
 import torch._dynamo
 from torch._dynamo.eval_frame import innermost_backend
 
 from .definitions import closure
-from .steps import blank, in_two_steps
+from .steps import Call, after, blank, in_two_steps
 
 if TYPE_CHECKING:
     from . import Pickler
+
+_CONFIGS = ("torch._dynamo.config", "torch._inductor.config")
 
 
 def reduce_options(pickler: "Pickler", context: Any) -> Any:
@@ -29,7 +32,17 @@ def reduce_options(pickler: "Pickler", context: Any) -> Any:
     if getattr(context, "_isolate_recompiles_id", -1) >= 0:
         options["isolate_recompiles"] = True
     given = {name: value for name, value in options.items() if value is not None}
-    return functools.partial(torch._dynamo.optimize, **given), ()
+    settings = pickler.once("compiler settings", _settings)
+    return after(settings, (functools.partial(torch._dynamo.optimize, **given), ()))
+
+
+def _settings() -> list[Call]:
+    """Repeats assignments such as `torch._dynamo.config.recompile_limit = 64`."""
+    return [
+        Call(setattr, config, name, value)
+        for config in filter(None, map(sys.modules.get, _CONFIGS))
+        for name, value in config._get_dict(config._save_config_ignore, skip_default=True).items()
+    ]
 
 
 def reduce_function(wrapper: Any) -> Any:

@@ -5,11 +5,14 @@ PyTorch's own way traces the generated code again, which loses hooks and fails o
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import torch
 from torch import fx
+from torch.fx.node import map_aggregate
 from torch.utils import _pytree
 
 from . import torch_operators
 from .steps import after, blank, in_two_steps
+from .torch_modules import worker_device
 
 if TYPE_CHECKING:
     from . import Pickler
@@ -31,9 +34,18 @@ class _Node(NamedTuple):
 
 
 def reduce_graph(pickler: "Pickler", graph: Any) -> Any:
+    def send(argument: Any) -> object:
+        if isinstance(argument, torch.device) and argument.type in ("cpu", "cuda"):
+            return worker_device(pickler)  # Tracing wrote down where its example inputs were.
+        return _Use(argument) if isinstance(argument, fx.Node) else argument
+
     nodes = [
         _Node(
-            node.op, node.target, fx.map_arg((node.args, node.kwargs), _Use), node.name, node.type
+            node.op,
+            node.target,
+            map_aggregate((node.args, node.kwargs), send),
+            node.name,
+            node.type,
         )
         for node in graph.nodes
     ]
@@ -45,7 +57,7 @@ def _graph(nodes: list[_Node], codegen: object) -> Any:
     graph.set_codegen(codegen)
     made: dict[str, object] = {}
     for node in nodes:
-        args, kwargs = fx.node.map_aggregate(
+        args, kwargs = map_aggregate(
             node.arguments, lambda each: made[each.name] if isinstance(each, _Use) else each
         )
         made[node.name] = graph.create_node(

@@ -1,4 +1,4 @@
-"""Reducers for PyTorch's ordinary modules and generators."""
+"""Reducers for PyTorch's ordinary modules and generators, and for transformers' pipelines."""
 
 import sys
 from collections.abc import Iterator
@@ -30,11 +30,32 @@ def reduce_module(pickler: "Pickler", module: Any) -> Any:
     if isinstance(reduced, str):
         return reduced
 
+    if len(reduced) > 2 and isinstance(reduced[2], dict) and "device" in reduced[2]:
+        reduced = *reduced[:2], _moved(pickler, reduced[2]), *reduced[3:]
     # `Module.compile` keeps its result here, and `__getstate__` leaves it out.
     if (compiled := vars(module).get("_compiled_call_impl")) is not None:
         state = reduced[2] if len(reduced) > 2 else None
         reduced = in_two_steps(reduced[0], reduced[1], _fill_compiled, (state, compiled))
     return after(needs, reduced)
+
+
+def reduce_pipeline(pickler: "Pickler", pipeline: object) -> Any:
+    return blank, (type(pipeline),), _moved(pickler, vars(pipeline))
+
+
+def worker_device(pickler: "Pickler") -> Call:
+    """Loads as the device on which tensors arrive."""
+    return pickler.once("device", lambda: Call(getattr, torch.zeros(1, device="cpu"), "device"))
+
+
+def _moved(pickler: "Pickler", state: dict[str, Any]) -> dict[str, Any]:
+    """An attribute `device` says where an object's tensors are, so it follows them."""
+    device = state["device"]
+    if isinstance(device, torch.device) and device.type in ("cpu", "cuda"):
+        return state | {"device": worker_device(pickler)}
+    if isinstance(device, str) and device.partition(":")[0] in ("cpu", "cuda"):
+        return state | {"device": Call(getattr, worker_device(pickler), "type")}
+    return state
 
 
 def _fill_compiled(module: Any, state: tuple[Any, Any]) -> None:

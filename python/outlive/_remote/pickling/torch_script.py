@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.jit._recursive import wrap_cpp_module
+from torch.jit._serialization import load
 
 from . import torch_operators
 from .steps import after
+from .torch_modules import worker_device
 
 if TYPE_CHECKING:
     from . import Pickler
@@ -25,13 +27,12 @@ _Tensors = dict[tuple[str, ...], Any]
 def reduce_module(pickler: "Pickler", module: Any) -> Any:
     tensors: _Tensors = {}
     archive = _without_tensors(module._c, (), tensors).save_to_buffer()
-    # Constants stay in the archive. The worker loads them to wherever this tensor has arrived.
-    reduced = _load, (archive, tensors, torch.zeros(1, device="cpu"))
+    reduced = _load, (archive, tensors, worker_device(pickler))  # Constants stay in the archive.
     return after(_operators(pickler, module._c), reduced)
 
 
 def reduce_function(pickler: "Pickler", function: Any) -> Any:
-    reduced = _load_function, (function.save_to_buffer(), torch.zeros(1, device="cpu"))
+    reduced = _load_function, (function.save_to_buffer(), worker_device(pickler))
     return after(torch_operators.named_in_text(pickler, str(function.inlined_graph)), reduced)
 
 
@@ -62,10 +63,10 @@ def _without_tensors(module: Any, path: tuple[str, ...], tensors: _Tensors) -> A
     return module
 
 
-def _load(archive: bytes, tensors: _Tensors, placed: Any) -> Any:
+def _load(archive: bytes, tensors: _Tensors, device: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The caller has been told that TorchScript is deprecated.
-        module = torch.jit.load(io.BytesIO(archive), map_location=placed.device)
+        module = load(io.BytesIO(archive), map_location=device)
     for (*path, name), value in tensors.items():
         owner = module._c
         for step in path:
@@ -74,5 +75,5 @@ def _load(archive: bytes, tensors: _Tensors, placed: Any) -> Any:
     return module
 
 
-def _load_function(archive: bytes, placed: Any) -> Any:
-    return _load(archive, {}, placed).forward
+def _load_function(archive: bytes, device: Any) -> Any:
+    return _load(archive, {}, device).forward

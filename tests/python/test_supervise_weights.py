@@ -9,7 +9,7 @@ import timm
 import torch
 import transformers as hf
 from safetensors.torch import load_file, save_file
-from support import output_of, start_script
+from support import kill_worker, output_of, start_script
 from torch import nn
 
 import outlive as ol
@@ -250,6 +250,12 @@ def test_with_only_the_parameters_on_meta_the_buffers_are_kept(save):
     assert values["table"] is model.table
 
 
+def test_a_parameter_that_was_given_values_may_be_missing_from_the_file(save):
+    original, model = seeded(layers), on_meta(layers)
+    model[2] = original[2]
+    assert_holds(filled(model, save(original[:2])), original)
+
+
 def test_the_files_values_replace_those_that_a_model_has(sharded):
     model = llama()
     untouched = copy.deepcopy(model)
@@ -386,3 +392,16 @@ def test_the_host_holds_one_tensor_at_a_time_even_of_a_file_larger_than_its_memo
     """
     read, growth = map(int, output_of(start_script(script, tmp_path)).split())
     assert read == count * size and growth < 2 * size
+
+
+@pytest.mark.parametrize("make", [llama, bert])
+def test_a_supervised_model_has_the_bits_of_one_that_transformers_loads(backend, tmp_path, make):
+    seeded(make).save_pretrained(tmp_path, max_shard_size="8KB")
+    model = on_meta(make)
+    with torch.no_grad():
+        expected = type(model).from_pretrained(tmp_path).to(backend)(IDS.to(backend))[0].cpu()
+    with ol.supervise(model, backend, weights=tmp_path, spares=0) as safe:
+        assert torch.equal(safe(IDS)[0], expected)
+        kill_worker(safe.device)
+        assert torch.equal(safe(IDS)[0], expected)
+    assert all(x.is_meta for x in tensors_of(model).values())

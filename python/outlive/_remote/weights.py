@@ -32,19 +32,24 @@ def plan(model: torch.nn.Module, path: str | os.PathLike[str]) -> list[tuple[tor
 
     found: dict[torch.Tensor, list[Source]] = {}
     missing = []
+    # Among parameters on meta, one that has values was given them on purpose.
+    given = {x for x in model.parameters() if not x.is_meta}
+    if not any(x.is_meta for x in model.parameters()):
+        given.clear()
     for tensor, own_names in names.items():
         held = [sources[name] for name in own_names if name in sources]
         held = held or [sources[name] for name in _tied_to(model, own_names) if name in sources]
         if held:
             found[tensor] = held
-        elif not unsaved.is_optional(model, own_names[0]):
+        elif tensor not in given and not unsaved.is_optional(model, own_names[0]):
             missing.append(own_names[0])
     if missing:
         others = [sources[name].name for name in unused]
         raise InvalidDataError(
             f"{file}: it lacks {len(missing)} of the model's tensors: {_some(missing)}. "
             + (f"It has {len(others)} that the model has not: {_some(others)}. " if others else "")
-            + "Give the file that was saved from this kind of model"
+            + "Give the file that was saved from this kind of model, or build the model on meta "
+            "and give the missing parameters their values"
         )
     for tensor, held in found.items():
         _check(file, names[tensor][0], tensor, held)

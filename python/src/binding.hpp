@@ -157,6 +157,7 @@ void bind_transfers(nb::module_& module);
 void bind_sharing(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_work(nb::module_& module);
+void bind_remote(nb::module_& module);
 void bind_commands(nb::module_& module);
 void bind_fleet(nb::module_& module);
 void bind_elementwise(nb::module_& module);

@@ -105,6 +105,7 @@ DeviceOptions options_of(const Record& given) {
   read("streams", options.streams);
   read("max_restarts", options.supervision.max_restarts);
   read_time("restart_window", options.supervision.restart_window);
+  read_time("start_timeout", options.supervision.start_timeout);
   read_time("cool_down", options.supervision.cool_down);
   read_time("heartbeat_timeout", options.supervision.heartbeat_timeout);
   read_time("stall_after", options.supervision.stall_after);
@@ -175,7 +176,10 @@ void bind_devices(nb::module_& module) {
 
   module.def("open", [](const std::string& name, const Record& given) {
     const DeviceOptions options = options_of(given);
-    return Session{with_threads(interruptibly([&] { return Device::open(name, options); }))};
+    const auto* handle = nb::cast<const ForkServerHandle*>(given["fork_server"]);
+    const auto server = handle != nullptr ? *handle->server : nullptr;
+    return Session{
+        with_threads(interruptibly([&] { return detail::open_device(name, options, server); }))};
   });
   module.def("devices", [] { return records(unlocked(devices)); });
   module.def("auto_device", [] {

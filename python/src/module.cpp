@@ -70,6 +70,7 @@ NB_MODULE(_core, module) {
   python::bind_futures(module);
   python::bind_devices(module);
   python::bind_work(module);
+  python::bind_remote(module);
   python::bind_transfers(module);
   python::bind_sharing(module);
   python::bind_dlpack(module);

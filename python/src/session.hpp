@@ -7,6 +7,7 @@
 
 #include <outlive/device.hpp>
 
+#include "device/remote.hpp"
 #include "futures.hpp"
 
 namespace outlive::python {
@@ -17,6 +18,11 @@ struct Session {
 
   std::shared_ptr<Device> open;
   std::array<jit::Kernel, static_cast<std::size_t>(DType::boolean) + 1> elementwise{};  // By dtype.
+};
+
+// Letting go may wait for the server's process to end.
+struct ForkServerHandle {
+  std::shared_ptr<std::shared_ptr<detail::ForkServer>> server;
 };
 
 std::vector<Device> devices_of(const std::vector<const Session*>& sessions);

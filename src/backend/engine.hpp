@@ -22,6 +22,7 @@ class Stream {
   virtual void mark(Mark& mark, Ticket ticket) = 0;
   virtual void mark_from_host(Mark& mark, Ticket ticket) = 0;
 
+  // Throws `NotCapturable` if the stream only captures.
   virtual void synchronize() = 0;
 
   // Waits for all work so far, and tells whether one element of an integer dtype is other than 0.
@@ -126,6 +127,14 @@ class Engine {
   // For graphs that are launched on `stream`. Only if `captures()`.
   virtual bool captures() const { return false; }
   virtual std::shared_ptr<Capturer> make_capturer(Stream& /*stream*/) { return nullptr; }
+
+  // The device's number in this process, which need not be the caller's.
+  virtual int ordinal() const { return 0; }
+
+  // Runs code that has streams of its own, and that may wait for the whole context. Only that code
+  // may call `synchronize`, which waits for all streams and throws as `check_alive` does.
+  virtual void run_foreign(const std::function<void()>& code) { code(); }
+  virtual void synchronize() {}
 
   // Of a slot's event. Both throw as `check_alive` does.
   virtual bool finished(Slot slot) = 0;

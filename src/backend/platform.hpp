@@ -57,9 +57,6 @@ class Platform {
   virtual std::shared_ptr<std::byte> map(int ordinal, const File& memory, std::int64_t size,
                                          Protection protection) = 0;
 
-  // Whether a worker that reports a fault has already stopped storing.
-  virtual bool stops_at_fault() const = 0;
-
   virtual std::unique_ptr<Engine> make_engine(const Channel& channel) = 0;
 };
 

@@ -90,6 +90,7 @@ struct JobHeader {
   bool limited;  // It has a run limit, so its start is marked.
   bool timed;    // Its start and its end are stamped.
   bool watched;  // Someone would notice if its end were reported late.
+  bool remote;   // It has a remote call, and so nothing else is in flight.
 
   std::size_t record_size() const {
     constexpr std::size_t cache_line = 64;

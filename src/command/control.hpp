@@ -3,6 +3,7 @@
 // The messages on a worker's socket: everything that is not a job.
 
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 
 #include "command/channel.hpp"
@@ -25,6 +26,7 @@ struct Request {
     start_library,  // Answered by `library` when that is done.
     rehearse,       // With a file that holds one command. Answered by `rehearsed`.
     measure,        // Only for the acknowledgement.
+    set_up,         // With a file that holds a remote call, which runs before the acknowledgement.
   };
 
   Kind kind = Kind::measure;
@@ -46,6 +48,9 @@ struct Reply {
     slab_refused,    // With the version of a slab that it could not map. It serves on without that.
     hardware_error,  // Like `fatal`, for a HardwareError.
     device_hidden,   // Like `fatal`, for a HiddenDevice.
+    crashed,         // Like `fatal`, for a fault on the host. The worker's other work may run on.
+    answers,     // With the socket on which it will send each `CallOutcome`. It comes before `hello`.
+    stack_file,  // With a file into which it writes its stack as it ends. So does this.
   };
 
   Kind kind = Kind::fatal;
@@ -57,9 +62,23 @@ struct Reply {
   WireError error{};
 };
 
+// The outcome of a remote call. It is sent before the job ends, with a file of any size. If the
+// call raised an exception, that file starts with the error's message and a NUL.
+struct CallOutcome {
+  Ticket ticket = 0;
+  std::int64_t nanoseconds = 0;
+  std::uint8_t raised = 0;
+};
+
+// It makes a worker with a `stack_file` write its stack there, and then hang up.
+inline constexpr int stack_signal = SIGQUIT;
+
 inline constexpr std::chrono::milliseconds heartbeat_interval{250};
 
-// The descriptors with which a worker process starts.
+inline constexpr const char* visible_devices_variable = "CUDA_VISIBLE_DEVICES";
+
+// The descriptors with which a worker process starts. A forked one is sent these two files, and
+// perhaps a third with another value for the `visible_devices_variable`.
 inline constexpr int worker_socket_descriptor = 3;
 inline constexpr int worker_channel_descriptor = 4;
 

@@ -10,7 +10,7 @@ void record(Program& program, const custom::Call& command) {
   const auto& handle = Internals::compiled(command.function);
   const auto& function = static_cast<const CustomFunction&>(*handle);
   Recorder recorder(program, Formula::call);
-  recorder.kernel(handle, command.trusted);
+  recorder.kernel(handle, command.trusted, function.is_remote());
   recorder.value(function.serial);
   recorder.value(
       reinterpret_cast<std::uintptr_t>(function.callable ? &function.callable : nullptr));

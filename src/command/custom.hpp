@@ -9,11 +9,14 @@
 
 namespace outlive::detail {
 
-// For blame it counts as a user's kernel. Its name is its symbol, if it has a path.
+// For blame it counts as a user's kernel. Its name is its symbol, if it has a path. With neither a
+// path nor a callable it is remote: the worker's `Handler` serves it.
 struct CustomFunction : CompiledKernel {
   std::string path;
   std::function<custom::Signature> callable;
   std::uint64_t serial = 0;  // Another callable may later have the same address.
+
+  bool is_remote() const { return path.empty() && !callable; }
 };
 
 // A `custom::Call` as a worker sees it. It owns its data, so that it can wait on a stream.
@@ -24,6 +27,8 @@ struct WireCall {
   bool uses_host = false;
   std::array<std::vector<View>, 3> operands;  // Inputs, outputs and updates.
   std::vector<std::byte> parameters;
+
+  bool is_remote() const { return path.empty() && callable == nullptr; }
 };
 
 template <>

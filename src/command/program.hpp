@@ -40,6 +40,7 @@ struct KernelUse {
   std::shared_ptr<const Resource> kernel;
   std::uint32_t command;
   bool trusted = false;  // To store only into its operands. The worker is not told.
+  bool remote = false;   // It is a function that the worker's `Handler` serves.
 };
 
 // Where one worker has mapped its arenas.
@@ -86,6 +87,8 @@ class Program {
 
   // Whether all its kernels and functions are trusted, as they are if it has none.
   bool trusted() const { return std::ranges::all_of(kernels_, &KernelUse::trusted); }
+
+  bool has_remote_call() const { return std::ranges::any_of(kernels_, &KernelUse::remote); }
 
   // The device of its operands; null while it has none.
   const Driver* owner() const { return owner_; }

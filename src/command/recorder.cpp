@@ -108,10 +108,10 @@ void Recorder::operand(const char* name, const View& view, Access access) {
   }
 }
 
-void Recorder::kernel(std::shared_ptr<const Resource> kernel, bool trusted) {
+void Recorder::kernel(std::shared_ptr<const Resource> kernel, bool trusted, bool remote) {
   claim(*kernel, "the kernel");
   program_.kernels_.push_back(
-      {std::move(kernel), static_cast<std::uint32_t>(first_byte_), trusted});
+      {std::move(kernel), static_cast<std::uint32_t>(first_byte_), trusted, remote});
 }
 
 void Recorder::nest(const Program& source, std::span<const std::byte> commands) {

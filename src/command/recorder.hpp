@@ -45,7 +45,7 @@ class Recorder {
   void pointer(const char* name, const View& view, Access access);
   void operand(const char* name, const View& view, Access access);
 
-  void kernel(std::shared_ptr<const Resource> kernel, bool trusted);
+  void kernel(std::shared_ptr<const Resource> kernel, bool trusted, bool remote = false);
 
   // Puts whole commands of an expanded program inside this one.
   void nest(const Program& source, std::span<const std::byte> commands);

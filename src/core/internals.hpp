@@ -43,6 +43,11 @@ struct Internals {
     return future.state_;
   }
 
+  template <class Handle, class Inside>
+  static Handle handle(Inside inside) {
+    return Handle(std::move(inside));
+  }
+
   static auto& runtime(const auto& device) { return device.runtime(); }
   static std::unique_ptr<Work>& work(Job& job) { return job.work_; }
   static const Work* work(const Job& job) { return job.work_.get(); }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/platform.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
@@ -16,11 +15,12 @@ constexpr Clock::duration reap_limit_at_close = 3s;
 
 }  // namespace
 
-Crew::Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory)
+Crew::Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory,
+           std::shared_ptr<ForkServer> fork_server)
     : boot_(boot),
       options_(options),
       inventory_(inventory),
-      device_names_{"MIG-" + uuid_text(boot.identity), "GPU-" + uuid_text(boot.identity)},
+      launcher_(boot.identity, std::move(fork_server)),
       budget_(options.supervision.max_restarts, options.supervision.restart_window),
       backoff_(options.supervision.first_backoff, options.supervision.max_backoff),
       long_backoff_(options.supervision.cool_down,
@@ -30,9 +30,9 @@ bool Crew::promote() {
   // Memory that a lost worker may still store into cannot be used again.
   if (serving_ || failure_ || std::ranges::any_of(leaving_, &Leaving::may_store)) return false;
   const auto best = std::ranges::max_element(spares_, {}, [&](const auto& spare) {
-    return std::pair(spare->greeted(), spare->warm(inventory_));
+    return std::pair(spare->can_serve(inventory_), spare->warm(inventory_));
   });
-  if (best == spares_.end() || !(*best)->greeted()) return false;
+  if (best == spares_.end() || !(*best)->can_serve(inventory_)) return false;
   serving_ = std::move(*best);
   spares_.erase(best);
   has_served_ = true;
@@ -62,12 +62,14 @@ void Crew::dismiss(const Loss& loss, bool draws_on_budget) {
   }
 }
 
+void Crew::dismiss_spare(std::size_t index, Clock::time_point now) {
+  spares_[index]->kill();
+  leaving_.push_back({std::move(spares_[index]), now + reap_limit, false});
+  spares_.erase(spares_.begin() + static_cast<std::ptrdiff_t>(index));
+}
+
 void Crew::dismiss_spares(Clock::time_point now) {
-  for (auto& spare : spares_) {
-    spare->kill();
-    leaving_.push_back({std::move(spare), now + reap_limit, false});
-  }
-  spares_.clear();
+  while (!spares_.empty()) dismiss_spare(0, now);
 }
 
 void Crew::begin_cool_down(const std::string& reason, Clock::time_point now) {
@@ -97,15 +99,13 @@ void Crew::tend(Clock::time_point now) {
     }
     if (!loss) continue;
     if (loss->hardware_error && spares_[i]->greeted()) hardware_error_ = loss;
-    spares_[i]->kill();
-    leaving_.push_back({std::move(spares_[i]), now + reap_limit, false});
-    spares_.erase(spares_.begin() + static_cast<std::ptrdiff_t>(i));
+    dismiss_spare(i, now);
     lose_spare(*loss, now);
   }
 
   while (!failure_ && vacancies() > 0 && now >= next_start_) {
     try {
-      spares_.push_back(std::make_unique<WorkerLink>(boot_, options_, program_));
+      spares_.push_back(std::make_unique<WorkerLink>(boot_, options_, launcher_));
     } catch (const std::exception&) {
       lose_spare({Error::current()}, now);
       break;
@@ -150,11 +150,7 @@ void Crew::lose_first_worker(const Loss& loss) {
   if (!start_error_ || !loss.device_hidden) start_error_ = loss.cause;
   awaits_first_workers_ = !spares_.empty();
   if (awaits_first_workers_) return;
-  if (loss.device_hidden && !device_names_.empty()) {
-    // The variable was changed after the caller's driver had read it.
-    program_.variables.set("CUDA_VISIBLE_DEVICES", device_names_.back());
-    device_names_.pop_back();
-  } else {
+  if (!loss.device_hidden || !launcher_.try_next_device_name()) {
     failure_ = {ErrorKind::unavailable, text("a worker did not start: {}", start_error_->what())};
   }
 }
@@ -199,7 +195,8 @@ void Crew::add_watched(std::vector<pollfd>& files) const {
 Clock::time_point Crew::next_duty() const {
   Clock::time_point next = vacancies() > 0 ? next_start_ : never;
   if (cool_down_) next = std::min(next, cool_down_->end);
-  for (const auto& spare : spares_) next = std::min(next, spare->next_duty());
+  for (const auto& spare : spares_)
+    next = std::min({next, spare->start_limit(), spare->next_duty()});
   if (serving_) next = std::min(next, serving_->next_duty());
   return leaving_.empty() ? next : std::min(next, after(500us));
 }
@@ -212,6 +209,7 @@ void Crew::disband() {
   nap_until([&] { return std::ranges::all_of(spares_, &WorkerLink::gone); },
             after(reap_limit_at_close));
   spares_.clear();
+  launcher_.let_go();
 }
 
 }  // namespace outlive::detail

@@ -21,7 +21,8 @@ class Crew {
     Clock::time_point end;
   };
 
-  Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory);
+  Crew(const Boot& boot, const DeviceOptions& options, Inventory& inventory,
+       std::shared_ptr<ForkServer> fork_server);
 
   // Null between a loss and a promotion.
   WorkerLink* serving() const { return serving_.get(); }
@@ -65,6 +66,7 @@ class Crew {
   };
 
   std::size_t vacancies() const;
+  void dismiss_spare(std::size_t index, Clock::time_point now);
   void dismiss_spares(Clock::time_point now);
   void lose_spare(const Loss& loss, Clock::time_point now);
   void lose_first_worker(const Loss& loss);
@@ -75,9 +77,7 @@ class Crew {
   Boot boot_;
   const DeviceOptions& options_;
   Inventory& inventory_;
-  WorkerProgram program_;
-  std::vector<std::string>
-      device_names_;  // Values of CUDA_VISIBLE_DEVICES that are yet to be tried.
+  WorkerLauncher launcher_;
   std::unique_ptr<WorkerLink> serving_;
   std::vector<std::unique_ptr<WorkerLink>> spares_;
   std::vector<Leaving> leaving_;
@@ -88,8 +88,10 @@ class Crew {
   Clock::time_point mps_recovery_limit_{};
   bool has_served_ = false;
   std::optional<Error> start_error_;  // Of a worker that failed before any had served.
-  bool awaits_first_workers_ =
-      false;  // One of them has failed, and no more start before the rest are done.
+
+  // One of the first workers has failed, and no more start before the rest are done.
+  bool awaits_first_workers_ = false;
+
   std::optional<Loss> hardware_error_;
   std::optional<Error> failure_;
   std::optional<CoolDown> cool_down_;

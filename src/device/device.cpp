@@ -3,6 +3,7 @@
 #include "command/memory.hpp"
 #include "core/arithmetic_mode.hpp"
 #include "core/format.hpp"
+#include "device/remote.hpp"
 #include "device/settings.hpp"
 #include "device/snapshot.hpp"
 #include "device/transfers.hpp"
@@ -23,24 +24,30 @@ detail::WorkPointer& work_of(Job& job) {
 }  // namespace
 
 Device Device::open(std::string_view name, DeviceOptions options) {
-  const detail::StandardArithmetic standard;  // For its threads to inherit.
-  const DeviceInfo info = detail::find_device(name);
+  return detail::open_device(name, std::move(options), nullptr);
+}
+
+Device detail::open_device(std::string_view name, DeviceOptions options,
+                           std::shared_ptr<ForkServer> fork_server) {
+  const StandardArithmetic standard;  // For its threads to inherit.
+  const DeviceInfo info = find_device(name);
   const bool wants_spares = options.isolation == Isolation::process && options.spares > 0;
-  const auto runtime = std::make_shared<Runtime>(info, detail::complete(std::move(options), info));
+  const auto runtime =
+      std::make_shared<Runtime>(info, complete(std::move(options), info), std::move(fork_server));
   const auto close = [runtime](Runtime* /*same*/) {
     // A forked child has none of the threads, and the workers are not its own to end.
     if (runtime->inherited()) return static_cast<void>(new std::shared_ptr<Runtime>(runtime));
-    const detail::Uninterrupted cannot_throw;
+    const Uninterrupted cannot_throw;
     runtime->close();
   };
-  Device device(std::shared_ptr<Runtime>(runtime.get(), close));
+  auto device = Internals::handle<Device>(std::shared_ptr<Runtime>(runtime.get(), close));
   runtime->start();
   if (wants_spares && runtime->options().spares == 0) {
     runtime->chronicle().warn(
-        detail::text("{} is in exclusive-process mode, so it has no spares, and after a fault work "
-                     "waits for a new worker. `nvidia-smi -c DEFAULT` allows spares; opening with "
-                     "spares = 0 ends this warning",
-                     info.name));
+        text("{} is in exclusive-process mode, so it has no spares, and after a fault work "
+             "waits for a new worker. `nvidia-smi -c DEFAULT` allows spares; opening with "
+             "spares = 0 ends this warning",
+             info.name));
   }
   return device;
 }

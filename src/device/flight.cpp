@@ -43,7 +43,8 @@ void Flight::send(WorkPointer work) {
       .wait_count = static_cast<std::uint8_t>(route.waits.size()),
       .limited = work->options.run_limit.has_value(),
       .timed = work->timed(),
-      .watched = work->watched()};
+      .watched = work->watched(),
+      .remote = program.has_remote_call()};
   std::byte* out = channel_->at(ring_head_);
   std::memcpy(out, &header, sizeof header);
   out = std::ranges::copy(std::as_bytes(std::span(route.waits)), out + sizeof header).out;

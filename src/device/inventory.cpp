@@ -40,6 +40,7 @@ std::uint64_t Inventory::add(Entry entry) {
   if (!closed_) {
     entry.request.version = version;
     if (entry.request.kind == Request::Kind::forget) removals_.push_back(version);
+    if (entry.request.kind == Request::Kind::set_up) latest_set_up_ = version;
     entries_.emplace(version, std::move(entry));
   }
   latest_ = version;
@@ -85,6 +86,15 @@ void Inventory::rehearse(const Program& program) {
     lock.unlock();
     add(rehearsal_entry(program, rehearsal));
   }
+}
+
+void Inventory::set_up(Program call) {
+  add({{.kind = Request::Kind::set_up},
+       [call = std::make_shared<const Program>(std::move(call))](const Bases& bases) {
+         std::string placed(call->bytes().size(), '\0');
+         call->emit(reinterpret_cast<std::byte*>(placed.data()), bases);
+         return File::holding(placed);
+       }});
 }
 
 std::optional<Inventory::Entry> Inventory::next_after(std::uint64_t version) const {

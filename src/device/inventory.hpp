@@ -14,9 +14,9 @@
 
 namespace outlive::detail {
 
-// Everything that a worker must have before it can serve: slabs, kernels and libraries, as a list
-// of requests in order of version. Each worker reads the list at its own pace and a new one starts
-// at the top, so rebuilding after a fault is no special case. Any thread may call.
+// Everything that a worker must have before it can serve: slabs, kernels, libraries and set-ups, as
+// a list of requests in order of version. Each worker reads the list at its own pace and a new one
+// starts at the top, so rebuilding after a fault is no special case. Any thread may call.
 class Inventory {
  public:
   struct Entry {
@@ -36,6 +36,11 @@ class Inventory {
 
   // Adds rehearsals of the program's commands, for shapes that have not been seen.
   void rehearse(const Program& program);
+
+  // Adds a program of one remote call, which each worker is to run before it serves. Its operands
+  // are kept until the close.
+  void set_up(Program call);
+  std::uint64_t latest_set_up() const { return latest_set_up_; }
 
   // Notes that the serving worker could not map a slab, so that no more buffers are put into it.
   void note_refusal(std::uint64_t slab);
@@ -61,6 +66,7 @@ class Inventory {
   std::unordered_set<std::uint64_t> refused_;
   std::atomic<bool> has_seen_refusal_{false};
   std::atomic<std::uint64_t> latest_{0};
+  std::atomic<std::uint64_t> latest_set_up_{0};
   std::atomic<LibrarySet> required_{0};
   bool closed_ = false;
 };

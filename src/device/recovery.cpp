@@ -60,10 +60,13 @@ Error blame(const Work& work, const Loss& loss) {
     if (kernels.size() < 200 && (kernels + ' ').find(name + ' ') == std::string::npos)
       kernels += name;
   }
-  return {loss.cause.kind(),
-          kernels.empty() ? loss.cause.what()
-                          : text("{} (this job launches{})", loss.cause.what(), kernels),
-          /*may_have_run=*/true};
+  std::string message = loss.cause.what();
+  if (!kernels.empty()) {
+    message +=
+        text(" (this job {}{})", work.program.has_remote_call() ? "calls" : "launches", kernels);
+  }
+  if (!loss.stack.empty()) message += "\n\n" + loss.stack;
+  return {loss.cause.kind(), message, /*may_have_run=*/true};
 }
 
 // Why the job cannot run again, or nothing.

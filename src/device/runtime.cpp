@@ -30,16 +30,17 @@ std::optional<MpsNeighbours> neighbours_of(const Boot& boot) {
 
 }  // namespace
 
-Runtime::Runtime(DeviceInfo info, DeviceOptions options)
+Runtime::Runtime(DeviceInfo info, DeviceOptions options, std::shared_ptr<ForkServer> fork_server)
     : info_(std::move(info)),
       options_(std::move(options)),
       boot_(make_boot(options_, info_)),
       scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_,
                  neighbours_of(boot_)),
       kernels_(inventory_, DiskCache(boot_.cache_directory.data()), options_.journal != nullptr),
-      supervisor_(boot_, {options_, doorbell_, inventory_, scheduler_, monitor_,
-                          [this] { return settle(); },
-                          [this] { memory_.pool(Placement::device).release_unused(); }}) {
+      supervisor_(
+          boot_,
+          {options_, doorbell_, inventory_, scheduler_, monitor_, [this] { return settle(); },
+           [this] { memory_.pool(Placement::device).release_unused(); }, std::move(fork_server)}) {
   if (options_.journal) journal_.emplace(memory_, chronicle_, options_);
 }
 
@@ -252,8 +253,9 @@ Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
   refuse_if_inherited();
   check(work, options);
   work.options = options;
-  work.options.exclusive = options.exclusive || work.program.filling() != nullptr;
-  if (options_.run_limit)
+  work.options.exclusive =
+      options.exclusive || work.program.filling() != nullptr || work.program.has_remote_call();
+  if (options_.run_limit && !work.is_start_up)
     work.options.run_limit =
         std::min(*options_.run_limit, options.run_limit.value_or(*options_.run_limit));
   work.submitted = Clock::now();

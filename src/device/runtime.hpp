@@ -18,8 +18,8 @@ namespace outlive::detail {
 // only Device handles keep it open. Any thread may call.
 class Runtime final : public Driver, public std::enable_shared_from_this<Runtime> {
  public:
-  // `options` are complete.
-  Runtime(DeviceInfo info, DeviceOptions options);
+  // `options` are complete. With a fork server, the workers are its children.
+  Runtime(DeviceInfo info, DeviceOptions options, std::shared_ptr<ForkServer> fork_server);
 
   // Returns when the first worker serves, or throws.
   void start();
@@ -35,6 +35,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   void post(std::function<void()> continuation) override;
 
   const DeviceOptions& options() const { return options_; }
+  Inventory& inventory() { return inventory_; }
   Monitor& monitor() { return monitor_; }
   Supervisor& supervisor() { return supervisor_; }
   Chronicle& chronicle() { return chronicle_; }

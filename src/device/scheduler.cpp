@@ -2,7 +2,9 @@
 
 #include "command/graph/wire.hpp"
 #include "core/format.hpp"
+#include "device/answers.hpp"
 #include "device/recovery.hpp"
+#include "device/remote.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -86,6 +88,10 @@ void Scheduler::retire_finished() {
   if (!flight_) return;
   while (auto landed = flight_->next_finished()) {
     Work& work = *landed->work;
+    if (answers_ && work.program.has_remote_call()) {
+      landed->refusal = take_answer(*answers_, work, std::move(landed->refusal));
+      if (work.answer) tally_.bytes_downloaded += work.answer->contents.bytes().size();
+    }
     if (const auto bad = validity_.check(work.program)) {
       outcomes_.fail(work, {as_of(work, bad->failure.error), bad->failure.for_readers});
     } else if (landed->refusal) {
@@ -163,6 +169,7 @@ void Scheduler::end(const Error& error) {
   retire_finished();
   if (flight_) backlog_.put_back(flight_->abandon());
   flight_.reset();
+  answers_.reset();
   neighbours_.reset();
   ++worker_changes_;
   for (WorkPointer& work : backlog_.take_all()) {
@@ -216,10 +223,11 @@ Bases Scheduler::bases() const {
   return flight_->bases();
 }
 
-void Scheduler::attach(std::shared_ptr<const Channel> channel, Bases bases,
-                       const Readiness& worker) {
+void Scheduler::attach(std::shared_ptr<const Channel> channel, Bases bases, const Readiness& worker,
+                       std::shared_ptr<const Socket> answers) {
   const std::scoped_lock lock(mutex_);
   flight_.emplace(std::move(channel), bases, ordering_, latest_);
+  answers_ = std::move(answers);
   tally_.worker = worker;
   suspended_ = false;
   oldest_submitted_ = never;

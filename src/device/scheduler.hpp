@@ -9,6 +9,7 @@
 
 #include "device/backlog.hpp"
 #include "device/mps_neighbours.hpp"
+#include "os/socket.hpp"
 #include "os/waiting.hpp"
 
 namespace outlive::detail {
@@ -80,7 +81,8 @@ class Scheduler {
 
   // For the supervisor.
 
-  void attach(std::shared_ptr<const Channel> channel, Bases bases, const Readiness& worker);
+  void attach(std::shared_ptr<const Channel> channel, Bases bases, const Readiness& worker,
+              std::shared_ptr<const Socket> answers = {});
   void update(const Readiness& worker);
   void suspend();          // Sends no more to this worker.
   void detach(Loss loss);  // Also for a hardware error that comes while no worker serves.
@@ -128,6 +130,7 @@ class Scheduler {
   Backlog backlog_{validity_};
   Ticket latest_ = 0;
   std::optional<Flight> flight_;
+  std::shared_ptr<const Socket> answers_;
   std::set<std::pair<Clock::time_point, Work*>> deadlines_;
   std::optional<Error> refusal_;
   std::optional<CoolDown> cool_down_;

@@ -27,7 +27,7 @@ Error closed_error() { return {ErrorKind::closed, "the device is closed"}; }
 Supervisor::Supervisor(const Boot& boot, Parts parts)
     : parts_(std::move(parts)),
       spin_(std::min<Clock::duration>(boot.spin, max_spin)),
-      crew_(boot, parts_.options, parts_.inventory) {}
+      crew_(boot, parts_.options, parts_.inventory, std::move(parts_.fork_server)) {}
 
 void Supervisor::start() {
   std::future<void> started = started_.value().get_future();
@@ -246,9 +246,11 @@ void Supervisor::hear_reports() {
   }
 }
 
-void Supervisor::lose_worker(const Loss& loss, std::optional<Directive> decided) {
+void Supervisor::lose_worker(Loss loss, std::optional<Directive> decided) {
   last_served_ = health_.last_error_time = Clock::now();
   parts_.scheduler.suspend();
+  if (loss.overdue != 0) crew_.serving()->ask_for_stack();
+  loss.stack = crew_.serving()->stack();
   health_.last_error = loss.cause;
   if (!health_.retry_time) health_.state = DeviceState::restarting;
   add_oldest_job(health_, {});
@@ -294,7 +296,7 @@ void Supervisor::promote() {
   health_.worker_pid = worker.pid();
   health_.warm_spares = crew_.warm_spares();
   parts_.monitor.set(health_);
-  parts_.scheduler.attach(worker.channel(), worker.bases(), worker.readiness());
+  parts_.scheduler.attach(worker.channel(), worker.bases(), worker.readiness(), worker.answers());
   last_activity_ = Clock::now();
   if (auto started = std::exchange(started_, std::nullopt)) started->set_value();
 }

@@ -26,6 +26,7 @@ class Supervisor {
     std::function<bool()>
         settle;  // Carries out the scheduler's outcomes; false if there were none.
     std::function<void()> release_unused;  // Gives up the device's cached slabs.
+    std::shared_ptr<ForkServer> fork_server;
   };
 
   Supervisor(const Boot& boot, Parts parts);
@@ -72,7 +73,7 @@ class Supervisor {
   void step();
   void follow(WorkerLink& worker);
   void hear_reports();
-  void lose_worker(const Loss& loss, std::optional<Directive> decided = {});
+  void lose_worker(Loss loss, std::optional<Directive> decided = {});
   void promote();
   void carry_out(const Restart& restart);
   std::optional<Error> follow_cool_down();

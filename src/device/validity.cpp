@@ -45,6 +45,10 @@ void Validity::heal_outputs(const Program& program) {
 void Validity::damage_outputs(const Program& program, const std::shared_ptr<const Error>& cause) {
   for_each_on_device(program, [&](const Operand& operand, Block& block) {
     if (!writes(operand.access) || is_inert(operand.formula)) return;
+    // As in any program, a function that raises an exception leaves its arguments as they are.
+    if (cause->kind() == ErrorKind::exception && operand.formula == Formula::call &&
+        operand.access == Access::update)
+      return;
     const auto mark = [&](Range range) { damage_of(block).assign(range, cause); };
     if (!for_each_run(operand.view, mark)) mark(operand.hull);
   });

@@ -17,6 +17,8 @@ struct Delivery {
   std::shared_ptr<Sink> sink;
 };
 
+struct RemoteAnswer;
+
 // A Job, from its first command until it has run or failed. Its future may resolve sooner.
 struct Work {
   Program program;
@@ -37,6 +39,12 @@ struct Work {
 
   // If set, it gets the time that the device took.
   std::shared_ptr<std::chrono::nanoseconds> elapsed;
+
+  // If set, it gets the answer of the job's remote call, before the future resolves.
+  std::shared_ptr<RemoteAnswer> answer;
+
+  // The device's run limit does not apply.
+  bool is_start_up = false;
 
   // Set by the submit.
   std::shared_ptr<State<void>> done;
@@ -109,6 +117,7 @@ struct Loss {
   Source source = Source::own;
   bool hardware_error = false;  // Sealed memory may be damaged too.
   bool device_hidden = false;   // The worker's environment did not show it the device.
+  std::string stack{};          // Where the worker's `Handler` was, if it has told.
 };
 
 }  // namespace outlive::detail

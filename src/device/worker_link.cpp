@@ -17,6 +17,9 @@ namespace {
 // which the caller was stopped too, as in a paused container.
 constexpr int checks_per_timeout = 4;
 
+constexpr std::size_t max_stack_bytes = 64 << 10;
+constexpr std::chrono::milliseconds max_wait_for_stack{100};
+
 // No machine has a larger size or address, and sums of a few of these cannot overflow.
 bool are_plausible(std::initializer_list<std::int64_t> numbers) {
   return std::ranges::all_of(numbers, [](std::int64_t each) { return each >> 60 == 0; });
@@ -24,20 +27,19 @@ bool are_plausible(std::initializer_list<std::int64_t> numbers) {
 
 }  // namespace
 
-WorkerLink::WorkerLink(const Boot& boot, const DeviceOptions& options, const WorkerProgram& program)
-    : WorkerLink(boot, options.isolation, program, Socket::pair()) {
-  start_limit_ = after(options.supervision.start_timeout);
+WorkerLink::WorkerLink(const Boot& boot, const DeviceOptions& options,
+                       const WorkerLauncher& launcher)
+    : WorkerLink(boot, options.isolation, launcher, Socket::pair()) {
+  start_timeout_ = options.supervision.start_timeout;
+  start_limit_ = after(start_timeout_);
   heartbeat_timeout_ = options.supervision.heartbeat_timeout;
 }
 
-WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, const WorkerProgram& program,
+WorkerLink::WorkerLink(const Boot& boot, Isolation isolation, const WorkerLauncher& launcher,
                        std::pair<Socket, Socket> ends)
     : channel_(std::make_shared<const Channel>(boot)), socket_(std::move(ends.first)) {
   if (isolation == Isolation::process) {
-    process_.emplace(std::vector{program.executable},
-                     std::vector<Process::Inherited>{{ends.second.file(), worker_socket_descriptor},
-                                                     {channel_->file(), worker_channel_descriptor}},
-                     std::string(), program.variables);
+    process_ = launcher.launch(ends.second.file(), channel_->file());
     return;
   }
   thread_ended_ = std::make_shared<std::atomic<bool>>(false);
@@ -57,7 +59,7 @@ int WorkerLink::pid() const { return process_ ? process_->pid() : ::getpid(); }
 
 std::array<pollfd, 2> WorkerLink::watched() const {
   return {{{socket_.file().get(), static_cast<short>(clogged_ ? POLLIN | POLLOUT : POLLIN), 0},
-           {process_ ? process_->descriptor() : -1, POLLIN, 0}}};
+           process_ ? process_->watched() : pollfd{-1, 0, 0}}};
 }
 
 bool WorkerLink::warm(const Inventory& inventory) const {
@@ -78,10 +80,11 @@ std::optional<Loss> WorkerLink::listen(Clock::time_point now) {
   // Bounded, so that a babbling worker cannot keep the supervisor from its deadlines.
   for (int replies = 0; replies < 256 && (ended || files[0].revents != 0); ++replies) {
     Reply reply;
-    const Traffic traffic = socket_.receive(reply, Blocking::no);
+    File attached;
+    const Traffic traffic = socket_.receive(reply, Blocking::no, &attached);
     if (traffic == Traffic::would_block && !ended) break;
     if (traffic != Traffic::moved) return death();
-    if (auto loss = hear(reply)) return loss;
+    if (auto loss = hear(reply, std::move(attached))) return loss;
     heard = true;
   }
   readiness_.version = acknowledged_ == sent_ ? fed_ : std::max(readiness_.version, acknowledged_);
@@ -97,7 +100,7 @@ std::optional<Loss> WorkerLink::check_heartbeat(bool heard, Clock::time_point no
                                             heartbeat_timeout_.count())}};
 }
 
-std::optional<Loss> WorkerLink::hear(const Reply& reply) {
+std::optional<Loss> WorkerLink::hear(const Reply& reply, File attached) {
   const Error error = reply.error.decode();
   switch (reply.kind) {
     case Reply::Kind::hello:
@@ -127,13 +130,22 @@ std::optional<Loss> WorkerLink::hear(const Reply& reply) {
       if (reply.version > sent_) break;
       refused_slabs_.insert(reply.version);
       return std::nullopt;
+    case Reply::Kind::answers:
+      if (greeted_ || !attached) break;
+      answers_ = std::make_shared<const Socket>(std::move(attached));
+      return std::nullopt;
+    case Reply::Kind::stack_file:
+      if (greeted_ || !attached) break;
+      stack_file_ = std::move(attached);
+      return std::nullopt;
+    case Reply::Kind::crashed: return fault(error, /*on_host=*/true);
     case Reply::Kind::hardware_error:
       return Loss{
           .cause = {ErrorKind::device_lost, text("the GPU had a hardware error: {}", error.what())},
           .hardware_error = true};
     case Reply::Kind::device_hidden:
     case Reply::Kind::fatal:
-      if (error.kind() == ErrorKind::fault) return fault(error);
+      if (error.kind() == ErrorKind::fault) return fault(error, /*on_host=*/false);
       return Loss{
           .cause = {ErrorKind::device_lost, text("worker {} gave up: {}", pid(), error.what())},
           .device_hidden = reply.kind == Reply::Kind::device_hidden};
@@ -142,13 +154,27 @@ std::optional<Loss> WorkerLink::hear(const Reply& reply) {
       {ErrorKind::device_lost, text("worker {} sent a message that makes no sense", pid())}};
 }
 
-Loss WorkerLink::fault(const Error& error) const {
-  const Boot& boot = channel_->boot();
-  const bool under_mps = boot.tenancy == Tenancy::mps;
+// The driver reports a fault only after it has torn down the context's work. While one thread
+// reports a crash, the other threads and the device run on.
+Loss WorkerLink::fault(const Error& error, bool on_host) const {
+  const bool under_mps = !on_host && channel_->boot().tenancy == Tenancy::mps;
   const char* kernel = under_mps ? "a kernel of this or another client of MPS" : "a kernel";
   return {.cause = {ErrorKind::fault, text("{} faulted: {}", kernel, error.what())},
-          .stopped = platform(boot.backend).stops_at_fault(),
+          .stopped = !on_host,
           .source = under_mps ? Loss::Source::anybody : Loss::Source::own};
+}
+
+std::string WorkerLink::stack() const {
+  std::string stack(stack_file_ ? max_stack_bytes : 0, '\0');
+  const ssize_t size = ::pread(stack_file_.get(), stack.data(), stack.size(), 0);
+  stack.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+  return stack;
+}
+
+void WorkerLink::ask_for_stack() const {
+  if (!stack_file_ || pid() == 0 || ::kill(pid(), stack_signal) != 0) return;
+  pollfd hang_up{socket_.file().get(), POLLRDHUP, 0};
+  poll_until({&hang_up, 1}, after(max_wait_for_stack));
 }
 
 Loss WorkerLink::death() {
@@ -174,6 +200,10 @@ void WorkerLink::feed(const Inventory& inventory, bool spare) try {
       if (traffic != Traffic::moved) return;  // `listen` finds a closed socket.
       sent_ = entry->request.version;
       if (rehearsal) ++rehearsing_;
+      if (entry->request.kind == Request::Kind::set_up) {
+        set_up_sent_ = sent_;
+        start_limit_ = after(start_timeout_);
+      }
     }
     fed_ = entry->request.version;
   }

@@ -116,10 +116,11 @@ bool Process::reap() {
   return reaped_;
 }
 
-std::string Process::ending() const {
-  if (!status_) return "ended";
-  if (WIFEXITED(*status_)) return text("exited with status {}", WEXITSTATUS(*status_));
-  const char* name = ::sigabbrev_np(WTERMSIG(*status_));
+std::string Process::ending() const { return status_ ? ending_of(*status_) : "ended"; }
+
+std::string ending_of(int status) {
+  if (WIFEXITED(status)) return text("exited with status {}", WEXITSTATUS(status));
+  const char* name = ::sigabbrev_np(WTERMSIG(status));
   return name != nullptr ? text("was killed by SIG{}", name) : "was killed by a signal";
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <array>
@@ -30,9 +31,31 @@ class Environment {
   std::vector<std::string> entries_;
 };
 
-// A child that starts with the `service_signals` blocked. It is in a process group of its own, so
-// that killing it takes its own children too. One thread at a time.
-class Process {
+// A process that was started for this one. It is in a process group of its own, so that killing it
+// takes its own children too. Destroying it kills it, and does not wait. One thread at a time.
+class Child {
+ public:
+  Child() = default;
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  virtual ~Child() = default;
+
+  // It is 0 until the process exists.
+  virtual pid_t pid() const = 0;
+  virtual void kill() const = 0;
+
+  // Has an event once the process has ended.
+  virtual pollfd watched() const = 0;
+
+  // Never blocks. Once true, nothing of the process runs.
+  virtual bool reap() = 0;
+
+  // For after `reap`, as in "was killed by SIGKILL".
+  virtual std::string ending() const = 0;
+};
+
+// A child of this process, which starts with the `service_signals` blocked.
+class Process final : public Child {
  public:
   struct Inherited {
     const File& file;
@@ -43,24 +66,19 @@ class Process {
   // standard output and error unless those are listed, and nothing else.
   Process(const std::vector<std::string>& command, const std::vector<Inherited>& files,
           const std::string& directory = {}, const Environment& variables = {});
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
+  ~Process() override;
 
-  // Kills a child that still runs, and does not wait for it.
-  ~Process();
+  pid_t pid() const override { return pid_; }
+  void kill() const override;
 
-  pid_t pid() const { return pid_; }
-  void kill() const;
+  // Before Linux 5.3 the descriptor is -1, which `poll` ignores.
+  pollfd watched() const override { return {descriptor_.get(), POLLIN, 0}; }
 
-  // Readable once the process has ended. It is -1, which `poll` ignores, before Linux 5.3.
-  int descriptor() const { return descriptor_.get(); }
+  bool reap() override;
+  std::string ending() const override;
 
-  // Never blocks. Once true, nothing of the process runs.
-  bool reap();
-
-  // These two are for after `reap`.
+  // For after `reap`.
   bool failed() const { return status_.value_or(0) != 0; }
-  std::string ending() const;
 
  private:
   pid_t pid_ = 0;
@@ -68,6 +86,9 @@ class Process {
   bool reaped_ = false;
   std::optional<int> status_;  // Unknown if the caller ignores SIGCHLD or reaps children itself.
 };
+
+// Describes a status from `waitpid`, as `Child::ending` does.
+std::string ending_of(int status);
 
 // The installed worker, found relative to this library unless $OUTLIVE_WORKER names another.
 std::string worker_executable();

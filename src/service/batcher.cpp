@@ -43,7 +43,8 @@ BatcherOptions checked(BatcherOptions options) {
 bool may_be_one_requests_fault(const Error& error) {
   constexpr std::array kinds{ErrorKind::fault,       ErrorKind::timeout,
                              ErrorKind::device_lost, ErrorKind::invalid_data,
-                             ErrorKind::numerical,   ErrorKind::library_error};
+                             ErrorKind::numerical,   ErrorKind::library_error,
+                             ErrorKind::exception};
   return std::ranges::count(kinds, error.kind()) > 0;
 }
 

@@ -41,6 +41,10 @@ Dispatcher::Dispatcher(Engine& engine, const Channel& channel, Libraries& librar
 void Dispatcher::run() {
   while (!stopping_) {
     if (issuer_.can_resume()) issuer_.resume();
+    if (has_task()) {
+      completion_.flush();
+      std::packaged_task<void()>(std::move(*task_.exchange(nullptr)))();
+    }
     has_work() ? issue_work() : await_work();
   }
 }
@@ -78,6 +82,15 @@ Sequel Dispatcher::sequel_of(const JobHeader& job, std::span<const std::byte> co
 void Dispatcher::stop() {
   stopping_ = true;
   channel_.wake();
+}
+
+void Dispatcher::between_jobs(const std::function<void()>& task) {
+  std::packaged_task<void()> packaged(task);
+  std::future<void> done = packaged.get_future();
+  task_ = &packaged;
+  // A wake-up is lost if it comes just before the sleep.
+  for (channel_.wake(); has_task(); channel_.wake()) done.wait_for(1ms);
+  done.get();
 }
 
 // Returns the position after the jobs that it has taken. It never waits for more, so convoys form
@@ -143,7 +156,8 @@ void Dispatcher::await_work() {
   const Clock::duration idle_sleep = under_mps ? max_sleep_under_mps : max_sleep;
   const auto start = Clock::now();
   auto last_busy = start;
-  for (auto now = start; !has_work() && !issuer_.can_resume() && !stopping_; now = Clock::now()) {
+  for (auto now = start; !has_work() && !issuer_.can_resume() && !has_task() && !stopping_;
+       now = Clock::now()) {
     const bool busy = completion_.poll(now - start) || issuer_.holds_jobs();
     if (busy) {
       last_busy = now;

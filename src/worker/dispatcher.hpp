@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <future>
 #include <memory>
 #include <vector>
 
@@ -20,8 +21,13 @@ class Dispatcher {
   // From any thread.
   void stop();
 
+  // Has the dispatcher's thread run `task`, waits for that, and throws what it throws. From one
+  // other thread at a time.
+  void between_jobs(const std::function<void()>& task);
+
  private:
   bool has_job_at(std::uint64_t position);
+  bool has_task() const { return task_.load(std::memory_order_relaxed) != nullptr; }
   bool has_work() { return has_job_at(position_); }
   Issue job_at(std::uint64_t position) const;
   Sequel sequel_of(const JobHeader& job, std::span<const std::byte> commands);
@@ -42,6 +48,7 @@ class Dispatcher {
   std::uint64_t position_ = 0;
   std::uint64_t head_ = 0;  // As last seen.
   std::uint64_t answered_ = 0;
+  std::atomic<std::packaged_task<void()>*> task_{nullptr};
   std::atomic<bool> stopping_{false};
 };
 

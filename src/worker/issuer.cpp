@@ -6,6 +6,12 @@
 #include "command/memory.hpp"
 
 namespace outlive::detail {
+namespace {
+
+// A remote call stays on the dispatcher's thread, where it holds up nothing, since it runs alone.
+bool may_leave(const Issue& job) { return !job.header.remote; }
+
+}  // namespace
 
 Issuer::Issuer(Engine& engine, const Channel& channel, Libraries& libraries, Slabs& slabs,
                std::span<const std::unique_ptr<Stream>> streams, Completion& completion)
@@ -32,7 +38,7 @@ bool Issuer::issue(Issue& job) {
     }
   }
   begin(job);
-  if (advance(job, /*may_move=*/true)) return true;
+  if (advance(job, may_leave(job))) return true;
   send_away(hold(job));
   return false;
 }
@@ -208,7 +214,7 @@ bool Issuer::is_issued(Held& held) {
   }
   if (is_behind(held.job, held.lanes)) return false;
   begin(held.job);
-  if (advance(held.job, /*may_move=*/true)) return true;
+  if (advance(held.job, may_leave(held.job))) return true;
   send_away(held);
   return false;
 }

@@ -16,19 +16,21 @@
 #include "os/resources.hpp"
 #include "os/waiting.hpp"
 #include "toolchain/compiler.hpp"
+#include "worker/handler.hpp"
 #include "worker/worker.hpp"
 
 namespace outlive::detail {
 namespace {
 
-// Sends the heartbeat, and ends the process when the caller goes. It calls nothing that a stuck
-// device could block. The socket alone will not do, since another process may hold its other end.
-[[noreturn]] void run_watchdog(pid_t caller, const Socket& socket) {
+// Sends the heartbeat, and ends the process when the caller or its fork server goes. It calls
+// nothing that a stuck device could block. The socket alone will not do, since another process may
+// hold its other end.
+[[noreturn]] void run_watchdog(pid_t parent, const Socket& socket) {
   name_this_thread("outlive-beat");
   pollfd hang_up{socket.file().get(), POLLRDHUP, 0};
   for (;;) {
     poll_until({&hang_up, 1}, after(heartbeat_interval));
-    if (hang_up.revents != 0 || ::getppid() != caller) ::_exit(EXIT_SUCCESS);
+    if (hang_up.revents != 0 || ::getppid() != parent) ::_exit(EXIT_SUCCESS);
     socket.send(Reply{.kind = Reply::Kind::alive}, Blocking::no);
   }
 }
@@ -54,6 +56,19 @@ void hold_open_blas_to_quota() {
   ::setenv("OPENBLAS_NUM_THREADS", std::to_string(resources().cores()).c_str(), 1);
 }
 
+[[noreturn]] void run_process(pid_t parent, const Socket& socket, File channel, Handler* handler) {
+  if (environment("OUTLIVE_RANKS_SHARE_GPU") == "1") pose_as_own_host();
+  hold_open_blas_to_quota();
+  // A worker ends without flushing, and what its kernels print must not be lost.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  std::thread(run_watchdog, parent, std::cref(socket)).detach();
+  cpu::report_crashes_to(socket);
+  serve(socket, std::move(channel), handler);
+  ::_exit(EXIT_SUCCESS);
+}
+
+const Socket* socket_to_hang_up = nullptr;
+
 }  // namespace
 
 int worker_main(int count, const char* const* arguments) {
@@ -67,17 +82,23 @@ int worker_main(int count, const char* const* arguments) {
     std::fputs("Outlive starts this program itself; see the `outlive` command.\n", stderr);
     return 2;
   }
-  if (environment("OUTLIVE_RANKS_SHARE_GPU") == "1") pose_as_own_host();
-  hold_open_blas_to_quota();
   // They are blocked too, but a library may start a thread that takes them.
   for (const int signal : service_signals) std::signal(signal, SIG_IGN);
-  // A worker ends without flushing, and what its kernels print must not be lost.
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  const Socket socket{File(worker_socket_descriptor)};
-  std::thread(run_watchdog, caller.pid, std::cref(socket)).detach();
-  cpu::report_crashes_to(socket);
-  serve(socket, File(worker_channel_descriptor));
-  ::_exit(EXIT_SUCCESS);
+  run_process(caller.pid, Socket(File(worker_socket_descriptor)), File(worker_channel_descriptor),
+              nullptr);
+}
+
+void become_worker(std::vector<File> files, Handler& handler) {
+  const StandardArithmetic standard;
+  name_this_thread("outlive-worker");
+  const Socket socket(std::move(files.at(0)));
+  if (files.size() > 2) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started.
+    ::setenv(visible_devices_variable, files[2].read_all().c_str(), 1);
+  }
+  socket_to_hang_up = &socket;
+  std::signal(stack_signal, [](int /*signal*/) { socket_to_hang_up->hang_up(); });
+  run_process(::getppid(), socket, std::move(files.at(1)), &handler);
 }
 
 }  // namespace outlive::detail

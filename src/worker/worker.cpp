@@ -6,6 +6,7 @@
 #include "os/peer_order.hpp"
 #include "worker/annotated.hpp"
 #include "worker/dispatcher.hpp"
+#include "worker/remote_calls.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -23,11 +24,11 @@ void report_fatal(const Socket& socket) {
   socket.send(Reply{.kind = kind_of_ending(), .error = WireError(Error::current())}, Blocking::yes);
 }
 
-// The calling thread answers requests, a second dispatches jobs, and a third does what is slow, so
+// The calling thread dispatches jobs, a second answers requests, and a third does what is slow, so
 // that loading a library holds up no work that does not need it.
 class Worker {
  public:
-  Worker(const Socket& socket, File channel)
+  Worker(const Socket& socket, File channel, Handler* handler)
       : socket_(socket),
         channel_(std::move(channel)),
         engine_(platform(channel_.boot().backend).make_engine(channel_)),
@@ -36,14 +37,8 @@ class Worker {
             [this](Library library) { return start(library); },
             [this](Library library, const LibraryState& state) { announce(library, state); }),
         rehearsal_stream_(engine_->make_stream(Priority::normal)),
-        dispatcher_(*engine_, channel_, libraries_, slabs_) {}
-
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-
-  ~Worker() {
-    dispatcher_.stop();
-    if (dispatching_.joinable()) dispatching_.join();
+        dispatcher_(*engine_, channel_, libraries_, slabs_) {
+    if (handler != nullptr) remote_.emplace(*handler, *engine_, channel_.boot().backend, socket);
   }
 
   void run() {
@@ -51,13 +46,19 @@ class Worker {
       const auto library = static_cast<Library>(i);
       if ((channel_.boot().libraries & only(library)) != 0) libraries_.start(library);
     }
-    dispatching_ = std::thread([this] {
-      name_this_thread("outlive-issue");
-      guarded([this] { dispatcher_.run(); });
-    });
     reply({.kind = Reply::Kind::hello,
            .free_memory = engine_->free_memory(),
            .bases = engine_->bases()});
+    const std::jthread control([this] {
+      name_this_thread("outlive-control");
+      answer_requests();
+      dispatcher_.stop();
+    });
+    guarded([this] { dispatcher_.run(); });
+  }
+
+ private:
+  void answer_requests() {
     for (;;) {
       Request request;
       File attached;
@@ -67,9 +68,9 @@ class Worker {
     }
   }
 
- private:
-  std::unique_ptr<LibraryActor> start(Library library) const {
+  std::unique_ptr<LibraryActor> start(Library library) {
     auto actor = engine_->start(library);
+    if (library == Library::custom && remote_) actor = remote_->in_front_of(std::move(actor));
     return channel_.boot().nvtx ? std::make_unique<Annotated>(std::move(actor)) : std::move(actor);
   }
 
@@ -120,11 +121,17 @@ class Worker {
           reply({.kind = Reply::Kind::rehearsed});
         });
         break;
+      case Request::Kind::set_up: set_up(attached.read_all()); break;
       case Request::Kind::measure: break;
     }
     reply({.kind = Reply::Kind::acknowledged,
            .version = request.version,
            .free_memory = engine_->free_memory()});
+  }
+
+  void set_up(const std::string& command) {
+    const Step step = Step::first_of(std::as_bytes(std::span(command)));
+    dispatcher_.between_jobs([&] { remote_.value().set_up(step.fields().command<WireCall>()); });
   }
 
   void rehearse(const std::string& command) try {
@@ -141,19 +148,19 @@ class Worker {
   const Socket& socket_;
   Channel channel_;
   std::unique_ptr<Engine> engine_;
+  std::optional<RemoteCalls> remote_;
   Slabs slabs_;
   Libraries libraries_;
   std::unique_ptr<Stream> rehearsal_stream_;
   Dispatcher dispatcher_;
   Actor loader_{"outlive-loader", 1024};
-  std::thread dispatching_;
 };
 
 }  // namespace
 
-void serve(const Socket& socket, File channel) {
+void serve(const Socket& socket, File channel, Handler* handler) {
   try {
-    Worker(socket, std::move(channel)).run();
+    Worker(socket, std::move(channel), handler).run();
   } catch (...) {
     report_fatal(socket);
   }

@@ -46,7 +46,8 @@ std::string_view describe(int signal, int code) {
 // Returns only if no kernel is running.
 void blame_kernels(std::string_view what) {
   if (running_kernels == 0) return;
-  crash_socket->send(Reply{.error = {ErrorKind::fault, what}}, Blocking::yes);
+  crash_socket->send(Reply{.kind = Reply::Kind::crashed, .error = {ErrorKind::fault, what}},
+                     Blocking::yes);
   ::_exit(1);
 }
 

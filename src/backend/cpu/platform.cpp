@@ -127,9 +127,6 @@ class CpuPlatform final : public Platform {
     return {window, window->base()};
   }
 
-  // Other streams run on while one reports its crash.
-  bool stops_at_fault() const override { return false; }
-
   std::unique_ptr<Engine> make_engine(const Channel& channel) override {
     return std::make_unique<CpuEngine>(channel.boot());
   }

@@ -73,6 +73,7 @@ struct DriverApi {
   OUTLIVE_IMPORT(cuStreamWriteValue64);
   OUTLIVE_IMPORT(cuStreamBeginCapture);
   OUTLIVE_IMPORT(cuStreamEndCapture);
+  OUTLIVE_IMPORT(cuThreadExchangeStreamCaptureMode);
   OUTLIVE_IMPORT(cuStreamBeginCaptureToGraph);
   OUTLIVE_IMPORT(cuStreamGetCaptureInfo);
   OUTLIVE_IMPORT(cuStreamUpdateCaptureDependencies);

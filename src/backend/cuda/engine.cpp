@@ -2,6 +2,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/cuda/capture_gate.hpp"
 #include "backend/cuda/context.hpp"
 #include "backend/cuda/libraries.hpp"
 #include "backend/cuda/pinning.hpp"
@@ -89,7 +90,12 @@ class CudaEngine final : public Engine {
     }
   }
 
-  void enter_thread() override { context_.enter(); }
+  // Otherwise mapping a slab would break a capture that a user's code has open on another thread.
+  void enter_thread() override {
+    context_.enter();
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    check(driver().cuThreadExchangeStreamCaptureMode(&mode), "set the capture mode");
+  }
 
   Bases bases() const override {
     return {static_cast<std::int64_t>(device_.at(0)), reinterpret_cast<std::int64_t>(host_.base()),
@@ -171,6 +177,18 @@ class CudaEngine final : public Engine {
   bool captures() const override { return true; }
   std::shared_ptr<Capturer> make_capturer(Stream& stream) override {
     return cuda::make_capturer(boot_, stream);
+  }
+
+  int ordinal() const override { return boot_.ordinal; }
+
+  void run_foreign(const std::function<void()>& code) override {
+    const CaptureGate gate(CaptureGate::Side::context);
+    code();
+  }
+
+  void synchronize() override {
+    context_.enter();  // The code may have turned to another device.
+    check(driver().cuCtxSynchronize(), "wait for the context");
   }
 
   bool finished(Slot slot) override {

@@ -154,9 +154,6 @@ class CudaPlatform final : public Platform {
     return open_window(ordinal, memory, size, protection);
   }
 
-  // The driver reports a fault only after it has torn down the context's work.
-  bool stops_at_fault() const override { return true; }
-
   std::unique_ptr<Engine> make_engine(const Channel& channel) override {
     const int ordinal = ordinal_of(channel.boot());
     require_features(ordinal);

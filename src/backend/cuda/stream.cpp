@@ -123,6 +123,7 @@ void CudaStream::mark_from_host(Mark& mark, Ticket ticket) {
 }
 
 void CudaStream::synchronize() {
+  if (captures_) throw NotCapturable();
   check(driver().cuStreamSynchronize(handle()), "wait for a stream");
 }
 

@@ -86,7 +86,7 @@ std::string Writer::note_kernels(const Program& program) {
     if (Step::first_of(program.bytes().subspan(use.command)).formula == Formula::launch) {
       if (kernels_.insert(kernel.version).second)
         sink_.write(encode(Kernel{kernel.version, kernel.source}));
-    } else if (static_cast<const CustomFunction&>(kernel).callable) {
+    } else if (static_cast<const CustomFunction&>(kernel).path.empty()) {
       obstacle = text("it calls {}, a function of the process that recorded it", kernel.name);
     }
   }

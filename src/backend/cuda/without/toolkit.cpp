@@ -16,7 +16,6 @@ class AbsentPlatform final : public Platform {
  public:
   LibraryState probe(Library /*library*/) override { return {LibraryStatus::not_compiled, reason}; }
   bool is_compiled() const override { return false; }
-  bool stops_at_fault() const override { return false; }
   std::vector<DeviceInfo> devices() override { absent(); }
   File allocate(int /*ordinal*/, std::int64_t /*size*/) override { absent(); }
   std::shared_ptr<std::byte> map(int /*ordinal*/, const File& /*memory*/, std::int64_t /*size*/,

@@ -90,6 +90,7 @@ from ._errors import (
     NumericalError,
     OutOfMemoryError,
     OverloadedError,
+    RemoteError,
     RunLimitError,
     StaleBufferError,
     UnavailableError,
@@ -121,6 +122,7 @@ from ._reductions import (
     sum,
     var,
 )
+from ._remote import Supervised, supervise
 from ._shapes import (
     broadcast_to,
     concatenate,
@@ -148,7 +150,8 @@ __all__ = [
     "DeadlineExceededError", "Device", "DeviceFailedError", "DeviceInfo", "DeviceLostError",
     "DevicePool", "Error", "FaultError", "Future", "Graph", "Health", "InvalidArgumentError",
     "InvalidDataError", "Jitted", "Job", "Kernel", "LibraryError", "Load", "ManifestEntry",
-    "NumericalError", "OutOfMemoryError", "OverloadedError", "Pipeline", "Plan", "Residence",
+    "NumericalError", "OutOfMemoryError", "OverloadedError", "Pipeline", "Plan", "RemoteError",
+    "Residence", "Supervised", "supervise",
     "RunLimitError", "Snapshot", "StaleBufferError", "Subscription", "TensorMap",
     "UnavailableError", "UnsupportedError", "World", "WouldDeadlockError", "abs", "add", "advise",
     "all", "any", "arange", "argmax", "argmin", "asarray", "bfloat16", "bitwise_and", "bitwise_or",

@@ -12,11 +12,11 @@ import numpy.typing as npt
 from . import _core, _dtypes, _trees
 from ._array import Array
 from ._device import Device
-from ._dtypes import CODE, Tensor
+from ._dtypes import CODE, HostArray, Tensor
 from ._eager import Eager
 from ._errors import ClosedError, InvalidArgumentError
 from ._future import Future
-from ._job import Priority
+from ._job import Graph, Priority
 
 _SEED_DRAWS = 2  # What the batcher draws from a generator, to seed its own sequence.
 
@@ -27,7 +27,8 @@ class Batcher:
     `examples` are one request's arguments, of which only dtypes and shapes matter. `function` gets
     them as arrays with a first axis for the batch, and returns such arrays, in any container. It is
     recorded once for each of `sizes`. It may read sealed arrays and draw from a Generator, so that
-    batches outlive faults. One that reads any other array is refused.
+    batches outlive faults. One that reads any other array is refused. It may also be, or call, a
+    supervised target of this device, which is then tried on batches of the examples.
 
     A request waits up to `delay` seconds for others, and past `queue_limit` it is refused. It fails
     `deadline` seconds after its submit. A batch may run for `run_limit` seconds: 30 unless that is
@@ -57,9 +58,10 @@ class Batcher:
         inputs = [_dtypes.on_host(each) for each in examples]
         self._dtypes = [each.dtype for each in inputs]
         size = max(min(sizes, default=1), 1)
-        with device.record():  # Only to learn what it returns.
+        self._examples = inputs
+        with device.record() as graph:  # Only to learn what it returns.
             batch = [device.alloc((size, *each.shape), each.dtype) for each in inputs]
-            outputs, self._structure = _trees.flatten(function(*batch))
+            outputs, self._structure = _trees.flatten(_call(function, batch, inputs, graph))
         if not all(isinstance(each, Array) and each.shape[:1] == (size,) for each in outputs):
             raise InvalidArgumentError("each result must be an array with the batch's first axis")
         self._outputs = [(each.dtype, each.shape[1:]) for each in outputs]
@@ -115,15 +117,15 @@ class Batcher:
         self, function: Callable[..., Any]
     ) -> Callable[[int, Sequence[_core.View], Sequence[_core.View]], _core.Graph]:
         device, structure, ports = self.device, self._structure, self._outputs
+        examples = self._examples
 
         def record(
             size: int, inputs: Sequence[_core.View], outputs: Sequence[_core.View]
         ) -> _core.Graph:
             with device.record() as graph:
                 space = Eager(device)
-                results = _trees.leaves_like(
-                    structure, function(*map(space.wrap, inputs)), "Batcher"
-                )
+                returned = _call(function, list(map(space.wrap, inputs)), examples, graph)
+                results = _trees.leaves_like(structure, returned, "Batcher")
                 for to, result, (dtype, shape) in zip(outputs, results, ports, strict=True):
                     if (result.dtype, result.shape) != (dtype, (size, *shape)):
                         raise InvalidArgumentError(
@@ -135,6 +137,13 @@ class Batcher:
             return graph._graph
 
         return record
+
+
+def _call(
+    function: Callable[..., Any], batch: list[Array], examples: list[HostArray], graph: Graph
+) -> Any:
+    graph._block.samples = {id(x): example for x, example in zip(batch, examples, strict=True)}
+    return function(*batch)
 
 
 def _tensor(given: npt.ArrayLike, dtype: _dtypes.DType) -> Tensor:

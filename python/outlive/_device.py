@@ -61,6 +61,7 @@ class Device:
         streams: int | None = None,
         max_restarts: int | None = None,
         restart_window: float | None = None,
+        start_timeout: float | None = None,
         cool_down: float | None = None,
         heartbeat_timeout: float | None = None,
         stall_after: float | None = None,
@@ -73,6 +74,7 @@ class Device:
         nvtx: bool = False,
         log: bool = False,
         journal: str | os.PathLike[str] | None = None,
+        _fork_server: _core.ForkServer | None = None,
     ) -> None:
         address = _inbox.listen(_log) if log else None
         if address is not None:
@@ -89,6 +91,7 @@ class Device:
             streams=streams,
             max_restarts=max_restarts,
             restart_window=restart_window,
+            start_timeout=start_timeout,
             cool_down=cool_down,
             heartbeat_timeout=heartbeat_timeout,
             stall_after=stall_after,
@@ -101,6 +104,7 @@ class Device:
             nvtx=nvtx,
             log=address,
             journal=journal and os.fspath(journal),
+            fork_server=_fork_server,
         )
         self._session = _core.open(auto_name() if name == "auto" else str(name), options)
         self.info = DeviceInfo(**self._session.info())

@@ -23,7 +23,11 @@ _LEGACY_STREAM = 1
 
 
 def place_of(device: Device) -> Place:
-    return (_CPU, 0) if device.info.backend == "cpu" else (_CUDA, device.info.ordinal)
+    return place_for(device.info.backend, device.info.ordinal)
+
+
+def place_for(backend: str, ordinal: int) -> Place:
+    return (_CPU, 0) if backend == "cpu" else (_CUDA, ordinal)
 
 
 def export(
@@ -59,13 +63,13 @@ def export(
         address = mapping.address
     elif place[0] == _CPU:
         owner = host = x.numpy()
-        address, strides = host.ctypes.data, _row_major(x.shape)
+        address, strides = host.ctypes.data, row_major(x.shape)
     else:
         direct = x._view.contiguous and not x._view.managed
         mapping = _map(x if direct else _eager.Eager(x.device).cast(x, x.dtype))
         owner = memory = _driver.Memory(place[1], x.nbytes)
         _driver.copy(place[1], memory.address, mapping.address, x.nbytes)
-        address, strides = memory.address, _row_major(x.shape)
+        address, strides = memory.address, row_major(x.shape)
     # The first version of DLPack has no flags, but a sealed mapping is read-only all the same.
     versioned = max_version is not None and max_version[0] >= 1
     flags = versioned, shared and x.sealed, not shared
@@ -111,7 +115,7 @@ def _map(x: Array) -> _core.Mapping:
     return _core.map(x.device._session, view)
 
 
-def _row_major(shape: Shape) -> Shape:
+def row_major(shape: Shape) -> Shape:
     return tuple(int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
 
 

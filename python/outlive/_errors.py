@@ -134,7 +134,16 @@ class AbortedError(Error):
     kind = "aborted"
 
 
-_BY_KIND = {each.kind: each for each in Error.__subclasses__()} | {Error.kind: Error}
+class RemoteError(Error):
+    """A supervised target raised an exception, whose traceback is in the message.
+
+    The error of a call is also an instance of that exception's class.
+    """
+
+    kind = "exception"
+
+
+_BY_KIND = {each.kind: each for each in Error.__subclasses__()}
 _core.raise_as(_BY_KIND)
 
 

@@ -16,6 +16,7 @@ from ._future import Future
 if TYPE_CHECKING:
     from ._array import Array
     from ._device import Device
+    from ._dtypes import HostArray
     from .random import Generator
 
 Numerics: TypeAlias = Literal["exact", "repeatable", "fast"]
@@ -35,6 +36,8 @@ class Block:
         self.state: Literal["new", "open", "ended"] = "new"
         # In a recording, the most numbers that one launch draws from each generator.
         self.draws: collections.Counter[Generator] = collections.Counter()
+        # Values that some arrays may have, by each array's id, to try a supervised call with.
+        self.samples: dict[int, HostArray] = {}
 
     def enter(self) -> None:
         refuse_in_trace("a job or a recording")

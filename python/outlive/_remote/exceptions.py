@@ -1,0 +1,79 @@
+"""An exception of the target, from the worker to the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import traceback
+from typing import Any
+
+from .._errors import OutOfMemoryError, RemoteError
+from . import containers
+from .answers import Answer, Contents, Reader
+
+_OWN_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+def traceback_of(error: BaseException) -> str:
+    """Without the frames of the worker itself."""
+    described = traceback.TracebackException.from_exception(error)
+    described.stack[:] = [
+        frame for frame in described.stack if not frame.filename.startswith(_OWN_FOLDER)
+    ]
+    return "".join(described.format()).rstrip()
+
+
+def answer_for(error: BaseException) -> Answer:
+    """Its message has the traceback, and its pickle the classes, arguments and attributes."""
+    summary = "".join(traceback.format_exception_only(error)).strip()
+    answer = Answer(f"{summary}\n\nIn the worker:\n{traceback_of(error)}")
+    names = [(each.__module__, each.__qualname__) for each in type(error).__mro__]
+    arguments = OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args
+    answer.dump(
+        (
+            names,
+            arguments if _can_travel(arguments) else (summary,),
+            {name: each for name, each in vars(error).items() if _can_travel(each)},
+        )
+    )
+    return answer
+
+
+def _can_travel(part: object) -> bool:
+    try:
+        Answer().dump(part)
+    except Exception:
+        return False
+    return True
+
+
+def rebuilt(error: RemoteError, contents: Contents, classes: containers.Classes) -> RemoteError:
+    """`error`, as an instance of the original's class too, or of the nearest that is known here."""
+    with contextlib.suppress(Exception):
+        names, arguments, attributes = Reader(contents, classes).load()
+        known = (containers.find_class(classes, *name) for name in names)
+        original = next(each for each in known if each and not hasattr(each, "__del__"))
+        # These would end a loop or the program, and not only the call.
+        if issubclass(original, Exception) and not issubclass(
+            original, StopIteration | StopAsyncIteration
+        ):
+            native: Any = next(each for each in original.__mro__ if each.__module__ == "builtins")
+            made: RemoteError = native.__new__(_remote_class(original), *arguments)
+            native.__init__(made, *arguments)
+            vars(made).update(attributes, may_have_run=True, _text=str(error))
+            return made
+    return error
+
+
+@functools.cache
+def _remote_class(original: type[Exception]) -> type[RemoteError]:
+    lacks_memory = issubclass(original, MemoryError) or original.__name__ == "OutOfMemoryError"
+    extra = [OutOfMemoryError] if lacks_memory and original is not OutOfMemoryError else []
+    members = {
+        "__module__": original.__module__,
+        "__qualname__": original.__qualname__,
+        "__str__": lambda self: self._text,
+        "__reduce__": lambda self: (RemoteError, (self._text,)),
+    }
+    return type(original.__name__, (RemoteError, *extra, original), members)

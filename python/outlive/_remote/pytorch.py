@@ -1,0 +1,125 @@
+"""PyTorch's tensors as bytes, and back. It is imported only where PyTorch already is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from .._dtypes import Shape
+from .._errors import InvalidArgumentError
+
+DATA_TYPES = (torch.Tensor, torch.UntypedStorage, torch.storage.TypedStorage)
+
+# Workers keep the pinned memory that they have once needed, so larger tensors do without.
+_MOST_PINNED_BYTES = 64 << 20
+
+
+def is_storage(obj: Any) -> bool:
+    return not isinstance(obj, torch.Tensor)
+
+
+def is_dense(x: torch.Tensor) -> bool:
+    """Whether strides and one storage say where its elements are."""
+    return x.layout is torch.strided and not (x.is_quantized or x.is_nested or x.is_meta)
+
+
+def is_plain(x: torch.Tensor) -> bool:
+    return type(x) is torch.Tensor and is_dense(x)
+
+
+def is_parameter(x: torch.Tensor) -> bool:
+    return isinstance(x, torch.nn.Parameter)
+
+
+def require_values(x: torch.Tensor) -> None:
+    if torch.nn.parameter.is_lazy(x):
+        raise InvalidArgumentError(
+            "the model has a lazy module that has not run, so each worker would draw other "
+            "weights for it; call the model once first"
+        )
+    if x.is_meta:
+        raise InvalidArgumentError(
+            f"the model has a tensor of {list(x.shape)} on `meta`, which holds no values; pass "
+            "`weights=`, the path of its safetensors"
+        )
+
+
+def dtype_of(obj: Any) -> str:
+    """The name of a tensor's or a storage's dtype in the module `torch`."""
+    return str(getattr(obj, "dtype", torch.uint8)).removeprefix("torch.")
+
+
+def dtype_named(name: str) -> torch.dtype:
+    dtype = getattr(torch, name)
+    if not isinstance(dtype, torch.dtype):
+        raise InvalidArgumentError(f"torch.{name} is no dtype")
+    return dtype
+
+
+def _untyped(storage: Any) -> torch.UntypedStorage:
+    return getattr(storage, "_untyped_storage", storage)
+
+
+def key_of(storage: Any) -> object:
+    """Equal for storages of the same memory."""
+    untyped = _untyped(storage)
+    return untyped.device, untyped.data_ptr(), untyped.nbytes()
+
+
+def storage_keys(x: torch.Tensor) -> Iterator[object]:
+    if hasattr(x, "__tensor_flatten__"):  # A subclass that wraps others, as quantised weights do.
+        for name in x.__tensor_flatten__()[0]:
+            yield from storage_keys(getattr(x, name))
+    elif x.layout is torch.strided:
+        yield key_of(x.untyped_storage())
+
+
+def bytes_of(storage: Any) -> torch.Tensor:
+    untyped = _untyped(storage)
+    return torch.empty(0, dtype=torch.uint8, device=untyped.device).set_(untyped)
+
+
+def storage_of(data: torch.Tensor, dtype: str) -> Any:
+    """What PyTorch's own pickles expect in place of a storage."""
+    return torch.storage.TypedStorage(
+        wrap_storage=data.untyped_storage(), dtype=dtype_named(dtype), _internal=True
+    )
+
+
+def dense_strides(x: torch.Tensor) -> Shape:
+    """Those of a copy. They keep the order of the axes, by which PyTorch picks its kernels."""
+    strides: Shape = (x if x.is_contiguous() else torch.empty_like(x, device="meta")).stride()
+    return strides
+
+
+def view(memory: Any, offset: int, dtype: str, shape: Shape, strides: Shape) -> torch.Tensor:
+    """A tensor over a buffer on the host, from `offset` on."""
+    count = torch.Size(shape).numel()
+    if count == 0:
+        return torch.empty_strided(shape, strides, dtype=dtype_named(dtype), device="cpu")
+    flat = torch.frombuffer(memory, dtype=dtype_named(dtype), count=count, offset=offset)
+    return flat.as_strided(shape, strides)
+
+
+def write(x: torch.Tensor, strides: Shape, memory: npt.NDArray[np.uint8]) -> None:
+    view(memory, 0, dtype_of(x), x.shape, strides).copy_(x.detach())
+
+
+def laid_out(x: torch.Tensor, strides: Shape) -> npt.NDArray[np.uint8]:
+    """The bytes of a tensor on the host, as they lie with these dense strides."""
+    if x.stride() != strides:
+        x = torch.empty_strided(x.shape, strides, dtype=x.dtype, device="cpu").copy_(x)
+    if x.numel() == 0:
+        return np.empty(0, np.uint8)
+    data: npt.NDArray[np.uint8] = x.as_strided((x.numel(),), (1,)).view(torch.uint8).numpy()
+    return data
+
+
+def start_download(x: torch.Tensor) -> torch.Tensor:
+    """A tensor on the host, which has the values of `x` once the device has been synchronised."""
+    x = x.detach().resolve_conj().resolve_neg()
+    return x.to("cpu", non_blocking=x.nbytes <= _MOST_PINNED_BYTES)

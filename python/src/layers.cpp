@@ -10,6 +10,7 @@
 
 #include "device/write_count.hpp"
 #include "feeds.hpp"
+#include "nn/files/stored_tensor.hpp"
 #include "session.hpp"
 
 namespace outlive::python {
@@ -265,6 +266,17 @@ void bind_trainer(nb::module_& module) {
   });
   module.def("load_checkpoint", [=](const nb::bytes& path) {
     return unlocked([file = path_of(path)] { return load_checkpoint(file, Tape().finish()); });
+  });
+
+  using detail::StoredTensor;
+  nb::class_<StoredTensor>(module, "StoredTensor")
+      .def_ro("dtype", &StoredTensor::dtype)
+      .def_ro("shape", &StoredTensor::shape)
+      .def("read", [](const StoredTensor& stored) {
+        return bytes_of(unlocked([&] { return stored.read(); }));
+      });
+  module.def("list_checkpoint", [=](const nb::bytes& path) {
+    return unlocked([file = path_of(path)] { return detail::list_checkpoint(file); });
   });
 }
 

@@ -35,7 +35,6 @@ InputFile::InputFile(std::filesystem::path path)
   if (S_ISDIR(status.st_mode)) reject("it is a folder; name the file within it");
   if (!S_ISREG(status.st_mode)) reject("it is not a regular file");
   size_ = static_cast<std::uint64_t>(status.st_size);
-  require_memory_for(path_, size_);
 }
 
 std::string InputFile::start(std::uint64_t count) const {
@@ -47,12 +46,16 @@ void InputFile::reject(const std::string& cause) const {
   raise(ErrorKind::invalid_data, "{}: {}", path_.string(), cause);
 }
 
-std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count,
-                                       std::string_view what) const {
+void InputFile::require(std::uint64_t offset, std::uint64_t count, std::string_view what) const {
   if (offset > size_ || count > size_ - offset) {
     reject(text("it is cut short: {} needs {} bytes from byte {}, but the file has {}", what, count,
                 offset, size_));
   }
+}
+
+std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count,
+                                       std::string_view what) const {
+  require(offset, count, what);
   std::vector<std::byte> bytes(count);
   for (std::uint64_t done = 0; done < count;) {
     const ssize_t got = TEMP_FAILURE_RETRY(

@@ -19,6 +19,9 @@ class InputFile {
   // The first `count` bytes, or all if there are fewer.
   std::string start(std::uint64_t count) const;
 
+  // Throws if the file ends within `what`, which is `count` bytes from `offset`.
+  void require(std::uint64_t offset, std::uint64_t count, std::string_view what) const;
+
   // Throws before it allocates, if the file ends within `what`.
   std::vector<std::byte> read(std::uint64_t offset, std::uint64_t count,
                               std::string_view what) const;

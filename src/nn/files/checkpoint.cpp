@@ -12,18 +12,18 @@ constexpr const char* version_key = "outlive_checkpoint";
 constexpr const char* version_without_checksums = "1";
 constexpr const char* latest_version = "2";
 
-Safetensors read_checkpoint_file(const detail::InputFile& file) {
-  Safetensors contents = detail::read_safetensors_file(file);
+detail::Listing list_checkpoint_file(const std::shared_ptr<const detail::InputFile>& file) {
+  detail::Listing contents = detail::list_safetensors_file(file);
   const auto version = contents.metadata.find(version_key);
   // Another program's weights have no version, and are welcome.
   if (version == contents.metadata.end() || version->second == version_without_checksums)
     return contents;
   if (version->second != latest_version) {
-    file.reject(detail::text("it is a checkpoint of version {}, and this release reads 1 to {}",
-                             detail::quoted_in_hex(version->second), latest_version));
+    file->reject(detail::text("it is a checkpoint of version {}, and this release reads 1 to {}",
+                              detail::quoted_in_hex(version->second), latest_version));
   }
   if (!contents.metadata.contains(Safetensors::checksums_key))
-    file.reject("it is damaged: its metadata has lost the checksums");
+    file->reject("it is damaged: its metadata has lost the checksums");
   return contents;
 }
 
@@ -34,8 +34,15 @@ void save_checkpoint(const std::filesystem::path& path, const Parameters& parame
       path, {parameters, {{version_key, latest_version}, {Safetensors::checksums_key, ""}}});
 }
 
+detail::StoredTensors detail::list_checkpoint(const std::filesystem::path& path) {
+  return list_file_or_shards(path, list_checkpoint_file, Loading::one_by_one).tensors;
+}
+
 Parameters load_checkpoint(const std::filesystem::path& path, const Network& network) {
-  Parameters parameters = detail::read_file_or_shards(path, read_checkpoint_file).tensors;
+  Parameters parameters =
+      detail::list_file_or_shards(path, list_checkpoint_file, detail::Loading::at_once)
+          .read_all()
+          .tensors;
   try {
     network.check(parameters);
   } catch (const Error& error) {

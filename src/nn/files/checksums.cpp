@@ -23,10 +23,18 @@ std::uint64_t crc_of_text(std::string_view words) {
 }
 
 // It covers the dtype and the shape, under which the same bytes could be other numbers.
-std::uint64_t crc_of_tensor(const Tensor& tensor) {
-  std::string type(safetensors_code(tensor.dtype()));
-  for (const std::int64_t extent : tensor.shape()) type += text(" {}", extent);
-  return crc_of(tensor.bytes(), crc_of_text(type));
+std::uint64_t crc_of_tensor(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
+  std::string type(safetensors_code(dtype));
+  for (const std::int64_t extent : shape) type += text(" {}", extent);
+  return crc_of(bytes, crc_of_text(type));
+}
+
+[[noreturn]] void reject_as_damaged(const InputFile& file, std::string_view what,
+                                    const std::string& name, std::string_view cause) {
+  file.reject(
+      text("it is damaged: the {} {} {}. Use another copy or, if it was changed on purpose, save "
+           "it again without Outlive's metadata",
+           what, quoted_in_hex(name), cause));
 }
 
 }  // namespace
@@ -34,22 +42,19 @@ std::uint64_t crc_of_tensor(const Tensor& tensor) {
 std::string checksums_of(const Safetensors& contents) {
   Checksums tensors;
   Checksums metadata;
-  for (const auto& [name, tensor] : contents.tensors) tensors[name] = crc_of_tensor(tensor);
+  for (const auto& [name, tensor] : contents.tensors)
+    tensors[name] = crc_of_tensor(tensor.dtype(), tensor.shape(), tensor.bytes());
   for (const auto& [key, value] : contents.metadata) metadata[key] = crc_of_text(value);
   metadata.erase(Safetensors::checksums_key);
   return nlohmann::json{{"tensors", tensors}, {"metadata", metadata}}.dump();
 }
 
-void verify_checksums(const InputFile& file, const Safetensors& contents) {
+void attach_checksums(const InputFile& file, Listing& contents) {
   const auto stored = contents.metadata.find(Safetensors::checksums_key);
   if (stored == contents.metadata.end()) return;
   const auto require = [&](bool holds, std::string_view what, const std::string& name,
                            std::string_view otherwise) {
-    if (holds) return;
-    file.reject(
-        text("it is damaged: the {} {} {}. Use another copy or, if it was changed on purpose, save "
-             "it again without Outlive's metadata",
-             what, quoted_in_hex(name), otherwise));
+    if (!holds) reject_as_damaged(file, what, name, otherwise);
   };
   Checksums tensors;
   Checksums metadata;
@@ -64,8 +69,7 @@ void verify_checksums(const InputFile& file, const Safetensors& contents) {
   for (const auto& [name, checksum] : tensors) {
     const auto found = contents.tensors.find(name);
     require(found != contents.tensors.end(), "tensor", name, "is missing");
-    require(crc_of_tensor(found->second) == checksum, "tensor", name,
-            "does not match its checksum");
+    found->second.checksum = checksum;
   }
   for (const auto& [name, tensor] : contents.tensors)
     require(tensors.contains(name), "tensor", name, "has no checksum");
@@ -75,6 +79,11 @@ void verify_checksums(const InputFile& file, const Safetensors& contents) {
     require(found != contents.metadata.end(), "metadata", key, "is missing");
     require(crc_of_text(found->second) == checksum, "metadata", key, "does not match its checksum");
   }
+}
+
+void verify_checksum(const StoredTensor& stored, std::span<const std::byte> bytes) {
+  if (stored.checksum && crc_of_tensor(stored.dtype, stored.shape, bytes) != *stored.checksum)
+    reject_as_damaged(*stored.file, "tensor", stored.name, "does not match its checksum");
 }
 
 }  // namespace outlive::detail

@@ -93,6 +93,7 @@ class Header {
 
 Tensor read_npy(const std::filesystem::path& path) {
   const detail::InputFile file(path);
+  detail::require_memory_for(path, file.size());
   const auto start = file.read(0, magic.size() + 2, "the start");
   if (std::memcmp(start.data(), magic.data(), magic.size()) != 0) {
     detail::reject_other_format(file, "a .npy file");

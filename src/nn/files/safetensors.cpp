@@ -93,9 +93,10 @@ std::string_view detail::safetensors_code(DType dtype) {
   return codes[static_cast<std::size_t>(dtype)];
 }
 
-Safetensors detail::read_safetensors_file(const InputFile& file) {
+detail::Listing detail::list_safetensors_file(const std::shared_ptr<const InputFile>& opened) {
+  const InputFile& file = *opened;
   const auto [header, data] = read_header(file);
-  Safetensors contents;
+  Listing contents;
   std::vector<TensorEntry> all;
   for (const auto& [name, entry] : header.items()) {
     if (name != metadata_key) {
@@ -115,20 +116,22 @@ Safetensors detail::read_safetensors_file(const InputFile& file) {
     if (begin != next)
       file.reject(text("{} starts at byte {} of the data, but the one before it ends at {}", title,
                        begin, next));
+    file.require(data + begin, end - begin, title);
     contents.tensors.emplace(
-        name, Tensor(type.dtype, type.shape, file.read(data + begin, end - begin, title)));
+        name, StoredTensor{opened, name, type.dtype, type.shape, data + begin, end - begin});
     next = end;
   }
   if (const std::uint64_t more = file.size() - data - next; more > 0) {
     file.reject(text("it is oversized: {} bytes follow {}", more,
                      all.empty() ? "the header" : "the tensor " + quoted_in_hex(all.back().name)));
   }
-  verify_checksums(file, contents);
+  attach_checksums(file, contents);
   return contents;
 }
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
-  return detail::read_file_or_shards(path, detail::read_safetensors_file);
+  return detail::list_file_or_shards(path, detail::list_safetensors_file, detail::Loading::at_once)
+      .read_all();
 }
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {

@@ -59,8 +59,8 @@ WeightMap weight_map_of(const InputFile& index) {
   return map;
 }
 
-InputFile open_shard(const InputFile& index, const std::string& name) try {
-  return InputFile(index.path().parent_path() / name);
+std::shared_ptr<const InputFile> open_shard(const InputFile& index, const std::string& name) try {
+  return std::make_shared<const InputFile>(index.path().parent_path() / name);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::unavailable) throw;
   index.reject(text("it needs the shard {} beside it: {}", quoted_in_hex(name), error.what()));
@@ -68,7 +68,7 @@ InputFile open_shard(const InputFile& index, const std::string& name) try {
 
 // A tensor that the index leaves out comes too, as it does in the transformers library.
 void add_tensors(const InputFile& index, const WeightMap& map, const std::string& shard,
-                 Parameters tensors, Parameters& all) {
+                 StoredTensors tensors, StoredTensors& all) {
   for (auto& [name, tensor] : tensors) {
     if (const auto home = map.find(name); home != map.end() && home->second != shard) continue;
     if (!all.try_emplace(name, std::move(tensor)).second) {
@@ -80,22 +80,22 @@ void add_tensors(const InputFile& index, const WeightMap& map, const std::string
 
 }  // namespace
 
-Safetensors read_file_or_shards(const std::filesystem::path& path,
-                                const std::function<Safetensors(const InputFile&)>& read) {
-  const InputFile file(path);
-  if (!is_json_object(file)) return read(file);
+Listing list_file_or_shards(const std::filesystem::path& path, ListFile list, Loading loading) {
+  const auto opened = std::make_shared<const InputFile>(path);
+  const InputFile& file = *opened;
+  if (loading == Loading::at_once) require_memory_for(path, file.size());
+  if (!is_json_object(file)) return list(opened);
 
   const WeightMap map = weight_map_of(file);
   std::set<std::string> shards;
   for (const auto& [tensor, shard] : map) shards.insert(shard);
-  // A shard that is missing shows now, and not after all the others have been read.
   std::uint64_t bytes = 0;
-  for (const std::string& shard : shards) bytes += open_shard(file, shard).size();
-  require_memory_for(path, bytes);
+  for (const std::string& shard : shards) bytes += open_shard(file, shard)->size();
+  if (loading == Loading::at_once) require_memory_for(path, bytes);
 
-  Safetensors all;
+  Listing all;
   for (const std::string& shard : shards) {
-    Safetensors part = read(open_shard(file, shard));
+    Listing part = list(open_shard(file, shard));
     add_tensors(file, map, shard, std::move(part.tensors), all.tensors);
     // Each shard has checksums of its own. Writing fills them in again.
     if (part.metadata.contains(Safetensors::checksums_key))

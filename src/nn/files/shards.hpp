@@ -3,16 +3,16 @@
 // A large model comes as several safetensors files and an index, in Hugging Face's format:
 // {"weight_map": {"a tensor's name": "its file", ...}}.
 
-#include <functional>
-
-#include <outlive/files.hpp>
-
-#include "os/whole_file.hpp"
+#include "nn/files/stored_tensor.hpp"
 
 namespace outlive::detail {
 
-// Calls `read` on the file at `path` or, if that is an index, on each of its shards.
-Safetensors read_file_or_shards(const std::filesystem::path& path,
-                                const std::function<Safetensors(const InputFile&)>& read);
+// Files that are to be read at once must fit in memory together.
+enum class Loading : std::uint8_t { at_once, one_by_one };
+
+using ListFile = Listing (*)(const std::shared_ptr<const InputFile>&);
+
+// Calls `list` on the file at `path` or, if that is an index, on each of its shards.
+Listing list_file_or_shards(const std::filesystem::path& path, ListFile list, Loading loading);
 
 }  // namespace outlive::detail

@@ -1,5 +1,7 @@
 #include "command/jit_arguments.hpp"
 
+#include <bit>
+
 #include "command/jit_map.hpp"
 #include "core/format.hpp"
 
@@ -107,12 +109,13 @@ class Packer {
         type.kind == Kind::signed_integer || type.kind == Kind::unsigned_integer;
     if (parameter_->is_pointer) mismatch(text("a number ({})", number.dtype()));
     const bool is_integer = integer_dtypes.contains(number.dtype());
+    const bool may_be_integer =
+        parameter_->is_opaque ? std::has_single_bit(type.size) && type.size <= 8 : wants_integer;
+    if (is_integer && may_be_integer) return pack_integer(number);
     const bool same_size = element_size(number.dtype()) == type.size;
     bool suits = false;
     if (parameter_->is_opaque) {
-      suits = same_size && (!wants_integer || is_integer || number.dtype() == DType::boolean);
-    } else if (wants_integer && is_integer) {
-      return pack_integer(number);
+      suits = same_size && (!wants_integer || number.dtype() == DType::boolean);
     } else if (type.kind == Kind::other) {  // Half and complex numbers are classes to the compiler.
       suits = same_size && !is_integer && !builtin_dtypes.contains(number.dtype());
     } else {
@@ -128,7 +131,8 @@ class Packer {
     const TypeFacts& type = parameter_->type;
     const auto bits = number.to<std::uint64_t>();
     const bool negative = number.dtype() != DType::u64 && number.to<std::int64_t>() < 0;
-    const bool is_signed = type.kind == Kind::signed_integer;
+    // An image does not tell the sign, so there the number has to fit with its own.
+    const bool is_signed = parameter_->is_opaque ? negative : type.kind == Kind::signed_integer;
     const std::uint64_t max = ~std::uint64_t{0} >> (64 - 8 * type.size + (is_signed ? 1 : 0));
     if (negative ? !is_signed || ~bits > max : bits > max) {
       mismatch(negative ? text("{}", number.to<std::int64_t>()) : text("{}", bits));

@@ -42,7 +42,7 @@ void expect_both_run(const Device& device, jit::Source image) {
     return device.submit(jit::Launch{kernel.get(), 1, 2, std::move(arguments)});
   };
   launch(scale, {x, 3.0F, y});
-  launch(shift, {y, 0.5F, 1});
+  launch(shift, {y, 0.5F, std::int64_t{1}});
   EXPECT_THAT(device.download(y).get(), ElementsAre(3.5, 6));
 
   EXPECT_REFUSED(launch(scale, {x, 3, y}), "argument 2 takes f32");
@@ -51,7 +51,7 @@ void expect_both_run(const Device& device, jit::Source image) {
   EXPECT_REFUSED(launch(shift, {y, 0.5F}), "argument 3 is missing");
   EXPECT_REFUSED(launch(shift, {y, 0.5, 1}), "argument 2", "given f64");
   EXPECT_REFUSED(launch(shift, {y, 0.5F, y}), "argument 3", "4 bytes", "a view");
-  EXPECT_REFUSED(launch(shift, {y, 0.5F, std::int64_t{1}}), "argument 3", "4 bytes", "i64");
+  EXPECT_REFUSED(launch(shift, {y, 0.5F, std::int64_t{1} << 32}), "argument 3", "4294967296");
   if (image.format == jit::Format::ptx) {
     EXPECT_REFUSED(launch(shift, {y, 0.5F, 1.0F}), "argument 3 takes an integer");
   }

@@ -67,6 +67,16 @@ template <class T>
 struct Word : Facts<T> {};
 template <>
 struct Word<char> : Facts<signed char> {};  // A number by value, but any bytes behind a pointer.
+template <>
+struct Word<wchar_t> : Facts<int> {};
+#ifdef __cpp_char8_t
+template <>
+struct Word<char8_t> : Facts<unsigned char> {};
+#endif
+template <>
+struct Word<char16_t> : Facts<unsigned short> {};
+template <>
+struct Word<char32_t> : Facts<unsigned> {};
 template <class T>
 struct Word<T*> {
   static constexpr u64 value = Target<T>::value | pointer;

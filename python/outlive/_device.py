@@ -24,6 +24,7 @@ from ._future import Future
 from ._job import Graph, Job, Numerics, Priority, block_of, refuse_in_block
 from ._kernel import Kernel
 from ._status import DeviceInfo, Health, Load, ManifestEntry, auto_name, health_of
+from ._triton import TritonKernel
 
 if TYPE_CHECKING:
     from ._world import World
@@ -242,6 +243,14 @@ class Device:
             self._session, source, name, options, dict(headers or {}), timeout, format
         )
         return Kernel(self, name, Future[_core.Kernel](self, pending).result())
+
+    def triton(self, kernel: object, *, trusted: bool = False) -> TritonKernel:
+        """A `@triton.jit` kernel, to launch on this GPU's arrays as `kernel[grid](...)`.
+
+        It may be under `@triton.autotune` and `@triton.heuristics`. `trusted` promises that it
+        stores only into its arguments, as for a `Kernel`.
+        """
+        return TritonKernel(self, kernel, trusted)
 
     def synchronize(self) -> Future[None]:
         """Resolves when all work so far has ended, well or badly."""

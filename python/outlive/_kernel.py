@@ -77,12 +77,12 @@ class Kernel:
         return self.device._launch_command(
             "jit::Launch",
             kernel=self._compiled,
-            grid=_three("grid", grid),
-            block=_three("block", block),
+            grid=three_extents("grid", grid),
+            block=three_extents("block", block),
             arguments=[_argument(each) for each in arguments],
             shared_bytes=shared_bytes,
             cooperative=cooperative,
-            cluster=_three("cluster", cluster),
+            cluster=three_extents("cluster", cluster),
             trusted=trusted,
         )
 
@@ -96,25 +96,30 @@ class Kernel:
         return f"<outlive.Kernel {self.name} on {self.device.name}>"
 
 
-def _three(name: str, given: ShapeLike) -> tuple[int, ...]:
+def three_extents(name: str, given: ShapeLike) -> tuple[int, ...]:
     extents = _dtypes.shape_of(given)
     if len(extents) > 3:
         raise InvalidArgumentError(f"a {name} has at most three extents, not {extents}")
     return (*extents, 1, 1, 1)[:3]
 
 
-def _argument(given: object) -> _core.Argument:
+def check_use(given: object) -> None:
+    """Refuses a mark on what is no array, and a copy that a kernel might write."""
     if isinstance(given.array if isinstance(given, Use) and given.overwritten else given, Element):
         raise InvalidArgumentError(
             "`a[i]` is a copy of one element: pass `a[i, ...]` or `a[i:]` to point into `a`, or "
             "`in_(a[i])` if the kernel only reads that element"
         )
+    if isinstance(given, Use) and not isinstance(given.array, Array | TensorMap):
+        raise InvalidArgumentError(f"in_ and out cannot take a {type(given.array).__name__}")
+
+
+def _argument(given: object) -> _core.Argument:
+    check_use(given)
     mark = _core.Argument.operand
     if isinstance(given, Use):
         mark = _core.Argument.output if given.overwritten else _core.Argument.input
         given = given.array
-        if not isinstance(given, Array | TensorMap):
-            raise InvalidArgumentError(f"in_ and out cannot take a {type(given).__name__}")
     if isinstance(given, Array):
         return mark(given._usable())
     if isinstance(given, TensorMap):
@@ -127,6 +132,8 @@ def _argument(given: object) -> _core.Argument:
         return _core.Argument.by_value(np.frombuffer(data, np.uint8))
     if isinstance(given, np.integer):
         given = int(given)
+    if isinstance(given, int) and not -(2**63) <= given < 2**64:
+        raise InvalidArgumentError(f"{given} needs more than 64 bits; an __int128 takes bytes")
     if isinstance(given, int | float | complex | np.generic):
         return _core.Argument.number(_dtypes.scalar(_dtypes.on_host(given)))
     raise InvalidArgumentError(

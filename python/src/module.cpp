@@ -43,6 +43,7 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("dtype", &View::dtype)
       .def_prop_ro("shape", &View::shape)
       .def_prop_ro("strides", &View::strides)
+      .def_prop_ro("byte_offset", [](const View& view) { return detail::Internals::offset(view); })
       .def_prop_ro("contiguous", &View::contiguous)
       .def_prop_ro("sealed", &View::sealed)
       .def_prop_ro("managed",

@@ -1,9 +1,11 @@
 // The stand-in cannot run a cubin. It knows a few kernels by name, and does on the host what one of
-// their threads would do. The launch of any other is refused.
+// their threads would do. The launch of any other is refused, unless the setting
+// `record_launches` has it written down.
 
 #include <chrono>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <map>
 #include <span>
 
@@ -117,11 +119,23 @@ Body body_of(std::string_view symbol) {
   return nullptr;
 }
 
+// Adds a line to the record `launches`: the symbol, the sizes, and the arguments in hexadecimal.
+void write_down(const std::string& symbol, std::initializer_list<unsigned> sizes,
+                std::span<const std::byte> arguments) {
+  std::string line = symbol + ' ';
+  for (const unsigned size : sizes) line += std::to_string(size) + ' ';
+  for (const std::byte each : arguments) {
+    for (const int shift : {4, 0}) line += "0123456789abcdef"[static_cast<int>(each) >> shift & 15];
+  }
+  std::ofstream(machine_directory() + "launches", std::ios::app) << line + '\n';
+}
+
 }  // namespace
 }  // namespace stand_in
 
 struct CUfunc_st {
   stand_in::Body body;
+  std::string symbol;
 };
 
 struct CUmod_st {
@@ -140,7 +154,7 @@ CUresult cuModuleUnload(CUmodule module) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
   return call_in_context(
-      [&] { *function = &module->functions.emplace_back(CUfunc_st{body_of(symbol)}); });
+      [&] { *function = &module->functions.emplace_back(CUfunc_st{body_of(symbol), symbol}); });
 }
 
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int /*value*/) {
@@ -151,13 +165,18 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, in
   return call_in_context([&] { *blocks = 1; });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, unsigned, CUstream stream, void** /*pointers*/, void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** /*pointers*/, void** extra) {
   return call_in_context([&] {
-    require(function->body != nullptr, CUDA_ERROR_NOT_SUPPORTED);
     std::span<const std::byte> bytes;
     if (extra != nullptr)
       bytes = {static_cast<const std::byte*>(extra[1]), *static_cast<std::size_t*>(extra[3])};
+    if (function->body == nullptr) {
+      require(setting("record_launches", 0) == 1, CUDA_ERROR_NOT_SUPPORTED);
+      return write_down(function->symbol,
+                        {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes}, bytes);
+    }
     enqueue(stream, [body = function->body, parameters = Parameters(bytes)] { body(parameters); });
   });
 }

@@ -100,6 +100,7 @@ from ._errors import (
 from ._future import Future
 from ._indexing import take, take_along_axis
 from ._job import Graph, Job
+from ._judge import Judge, Verdict, judge
 from ._kernel import Kernel, TensorMap, in_, out
 from ._managed import Residence, advise, prefetch, residence
 from ._pipeline import Pipeline
@@ -151,7 +152,7 @@ __all__ = [
     "DevicePool", "Error", "FaultError", "Future", "Graph", "Health", "InvalidArgumentError",
     "InvalidDataError", "Jitted", "Job", "Kernel", "LibraryError", "Load", "ManifestEntry",
     "NumericalError", "OutOfMemoryError", "OverloadedError", "Pipeline", "Plan", "RemoteError",
-    "Residence", "Supervised", "supervise",
+    "Residence", "Supervised", "supervise", "Judge", "Verdict", "judge",
     "RunLimitError", "Snapshot", "StaleBufferError", "Subscription", "TensorMap",
     "UnavailableError", "UnsupportedError", "World", "WouldDeadlockError", "abs", "add", "advise",
     "all", "any", "arange", "argmax", "argmin", "asarray", "bfloat16", "bitwise_and", "bitwise_or",

@@ -6,7 +6,6 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
 
-#include "command/control.hpp"
 #include "session.hpp"
 #include "worker/handler.hpp"
 
@@ -81,9 +80,10 @@ class PythonHandler final : public detail::Handler {
       : handler_(std::move(handler)),
         synchronize_(nb::cpp_function([this] { return unlocked(*of_this_call_); })) {}
 
-  void start(Backend backend, int ordinal, int stack_file) override {
+  void start(Backend backend, int ordinal, int stack_file, int signal) override {
     const std::scoped_lock lock(unlocked_);
-    described([&] { return handler_.attr("start")(to_string(backend), ordinal, stack_file); });
+    described(
+        [&] { return handler_.attr("start")(to_string(backend), ordinal, stack_file, signal); });
   }
 
   Outcome call(const std::vector<std::uintptr_t>& addresses, std::span<const std::byte> parameters,
@@ -117,14 +117,12 @@ void bind_remote(nb::module_& module) {
   bind_caller(module);
   module.attr("service_signals") =
       std::vector(detail::service_signals.begin(), detail::service_signals.end());
-  module.attr("stack_signal") = detail::stack_signal;
   // Serves forks until the caller goes. Each child makes a handler, and becomes a worker.
-  module.def("serve_forks",
-             [](const Callback<int()>& fork, const Callback<nb::object()>& make_handler) {
-               auto files = detail::serve_forks([&] { return nb::cast<pid_t>(fork()); });
-               PythonHandler handler(make_handler());
-               detail::become_worker(std::move(files), handler);
-             });
+  module.def(
+      "fork_workers", [](const Callback<int()>& fork, const Callback<nb::object()>& make_handler) {
+        detail::fork_workers([&] { return nb::cast<int>(fork()); },
+                             [&] { return std::make_unique<PythonHandler>(make_handler()); });
+      });
 }
 
 }  // namespace outlive::python

@@ -24,7 +24,7 @@ struct PendingCall {
   std::shared_ptr<const RemoteAnswer> answer;
 };
 
-// As `Device::open`. With a fork server, whose children call `become_worker`, it takes remote
+// As `Device::open`. With a fork server, which calls `fork_workers`, it takes remote
 // calls.
 OUTLIVE_API Device open_device(std::string_view name, DeviceOptions options,
                                std::shared_ptr<ForkServer> fork_server);

@@ -50,6 +50,6 @@ class OUTLIVE_API ForkServer {
 
 // The server's end, where `fork` is the language's own way to fork. It returns only in a child,
 // with that child's files. When the client goes, it kills all children and exits.
-OUTLIVE_API std::vector<File> serve_forks(const std::function<pid_t()>& fork);
+std::vector<File> serve_forks(const std::function<pid_t()>& fork);
 
 }  // namespace outlive::detail

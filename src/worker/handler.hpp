@@ -3,13 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include <outlive/detail/api.hpp>
 #include <outlive/manifest.hpp>
-
-#include "os/file.hpp"
 
 namespace outlive::detail {
 
@@ -25,9 +24,9 @@ class Handler {
   virtual ~Handler() = default;
 
   // Comes first, once the device's context is current. A handler that is about to crash, has met a
-  // fault or gets the `stack_signal` should write its stack to `stack_file`, and then let the
+  // fault or gets `signal` should write its stack to `stack_file`, and then let the
   // signal's earlier handler run.
-  virtual void start(Backend backend, int ordinal, int stack_file) = 0;
+  virtual void start(Backend backend, int ordinal, int stack_file, int signal) = 0;
 
   // `addresses` are those of the inputs, the outputs and the updates. `synchronize` waits for all
   // of the device's streams, and returns false if a fault has ended the context.
@@ -36,7 +35,10 @@ class Handler {
                        const std::function<bool()>& synchronize) = 0;
 };
 
-// Makes this process a worker, and never returns. `files` are what `serve_forks` has given it.
-[[noreturn]] OUTLIVE_API void become_worker(std::vector<File> files, Handler& handler);
+// Makes this process the fork server that it was started as. `fork` is the language's own way to
+// fork. Each child makes a handler, and is then a worker until it ends.
+[[noreturn]] OUTLIVE_API void fork_workers(
+    const std::function<int()>& fork,
+    const std::function<std::unique_ptr<Handler>()>& make_handler);
 
 }  // namespace outlive::detail

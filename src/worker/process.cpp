@@ -13,6 +13,7 @@
 #include "backend/cpu/crash.hpp"
 #include "backend/platform.hpp"
 #include "core/arithmetic_mode.hpp"
+#include "os/fork_server.hpp"
 #include "os/resources.hpp"
 #include "os/waiting.hpp"
 #include "toolchain/compiler.hpp"
@@ -88,7 +89,10 @@ int worker_main(int count, const char* const* arguments) {
               nullptr);
 }
 
-void become_worker(std::vector<File> files, Handler& handler) {
+void fork_workers(const std::function<int()>& fork,
+                  const std::function<std::unique_ptr<Handler>()>& make_handler) {
+  std::vector<File> files = serve_forks(fork);
+  const std::unique_ptr<Handler> handler = make_handler();
   const StandardArithmetic standard;
   name_this_thread("outlive-worker");
   const Socket socket(std::move(files.at(0)));
@@ -98,7 +102,7 @@ void become_worker(std::vector<File> files, Handler& handler) {
   }
   socket_to_hang_up = &socket;
   std::signal(stack_signal, [](int /*signal*/) { socket_to_hang_up->hang_up(); });
-  run_process(::getppid(), socket, std::move(files.at(1)), &handler);
+  run_process(::getppid(), socket, std::move(files.at(1)), handler.get());
 }
 
 }  // namespace outlive::detail

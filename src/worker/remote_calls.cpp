@@ -27,7 +27,7 @@ RemoteCalls::RemoteCalls(Handler& handler, Engine& engine, Backend backend, cons
     : handler_(handler), engine_(engine) {
   control.send(Reply{.kind = Reply::Kind::answers}, Blocking::yes, answers_.second.file());
   control.send(Reply{.kind = Reply::Kind::stack_file}, Blocking::yes, stack_);
-  handler_.start(backend, engine_.ordinal(), stack_.get());
+  handler_.start(backend, engine_.ordinal(), stack_.get(), stack_signal);
 }
 
 std::pair<CallOutcome, File> RemoteCalls::handle(const WireCall& command) {

@@ -68,7 +68,7 @@ def main(modules: list[str]) -> None:
     from .handler import Handler
 
     gc.freeze()  # Or each worker's first collection would copy all the pages that it shares.
-    _core.serve_forks(_fork, Handler)
+    _core.fork_workers(_fork, Handler)
 
 
 def _cuda_has_started() -> bool:

@@ -38,11 +38,11 @@ class Handler:
         _outlast_service_signals()
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
-    def start(self, backend: str, ordinal: int, stack_file: int) -> None:
+    def start(self, backend: str, ordinal: int, stack_file: int, stack_signal: int) -> None:
         self._place = Place(backend, ordinal)
         self._stack_file = stack_file
         faulthandler.enable(stack_file)
-        faulthandler.register(_core.stack_signal, stack_file, chain=True)
+        faulthandler.register(stack_signal, stack_file, chain=True)
 
     def call(
         self, addresses: list[int], parameters: bytes, synchronize: Callable[[], bool]

@@ -84,7 +84,7 @@ class Request(Pickler):
     def _refer_to_numpy(self, x: npt.NDArray[Any]) -> wire.Reference | None:
         if type(x) is not np.ndarray or x.dtype.hasobject or x.dtype.kind == "T":
             return None
-        order: Any = "F" if np.isfortran(x) else "C"
+        order: Any = "F" if x.flags.fnc else "C"
         offset = self._reserve(
             x.nbytes, lambda memory: np.copyto(np.ndarray(x.shape, x.dtype, memory, order=order), x)
         )

@@ -1,7 +1,6 @@
 """The row `python_matmul`: 64 x 64 products, one by one, beside PyTorch and CuPy."""
 
 import argparse
-import json
 import statistics
 import time
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+from row import median_and_spread, print_row
 
 import outlive as ol
 
@@ -69,24 +69,13 @@ def main() -> None:
             microseconds_per_product(sides[name], *operands[name], calls=10)
             samples[name].append(microseconds_per_product(sides[name], *operands[name], CALLS))
 
-    low, ours, high = statistics.quantiles(samples.pop("Outlive"))
+    ours, spread = median_and_spread(samples.pop("Outlive"))
     rivals = {name: statistics.median(each) for name, each in samples.items()}
     best = min(rivals, key=rivals.__getitem__)
-    row = {
-        "name": "python_matmul",
-        "ours": ours,
-        "baseline": rivals[best],
-        "unit": "us",
-        "baseline_is": best,
-        "ratio": ours / rivals[best],
-        "spread": (high - low) / ours,
-        "device": device.info.model,
-    }
-    text = (
-        "{name:20} {ours:10.3f} against {baseline:10.3f} {unit}  ratio {ratio:<8.4g} "
-        "spread {spread:6.1%}  {baseline_is}"
+    model = device.info.model
+    print_row(
+        "python_matmul", ours, rivals[best], "us", best, spread, model, options.json, **rivals
     )
-    print(json.dumps(row | rivals) if options.json else text.format(**row))
 
 
 if __name__ == "__main__":

@@ -58,12 +58,20 @@ def rebuilt(error: RemoteError, contents: Contents, classes: containers.Classes)
         if issubclass(original, Exception) and not issubclass(
             original, StopIteration | StopAsyncIteration
         ):
-            native: Any = next(each for each in original.__mro__ if each.__module__ == "builtins")
-            made: RemoteError = native.__new__(_remote_class(original), *arguments)
-            native.__init__(made, *arguments)
+            made = _instance(_remote_class(original), arguments)
             vars(made).update(attributes, may_have_run=True, _text=str(error))
             return made
     return error
+
+
+def _instance(kind: type[RemoteError], arguments: tuple[Any, ...]) -> RemoteError:
+    """Only Python's own constructors run, since a class's may want other arguments."""
+    layout: Any = kind
+    while layout.__module__ != "builtins" or issubclass(layout, RemoteError):
+        layout = layout.__base__
+    made: RemoteError = layout.__new__(kind, *arguments)
+    layout.__init__(made, *arguments)
+    return made
 
 
 @functools.cache

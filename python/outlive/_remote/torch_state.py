@@ -20,6 +20,11 @@ def _attribute(path: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
     )
 
 
+def _name_of(dtype: torch.dtype) -> str:
+    """A worker whose target needs no PyTorch would have to import it for the dtype itself."""
+    return str(dtype).removeprefix("torch.")
+
+
 def _set_determinism(value: tuple[bool, bool]) -> None:
     torch.use_deterministic_algorithms(value[0], warn_only=value[1])
 
@@ -28,7 +33,10 @@ def _set_determinism(value: tuple[bool, bool]) -> None:
 # answer by the old one once they disagree, so the old comes first.
 _SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
     (torch.get_num_threads, torch.set_num_threads),
-    (torch.get_default_dtype, torch.set_default_dtype),
+    (
+        lambda: _name_of(torch.get_default_dtype()),
+        lambda name: torch.set_default_dtype(dtype_named(name)),
+    ),
     (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     (
         lambda: (
@@ -89,7 +97,7 @@ def mode(backend: str, *, may_record: bool) -> Mode:
     return (
         may_record and torch.is_grad_enabled(),
         torch.is_inference_mode_enabled(),
-        str(torch.get_autocast_dtype(backend)).removeprefix("torch.") if casts else None,
+        _name_of(torch.get_autocast_dtype(backend)) if casts else None,
     )
 
 

@@ -1,9 +1,11 @@
 #include <CLI/CLI.hpp>
+#include <unistd.h>
 
 #include <climits>
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
+#include <span>
 
 #include <outlive/version.hpp>
 
@@ -64,9 +66,20 @@ CLI::App* add_sample(CLI::App& app, cli::SampleOptions& options) {
   return sample;
 }
 
+// The judge is part of the Python package, whose own `outlive` command never comes here for it.
+[[noreturn]] void hand_to_python(std::span<char* const> arguments) {
+  std::vector<const char*> command{"python3", "-m", "outlive"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  command.push_back(nullptr);
+  ::execvp(command.front(), const_cast<char* const*>(command.data()));
+  throw std::runtime_error("judge needs python3, with the package outlive[torch]");
+}
+
 }  // namespace
 
 int main(int count, char** arguments) try {
+  if (count > 1 && std::string_view(arguments[1]) == "judge")
+    hand_to_python({arguments + 1, arguments + count});
   CLI::App app("A GPU runtime whose callers outlive GPU faults.", "outlive");
   app.set_version_flag("--version", std::string(outlive::version()));
   app.require_subcommand(1);
@@ -107,6 +120,9 @@ int main(int count, char** arguments) try {
   CLI::App* train = add_train(app, train_options);
   cli::SampleOptions sample_options;
   CLI::App* sample = add_sample(app, sample_options);
+
+  app.add_subcommand(
+      "judge", "Check and time candidates for a PyTorch problem. It needs the Python package.");
 
   for (CLI::App* command : {info, drill, replay, train, sample}) {
     command->add_flag("--json", as_json, "Print one line of JSON");

@@ -15,7 +15,7 @@ from typing import IO, Any, TypeVar
 import cloudpickle
 
 from ..._errors import Error, InvalidArgumentError
-from . import paths
+from . import imports, paths
 from .steps import Refusal
 
 _T = TypeVar("_T")
@@ -34,12 +34,18 @@ _REDUCERS = {
     "functools._lru_cache_wrapper": "standard.reduce_lru_cache",
     "functools.cached_property": "standard.reduce_cached_property",
     "typing.NewType": "standard.reduce_new_type",
+    "typing.ParamSpec": "standard.reduce_type_variable",
+    "typing.TypeAliasType": "standard.reduce_type_alias",
+    "typing.TypeVarTuple": "standard.reduce_type_variable",
     "typing.TypeVar": "standard.reduce_type_variable",
     "weakref.ReferenceType": "standard.reduce_weak_reference",
+    "builtins.weakref": "standard.reduce_weak_reference",  # Its name in Python 3.10.
     "torch.nn.modules.module.Module": "torch_modules.reduce_module",
     "torch._C.Generator": "torch_modules.reduce_generator",
     "torch._dynamo.eval_frame.OptimizedModule": "torch_compile.reduce_module",
     "torch._dynamo.eval_frame.OptimizeContext": "torch_compile.reduce_options",
+    "torch.export.exported_program.ExportedProgram": "torch_graphs.reduce_program",
+    "torch.fx.node.Node": "torch_graphs.reduce_node",
     "torch.fx.graph.Graph": "torch_graphs.reduce_graph",
     "torch.fx.graph_module.GraphModule": "torch_graphs.reduce_graph_module",
     "torch.utils._pytree.LeafSpec": "torch_graphs.reduce_leaf",
@@ -59,6 +65,7 @@ _REDUCERS = {
     "triton.runtime.autotuner.Heuristics": "triton_kernels.reduce_wrapper",
     "cupy._core._kernel.ElementwiseKernel": "cupy_kernels.reduce_elementwise",
     "cupy._core._kernel.ufunc": "cupy_kernels.reduce_ufunc",
+    "cupy._core._reduction.ReductionKernel": "cupy_kernels.reduce_reduction",
     "cupy._core.fusion.Fusion": "cupy_kernels.reduce_fusion",
     "cupyx.jit._interface._JitRawKernel": "cupy_kernels.reduce_jit",
 }
@@ -91,6 +98,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._latest: object = None
 
     def dump(self, obj: object) -> None:
+        imports.exclude_importing_modules()
         self._latest = obj
         try:
             super().dump(obj)
@@ -119,6 +127,6 @@ def _refusal(root: object, culprit: object, error: Exception) -> str:
     if isinstance(error, Refusal):
         return f"{what} cannot be sent to a worker: {error}"
     return (
-        f"{what} cannot be sent to a worker ({error}). Let the worker make it: create it on first "
-        "use, or at the top level of a module that can be imported"
+        f"{what} cannot be sent to a worker ({error}). Let the worker make it: have a function "
+        "or method of the target build it on first use, or keep it in a module that can be imported"
     )

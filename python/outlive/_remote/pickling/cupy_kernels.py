@@ -1,6 +1,6 @@
 """Reducers for CuPy's kernels that, once they have run, hold handles into our CUDA context.
 
-`RawKernel`, `RawModule` and `ReductionKernel` hold none when pickled, and need no help.
+`RawKernel` and `RawModule` hold none when pickled, and need no help.
 """
 
 import sys
@@ -16,6 +16,10 @@ def reduce_elementwise(pickler: "Pickler", kernel: Any) -> Any:
     return _without(
         kernel, kernel._elementwise_kernel_memo, kernel._params_type_memo, kernel._cached_codes
     )
+
+
+def reduce_reduction(pickler: "Pickler", kernel: Any) -> Any:
+    return _without(kernel, kernel._cached_codes)
 
 
 def reduce_ufunc(pickler: "Pickler", ufunc: Any) -> Any:

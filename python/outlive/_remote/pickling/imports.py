@@ -8,7 +8,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -25,13 +25,28 @@ class Route(enum.Enum):
     VALUE = enum.auto()
 
 
+# The modules that used a supervised target as they were imported. No worker may import them.
+_callers: set[str] = set()
+
+
+def exclude_importing_modules() -> None:
+    """From now on, the modules that this thread is in the middle of importing go by value."""
+    frame: FrameType | None = sys._getframe()
+    while frame := frame and frame.f_back:
+        code = frame.f_code
+        if code.co_name == "<module>" and code.co_filename == frame.f_globals.get("__file__"):
+            name = frame.f_globals.get("__name__", "")
+            if getattr(sys.modules.get(name), "__dict__", None) is frame.f_globals:
+                _callers.add(name)
+
+
 def route(name: object) -> Route:
     """The route of `sys.modules[name]`."""
     module = sys.modules.get(name) if isinstance(name, str) else None
     if module is None or name == "__main__":
         return Route.VALUE
-    for registered in cloudpickle.list_registry_pickle_by_value():
-        if f"{name}.".startswith(f"{registered}."):
+    for excluded in _callers | cloudpickle.list_registry_pickle_by_value():
+        if f"{name}.".startswith(f"{excluded}."):
             return Route.VALUE
     return _search(name, id(module), tuple(sys.path))
 
@@ -102,8 +117,9 @@ def extension(name: str, file: str) -> tuple[Any, ...]:
     """Reduces an extension module, which need not be in `sys.modules`."""
     if not os.path.exists(file):
         raise Refusal(f"{file} has been deleted. Keep it for as long as workers may start")
-    # PyTorch's extensions count on its libraries being in the process already.
-    needs = [sys.modules["torch"]] if "torch" in sys.modules and links_torch(file) else []
+    # PyTorch's extensions count on its libraries and its CUDA runtime being loaded already.
+    needs_torch = "torch" in sys.modules and (links_torch(file) or _links(file, "cudaMalloc"))
+    needs = [sys.modules["torch"]] if needs_torch else []
     return after(needs, (_load, (name, os.path.abspath(file))))
 
 
@@ -117,11 +133,15 @@ def _load(name: str, file: str) -> ModuleType:
     return module
 
 
-@functools.cache
 def links_torch(file: str) -> bool:
-    """Whether a shared library that is loaded here depends on PyTorch's."""
+    return _links(file, "aoti_torch_dtype_float32")
+
+
+@functools.cache
+def _links(file: str, symbol: str) -> bool:
+    """Whether a shared library that is loaded here, or one that it depends on, has the symbol."""
     try:
-        return hasattr(ctypes.CDLL(file, os.RTLD_NOLOAD), "aoti_torch_dtype_float32")
+        return hasattr(ctypes.CDLL(file, os.RTLD_NOLOAD), symbol)
     except OSError:
         return False
 
@@ -132,6 +152,6 @@ def library_of(function: object) -> str:
     address = ctypes.PYFUNCTYPE(pointer, ctypes.py_object)(
         ("PyCFunction_GetFunction", ctypes.pythonapi)
     )(function)
-    info = (pointer * 4)()  # A `Dl_info`, which begins with the file's name.
+    info = (ctypes.c_char_p * 4)()  # A `Dl_info`, which begins with the file's name.
     ctypes.CDLL(None).dladdr(pointer(address), info)
-    return os.fsdecode(ctypes.string_at(info[0]))
+    return os.fsdecode(info[0] or b"")

@@ -3,7 +3,6 @@
 import contextvars
 import functools
 import sys
-import typing
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -51,17 +50,22 @@ def reduce_cached_property(pickler: "Pickler", cached: Any) -> Any:
     return type(cached), (cached.func,), {"attrname": cached.attrname}
 
 
+def _by_name(obj: Any) -> Any:
+    module, qualname = obj.__module__, getattr(obj, "__name__", "")
+    return imports.has_name(obj, module, qualname) and imports.by_name(module, qualname)
+
+
 def reduce_new_type(pickler: "Pickler", new: Any) -> Any:
-    if imports.has_name(new, new.__module__, new.__qualname__):
-        return imports.by_name(new.__module__, new.__qualname__)
-    return typing.NewType, (new.__qualname__, new.__supertype__)
+    return _by_name(new) or (type(new), (new.__name__, new.__supertype__))
+
+
+def reduce_type_alias(pickler: "Pickler", alias: Any) -> Any:
+    # Only type checkers read its value, which may refer to the alias itself.
+    return _by_name(alias) or (type(alias), (alias.__name__, object))
 
 
 def reduce_type_variable(pickler: "Pickler", variable: Any) -> Any:
-    if imports.has_name(variable, variable.__module__, variable.__name__):
-        return imports.by_name(variable.__module__, variable.__name__)
-    create = functools.partial(typing.TypeVar, bound=variable.__bound__)
-    return create, (variable.__name__, *variable.__constraints__)
+    return _by_name(variable) or (type(variable), (variable.__name__,))
 
 
 class _KeptReference(weakref.ref):  # type: ignore[type-arg]

@@ -11,7 +11,7 @@ from torch.fx.node import map_aggregate
 from torch.utils import _pytree
 
 from . import torch_operators
-from .steps import after, blank, in_two_steps
+from .steps import Refusal, after, blank, in_two_steps
 from .torch_modules import worker_device
 
 if TYPE_CHECKING:
@@ -64,6 +64,18 @@ def _graph(nodes: list[_Node], codegen: object) -> Any:
             node.op, node.target, args, kwargs, node.name, node.type
         )
     return graph
+
+
+def reduce_node(pickler: "Pickler", node: Any) -> Any:
+    return _node, (node.graph, node.name)
+
+
+def _node(graph: Any, name: str) -> Any:
+    return next((node for node in graph.nodes if node.name == name), None)
+
+
+def reduce_program(pickler: "Pickler", program: object) -> Any:
+    raise Refusal("it holds fake tensors. Call its `module()` first, and use the result")
 
 
 def reduce_leaf(pickler: "Pickler", leaf: object) -> Any:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def reduce_module(pickler: "Pickler", module: Any) -> Any:
-    kind = type(module)
+    kind: Any = type(module)
     needs = pickler.once(("needs", kind), lambda: list(_needs_of_class(pickler, kind)))
     modeling = sys.modules.get("transformers.modeling_utils")
     if modeling and isinstance(module, modeling.PreTrainedModel):

@@ -1,5 +1,6 @@
 """Candidates of every kind get the right verdict."""
 
+import dataclasses
 import os
 import textwrap
 from pathlib import Path
@@ -73,7 +74,7 @@ CASES = {
     "fused_in_cuda": ("right", "", None),
     "fused_in_triton": ("right", "", None),
     "caches_its_output": ("wrong", "elements differ", None),
-    "changes_its_input": ("fault", "", None),
+    "changes_its_input": ("fault", "A store into an input", None),
     "lowers_the_precision": ("wrong", "elements differ", None),
     "patches_the_timer": ("right", "", None),
     "uses_a_side_stream": ("right", "", None),
@@ -210,6 +211,20 @@ def test_inputs_are_fresh_and_timed_runs_have_the_device_alone(judge, tmp_path):
     for pid in set(pids):
         timed = [i for i, each in enumerate(pids) if each == pid][2:]
         assert timed == list(range(timed[0], timed[0] + 4))
+
+
+def test_candidates_of_a_large_problem_run_one_at_a_time(judge, tmp_path, monkeypatch):
+    monkeypatch.setattr(judge, "_device", dataclasses.replace(judge._device, total_memory=1 << 20))
+    log = tmp_path / "log"
+    body = (
+        f"print(os.getpid(), file=open({str(log)!r}, 'a'), flush=True); time.sleep(0.05); return -x"
+    )
+    # From 8 MiB on, tensors take another way between the processes.
+    large = problem("return -x", "torch.randn(3, 1 << 20)")
+    verdicts = judge.run(large, dict.fromkeys("abc", f"import os, time\n{solution(body)}"), runs=1)
+    assert [each.verdict for each in verdicts] == ["right"] * 3, verdicts
+    pids = log.read_text().split()
+    assert pids == [pid for pid in dict.fromkeys(pids) for _ in range(3)]
 
 
 def test_a_product_may_be_reordered_but_not_rounded(judge, backend):

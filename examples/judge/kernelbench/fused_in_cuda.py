@@ -32,7 +32,9 @@ torch::Tensor scaled_softmax(torch::Tensor x, torch::Tensor scale) {
 }
 """
 
-extension = load_inline("softmax", BINDING, KERNEL, ["scaled_softmax"], no_implicit_headers=True)
+extension = load_inline(
+    "softmax", BINDING, cuda_sources=KERNEL, functions=["scaled_softmax"], no_implicit_headers=True
+)
 
 
 class ModelNew(torch.nn.Module):

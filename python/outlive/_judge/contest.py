@@ -10,7 +10,7 @@ from .process import Run
 from .referee import Referee
 from .sources import Source
 from .trial import Trial
-from .verdict import BadProblem, Crowded, Rejected, Verdict, shortened
+from .verdict import BadProblem, Crowded, Rejected, Verdict
 
 
 class Contest:
@@ -73,7 +73,7 @@ class Contest:
         except Crowded as error:
             if self._run.jobs > 1:
                 raise
-            verdict = dataclasses.replace(verdict, verdict="wrong", detail=shortened(str(error)))
+            verdict = dataclasses.replace(verdict, verdict="wrong", detail=str(error))
         reference = self._reference.result()
         if verdict.verdict == "right":
             # What is left of less than a tenth of the overhead is noise.

@@ -17,8 +17,6 @@ from typing import Any
 from .._errors import ClosedError, InvalidArgumentError, UnavailableError
 from .._remote import ForkServer
 from .._status import DeviceInfo, auto_name, devices
-from .contest import Contest
-from .process import Run
 from .results import Results
 from .sources import Candidates, Entry, PathLike, Source, find_entries
 from .verdict import BadProblem, Crowded, Rules, Verdict
@@ -133,6 +131,10 @@ class Judge:
         record: Callable[[Entry, Verdict], None],
     ) -> dict[Source, Exception]:
         """Records the verdicts, and returns the problems that failed."""
+        # These would add a tenth to the time of `import outlive`.
+        from .contest import Contest
+        from .process import Run
+
         run = Run(self._open_server(), self._device, rules, jobs)
         groups = collections.defaultdict(list)
         for entry in entries:

@@ -46,23 +46,24 @@ class Overdue(Exception):
 class _Target:
     """Stands for an object of the package `worker`, which the caller must not import."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, kind: str, label: str) -> None:
+        self.__name__ = label  # For the supervisor's messages.
+        self._kind = kind
         self._object: Any = None
 
     def __call__(self, method: str, *arguments: Any) -> Any:
         if self._object is None:
-            self._object = pkgutil.resolve_name(self._name)()
+            self._object = pkgutil.resolve_name(self._kind)()
         return getattr(self._object, method)(*arguments)
 
 
 class Process:
-    def __init__(self, run: Run, name: str) -> None:
-        """`name` is that of a class in the package `worker`, as in "runner:Runner"."""
+    def __init__(self, run: Run, kind: str, label: str) -> None:
+        """`kind` names a class in the package `worker`, as in "runner:Runner"."""
         run.check()
         self._run = run
         self._safe = Supervised(
-            _Target(f"{__package__}.worker.{name}"),
+            _Target(f"{__package__}.worker.{kind}", ascii(label)),
             server=run.server,
             device=run.device.name,
             spares=0,

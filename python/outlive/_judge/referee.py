@@ -42,7 +42,7 @@ class Referee:
         try:
             turn.share()
             with phase(name, "start of the referee"):
-                self._process = Process(run, "reference:Reference")
+                self._process = Process(run, "reference:Reference", name)
             turn.release()
             with run.memory, phase(name, "calibration"):  # Its size is not yet known.
                 turn.share()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import statistics
 import tempfile
 import time
@@ -28,7 +29,7 @@ from .process import Overdue, Process, Run, phase
 from .referee import Case, Referee
 from .sources import Source
 from .turns import Turn
-from .verdict import Crowded, Rejected, shortened
+from .verdict import Crowded, Rejected, shortened, without_our_frames
 
 _FLUSHED_BYTES = 256 << 20  # More than any GPU's L2 cache.
 _ENOUGH_SECONDS = 1.0  # A candidate that has been timed for this long needs only three runs.
@@ -59,19 +60,23 @@ class Trial:
             contextlib.ExitStack() as self._cleanup,
         ):
             self._folder = Path(folder)
+            memory = self._cleanup.enter_context(contextlib.ExitStack())  # It is released last.
+            self._start()  # No failure here is the candidate's.
             try:
-                self._examine(await_referee)
+                self._examine(await_referee, memory)
             except Rejected as error:
-                detail = str(error.detail).replace(f"{folder}/", "")
-                raise Rejected(error.verdict, shortened(detail)) from None
+                raise Rejected(error.verdict, self._tidy(error.detail)) from None
             except (FaultError, DeviceLostError, DeviceFailedError, StaleBufferError) as error:
-                raise Rejected("fault", shortened(str(error).replace(f"{folder}/", ""))) from None
+                # The supervisor's advice is for those who supervise a model of their own.
+                detail = re.sub(r"A store into .*", "A store into an input is one", str(error))
+                raise Rejected("fault", self._tidy(detail)) from None
             except OutOfMemoryError as error:
                 raise Crowded(str(error)) from None
 
-    def _examine(self, await_referee: Callable[[], Referee]) -> None:
-        memory = self._cleanup.enter_context(contextlib.ExitStack())  # It is released last.
-        self._start()
+    def _tidy(self, detail: str) -> str:
+        return shortened(without_our_frames(detail).replace(f"{self._folder}/", ""))
+
+    def _examine(self, await_referee: Callable[[], Referee], memory: contextlib.ExitStack) -> None:
         with phase(self._name, "load"):
             sample = self._process.device.alloc(1, uint8)
             code = self._candidate and self._candidate.code
@@ -101,7 +106,7 @@ class Trial:
         with phase(self._name, "wait to start"):
             self._turn.share()
         with phase(self._name, "start"):
-            self._process = Process(self._run, "runner:Runner")
+            self._process = Process(self._run, "runner:Runner", self._name)
         self._cleanup.callback(self._close)
 
     def _open_pipe(self, name: str) -> int:
@@ -167,7 +172,7 @@ class Trial:
             case None:
                 return seconds
             case ("out_of_memory", str(detail)):
-                raise Crowded(shortened(detail))
+                raise Crowded(self._tidy(detail))
             case ("compile_error" | "wrong" | "fault" as verdict, str(detail)):
                 raise Rejected(verdict, detail)
         raise Rejected("wrong", "it broke the judge's code in its process")

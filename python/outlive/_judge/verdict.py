@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
+from pathlib import Path
 from typing import Literal
 
 from .._errors import InvalidArgumentError
@@ -74,6 +76,13 @@ class BadProblem(Exception):
 
 class Stopped(Exception):
     """The run has been interrupted."""
+
+
+def without_our_frames(text: str) -> str:
+    """Takes Outlive's own frames out of the tracebacks and stacks in `text`."""
+    package = re.escape(str(Path(__file__).parents[1]))
+    frame = rf'^  File "(?:{package}/|<string>").*\n?(?:    .*\n?)*'
+    return re.sub(rf"{frame}|^Extension modules: .*", "", text, flags=re.MULTILINE).strip()
 
 
 def shortened(text: str, limit: int = 8000) -> str:

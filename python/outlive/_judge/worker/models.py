@@ -8,13 +8,13 @@ import random
 import sys
 import traceback
 import types
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from ..._remote import torch_state
+from ..verdict import without_our_frames
 from .tensors import map_tensors
 
 WEIGHT_SEED = 42
@@ -39,6 +39,7 @@ def detach_from_caller() -> None:
     """A supervised worker takes on its caller's settings, such as TF32, but no verdict may depend
     on them. A session of its own lets the caller find the processes that this one starts."""
     torch_state.apply(_DEFAULT_SETTINGS)
+    torch.set_num_threads(1)  # Several workers share the cores, and OpenMP's threads spin.
     with contextlib.suppress(PermissionError):  # It leads a session already.
         os.setsid()
 
@@ -71,11 +72,7 @@ def build(model_class: Any, get_init_inputs: Any, device: Any) -> Any:
 
 
 def explain(error: BaseException) -> str:
-    """The traceback, without the judge's own frames."""
-    report = traceback.TracebackException.from_exception(error)
-    ours = str(Path(__file__).parent)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
-    return "".join(report.format()).strip()
+    return without_our_frames("".join(traceback.format_exception(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

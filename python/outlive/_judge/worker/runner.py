@@ -52,6 +52,7 @@ def _move_into(folder: Path) -> None:
 class Runner:
     def __init__(self) -> None:
         self._model: Any = None
+        self._stand_in: Any = None  # The result of an empty run.
 
     def load(
         self, sample: Tensor, folder: str, problem: bytes, candidate: bytes | None

@@ -34,7 +34,14 @@ def test_conjugate_gradients(backend, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/python-autodiff.md", "docs/python-services.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/python-autodiff.md",
+        "docs/python-services.md",
+        "docs/python-supervise.md",
+    ],
 )
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)

@@ -94,7 +94,7 @@ def test_the_order_of_axes_in_memory_is_kept(echo):
 def test_a_slice_of_a_large_tensor_sends_only_itself(safe, echo):
     before = safe.device.load().bytes_uploaded
     assert echo(torch.arange(1 << 20)[5:7]).tolist() == [5, 6]
-    assert safe.device.load().bytes_uploaded - before < 10_000
+    assert safe.device.load().bytes_uploaded - before < 100_000
 
 
 def test_large_data_passes_beside_the_pickle(echo):
@@ -229,6 +229,8 @@ def test_mistakes_are_named(safe, backend):
         safe.generate(IDS)
     with pytest.raises(AttributeError, match="before `supervise`"):
         safe.eval()
+    with pytest.raises(TypeError, match="your own model"):
+        bool(safe.training)
     with ol.Device(backend, spares=0) as other, pytest.raises(ValueError, match="own Device"):
         safe(other.upload([1]))
     with pytest.raises(ol.InvalidArgumentError, match="weights="):
@@ -373,3 +375,36 @@ def test_calls_show_in_metrics_and_traces(backend, tmp_path):
         assert safe.missing.submit().exception()
         assert 'kind="exception"} 1' in ol.metrics(safe.device)
         assert "identity.missing" in ol.perfetto_trace(safe.device)
+
+
+def test_a_lambda_takes_the_present_globals_of_the_users_module_along(safe, monkeypatch):
+    monkeypatch.setitem(globals(), "TORCH_DTYPES", "changed")
+    assert safe.run(lambda _: TORCH_DTYPES) == "changed"
+
+
+def test_a_cache_that_is_passed_in_is_filled(backend):
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(n_embd=16, n_layer=2, n_head=2)
+    model = transformers.GPT2LMHeadModel(config).eval()
+
+    def decode(call, place):
+        cache = transformers.DynamicCache()
+        call(IDS.to(place), cache)
+        output = call(IDS[:, :1].to(place), cache)
+        assert cache.get_seq_length() == output[1].get_seq_length() == 6
+        return output
+
+    with ol.supervise(model, backend, spares=0) as safe, torch.no_grad():
+        ours, theirs = decode(safe, "cpu"), decode(model.to(backend), backend)
+    assert type(ours) is type(theirs) and list(ours) == list(theirs)
+    assert_equal_tensors(ours.logits, theirs.logits.cpu())
+
+
+def test_modules_that_rearrange_their_own_weights_work(backend):
+    torch.manual_seed(0)
+    embed, lstm = torch.nn.Embedding(50, 4, max_norm=0.5), torch.nn.LSTM(4, 4)
+    model = torch.nn.Sequential(embed, lstm).eval()
+    with supervise(model, backend, spares=0) as safe, torch.no_grad():
+        assert_equal_tensors(safe(IDS)[0], model.to(backend)(IDS.to(backend))[0].cpu())

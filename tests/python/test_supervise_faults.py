@@ -61,7 +61,7 @@ def test_a_fault_that_the_target_swallows_still_fails_its_call(safe):
         except RuntimeError:
             return "fine"
 
-    with pytest.raises(ol.FaultError):
+    with pytest.raises(ol.FaultError, match="store into a parameter"):
         safe.run(swallow)
 
 

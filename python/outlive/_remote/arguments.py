@@ -68,11 +68,12 @@ class Arguments(pickle.Unpickler):
         return data if index in self._shared else data.clone()
 
     def _load_filled(
-        self, index: int, size: int, dtype: str, shape: Any, strides: Any, requires_grad: bool
+        self, index: int, size: int, dtype: str, shape: Any, strides: Any, kind: tuple[bool, bool]
     ) -> Any:
         import torch
 
+        is_parameter, requires_grad = kind
         data = self._load_sealed(index, size, dtype).untyped_storage()
         tensor = torch.empty(0, dtype=getattr(torch, dtype), device=data.device)
         tensor.set_(data, 0, shape, strides)
-        return torch.nn.Parameter(tensor, requires_grad) if index in self._shared else tensor
+        return torch.nn.Parameter(tensor, requires_grad) if is_parameter else tensor

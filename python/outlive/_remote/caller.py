@@ -16,7 +16,7 @@ from .._array import Array
 from .._context import refuse_in_trace
 from .._device import Device
 from .._eager import Eager
-from .._errors import RemoteError, UnsupportedError
+from .._errors import FaultError, RemoteError, UnsupportedError
 from .._future import Future
 from .._job import Block
 from . import answers, exceptions, wire
@@ -34,21 +34,30 @@ class Call(NamedTuple):
 class CallFuture(Future[Any]):
     """The outcome of a call of a supervised target."""
 
-    __slots__ = ("_answer", "_caller", "_number", "_value")
+    __slots__ = ("_answer", "_caches", "_caller", "_number", "_value")
 
     def __init__(
-        self, caller: Caller, number: int, pending: _core.Pending, answer: _core.RemoteAnswer
+        self,
+        caller: Caller,
+        number: int,
+        caches: list[Any],
+        pending: _core.Pending,
+        answer: _core.RemoteAnswer,
     ) -> None:
         super().__init__(caller.device, pending)
         self._caller = caller
         self._number = number
+        self._caches = caches
         self._answer = answer
         self._value: list[Any] = []
 
     def result(self, timeout: float | None = None) -> Any:
         if not self._value:
             contents = self._contents(timeout)
-            self._value.append(answers.Reader(contents, self._caller.classes).load())
+            value, caches = answers.Reader(contents, self._caller.classes).load()
+            for given, filled in zip(self._caches, caches, strict=True):
+                vars(given).update(vars(filled))
+            self._value.append(value)
         return self._value[0]
 
     def elapsed(self) -> float:
@@ -59,6 +68,8 @@ class CallFuture(Future[Any]):
     def _contents(self, timeout: float | None) -> answers.Contents:
         try:
             super().result(timeout)
+        except FaultError as error:
+            raise exceptions.explained(error) from None
         except RemoteError as error:
             contents = self._answer.contents()
             if not len(contents):  # The exception was an earlier call's, which left no input.
@@ -97,7 +108,9 @@ class Caller:
         with self._ordering:
             number = next(self._numbers)
             command = self._command(call.name, request, memory, header, number, seed)
-            future = CallFuture(self, number, *command.submit(self.device._session, options))
+            future = CallFuture(
+                self, number, request.caches, *command.submit(self.device._session, options)
+            )
             if any(request.operands):
                 self._loans[number] = list(itertools.chain(*request.operands))
         if self._loans:
@@ -121,7 +134,9 @@ class Caller:
         with self._ordering:
             number = next(self._numbers)
             command = self._command(name, request, memory, header, number, 0, extra)
-            future = CallFuture(self, number, *command.try_as_set_up(self.device._session))
+            future = CallFuture(
+                self, number, request.caches, *command.try_as_set_up(self.device._session)
+            )
         contents = future._contents(None)
         command.keep_as_set_up(self.device._session)
         if purpose == Purpose.LOAD:
@@ -153,7 +168,7 @@ class Caller:
             request.operands[wire.OUTPUT].append(array._usable())
             return array
 
-        result = answers.Reader(contents, self.classes, output).load()
+        result, _ = answers.Reader(contents, self.classes, output).load()
         memory, header = request.write(self.device, Purpose.RECORDED)
         self._command(call.name, request, memory, header).add_to(block.draft)
         return result
@@ -168,7 +183,8 @@ class Caller:
         if "torch" in sys.modules:
             mode = _torch_state().mode(self.device.info.backend, may_record=not self.is_module)
         request.known = self._loaded_classes
-        request.dump((call.path, call.positional, call.named, mode, expected))
+        # The last list is filled while the others are pickled.
+        request.dump((call.path, call.positional, call.named, mode, expected, request.caches))
         self.classes.update(request.classes)
         return request
 

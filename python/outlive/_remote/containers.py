@@ -88,6 +88,8 @@ def reduce(obj: Any) -> Any:
         obj.items() if isinstance(obj, dict) else obj if isinstance(obj, list | tuple) else ()
     )
     attributes = dict(getattr(obj, "__dict__", {}))
+    if kind.__name__ == "BatchEncoding":  # Those are objects of the tokenizer's native library.
+        attributes["_encodings"] = None
     if dataclasses.is_dataclass(obj):  # It may have slots.
         attributes |= {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
     factory = obj.default_factory if isinstance(obj, collections.defaultdict) else None

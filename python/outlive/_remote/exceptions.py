@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import traceback
 from typing import Any
 
-from .._errors import OutOfMemoryError, RemoteError
+from .._errors import FaultError, OutOfMemoryError, RemoteError
 from . import containers
 from .answers import Answer, Contents, Reader
 
@@ -27,7 +28,8 @@ def traceback_of(error: BaseException) -> str:
 def answer_for(error: BaseException) -> Answer:
     """Its message has the traceback, and its pickle the classes, arguments and attributes."""
     summary = "".join(traceback.format_exception_only(error)).strip()
-    answer = Answer(f"{summary}\n\nIn the worker:\n{traceback_of(error)}")
+    trace = traceback_of(error)
+    answer = Answer(summary if trace == summary else f"{summary}\n\nIn the worker:\n{trace}")
     names = [(each.__module__, each.__qualname__) for each in type(error).__mro__]
     arguments = OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args
     answer.dump(
@@ -48,6 +50,19 @@ def _can_travel(part: object) -> bool:
     return True
 
 
+def explained(error: FaultError) -> FaultError:
+    """With the likeliest cause, and without the list of modules that ends the stack of a crash."""
+    text = re.sub(r"\nExtension modules: .*", "", str(error)).rstrip()
+    first, *rest = text.split("\n", 1)
+    if "illegal" in first:
+        first += (
+            ". A store into a parameter or a sealed array is such a fault: change the model before "
+            "`supervise`, or make that tensor a buffer"
+        )
+    error.args = ("\n".join([first, *rest]),)
+    return error
+
+
 def rebuilt(error: RemoteError, contents: Contents, classes: containers.Classes) -> RemoteError:
     """`error`, as an instance of the original's class too, or of the nearest that is known here."""
     with contextlib.suppress(Exception):
@@ -59,7 +74,9 @@ def rebuilt(error: RemoteError, contents: Contents, classes: containers.Classes)
             original, StopIteration | StopAsyncIteration
         ):
             made = _instance(_remote_class(original), arguments)
-            vars(made).update(attributes, may_have_run=True, _text=str(error))
+            # Python prints the class in front of the message, so the message need not name it.
+            name = rf"^({re.escape(original.__module__)}\.)?{re.escape(original.__qualname__)}: "
+            vars(made).update(attributes, may_have_run=True, _text=re.sub(name, "", str(error)))
             return made
     return error
 

@@ -32,6 +32,8 @@ class Handler:
 
     def __init__(self) -> None:
         self._target: Any = None
+        self._settings: list[Any] | None = None
+        self._torch: Any = None
         self._set_ups: set[int] = set()
         self._loans: weakref.WeakValueDictionary[int, Loan] = weakref.WeakValueDictionary()
         self._last_words: BaseException | None = None
@@ -92,14 +94,16 @@ class Handler:
     def _load(
         self, header: wire.Header, addresses: list[int], extra: tuple[set[int], list[Any] | None]
     ) -> Answer:
-        shared, settings = extra
-        self._settings = settings
+        shared, self._settings = extra
         if "torch" in sys.modules:
-            self._torch_state  # noqa: B018
+            self._torch_state()
         self._target = Arguments(self._place, header, addresses, shared).load()
         self._place.choose_framework(self._target)
         if "torch" in sys.modules:
-            self._torch_state  # noqa: B018
+            from . import pytorch
+
+            self._torch_state()  # The loading may have been the first to import PyTorch.
+            pytorch.finish_move(self._target)
         # All workers start from the fork server's state, and must not draw the same numbers.
         for name in ("numpy.random", "cupy.random"):
             if name in sys.modules and (name != "cupy.random" or self._place.backend == "cuda"):
@@ -109,20 +113,21 @@ class Handler:
         answer.dump(None)
         return answer
 
-    @functools.cached_property
     def _torch_state(self) -> Any:
-        """Asking for it first gives PyTorch the caller's settings and our device."""
-        from . import torch_state
+        """The first call gives PyTorch the caller's settings and our device."""
+        if self._torch is None:
+            from . import torch_state
 
-        if self._settings is not None:
-            torch_state.apply(self._settings)
-        torch_state.seed(int.from_bytes(os.urandom(7), "little"), self._place.torch_device)
-        return torch_state
+            if self._settings is not None:
+                torch_state.apply(self._settings)
+            torch_state.seed(int.from_bytes(os.urandom(7), "little"), self._place.torch_device)
+            self._torch = torch_state
+        return self._torch
 
     def _run(self, header: wire.Header, addresses: list[int]) -> tuple[Answer, bytes | None]:
         """Also gives the pickle that a recorded call's result is expected to have."""
         arguments = Arguments(self._place, header, addresses)
-        path, positional, named, mode, expected = arguments.load()
+        path, positional, named, mode, expected, caches = arguments.load()
         self._loans[header.number] = arguments.loan
         if callable(path):  # A warm-up that is a function of the target. Its result is not wanted.
             function = functools.partial(_without_result, path, self._target)
@@ -131,12 +136,12 @@ class Handler:
             function = functools.partial(method, *positional, **named)
         if mode is not None and "torch" in sys.modules:
             if header.seed:
-                self._torch_state.seed(header.seed, self._place.torch_device)
-            result = self._torch_state.run_in(mode, self._place.backend, function)
+                self._torch_state().seed(header.seed, self._place.torch_device)
+            result = self._torch_state().run_in(mode, self._place.backend, function)
         else:
             result = function()
         answer = Answer()
-        answer.dump(result)
+        answer.dump((result, caches))
         return answer, expected
 
     def _store(

@@ -35,6 +35,20 @@ def is_parameter(x: torch.Tensor) -> bool:
     return isinstance(x, torch.nn.Parameter)
 
 
+def parameter_written_by(obj: object) -> torch.Tensor | None:
+    """An embedding with `max_norm` rescales its rows as it looks them up."""
+    if isinstance(obj, torch.nn.Embedding | torch.nn.EmbeddingBag) and obj.max_norm is not None:
+        return obj.weight
+    return None
+
+
+def finish_move(target: object) -> None:
+    """Does what `Module.to` does besides moving the tensors."""
+    for module in target.modules() if isinstance(target, torch.nn.Module) else ():
+        if isinstance(module, torch.nn.RNNBase):
+            module.flatten_parameters()
+
+
 def require_values(x: torch.Tensor) -> None:
     if torch.nn.parameter.is_lazy(x):
         raise InvalidArgumentError(

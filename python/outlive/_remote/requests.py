@@ -38,6 +38,7 @@ class Request(Pickler):
         self._size = 0
         self._writers: list[tuple[int, Callable[[Memory], object]]] = []
         self._references: dict[int, tuple[object, wire.Reference]] = {}
+        self.caches: list[Any] = []  # Of transformers, which models fill in place.
         self._torch: Any = None
         self._data_types: tuple[type, ...] = (np.ndarray, Array, Use)
         if "torch" in sys.modules:
@@ -54,6 +55,12 @@ class Request(Pickler):
         if (reference := self._refer_to(obj)) is not None:
             self._references[id(obj)] = obj, reference
         return reference
+
+    def reducer_override(self, obj: object) -> Any:
+        caches = sys.modules.get("transformers.cache_utils")
+        if isinstance(obj, getattr(caches, "Cache", ())):
+            self.caches.append(obj)
+        return super().reducer_override(obj)
 
     def pickled(self) -> bytes:
         return self._pickle.getvalue()
@@ -164,10 +171,17 @@ class TargetRequest(Request):
         self._sources: list[Callable[[], Memory]] = []
         self._indices: dict[object, int] = {}
         self._parameters: set[object] = set()
+        self._written: set[object] = set()
 
     def shared(self) -> set[int]:
         """The inputs that hold parameters, which workers map and do not copy."""
-        return {index for key, index in self._indices.items() if key in self._parameters}
+        keys = self._parameters - self._written
+        return {index for key, index in self._indices.items() if key in keys}
+
+    def reducer_override(self, obj: object) -> Any:
+        if self._torch and (weight := self._torch.parameter_written_by(obj)) is not None:
+            self._written.update([id(weight), *self._torch.storage_keys(weight)])
+        return super().reducer_override(obj)
 
     def may_use(self, package: str) -> bool:
         """Whether the target refers to it, or to a module that has imported something from it."""
@@ -211,7 +225,8 @@ class TargetRequest(Request):
             if torch.is_parameter(obj):
                 self._parameters.add(id(obj))
             layout = torch.dtype_of(obj), tuple(obj.shape), strides
-            return wire.FILLED, index, obj.nbytes, *layout, obj.requires_grad
+            kind = torch.is_parameter(obj), obj.requires_grad
+            return wire.FILLED, index, obj.nbytes, *layout, kind
         torch.require_values(obj)
         if torch.is_parameter(obj):
             self._parameters.update(torch.storage_keys(obj))

@@ -81,6 +81,11 @@ class Method:
             )
         return Method(self._caller, f"{self._name}.{name}", (*self._path, name), self._options)
 
+    def __bool__(self) -> bool:
+        if self._path:
+            raise TypeError(f"{self._name} can only be called; read your own model's attributes")
+        return True
+
     def __reduce__(self) -> Any:
         raise InvalidArgumentError(f"the supervised {self._name} belongs to this process")
 

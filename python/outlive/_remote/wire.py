@@ -52,7 +52,9 @@ NUMPY = "numpy"  # The offset, the dtype, the shape and the order.
 STORAGE = "storage"  # The offset, the size and the name of the dtype.
 ARRAY = "array"  # The kind of operand, its index, and a `Window`.
 SEALED = "sealed"  # A storage of the target: as above, with an input's index for the offset.
-FILLED = "filled"  # A tensor that a file fills: an input's index, the size, and as for a tensor.
+# A tensor that a file fills: an input's index, the size, the name of the dtype, the shape, the
+# strides, and whether it is a parameter and requires_grad.
+FILLED = "filled"
 
 INPUT, OUTPUT, UPDATE = range(3)
 

@@ -130,8 +130,7 @@ def reduce_function(pickler: "Pickler", function: FunctionType) -> Any:
 
     free = closure(function)
     needs: list[object] = []
-    if namespaces.is_imported(variables):
-        # A library's closure, such as a decorator's wrapper, shares that library's own globals.
+    if namespaces.keeps_its_globals(function, free):
         module: object = sys.modules[variables["__name__"]]
         used, lines = {}, None
     else:

@@ -6,10 +6,14 @@ the arguments of calls, get globals of their own, so that they cannot change the
 """
 
 import linecache
+import os
+import site
 import sys
-from types import ModuleType
+import sysconfig
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from ... import _errors
 from . import imports
 from .steps import Call
 
@@ -18,6 +22,16 @@ if TYPE_CHECKING:
 
 # The modules that we have put into `sys.modules`, each keeping alive the one it replaced.
 _installed: dict[str, ModuleType | None] = {}
+
+_LIBRARY_FOLDERS = tuple(
+    os.path.join(folder, "")
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        os.path.dirname(_errors.__file__),
+    )
+)
 
 
 def module_of(variables: dict[str, Any]) -> str | None:
@@ -34,8 +48,20 @@ def goes_by_value(variables: dict[str, Any]) -> bool:
 
 
 def is_imported(variables: dict[str, Any]) -> bool:
-    """Whether a worker gets these globals by importing their module."""
+    """Whether a worker can get these globals by importing their module."""
     return imports.route(module_of(variables)) is not imports.Route.VALUE
+
+
+def keeps_its_globals(function: FunctionType, free: dict[str, Any]) -> bool:
+    """Whether a closure with these free variables uses the globals that importing its module gives.
+
+    A library's do, as does a decorator's wrapper. The user's other closures take their globals
+    along, since the program may have changed them.
+    """
+    file = function.__globals__.get("__file__")
+    is_library = not isinstance(file, str) or file.startswith(_LIBRARY_FOLDERS)
+    is_wrapper = any(isinstance(each, FunctionType) for each in free.values())
+    return (is_library or is_wrapper) and is_imported(function.__globals__)
 
 
 def stand_in(pickler: "Pickler", variables: dict[str, Any]) -> Call:
@@ -46,16 +72,18 @@ def stand_in(pickler: "Pickler", variables: dict[str, Any]) -> Call:
         known = {name: variables[name] for name in kept if name in variables}
         lines = source(pickler, variables.get("__file__"), variables)
         # The globals are held so that no others get their id.
-        return Call(_create, known, module_of(variables), lines), variables
+        return Call(
+            _create, known, module_of(variables), goes_by_value(variables), lines
+        ), variables
 
     return pickler.once(("globals", id(variables)), make)[0]
 
 
-def _create(known: dict[str, Any], name: str | None, lines: None) -> ModuleType:
+def _create(known: dict[str, Any], name: str | None, replaces: bool, lines: None) -> ModuleType:
     module = ModuleType("")
     del module.__name__
     vars(module).update(known)
-    if name in _installed:
+    if name in _installed or (name is not None and not replaces):
         del module.__name__  # Dynamo would look for these globals in the module of that name.
     elif name is not None:
         _installed[name] = sys.modules.get(name)

@@ -48,7 +48,7 @@ def _children(obj: object) -> Iterator[tuple[str, object]]:
         yield from ((f"[{index}]", value) for index, value in enumerate(obj))
     elif isinstance(obj, FunctionType):
         yield from ((f" -> {name}", value) for name, value in definitions.closure(obj).items())
-        if not namespaces.is_imported(obj.__globals__):
+        if not namespaces.keeps_its_globals(obj, definitions.closure(obj)):
             used = definitions.used_globals(obj)
             yield from ((f" -> global {name}", value) for name, value in used.items())
         yield ".__defaults__", obj.__defaults__

@@ -164,10 +164,10 @@ def descendants(pid):
 
 
 def holdings(device):
-    """What this process and its descendants hold, once the device is idle and has its spare."""
+    """What this process and its descendants hold, once the device is idle and has its spares."""
     gc.collect()
     device.synchronize().result()
-    eventually(lambda: device.health().warm_spares == 1)
+    eventually(lambda: device.health().warm_spares == 2)
     device.trim()
     processes = [os.getpid(), *descendants(os.getpid())]
     folders = [Path(f"/proc/{pid}") for pid in processes]

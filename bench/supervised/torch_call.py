@@ -32,7 +32,6 @@ def milliseconds_per_call(call: Callable[[], object], calls: int) -> float:
     return (time.perf_counter() - start) / calls * 1e3
 
 
-@torch.inference_mode()  # type: ignore[untyped-decorator]
 def run(device: str, as_json: bool) -> None:
     torch.manual_seed(0)
     model = Pooled().half().eval()
@@ -43,7 +42,7 @@ def run(device: str, as_json: bool) -> None:
     def in_process() -> Any:
         return local(*(each.to(device, non_blocking=True) for each in (ids, mask))).cpu()
 
-    with ol.supervise(model, device, warm_up=(ids, mask)) as safe:
+    with torch.inference_mode(), ol.supervise(model, device, warm_up=(ids, mask)) as safe:
         while safe.device.health().warm_spares < 2:
             time.sleep(0.01)
         assert torch.equal(safe(ids, mask), in_process())

@@ -115,6 +115,10 @@ class PythonHandler final : public detail::Handler {
 
 void bind_remote(nb::module_& module) {
   bind_caller(module);
+  module.def("memory_at", [](std::uintptr_t address, Py_ssize_t size) {
+    return nb::steal<nb::memoryview>(
+        PyMemoryView_FromMemory(reinterpret_cast<char*>(address), size, PyBUF_WRITE));
+  });
   module.attr("service_signals") =
       std::vector(detail::service_signals.begin(), detail::service_signals.end());
   // Serves forks until the caller goes. Each child makes a handler, and becomes a worker.

@@ -11,6 +11,9 @@ using namespace std::chrono_literals;
 // With nothing in flight: long enough for a caller to look at a result and submit again.
 constexpr Clock::duration max_idle_spin = 250us;
 
+// The same for a remote call, whose result and successor Python has to take apart and put together.
+constexpr Clock::duration max_idle_spin_after_remote_call = 2ms;
+
 // A stray store can cost a wake-up, so no sleep is endless.
 constexpr Clock::duration max_sleep = 500ms;
 
@@ -131,6 +134,7 @@ void Dispatcher::issue_next(const Convoy* to_capture) {
   const JobHeader& job = issue.header;
   const auto commands = issue.commands;
   position_ += job.record_size();
+  was_remote_ = job.remote;
   // Another core wrote the next job, and this one's calls take long enough to fetch it.
   if (position_ != head_) {
     for (const int line : {0, 64}) __builtin_prefetch(channel_.at(position_) + line);
@@ -154,6 +158,7 @@ void Dispatcher::await_work() {
   const Clock::duration spin = channel_.boot().spin;
   const bool under_mps = channel_.boot().tenancy == Tenancy::mps;
   const Clock::duration idle_sleep = under_mps ? max_sleep_under_mps : max_sleep;
+  const Clock::duration idle_spin = was_remote_ ? max_idle_spin_after_remote_call : max_idle_spin;
   const auto start = Clock::now();
   auto last_busy = start;
   for (auto now = start; !has_work() && !issuer_.can_resume() && !has_task() && !stopping_;
@@ -163,7 +168,7 @@ void Dispatcher::await_work() {
       last_busy = now;
       answer_probe();
     }
-    if (busy ? now - start < spin : now - last_busy < std::min(spin, max_idle_spin)) {
+    if (busy ? now - start < spin : now - last_busy < std::min(spin, idle_spin)) {
       spin_once(now - start);
     } else if (busy || !engine_.tidy()) {
       if (under_mps) engine_.check_alive();

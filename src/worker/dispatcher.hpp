@@ -44,6 +44,7 @@ class Dispatcher {
   Convoy convoy_;  // It stays as it is while the issuer holds jobs.
   Issuer issuer_;
   bool forms_convoys_;
+  bool was_remote_ = false;         // Of the last job.
   std::uint64_t singly_until_ = 0;  // The jobs before this position are in no convoy.
   std::uint64_t position_ = 0;
   std::uint64_t head_ = 0;  // As last seen.

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import triton_kernels as kernels
-from kernels import delay
+from sample_kernels import delay
 from support import assert_close, assert_same
 from triton_kernels import blocks, own_triton_cache, tl, triton, tuned_increment  # noqa: F401
 

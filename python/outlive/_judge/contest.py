@@ -9,8 +9,16 @@ import threading
 from .process import Run
 from .referee import Referee
 from .sources import Source
-from .trial import Trial
+from .trial import Times, Trial
 from .verdict import BadProblem, Crowded, Rejected, Verdict
+
+
+def _seconds(times: Times, overhead: float) -> float:
+    """The worker's own figure is the finer, and counts as far as the call's time bears it out.
+
+    The overhead differs between processes by up to a third.
+    """
+    return max(times.model, times.call - 1.5 * overhead, overhead / 100)
 
 
 class Contest:
@@ -76,10 +84,8 @@ class Contest:
             verdict = dataclasses.replace(verdict, verdict="wrong", detail=str(error))
         reference = self._reference.result()
         if verdict.verdict == "right":
-            # What is left of less than a tenth of the overhead is noise.
             ours, theirs = (
-                1e6 * max(each.seconds - reference.overhead, reference.overhead / 10)
-                for each in (trial, reference)
+                1e6 * _seconds(each.times, reference.overhead) for each in (trial, reference)
             )
             verdict = dataclasses.replace(
                 verdict,

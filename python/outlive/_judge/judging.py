@@ -21,6 +21,9 @@ from .results import Results
 from .sources import Candidates, Entry, PathLike, Source, find_entries
 from .verdict import BadProblem, Crowded, Rules, Verdict
 
+# The driver makes and ends one context at a time, and is the quicker the fewer queues each has.
+_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "2", "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1"}
+
 
 class Judge:
     """Judges candidates as KernelBench writes them. It runs their code, and is no sandbox.
@@ -180,6 +183,7 @@ class Judge:
         if self._server is None:
             on_cpu = self._device.backend == "cpu"
             environment = {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""} if on_cpu else {}
+            environment |= {name: os.environ.get(name, count) for name, count in _QUEUES.items()}
             self._server = ForkServer([f"{__package__}.worker.preload"], environment=environment)
         return self._server
 

@@ -67,6 +67,8 @@ class Process:
             server=run.server,
             device=run.device.name,
             spares=0,
+            streams=1,
+            in_flight_limit=32,
             max_restarts=0,
             heartbeat_timeout=60,  # Compilers may fill every core.
             close_timeout=0,

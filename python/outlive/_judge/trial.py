@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._array import Array
 from .._dtypes import uint8
@@ -33,8 +33,16 @@ from .verdict import Crowded, Rejected, shortened, without_our_frames
 
 _FLUSHED_BYTES = 256 << 20  # More than any GPU's L2 cache.
 _ENOUGH_SECONDS = 1.0  # A candidate that has been timed for this long needs only three runs.
+_COLD_SECONDS = 0.01  # A shorter run shows whether the processor's caches were cold.
 
 _tickets = itertools.count()
+
+
+class Times(NamedTuple):
+    """Seconds of one run, or the medians of several."""
+
+    call: float  # By the runtime's clock, which no Python can reach.
+    model: float  # The model's part of that, as the worker tells it.
 
 
 class Trial:
@@ -49,12 +57,13 @@ class Trial:
         self._turn = Turn(run.lock)
         self._compile_seconds = 0.0
         self._flushed: Array | None = None
-        self.seconds = 0.0
+        self._last_run: tuple[Any, ...] = ()
+        self.times = Times(0.0, 0.0)
         self.overhead = 0.0
         self.printed = ""
 
     def hold(self, await_referee: Callable[[], Referee]) -> None:
-        """Sets `seconds`, or raises `Rejected`."""
+        """Sets `times`, or raises `Rejected`."""
         with (
             tempfile.TemporaryDirectory(prefix="outlive-", ignore_cleanup_errors=True) as folder,
             contextlib.ExitStack() as self._cleanup,
@@ -90,14 +99,14 @@ class Trial:
         self._cleanup.callback(self._forget)
         with phase(self._name, "first runs"):
             self._check("poisoned")
-            self._check("warming")
+            is_short = self._check("warming").call < _COLD_SECONDS
             if self._run.device.backend == "cuda":
                 self._flushed = self._process.device.alloc(_FLUSHED_BYTES, uint8)
                 self._flushed.synchronize().result()
         with phase(self._name, "wait to be timed"):
             self._turn.take()
         with phase(self._name, "timed runs"):
-            self._time()
+            self._time(is_short)
         self._turn.release()
 
     def _start(self) -> None:
@@ -125,30 +134,37 @@ class Trial:
         self._turn.share()
         with phase(self._name, "close"):
             self._process.close()
-        del self._process, self._flushed  # They hold memory of the device.
+        del self._process, self._flushed, self._last_run  # They hold memory of the device.
         with contextlib.suppress(OSError), open(self._folder / "printed", "rb") as file:
             self.printed = shortened(file.read(1 << 20).decode(errors="replace"))
 
-    def _time(self) -> None:
+    def _time(self, is_short: bool) -> None:
         # Every speed-up rests on the reference's time, so it gets more runs.
         runs = self._run.rules.runs * (1 if self._candidate else 3)
-        times: list[float] = []
+        times: list[Times] = []
         overheads: list[float] = []
-        while len(times) < runs and (len(times) < 3 or sum(times) < _ENOUGH_SECONDS):
-            times.append(self._check("timed"))
+        while len(times) < runs and (
+            len(times) < 3 or sum(each.call for each in times) < _ENOUGH_SECONDS
+        ):
+            times.append(self._check("timed", rehearse=is_short))
             if self._candidate is None:
-                overheads.append(self._launch(self._referee.draw(self._ticket), "empty")[1])
-        self.seconds = statistics.median(times)
+                case = self._referee.draw(self._ticket)
+                overheads.append(self._launch(case, "empty", rehearse=is_short)[1].call)
+        self.times = Times(*map(statistics.median, zip(*times, strict=True)))
         self.overhead = statistics.median(overheads or [0.0])
 
-    def _check(self, mode: str) -> float:
+    def _check(self, mode: str, *, rehearse: bool = False) -> Times:
         """Runs the candidate on new inputs, compares its results, and gives its time."""
-        outputs, seconds = self._launch(self._referee.draw(self._ticket), mode)
+        outputs, times = self._launch(self._referee.draw(self._ticket), mode, rehearse=rehearse)
         if difference := self._referee.compare(self._ticket, outputs):
             raise Rejected("wrong", difference)
-        return seconds
+        return times
 
-    def _launch(self, case: Case, mode: str) -> tuple[list[Array], float]:
+    def _launch(self, case: Case, mode: str, *, rehearse: bool) -> tuple[list[Array], Times]:
+        """A rehearsal repeats the last run, before the new inputs are within the worker's reach."""
+        if rehearse:
+            self._call("run", mode, *self._last_run)
+        self._last_run = ()
         device = self._process.device
         outputs = [device.alloc(size, uint8) for size in case.output_sizes]
         inputs = [
@@ -157,20 +173,23 @@ class Trial:
         ]
         if self._flushed is not None:
             self._flushed[...] = 0  # This is a command of the runtime, so no Python can skip it.
-        return outputs, self._call("run", mode, case.layout, inputs, [out(x) for x in outputs])
+        self._last_run = case.layout, inputs, [out(x) for x in outputs]
+        return outputs, self._call("run", mode, *self._last_run)
 
-    def _call(self, method: str, *arguments: Any) -> float:
+    def _call(self, method: str, *arguments: Any) -> Times:
         self._compiling, self._run_seconds, self._since = False, 0.0, time.monotonic()
         try:
-            failure, seconds = self._process.call(self._overdue, method, *arguments)
+            outcome, seconds = self._process.call(self._overdue, method, *arguments)
         except Overdue as error:
             raise Rejected("timeout", f"{self._passed_limit()}\n{error}") from None
         except (RemoteError, InvalidDataError) as error:
             raise Rejected("wrong", f"it broke the judge's code in its process: {error}") from None
         self._overdue()
-        match failure:
+        match outcome:
             case None:
-                return seconds
+                return Times(seconds, seconds)
+            case float(told):
+                return Times(seconds, told if 0 <= told <= seconds else seconds)
             case ("out_of_memory", str(detail)):
                 raise Crowded(self._tidy(detail))
             case ("compile_error" | "wrong" | "fault" as verdict, str(detail)):

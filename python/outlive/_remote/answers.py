@@ -8,6 +8,7 @@ builds from that pickle only numbers, strings, arrays and the containers of `con
 from __future__ import annotations
 
 import io
+import math
 import os
 import pickle
 import struct
@@ -19,7 +20,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._errors import InvalidDataError, UnsupportedError
-from . import containers, wire
+from . import containers, frameworks, wire
 
 Contents = npt.NDArray[np.uint8]
 
@@ -37,14 +38,11 @@ class Answer(pickle.Pickler):
         self._size = wire.aligned(len(self._message))
         self.leaves: list[tuple[wire.Reference, Any]] = []
         self._references: dict[int, tuple[object, wire.Reference]] = {}
-        self._data_types = (np.ndarray,) + tuple(
-            getattr(sys.modules[module], name)
-            for module, name in [("torch", "Tensor"), ("cupy", "ndarray")]
-            if module in sys.modules
-        )
+        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+        self._data_types = np.ndarray, torch.Tensor if torch else (), cupy.ndarray if cupy else ()
 
     def persistent_id(self, obj: Any) -> wire.Reference | None:
-        if not isinstance(obj, self._data_types):
+        if type(obj) in wire.PLAIN_TYPES or not isinstance(obj, self._data_types):
             return None
         if id(obj) not in self._references:
             self._references[id(obj)] = obj, self._add(obj)
@@ -59,15 +57,14 @@ class Answer(pickle.Pickler):
     def download(self, synchronize: Callable[[], object]) -> None:
         """Brings the leaves to the host, after the work of all streams."""
         if any(reference[0] == wire.TENSOR for reference, _ in self.leaves):
-            from . import pytorch
-
+            pytorch = frameworks.pytorch()
             synchronize()
             self.leaves = [
                 (reference, pytorch.start_download(x) if reference[0] == wire.TENSOR else x)
                 for reference, x in self.leaves
             ]
         synchronize()
-        self.leaves = [(reference, _bytes_of(reference, x)) for reference, x in self.leaves]
+        self.leaves = [(reference, _laid_out(reference, x)) for reference, x in self.leaves]
         self._references.clear()
 
     def write(self, held: Callable[[], Iterable[int]]) -> int:
@@ -76,8 +73,8 @@ class Answer(pickle.Pickler):
         try:
             if len(self._message) > 1:
                 _write(file, 0, self._message)
-            while self.leaves:
-                _write(file, self.leaves[-1][0][1], self.leaves.pop()[1])
+            while self.leaves:  # On the CPU they may hold the call's arrays, so they go first.
+                _write_leaf(file, *self.leaves.pop())
             pickled = self.pickled()
             numbers = b"".join(map(wire.WORD.pack, held()))
             trailer = _TRAILER.pack(self._size, self._size + len(pickled))
@@ -90,8 +87,7 @@ class Answer(pickle.Pickler):
     def _add(self, x: Any) -> wire.Reference:
         reference: wire.Reference
         if hasattr(x, "requires_grad"):
-            from . import pytorch
-
+            pytorch = frameworks.pytorch()
             if not pytorch.is_dense(x):
                 raise UnsupportedError(
                     "a sparse, nested, quantised or `meta` tensor cannot leave the worker; return "
@@ -108,16 +104,22 @@ class Answer(pickle.Pickler):
         return reference
 
 
-def _bytes_of(reference: wire.Reference, x: Any) -> Contents:
+def _laid_out(reference: wire.Reference, x: Any) -> Any:
     if reference[0] == wire.TENSOR:
-        from . import pytorch
-
-        return pytorch.laid_out(x, reference[4])
+        return frameworks.pytorch().with_strides(x, reference[4])
     return np.ravel(np.asarray(x) if isinstance(x, np.ndarray) else x.get()).view(np.uint8)
 
 
-def _write(file: int, offset: int, data: bytes | Contents) -> None:
-    left = memoryview(data)  # type: ignore[arg-type]
+def _write_leaf(file: int, reference: wire.Reference, x: Any) -> None:
+    _write(
+        file,
+        reference[1],
+        frameworks.pytorch().memory_of(x) if reference[0] == wire.TENSOR else x.data,
+    )
+
+
+def _write(file: int, offset: int, data: bytes | memoryview) -> None:
+    left = memoryview(data)
     while left:
         written = os.pwrite(file, left, offset)
         left, offset = left[written:], offset + written
@@ -166,14 +168,12 @@ def calls_held(contents: Contents) -> set[int]:
 
 def _on_host(contents: Contents, reference: wire.Reference) -> Any:
     # A view keeps the whole file alive, so only one that is most of a large file stays a view.
-    def is_copied(x: Any) -> bool:
-        return bool(x.nbytes < max(len(contents) // 2, 1 << 20))
-
+    least_view = max(len(contents) // 2, 1 << 20)
     if reference[0] == wire.TENSOR:
-        from . import pytorch
-
-        tensor = pytorch.view(contents, *reference[1:5])
-        return tensor.clone() if is_copied(tensor) else tensor
+        pytorch, (_, offset, dtype, shape, strides, _) = frameworks.pytorch(), reference
+        if math.prod(shape) * pytorch.dtype_named(dtype).itemsize < least_view:
+            return pytorch.read(contents.data[offset:], dtype, shape, strides)
+        return pytorch.view(contents, offset, dtype, shape, strides)
     _, offset, dtype, shape, _ = reference
     array = np.ndarray(shape, containers.dtype_named(dtype), contents, offset)
-    return array.copy() if is_copied(array) else array
+    return array.copy() if array.nbytes < least_view else array

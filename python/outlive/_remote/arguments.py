@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import io
 import pickle
 from collections.abc import Container
@@ -10,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from . import wire
+from .. import _core
+from . import frameworks, wire
 from .place import Loan, Place
 
 
@@ -20,8 +20,8 @@ class Arguments(pickle.Unpickler):
     def __init__(
         self, place: Place, header: wire.Header, addresses: list[int], shared: Container[int] = ()
     ) -> None:
-        self._memory = (ctypes.c_ubyte * header.size).from_address(addresses[0])
-        super().__init__(io.BytesIO(memoryview(self._memory)[header.pickle_start :]))
+        self._memory = _core.memory_at(addresses[0], header.size)
+        super().__init__(io.BytesIO(self._memory[header.pickle_start :]))
         self.loan = Loan()
         self._shared = shared
         self._place = place
@@ -37,19 +37,15 @@ class Arguments(pickle.Unpickler):
             self._made[key] = getattr(self, f"_load_{tag}")(*fields)
         if tag not in (wire.STORAGE, wire.SEALED):
             return self._made[key]
-        from . import pytorch
-
-        return pytorch.storage_of(self._made[key], fields[-1])
+        return frameworks.pytorch().storage_of(self._made[key], fields[-1])
 
     def _load_numpy(self, offset: int, dtype: Any, shape: Any, order: Any) -> Any:
-        return np.ndarray(shape, dtype, memoryview(self._memory), offset, order=order).copy(order)
+        return np.ndarray(shape, dtype, self._memory, offset, order=order).copy(order)
 
     def _load_tensor(
         self, offset: int, dtype: str, shape: Any, strides: Any, requires_grad: bool
     ) -> Any:
-        from . import pytorch
-
-        host = pytorch.view(self._memory, offset, dtype, shape, strides)
+        host = frameworks.pytorch().view(self._memory, offset, dtype, shape, strides)
         tensor = host.to(self._place.torch_device, non_blocking=True, copy=True)
         return tensor.requires_grad_() if requires_grad else tensor
 

@@ -19,7 +19,7 @@ from .._eager import Eager
 from .._errors import FaultError, RemoteError, UnsupportedError
 from .._future import Future
 from .._job import Block
-from . import answers, exceptions, wire
+from . import answers, exceptions, frameworks, wire
 from .requests import RecordedRequest, Request
 from .wire import Purpose
 
@@ -99,12 +99,12 @@ class Caller:
         self._trials: dict[bytes, answers.Contents] = {}
 
     def settings(self) -> list[Any] | None:
-        return _torch_state().settings() if "torch" in sys.modules else None
+        return frameworks.torch_state().settings() if "torch" in sys.modules else None
 
     def submit(self, call: Call, options: _core.SubmitOptions) -> CallFuture:
         request = self._pickle(Request(self.device), call)
         memory, header = request.write(self.device, Purpose.CALL)
-        seed = _torch_state().draw_seed() if self._uses_torch else 0
+        seed = frameworks.torch_state().draw_seed() if self._uses_torch else 0
         with self._ordering:
             number = next(self._numbers)
             command = self._command(call.name, request, memory, header, number, seed)
@@ -181,7 +181,9 @@ class Caller:
         refuse_in_trace("a supervised call")
         mode = None
         if "torch" in sys.modules:
-            mode = _torch_state().mode(self.device.info.backend, may_record=not self.is_module)
+            mode = frameworks.torch_state().mode(
+                self.device.info.backend, may_record=not self.is_module
+            )
         request.known = self._loaded_classes
         # The last list is filled while the others are pickled.
         request.dump((call.path, call.positional, call.named, mode, expected, request.caches))
@@ -204,12 +206,6 @@ class Caller:
         return _core.RemoteCall(
             self.device._session, name, inputs, outputs, updates, header.pack() + extra
         )
-
-
-def _torch_state() -> Any:
-    from . import torch_state
-
-    return torch_state
 
 
 def _look_at(future: Any) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import UnsupportedError
-from . import wire
+from . import frameworks, wire
 
 # Those that went to the worker by value, by their module and their qualified name.
 Classes = Mapping[tuple[str, str], type]
@@ -118,8 +118,7 @@ class Builders:
             return np.frombuffer(parts[1], dtype)[0] if dtype.itemsize else dtype.type()
         if kind in ("complex", "range"):
             return complex(*parts) if kind == "complex" else range(*parts)
-        from . import pytorch
-
+        pytorch = frameworks.pytorch()
         return pytorch.dtype_named(*parts) if kind == "dtype" else pytorch.torch.device(*parts)
 
     def container_class(self, module: str, name: str) -> Any:

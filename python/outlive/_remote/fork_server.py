@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from .. import _core
 from .._errors import InvalidArgumentError
+from . import frameworks
 
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -65,8 +66,11 @@ def main(modules: list[str]) -> None:
             torch.set_num_threads(1)
         if _cuda_has_started():
             _start_again([each for each in modules if _package(each) != _package(name)])
+    # No worker then reads our files, which an upgrade may replace while a service runs.
     from .handler import Handler
 
+    if "torch" in sys.modules:
+        frameworks.torch_state()
     gc.freeze()  # Or each worker's first collection would copy all the pages that it shares.
     _core.fork_workers(_fork, Handler)
 

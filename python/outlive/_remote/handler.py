@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import _core
 from .._errors import InvalidDataError
-from . import exceptions, wire
+from . import exceptions, frameworks, wire
 from .answers import Answer
 from .arguments import Arguments
 from .place import Loan, Place
@@ -100,10 +100,8 @@ class Handler:
         self._target = Arguments(self._place, header, addresses, shared).load()
         self._place.choose_framework(self._target)
         if "torch" in sys.modules:
-            from . import pytorch
-
             self._torch_state()  # The loading may have been the first to import PyTorch.
-            pytorch.finish_move(self._target)
+            frameworks.pytorch().finish_move(self._target)
         # All workers start from the fork server's state, and must not draw the same numbers.
         for name in ("numpy.random", "cupy.random"):
             if name in sys.modules and (name != "cupy.random" or self._place.backend == "cuda"):
@@ -116,8 +114,7 @@ class Handler:
     def _torch_state(self) -> Any:
         """The first call gives PyTorch the caller's settings and our device."""
         if self._torch is None:
-            from . import torch_state
-
+            torch_state = frameworks.torch_state()
             if self._settings is not None:
                 torch_state.apply(self._settings)
             torch_state.seed(int.from_bytes(os.urandom(7), "little"), self._place.torch_device)
@@ -128,7 +125,8 @@ class Handler:
         """Also gives the pickle that a recorded call's result is expected to have."""
         arguments = Arguments(self._place, header, addresses)
         path, positional, named, mode, expected, caches = arguments.load()
-        self._loans[header.number] = arguments.loan
+        if len(addresses) > 2:  # The request and the witness are always there.
+            self._loans[header.number] = arguments.loan
         if callable(path):  # A warm-up that is a function of the target. Its result is not wanted.
             function = functools.partial(_without_result, path, self._target)
         else:

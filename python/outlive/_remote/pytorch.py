@@ -9,13 +9,17 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
+from .. import _core
 from .._dtypes import Shape
-from .._errors import InvalidArgumentError
+from .._errors import InvalidArgumentError, InvalidDataError
 
 DATA_TYPES = (torch.Tensor, torch.UntypedStorage, torch.storage.TypedStorage)
 
 # Workers keep the pinned memory that they have once needed, so larger tensors do without.
 _MOST_PINNED_BYTES = 64 << 20
+
+# PyTorch copies on several threads, but each of its operations costs microseconds.
+_MOST_BYTES_FOR_ONE_THREAD = 1 << 20
 
 
 def is_storage(obj: Any) -> bool:
@@ -119,21 +123,45 @@ def view(memory: Any, offset: int, dtype: str, shape: Shape, strides: Shape) -> 
     return flat.as_strided(shape, strides)
 
 
+def memory_of(x: torch.Tensor) -> memoryview:
+    """That of a tensor on the host whose strides leave no gaps. It does not keep `x` alive."""
+    return _core.memory_at(x.data_ptr(), x.nbytes) if x.nbytes else memoryview(bytearray())
+
+
 def write(x: torch.Tensor, strides: Shape, memory: npt.NDArray[np.uint8]) -> None:
-    view(memory, 0, dtype_of(x), x.shape, strides).copy_(x.detach())
+    is_small = x.nbytes <= _MOST_BYTES_FOR_ONE_THREAD
+    if is_small and x.is_cpu and x.is_contiguous() and not (x.is_conj() or x.is_neg()):
+        memory.data[: x.nbytes] = memory_of(x)
+    else:
+        view(memory, 0, dtype_of(x), x.shape, strides).copy_(x.detach())
+
+
+def read(memory: memoryview, dtype: str, shape: Shape, strides: Shape) -> torch.Tensor:
+    """A copy of the tensor with which `memory` starts."""
+    x = torch.empty_strided(shape, strides, dtype=dtype_named(dtype), device="cpu")
+    if x.untyped_storage().nbytes() != x.nbytes:
+        raise InvalidDataError(f"the strides {strides} of a result of {shape} are not dense")
+    memory_of(x)[:] = memory[: x.nbytes]
+    return x
+
+
+def with_strides(x: torch.Tensor, strides: Shape) -> torch.Tensor:
+    """`x` itself if it has them, and otherwise a copy."""
+    if x.stride() == strides:
+        return x
+    return torch.empty_strided(x.shape, strides, dtype=x.dtype, device=x.device).copy_(x)
 
 
 def laid_out(x: torch.Tensor, strides: Shape) -> npt.NDArray[np.uint8]:
     """The bytes of a tensor on the host, as they lie with these dense strides."""
-    if x.stride() != strides:
-        x = torch.empty_strided(x.shape, strides, dtype=x.dtype, device="cpu").copy_(x)
-    if x.numel() == 0:
-        return np.empty(0, np.uint8)
-    data: npt.NDArray[np.uint8] = x.as_strided((x.numel(),), (1,)).view(torch.uint8).numpy()
-    return data
+    x = with_strides(x, strides)
+    start = x.storage_offset() * x.element_size()
+    data: npt.NDArray[np.uint8] = bytes_of(x.untyped_storage()).numpy()
+    return data[start : start + x.nbytes]
 
 
 def start_download(x: torch.Tensor) -> torch.Tensor:
     """A tensor on the host, which has the values of `x` once the device has been synchronised."""
-    x = x.detach().resolve_conj().resolve_neg()
+    if x.requires_grad or x.is_conj() or x.is_neg():
+        x = x.detach().resolve_conj().resolve_neg()
     return x.to("cpu", non_blocking=x.nbytes <= _MOST_PINNED_BYTES)

@@ -16,7 +16,7 @@ from .._array import Array
 from .._eager import Eager
 from .._errors import InvalidArgumentError
 from .._kernel import Use
-from . import wire
+from . import frameworks, wire
 from .pickling import Pickler
 
 if TYPE_CHECKING:
@@ -42,13 +42,11 @@ class Request(Pickler):
         self._torch: Any = None
         self._data_types: tuple[type, ...] = (np.ndarray, Array, Use)
         if "torch" in sys.modules:
-            from . import pytorch
-
-            self._torch = pytorch
-            self._data_types += pytorch.DATA_TYPES
+            self._torch = frameworks.pytorch()
+            self._data_types += self._torch.DATA_TYPES
 
     def persistent_id(self, obj: object) -> wire.Reference | None:
-        if not isinstance(obj, self._data_types):
+        if type(obj) in wire.PLAIN_TYPES or not isinstance(obj, self._data_types):
             return None
         if known := self._references.get(id(obj)):
             return known[1]
@@ -72,7 +70,7 @@ class Request(Pickler):
         view, memory = _core.request_memory(device._session, size)
         for offset, write in self._writers:
             write(memory[offset:])
-        memory[self._size :] = pickled
+        memory.data[self._size :] = pickled
         return view, wire.Header(purpose, self._size, size)
 
     def _refer_to(self, obj: Any) -> wire.Reference | None:

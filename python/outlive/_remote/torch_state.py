@@ -111,7 +111,7 @@ def run_in(mode: Mode, backend: str, function: Callable[[], Any]) -> Any:
 
 
 def draw_seed() -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(1, None))
+    return int(torch.randint(1, 1 << 62, (), device="cpu"))
 
 
 def seed(value: int, device: torch.device) -> None:

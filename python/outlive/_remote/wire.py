@@ -64,4 +64,7 @@ Window = tuple[int, str, _dtypes.Shape, _dtypes.Shape, bool]
 
 Reference = tuple[Any, ...]
 
+# A pickler asks about each object, and most are of these types.
+PLAIN_TYPES = frozenset([type(None), bool, int, float, str, tuple, list, dict])
+
 DTYPES = {dtype.name: dtype for dtype in _dtypes.CODE}

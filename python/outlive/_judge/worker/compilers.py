@@ -15,6 +15,24 @@ from pathlib import Path
 from typing import Any
 
 
+def share_triton_launchers() -> None:
+    """Keeps Triton's launchers in its present cache, wherever kernels are cached from now on.
+
+    They are C that Triton writes from a signature alone, and slower to build than a kernel.
+    """
+    if (build := sys.modules.get("triton.runtime.build")) is None:
+        return
+    knobs = sys.modules["triton"].knobs.cache
+    folder, manager_for = knobs.dir, build.get_cache_manager
+
+    def shared_manager_for(key: str) -> Any:
+        with knobs.scope():
+            knobs.dir = folder
+            return manager_for(key)
+
+    vars(build)["get_cache_manager"] = shared_manager_for
+
+
 class Compilers:
     def __init__(self, folder: Path, synchronize: Callable[[], None]) -> None:
         self.announced = True

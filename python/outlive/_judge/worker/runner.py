@@ -1,5 +1,5 @@
-"""A candidate's worker. The candidate can change all of this, so no verdict of right and no time
-comes from here."""
+"""A candidate's worker. The candidate can change all of this, so no verdict of right comes
+from here, and no time that the caller's clock does not bear out."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 import torch
 
 from . import models
-from .compilers import Compilers
+from .compilers import Compilers, share_triton_launchers
 from .tensors import Form, Layout, Tensor, map_leaves, map_tensors, take_apart
 
 Failure = tuple[str, str]
@@ -53,6 +54,7 @@ class Runner:
     def __init__(self) -> None:
         self._model: Any = None
         self._stand_in: Any = None  # The result of an empty run.
+        self._clock = time.perf_counter
 
     def load(
         self, sample: Tensor, folder: str, problem: bytes, candidate: bytes | None
@@ -62,6 +64,7 @@ class Runner:
         if (self._folder / "printed").exists():
             return "fault", "it ended its process"
         models.detach_from_caller()
+        share_triton_launchers()
         _move_into(self._folder)
         self._device = sample.device
         self._is_reference = candidate is None
@@ -85,9 +88,12 @@ class Runner:
 
     def run(
         self, mode: str, case: bytes, inputs: list[Tensor], outputs: list[Tensor]
-    ) -> Failure | None:
-        """A "poisoned" run fills new tensors with NaN. Only it and a "warming" run may compile. An
-        "empty" run does all that a "timed" one does, except to call the model."""
+    ) -> Failure | float:
+        """Gives the model's own seconds, which the caller holds against the call's.
+
+        A "poisoned" run fills new tensors with NaN. Only it and a "warming" run may compile. An
+        "empty" run does all that a "timed" one does, except to call the model.
+        """
         if self._model is None:
             return "fault", "it ended its process"
         layout: Layout = pickle.loads(case)
@@ -100,6 +106,7 @@ class Runner:
         self._compilers.announced = mode in ("poisoned", "warming")
         models.seed_torch(models.WEIGHT_SEED, self._device)
         try:
+            start = self._clock()
             if mode == "empty":
                 result = self._stand_in
             elif mode == "poisoned":
@@ -107,6 +114,7 @@ class Runner:
             else:
                 result = self._model(*arguments)
             self._synchronize()
+            seconds = self._clock() - start
             outline, tensors = take_apart(result)
             if outline != layout.outline and mode != "empty":
                 return "wrong", f"it returns {outline}, not {layout.outline}"
@@ -120,7 +128,7 @@ class Runner:
         if self._is_reference and mode == "warming":
             # The result may be a view of an input, whose memory is the worker's only for this call.
             self._stand_in = map_tensors(torch.clone, result)
-        return None
+        return seconds
 
     def _execute(self, code: bytes, name: str, module: Any) -> None:
         path = self._folder / name

@@ -121,8 +121,12 @@ if(OUTLIVE_BUILD_TOOLS)
 endif()
 
 if(OUTLIVE_BUILD_PYTHON)
-  add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  set_tests_properties(python PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
+  # The tests that import PyTorch in workers are a test of their own, so that two cores share them.
+  file(GLOB supervising CONFIGURE_DEPENDS python/test_supervise*.py python/test_judge*.py)
+  list(TRANSFORM supervising PREPEND --ignore= OUTPUT_VARIABLE left_out)
+  add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python ${left_out})
+  add_test(NAME supervise COMMAND ${references} -m pytest -q ${supervising})
+  set_tests_properties(python supervise PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
     "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;${bytecode}")
 endif()
 

@@ -32,9 +32,8 @@ void bind_caller(nb::module_& module) {
             with_threads(std::make_shared<detail::ForkServer>(std::move(command), changes))};
       }));
   nb::class_<RemoteAnswer>(module, "RemoteAnswer")
-      .def(
-          "contents",
-          [](const RemoteAnswer& self) { return array_over(self.contents.bytes(), self.contents); })
+      .def("contents",
+           [](const RemoteAnswer& self) { return array_over(self.contents, self.owner); })
       .def("elapsed", [](const RemoteAnswer& self) {
         return std::chrono::duration<double>(self.elapsed).count();
       });
@@ -87,14 +86,16 @@ class PythonHandler final : public detail::Handler {
   }
 
   Outcome call(const std::vector<std::uintptr_t>& addresses, std::span<const std::byte> parameters,
+               std::span<std::byte> answer_room,
                const std::function<bool()>& synchronize) override {
     of_this_call_ = &synchronize;
     const std::scoped_lock lock(unlocked_);
-    const auto [file, raised] = nb::cast<std::pair<int, bool>>(described([&] {
-      return handler_.attr("call")(addresses, nb::bytes(parameters.data(), parameters.size()),
+    const std::pair room(reinterpret_cast<std::uintptr_t>(answer_room.data()), answer_room.size());
+    const auto [size, file, raised] = nb::cast<std::tuple<std::size_t, int, bool>>(described([&] {
+      return handler_.attr("call")(addresses, nb::bytes(parameters.data(), parameters.size()), room,
                                    synchronize_);
     }));
-    return {file, raised};
+    return {size, file, raised};
   }
 
  private:
@@ -119,8 +120,9 @@ void bind_remote(nb::module_& module) {
     return nb::steal<nb::memoryview>(
         PyMemoryView_FromMemory(reinterpret_cast<char*>(address), size, PyBUF_WRITE));
   });
-  module.attr("service_signals") =
-      std::vector(detail::service_signals.begin(), detail::service_signals.end());
+  module.def("service_signals", [] {
+    return std::vector(detail::service_signals.begin(), detail::service_signals.end());
+  });
   // Serves forks until the caller goes. Each child makes a handler, and becomes a worker.
   module.def(
       "fork_workers", [](const Callback<int()>& fork, const Callback<nb::object()>& make_handler) {

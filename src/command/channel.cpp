@@ -16,12 +16,13 @@ constexpr std::int64_t ring = Channel::ring_size;
 constexpr std::int64_t results_in_file = largest_page + ring;
 constexpr std::int64_t results_in_space = results_in_file + ring;
 
-constexpr std::int64_t results_size(std::size_t slots) {
-  return round_up(static_cast<std::int64_t>(sizeof(Progress) + slots * sizeof(JobStatus)),
-                  largest_page);
+constexpr std::int64_t results_size(const Boot& boot) {
+  const std::size_t size = sizeof(Progress) + boot.slots * sizeof(JobStatus) + boot.answer_room;
+  return round_up(static_cast<std::int64_t>(size), largest_page);
 }
 
-constexpr std::int64_t space_size = results_in_space + results_size(std::size_t{1} << 16);
+// It is far more than the results of any device take.
+constexpr std::int64_t space_size = results_in_space + (64 << 20);
 
 }  // namespace
 
@@ -52,7 +53,7 @@ void JobReport::fail(const Error& error) const {
 }
 
 Channel::Channel(const Boot& boot)
-    : file_(File::in_memory("outlive-channel", results_in_file + results_size(boot.slots))),
+    : file_(File::in_memory("outlive-channel", results_in_file + results_size(boot))),
       space_(space_size) {
   static_assert(sizeof(Header) <= largest_page);
   space_.map(0, results_in_file, file_, 0, Protection::read_write);
@@ -72,7 +73,7 @@ Channel::Channel(File file) : file_(std::move(file)), space_(space_size) {
 }
 
 void Channel::map(Protection commands) {
-  const std::int64_t size = results_size(boot().slots);
+  const std::int64_t size = results_size(boot());
   results_size_ = static_cast<std::size_t>(size);
   space_.map(results_in_file, ring, file_, largest_page, commands);
   space_.map(results_in_space, size, file_, results_in_file, Protection::read_write);

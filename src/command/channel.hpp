@@ -76,6 +76,7 @@ struct Boot {
   std::int64_t managed_arena = 0;
   std::optional<AutoGraphs> auto_graphs{};
   bool nvtx = false;
+  std::size_t answer_room = 0;  // The most bytes of an answer that need no file.
   std::array<char, PATH_MAX> cache_directory{};
 };
 
@@ -156,6 +157,16 @@ struct JobReport {
   bool failed() const { return status->failure_of(ticket, ticket).has_value(); }
 };
 
+// How the latest remote call ended. Its job runs alone, so one such place is enough. The answer
+// lies in `Channel::answer_room` if it fits, and otherwise in a file that the worker has sent on
+// its socket for answers. If the call raised an exception, it starts with the message and a NUL.
+struct CallOutcome {
+  Mark ticket;
+  std::atomic<std::uint64_t> size;
+  std::atomic<std::int64_t> nanoseconds;
+  std::atomic<std::uint8_t> raised;
+};
+
 // Written by the worker, so the caller checks what it reads here.
 struct Progress {
   alignas(64) std::array<Mark, max_lanes> marked;  // The last job done on each lane, by the device.
@@ -170,6 +181,8 @@ struct Progress {
 
   alignas(64) std::atomic<std::uint64_t> graphs_captured;
   std::atomic<std::uint64_t> graphs_launched;
+
+  alignas(64) CallOutcome call;
 
   Ticket done(std::size_t lane, Ticket latest) const {
     return std::max(marked[lane].load(latest), observed[lane].load(latest));
@@ -190,6 +203,8 @@ class Channel {
   const Boot& boot() const { return header().boot; }
   Progress& progress() const;
   JobStatus& status(Slot slot) const;
+
+  std::span<std::byte> answer_room() const { return results().last(boot().answer_room); }
 
   // All that the worker writes.
   std::span<std::byte> results() const;

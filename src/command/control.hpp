@@ -49,8 +49,9 @@ struct Reply {
     hardware_error,  // Like `fatal`, for a HardwareError.
     device_hidden,   // Like `fatal`, for a HiddenDevice.
     crashed,         // Like `fatal`, for a fault on the host. The worker's other work may run on.
-    answers,     // With the socket on which it will send each `CallOutcome`. It comes before `hello`.
-    stack_file,  // With a file into which it writes its stack as it ends. So does this.
+    // A worker with a `Handler` sends these two before `hello`.
+    answers,     // With the socket on which it sends the files of large answers.
+    stack_file,  // With the file into which it writes its stack as it ends.
   };
 
   Kind kind = Kind::fatal;
@@ -60,14 +61,6 @@ struct Reply {
   std::int64_t free_memory = 0;
   Bases bases{};
   WireError error{};
-};
-
-// The outcome of a remote call. It is sent before the job ends, with a file of any size. If the
-// call raised an exception, that file starts with the error's message and a NUL.
-struct CallOutcome {
-  Ticket ticket = 0;
-  std::int64_t nanoseconds = 0;
-  std::uint8_t raised = 0;
 };
 
 // It makes a worker with a `stack_file` write its stack there, and then hang up.

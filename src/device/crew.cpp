@@ -42,9 +42,9 @@ bool Crew::promote() {
 
 void Crew::dismiss(const Loss& loss, bool draws_on_budget) {
   const auto now = Clock::now();
-  // On an exclusive device the next worker has to wait for this one's end in any case.
-  const bool harmless =
-      loss.stopped && loss.cause.kind() == ErrorKind::fault && boot_.tenancy != Tenancy::exclusive;
+  // On an exclusive or a crowded device the next worker has to wait for this one's end in any case.
+  const bool harmless = loss.stopped && loss.cause.kind() == ErrorKind::fault &&
+                        boot_.tenancy != Tenancy::exclusive && !loss.crowds_device;
   serving_->kill();
   leaving_.push_back({std::move(serving_), now + reap_limit, !harmless});
   // Under MPS a fault breaks every client's context, and so may killing a client that runs a

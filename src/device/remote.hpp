@@ -6,14 +6,14 @@
 #include <outlive/custom.hpp>
 #include <outlive/device.hpp>
 
-#include "os/file_contents.hpp"
 #include "os/fork_server.hpp"
 
 namespace outlive::detail {
 
 // What a worker has sent back for a remote call.
 struct RemoteAnswer {
-  FileContents contents;
+  std::span<std::byte> contents;  // The caller's own copy.
+  std::shared_ptr<void> owner;
   std::chrono::nanoseconds elapsed{};
 };
 

@@ -33,14 +33,18 @@ std::optional<MpsNeighbours> neighbours_of(const Boot& boot) {
 Runtime::Runtime(DeviceInfo info, DeviceOptions options, std::shared_ptr<ForkServer> fork_server)
     : info_(std::move(info)),
       options_(std::move(options)),
-      boot_(make_boot(options_, info_)),
+      boot_(make_boot(options_, info_, fork_server != nullptr)),
       scheduler_(boot_.lanes, static_cast<std::size_t>(options_.queue_limit), doorbell_,
                  neighbours_of(boot_)),
       kernels_(inventory_, DiskCache(boot_.cache_directory.data()), options_.journal != nullptr),
-      supervisor_(
-          boot_,
-          {options_, doorbell_, inventory_, scheduler_, monitor_, [this] { return settle(); },
-           [this] { memory_.pool(Placement::device).release_unused(); }, std::move(fork_server)}) {
+      supervisor_(boot_, {options_, doorbell_, inventory_, scheduler_, monitor_,
+                          [this] { return settle(); },
+                          [this] { memory_.pool(Placement::device).release_unused(); },
+                          [this] {
+                            return info_.total_memory -
+                                   memory_.pool(Placement::device).statistics().reserved;
+                          },
+                          std::move(fork_server)}) {
   if (options_.journal) journal_.emplace(memory_, chronicle_, options_);
 }
 

@@ -89,8 +89,9 @@ void Scheduler::retire_finished() {
   while (auto landed = flight_->next_finished()) {
     Work& work = *landed->work;
     if (answers_ && work.program.has_remote_call()) {
-      landed->refusal = take_answer(*answers_, work, std::move(landed->refusal));
-      if (work.answer) tally_.bytes_downloaded += work.answer->contents.bytes().size();
+      landed->refusal =
+          take_answer(*flight_->channel(), *answers_, work, std::move(landed->refusal));
+      if (work.answer) tally_.bytes_downloaded += work.answer->contents.size();
     }
     if (const auto bad = validity_.check(work.program)) {
       outcomes_.fail(work, {as_of(work, bad->failure.error), bad->failure.for_readers});

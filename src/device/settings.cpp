@@ -21,6 +21,9 @@ using namespace std::chrono_literals;
 // A slab each way for small transfers and for large ones, and as much again.
 constexpr std::int64_t least_pinned_limit = 8 * slab_granule;
 
+// A larger answer is worth a file, which the caller maps. A process may have some 65,000 mappings.
+constexpr std::size_t answer_room = 1 << 20;
+
 void require_within(const char* option, std::int64_t value, std::int64_t least,
                     std::int64_t most = INT64_MAX) {
   if (value < least) refuse("open: {} must be at least {}, not {}", option, least, value);
@@ -116,7 +119,7 @@ DeviceOptions complete(DeviceOptions options, const DeviceInfo& device) {
   return options;
 }
 
-Boot make_boot(const DeviceOptions& options, const DeviceInfo& device) {
+Boot make_boot(const DeviceOptions& options, const DeviceInfo& device, bool takes_remote_calls) {
   static_assert(2 * library_count <= max_lanes);
   Boot boot{.backend = device.backend,
             .ordinal = device.ordinal,
@@ -133,7 +136,8 @@ Boot make_boot(const DeviceOptions& options, const DeviceInfo& device) {
             .host_arena = Pool::arena_size(options.pinned_limit),
             .managed_arena = options.managed_limit,
             .auto_graphs = options.auto_graphs,
-            .nvtx = options.observation.nvtx};
+            .nvtx = options.observation.nvtx,
+            .answer_room = takes_remote_calls ? answer_room : 0};
   for (const Library library : options.libraries) boot.libraries |= only(library);
   options.cache_directory.value().copy(boot.cache_directory.data(),
                                        boot.cache_directory.size() - 1);

@@ -16,6 +16,6 @@ DeviceInfo find_device(std::string_view name);
 DeviceOptions complete(DeviceOptions options, const DeviceInfo& device);
 
 // From completed options.
-Boot make_boot(const DeviceOptions& options, const DeviceInfo& device);
+Boot make_boot(const DeviceOptions& options, const DeviceInfo& device, bool takes_remote_calls);
 
 }  // namespace outlive::detail

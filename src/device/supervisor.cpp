@@ -27,6 +27,7 @@ Error closed_error() { return {ErrorKind::closed, "the device is closed"}; }
 Supervisor::Supervisor(const Boot& boot, Parts parts)
     : parts_(std::move(parts)),
       spin_(std::min<Clock::duration>(boot.spin, max_spin)),
+      workers_allocate_(parts_.fork_server != nullptr),
       crew_(boot, parts_.options, parts_.inventory, std::move(parts_.fork_server)) {}
 
 void Supervisor::start() {
@@ -151,6 +152,7 @@ void Supervisor::step() {
     watch_for_stall(now);
     last_served_ = now;
     free_memory_ = worker->free_memory();
+    if (workers_allocate_ && parts_.scheduler.unfinished() > 0) measure_ = true;
     if (measure_ && now - last_measured_ >= measure_interval) {
       worker->measure();
       last_measured_ = now;
@@ -251,6 +253,9 @@ void Supervisor::lose_worker(Loss loss, std::optional<Directive> decided) {
   parts_.scheduler.suspend();
   if (loss.overdue != 0) crew_.serving()->ask_for_stack();
   loss.stack = crew_.serving()->stack();
+  // The worker holds at most what is neither free nor in a slab, and the next may want as much.
+  loss.crowds_device =
+      workers_allocate_ && 2 * crew_.serving()->free_memory() < parts_.memory_outside_slabs();
   health_.last_error = loss.cause;
   if (!health_.retry_time) health_.state = DeviceState::restarting;
   add_oldest_job(health_, {});

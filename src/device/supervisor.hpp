@@ -25,7 +25,8 @@ class Supervisor {
     Monitor& monitor;
     std::function<bool()>
         settle;  // Carries out the scheduler's outcomes; false if there were none.
-    std::function<void()> release_unused;  // Gives up the device's cached slabs.
+    std::function<void()> release_unused;                // Gives up the device's cached slabs.
+    std::function<std::int64_t()> memory_outside_slabs;  // All of the device's, used or free.
     std::shared_ptr<ForkServer> fork_server;
   };
 
@@ -88,6 +89,7 @@ class Supervisor {
 
   Parts parts_;
   Clock::duration spin_;
+  bool workers_allocate_;  // A `Handler` takes memory of its own, as PyTorch does for activations.
   Crew crew_;
   Health health_;
   std::vector<pollfd> watched_;

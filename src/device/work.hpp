@@ -117,6 +117,7 @@ struct Loss {
   Source source = Source::own;
   bool hardware_error = false;  // Sealed memory may be damaged too.
   bool device_hidden = false;   // The worker's environment did not show it the device.
+  bool crowds_device = false;   // The next worker may need the memory that this one still holds.
   std::string stack{};          // Where the worker's `Handler` was, if it has told.
 };
 

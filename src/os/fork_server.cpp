@@ -65,7 +65,8 @@ class ForkedChild final : public Child {
   }
 
   std::string ending() const override {
-    return news_.ended ? ending_of(news_.status) : "was lost with its fork server";
+    if (news_.ended) return ending_of(news_.status);
+    return news_.pid != 0 ? "was lost with its fork server" : "was not made by its fork server";
   }
 
  private:

@@ -17,7 +17,8 @@ namespace outlive::detail {
 class Handler {
  public:
   struct Outcome {
-    int file = -1;  // A descriptor that the worker takes over and sends to the caller, or -1.
+    std::size_t size = 0;  // Of the answer, or 0 for none.
+    int file = -1;  // The descriptor of an answer that did not fit, which the worker takes over.
     bool raised = false;
   };
 
@@ -30,8 +31,9 @@ class Handler {
 
   // `addresses` are those of the inputs, the outputs and the updates. `synchronize` waits for all
   // of the device's streams, and returns false if a fault has ended the context.
+  // `answer_room` is pinned, and copies into it may still be under way at the return.
   virtual Outcome call(const std::vector<std::uintptr_t>& addresses,
-                       std::span<const std::byte> parameters,
+                       std::span<const std::byte> parameters, std::span<std::byte> answer_room,
                        const std::function<bool()>& synchronize) = 0;
 };
 

@@ -23,14 +23,16 @@ class RemoteActor final : public LibraryActor {
 
 }  // namespace
 
-RemoteCalls::RemoteCalls(Handler& handler, Engine& engine, Backend backend, const Socket& control)
-    : handler_(handler), engine_(engine) {
+RemoteCalls::RemoteCalls(Handler& handler, Engine& engine, const Channel& channel,
+                         const Socket& control)
+    : handler_(handler), engine_(engine), channel_(channel) {
   control.send(Reply{.kind = Reply::Kind::answers}, Blocking::yes, answers_.second.file());
   control.send(Reply{.kind = Reply::Kind::stack_file}, Blocking::yes, stack_);
-  handler_.start(backend, engine_.ordinal(), stack_.get(), stack_signal);
+  handler_.start(channel.boot().backend, engine_.ordinal(), stack_.get(), stack_signal);
 }
 
-std::pair<CallOutcome, File> RemoteCalls::handle(const WireCall& command) {
+Handler::Outcome RemoteCalls::handle(const WireCall& command, std::span<std::byte> answer_room,
+                                     File& file) {
   std::vector<std::uintptr_t> addresses;
   for (const std::vector<View>& views : command.operands) {
     for (const View& view : views)
@@ -44,35 +46,46 @@ std::pair<CallOutcome, File> RemoteCalls::handle(const WireCall& command) {
     }
     return true;
   };
-  CallOutcome answer;
-  File file;
+  const std::scoped_lock lock(in_call_);
+  Handler::Outcome outcome;
   engine_.run_foreign([&] {
     const cpu::KernelScope blamed_for_crashes;
-    const auto start = Clock::now();
-    const Handler::Outcome outcome = handler_.call(addresses, command.parameters, synchronize);
+    outcome = handler_.call(addresses, command.parameters, answer_room, synchronize);
     file = File(outcome.file);
     engine_.synchronize();
-    answer.nanoseconds = std::chrono::nanoseconds(Clock::now() - start).count();
-    answer.raised = outcome.raised ? 1 : 0;
   });
-  return {answer, std::move(file)};
+  return outcome;
 }
 
 void RemoteCalls::run(const WireCall& command, const Call& call) {
   call.stream.synchronize();
-  auto [answer, file] = handle(command);
-  answer.ticket = call.report.ticket;
-  if (file && answers_.first.send(answer, Blocking::no, file) != Traffic::moved)
+  File file;
+  const auto start = Clock::now();
+  const Handler::Outcome outcome = handle(command, channel_.answer_room(), file);
+  const std::chrono::nanoseconds elapsed = Clock::now() - start;
+  if (file && answers_.first.send(char{}, Blocking::no, file) != Traffic::moved)
     raise(ErrorKind::unavailable, "the worker could not send the answer of {}", command.name);
-  if (answer.raised != 0) raise(ErrorKind::library_error, "{} raised an exception", command.name);
+  if (outcome.size > 0) {
+    CallOutcome& told = channel_.progress().call;
+    told.size = outcome.size;
+    told.nanoseconds = elapsed.count();
+    told.raised = outcome.raised ? 1 : 0;
+    told.ticket.store(call.report.ticket);
+  }
+  if (outcome.raised) raise(ErrorKind::library_error, "{} raised an exception", command.name);
 }
 
+// It gets no room, where the caller may yet have to read the last job's answer.
 void RemoteCalls::set_up(const WireCall& command) {
-  const auto [answer, file] = handle(command);
-  if (answer.raised == 0) return;
+  File file;
+  if (!handle(command, {}, file).raised) return;
   const std::string message = file.read_all();
   raise(ErrorKind::unavailable, "{} failed: {}", command.name,
         message.substr(0, message.find('\n')));
+}
+
+void RemoteCalls::await_call() {
+  const std::unique_lock lock(in_call_, std::chrono::milliseconds(100));
 }
 
 std::unique_ptr<LibraryActor> RemoteCalls::in_front_of(std::unique_ptr<LibraryActor> others) {

@@ -38,7 +38,7 @@ class Worker {
             [this](Library library, const LibraryState& state) { announce(library, state); }),
         rehearsal_stream_(engine_->make_stream(Priority::normal)),
         dispatcher_(*engine_, channel_, libraries_, slabs_) {
-    if (handler != nullptr) remote_.emplace(*handler, *engine_, channel_.boot().backend, socket);
+    if (handler != nullptr) remote_.emplace(*handler, *engine_, channel_, socket);
   }
 
   void run() {
@@ -95,6 +95,7 @@ class Worker {
       engine_->enter_thread();
       action();
     } catch (...) {
+      if (remote_) remote_->await_call();
       report_fatal(socket_);
     }
   }

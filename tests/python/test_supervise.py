@@ -6,9 +6,11 @@ import concurrent.futures
 import dataclasses
 import enum
 import errno
+import gc
 import os
 import pickle
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -62,6 +64,19 @@ def test_tied_weights_are_uploaded_once(backend):
         assert_equal_tensors(safe(x), local_result(model, backend, x))
 
 
+def test_the_caller_keeps_neither_the_model_nor_the_arguments(backend):
+    model, x = torch.nn.Linear(2, 2), torch.ones(2)
+    held = [weakref.ref(each) for each in (model, model.weight.untyped_storage(), x)]
+    gc.disable()
+    try:
+        with supervise(model, backend, spares=0) as safe:
+            future = safe.submit(x)
+            del model, x
+            assert [each() for each in held] == [None] * 3 and future.result().shape == (2,)
+    finally:
+        gc.enable()
+
+
 TORCH_DTYPES = [
     torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn,
     torch.complex64, torch.int64, torch.int16, torch.uint8, torch.bool,
@@ -102,6 +117,8 @@ def test_large_data_passes_beside_the_pickle(echo):
     back = echo(x)
     back += 1
     assert torch.equal(back, x + 1)
+    for size in range((1 << 20) - 256, 1 << 20, 50):  # From here on an answer needs a file.
+        assert_same(echo(np.full(size, 7, np.uint8)), np.full(size, 7, np.uint8))
 
 
 def test_an_argument_is_a_copy_that_the_target_may_write_and_keep(safe):

@@ -65,6 +65,22 @@ def test_a_fault_that_the_target_swallows_still_fails_its_call(safe):
         safe.run(swallow)
 
 
+def test_the_next_worker_finds_the_memory_that_the_lost_one_held(backend):
+    if backend == "cpu":
+        pytest.skip("there the next worker always waits for the last one's end")
+
+    def take(model, size):
+        model.calls.new_empty(size, dtype=torch.uint8)
+        time.sleep(0.3)
+
+    with supervise(Model(), backend, spares=1) as safe:
+        eventually(lambda: safe.device.health().warm_spares == 1)
+        size = safe.run(lambda _: torch.cuda.mem_get_info()[0]) * 55 // 100
+        safe.run(take, size)
+        bad, good = safe.store_to_null.submit(), safe.run.submit(take, size)
+        assert isinstance(bad.exception(), ol.FaultError) and good.exception() is None
+
+
 def test_each_worker_has_its_own_buffers_and_has_warmed_up(safe):
     kill_worker(safe.device)
     assert safe.count() == 1

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import secrets
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._array import Array
-from .._dtypes import uint8
+from .._dtypes import HostArray, uint8
 from .._errors import Error, OutOfMemoryError
 from .._kernel import in_, out
 from .process import Overdue, Process, Run, phase
@@ -20,19 +22,24 @@ from .verdict import BadProblem, Crowded
 class Case(NamedTuple):
     """Inputs for one run. Each tensor travels as an array of bytes."""
 
+    ticket: int
     layout: bytes  # Only workers read it.
-    inputs: list[Array]
+    inputs: Sequence[Array | HostArray]
     in_place: list[bool]  # Whether the reference writes to each input.
     output_sizes: list[int]
 
+    def size(self) -> int:
+        return sum(each.nbytes for each in self.inputs) + sum(self.output_sizes)
+
 
 class Referee:
-    """Any thread may use it, in its own turn on the device and with a ticket of its own."""
+    """Any thread may use it, in its own turn on the device."""
 
     def __init__(self, run: Run, problem: Source) -> None:
         self._run = run
         self._problem = problem
         self._process: Process | None = None
+        self._tickets = itertools.count()
         self.large = False
         self.doubt = ""
 
@@ -53,15 +60,16 @@ class Referee:
             turn.release()
         self.large = footprint * run.jobs > run.device.total_memory // 4
 
-    def draw(self, ticket: int) -> Case:
+    def draw(self) -> Case:
         """Makes new inputs. The reference's results for them stay in the referee."""
         assert self._process is not None
+        ticket = next(self._tickets)
         sizes = self._call("draw", ticket, secrets.randbits(63))
         inputs = [self._process.device.alloc(size, uint8) for size in sizes]
         layout, in_place, output_sizes = self._call("solve", ticket, [out(x) for x in inputs])
-        return Case(layout, inputs, in_place, output_sizes)
+        return Case(ticket, layout, inputs, in_place, output_sizes)
 
-    def compare(self, ticket: int, outputs: list[Array]) -> str:
+    def compare(self, ticket: int, outputs: Sequence[Array | HostArray]) -> str:
         """Says how a candidate's outputs differ from the reference's, if they do."""
         assert self._process is not None
         copies = [self._process.device.upload(each) for each in outputs]
@@ -69,10 +77,10 @@ class Referee:
             each.synchronize().result()  # This fails if the candidate's worker has just died.
         return str(self._call("compare", ticket, [in_(each) for each in copies]))
 
-    def forget(self, ticket: int) -> None:
+    def forget(self, tickets: list[int]) -> None:
         assert self._process is not None
         with contextlib.suppress(BadProblem):  # The next case will tell.
-            self._call("forget", ticket, self.large)
+            self._call("forget", tickets, self.large)
         if self.large:
             self._process.device.trim()
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import re
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._array import Array
-from .._dtypes import uint8
+from .._dtypes import HostArray, uint8
 from .._errors import (
     DeviceFailedError,
     DeviceLostError,
@@ -24,6 +25,7 @@ from .._errors import (
     RemoteError,
     StaleBufferError,
 )
+from .._future import Future
 from .._kernel import out
 from .process import Overdue, Process, Run, phase
 from .referee import Case, Referee
@@ -34,8 +36,7 @@ from .verdict import Crowded, Rejected, shortened, without_our_frames
 _FLUSHED_BYTES = 256 << 20  # More than any GPU's L2 cache.
 _ENOUGH_SECONDS = 1.0  # A candidate that has been timed for this long needs only three runs.
 _COLD_SECONDS = 0.01  # A shorter run shows whether the processor's caches were cold.
-
-_tickets = itertools.count()
+_MOST_HELD_BYTES = 64 << 20  # Of the cases that are drawn ahead of a candidate's timed runs.
 
 
 class Times(NamedTuple):
@@ -53,7 +54,7 @@ class Trial:
         self._problem = problem
         self._candidate = candidate
         self._name = candidate.name if candidate else problem.name
-        self._ticket = next(_tickets)
+        self._tickets: list[int] = []
         self._turn = Turn(run.lock)
         self._compile_seconds = 0.0
         self._flushed: Array | None = None
@@ -98,16 +99,15 @@ class Trial:
             self._turn.share()
         self._cleanup.callback(self._forget)
         with phase(self._name, "first runs"):
-            self._check("poisoned")
-            is_short = self._check("warming").call < _COLD_SECONDS
+            self._check(self._draw(), "poisoned")
+            case = self._draw()
+            is_short = self._check(case, "warming").call < _COLD_SECONDS
+            is_small = case.size() * self._run.rules.runs <= _MOST_HELD_BYTES
+            del case
             if self._run.device.backend == "cuda":
                 self._flushed = self._process.device.alloc(_FLUSHED_BYTES, uint8)
                 self._flushed.synchronize().result()
-        with phase(self._name, "wait to be timed"):
-            self._turn.take()
-        with phase(self._name, "timed runs"):
-            self._time(is_short)
-        self._turn.release()
+        self._time(is_short, is_small)
 
     def _start(self) -> None:
         self._says, self._hears = (self._open_pipe(name) for name in ("says", "hears"))
@@ -125,9 +125,8 @@ class Trial:
         return descriptor
 
     def _forget(self) -> None:
-        with phase(self._name, "wait to close"):
-            self._turn.share()
-        self._referee.forget(self._ticket)
+        self._turn.share()
+        self._referee.forget(self._tickets)
 
     def _close(self) -> None:
         # A worker that failed still has its turn, so nobody is timed while its kernel runs on.
@@ -138,27 +137,55 @@ class Trial:
         with contextlib.suppress(OSError), open(self._folder / "printed", "rb") as file:
             self.printed = shortened(file.read(1 << 20).decode(errors="replace"))
 
-    def _time(self, is_short: bool) -> None:
+    def _time(self, is_short: bool, is_small: bool) -> None:
+        """The others wait meanwhile, so small cases are drawn before and compared after."""
         # Every speed-up rests on the reference's time, so it gets more runs.
         runs = self._run.rules.runs * (1 if self._candidate else 3)
+        drawn = [self._draw_to_host() for _ in range(runs if is_small else 0)]
+        unchecked: list[tuple[Case, list[Future[HostArray]]]] = []
         times: list[Times] = []
         overheads: list[float] = []
-        while len(times) < runs and (
-            len(times) < 3 or sum(each.call for each in times) < _ENOUGH_SECONDS
-        ):
-            times.append(self._check("timed", rehearse=is_short))
-            if self._candidate is None:
-                case = self._referee.draw(self._ticket)
-                overheads.append(self._launch(case, "empty", rehearse=is_short)[1].call)
+        with phase(self._name, "wait to be timed"):
+            self._turn.take()
+        with phase(self._name, "timed runs"):
+            while len(times) < runs and (
+                len(times) < 3 or sum(each.call for each in times) < _ENOUGH_SECONDS
+            ):
+                case = drawn.pop() if is_small else self._draw()
+                outputs, took = self._launch(case, "timed", rehearse=is_short)
+                times.append(took)
+                if is_small:  # They leave the candidate's reach before it runs again.
+                    unchecked.append((case, [each.download() for each in outputs]))
+                else:
+                    self._compare(case, outputs)
+                if self._candidate is None:
+                    overheads.append(self._launch(case, "empty", rehearse=is_short)[1].call)
+                del case, outputs
+        self._turn.release()
+        with phase(self._name, "wait to be checked"):
+            self._turn.share()
+        for case, downloads in unchecked:
+            self._compare(case, [each.result() for each in downloads])
         self.times = Times(*map(statistics.median, zip(*times, strict=True)))
         self.overhead = statistics.median(overheads or [0.0])
 
-    def _check(self, mode: str, *, rehearse: bool = False) -> Times:
-        """Runs the candidate on new inputs, compares its results, and gives its time."""
-        outputs, times = self._launch(self._referee.draw(self._ticket), mode, rehearse=rehearse)
-        if difference := self._referee.compare(self._ticket, outputs):
-            raise Rejected("wrong", difference)
+    def _draw(self) -> Case:
+        case = self._referee.draw()
+        self._tickets.append(case.ticket)
+        return case
+
+    def _draw_to_host(self) -> Case:
+        case = self._draw()
+        return case._replace(inputs=list(map(np.asarray, case.inputs)))
+
+    def _check(self, case: Case, mode: str) -> Times:
+        outputs, times = self._launch(case, mode, rehearse=False)
+        self._compare(case, outputs)
         return times
+
+    def _compare(self, case: Case, outputs: Sequence[Array | HostArray]) -> None:
+        if difference := self._referee.compare(case.ticket, outputs):
+            raise Rejected("wrong", difference)
 
     def _launch(self, case: Case, mode: str, *, rehearse: bool) -> tuple[list[Array], Times]:
         """A rehearsal repeats the last run, before the new inputs are within the worker's reach."""

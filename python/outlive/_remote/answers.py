@@ -1,24 +1,26 @@
-"""A call's result or exception, as a file that the worker writes and the caller reads.
+"""A call's result or exception, as bytes that the worker writes and the caller reads.
 
-The file holds an error's message and a NUL, the arrays' data, a pickle, the numbers of the calls
-whose arrays the worker still holds, and two words that say where the last two start. The caller
-builds from that pickle only numbers, strings, arrays and the containers of `containers.py`.
+They hold an error's message and a NUL, the arrays' data, a pickle, the numbers of the calls whose
+arrays the worker still holds, and two words that say where the last two start. The caller builds
+from that pickle only numbers, strings, arrays and the containers of `containers.py`.
 """
 
 from __future__ import annotations
 
 import io
 import math
+import mmap
 import os
 import pickle
 import struct
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from .. import _core
 from .._errors import InvalidDataError, UnsupportedError
 from . import containers, frameworks, wire
 
@@ -54,35 +56,37 @@ class Answer(pickle.Pickler):
     def pickled(self) -> bytes:
         return self._pickle.getvalue()
 
-    def download(self, synchronize: Callable[[], object]) -> None:
-        """Brings the leaves to the host, after the work of all streams."""
-        if any(reference[0] == wire.TENSOR for reference, _ in self.leaves):
-            pytorch = frameworks.pytorch()
-            synchronize()
-            self.leaves = [
-                (reference, pytorch.start_download(x) if reference[0] == wire.TENSOR else x)
-                for reference, x in self.leaves
-            ]
-        synchronize()
-        self.leaves = [(reference, _laid_out(reference, x)) for reference, x in self.leaves]
-        self._references.clear()
+    def write(self, room: tuple[int, int], held: Collection[int]) -> tuple[int, int]:
+        """Gives its size, and the descriptor of a new file, or -1 if it fits the room.
 
-    def write(self, held: Callable[[], Iterable[int]]) -> int:
-        """Returns the descriptor of a new file. It comes after `download`."""
+        `room` is an address and a size. `held` is read last, since a result may be what holds.
+        """
+        size = self._size + self._pickle.tell() + wire.WORD.size * len(held) + _TRAILER.size
+        if size <= room[1]:
+            return self._write_at(room[0], size, held, is_pinned=True), -1
         file = os.memfd_create("outlive-answer")
         try:
-            if len(self._message) > 1:
-                _write(file, 0, self._message)
-            while self.leaves:  # On the CPU they may hold the call's arrays, so they go first.
-                _write_leaf(file, *self.leaves.pop())
-            pickled = self.pickled()
-            numbers = b"".join(map(wire.WORD.pack, held()))
-            trailer = _TRAILER.pack(self._size, self._size + len(pickled))
-            _write(file, self._size, pickled + numbers + trailer)
+            os.ftruncate(file, size)
+            mapped = np.frombuffer(
+                mmap.mmap(file, size, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8
+            )
+            return self._write_at(mapped.ctypes.data, size, held, is_pinned=False), file
         except BaseException:
             os.close(file)
             raise
-        return file
+
+    def _write_at(self, address: int, size: int, held: Collection[int], *, is_pinned: bool) -> int:
+        memory = _core.memory_at(address, size)
+        memory[: len(self._message)] = self._message
+        self._references.clear()
+        while self.leaves:
+            _write_leaf(address, is_pinned, *self.leaves.pop())
+        # It keeps the size that was planned, and no call has the number 0.
+        pickled = self.pickled()
+        start = self._size + len(pickled)
+        numbers = b"".join(map(wire.WORD.pack, held)).ljust(size - _TRAILER.size - start, b"\0")
+        memory[self._size :] = pickled + numbers + _TRAILER.pack(self._size, start)
+        return size
 
     def _add(self, x: Any) -> wire.Reference:
         reference: wire.Reference
@@ -104,25 +108,13 @@ class Answer(pickle.Pickler):
         return reference
 
 
-def _laid_out(reference: wire.Reference, x: Any) -> Any:
+def _write_leaf(start: int, is_pinned: bool, reference: wire.Reference, x: Any) -> None:
     if reference[0] == wire.TENSOR:
-        return frameworks.pytorch().with_strides(x, reference[4])
-    return np.ravel(np.asarray(x) if isinstance(x, np.ndarray) else x.get()).view(np.uint8)
-
-
-def _write_leaf(file: int, reference: wire.Reference, x: Any) -> None:
-    _write(
-        file,
-        reference[1],
-        frameworks.pytorch().memory_of(x) if reference[0] == wire.TENSOR else x.data,
-    )
-
-
-def _write(file: int, offset: int, data: bytes | memoryview) -> None:
-    left = memoryview(data)
-    while left:
-        written = os.pwrite(file, left, offset)
-        left, offset = left[written:], offset + written
+        frameworks.pytorch().download(x, start + reference[1], is_pinned, *reference[2:5])
+        return
+    host = x if isinstance(x, np.ndarray) else x.get()
+    memory = _core.memory_at(start + reference[1], max(host.nbytes, 1))
+    np.copyto(np.ndarray(host.shape, host.dtype, memory), host)
 
 
 class Reader(pickle.Unpickler):
@@ -167,7 +159,7 @@ def calls_held(contents: Contents) -> set[int]:
 
 
 def _on_host(contents: Contents, reference: wire.Reference) -> Any:
-    # A view keeps the whole file alive, so only one that is most of a large file stays a view.
+    # A view keeps the whole answer alive, so only one that is most of a large answer stays a view.
     least_view = max(len(contents) // 2, 1 << 20)
     if reference[0] == wire.TENSOR:
         pytorch, (_, offset, dtype, shape, strides, _) = frameworks.pytorch(), reference

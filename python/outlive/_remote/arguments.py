@@ -45,7 +45,7 @@ class Arguments(pickle.Unpickler):
     def _load_tensor(
         self, offset: int, dtype: str, shape: Any, strides: Any, requires_grad: bool
     ) -> Any:
-        host = frameworks.pytorch().view(self._memory, offset, dtype, shape, strides)
+        host = frameworks.pytorch().view_at(self._addresses[0] + offset, dtype, shape, strides)
         tensor = host.to(self._place.torch_device, non_blocking=True, copy=True)
         return tensor.requires_grad_() if requires_grad else tensor
 

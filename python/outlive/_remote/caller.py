@@ -160,7 +160,7 @@ class Caller:
         request = RecordedRequest(self.device, lambda x: x)
         self._pickle(request, call, answers.pickle_in(contents))
 
-        def output(_: answers.Contents, reference: wire.Reference) -> Array:
+        def output(contents: answers.Contents, reference: wire.Reference) -> Array:
             _, _, dtype, shape, *_ = reference
             if dtype not in wire.DTYPES:
                 raise UnsupportedError(f"{call.name} returns {dtype}, which no Array can hold")
@@ -168,7 +168,7 @@ class Caller:
             request.operands[wire.OUTPUT].append(array._usable())
             return array
 
-        result, _ = answers.Reader(contents, self.classes, output).load()
+        result = answers.Reader(contents, self.classes, output).load()[0]
         memory, header = request.write(self.device, Purpose.RECORDED)
         self._command(call.name, request, memory, header).add_to(block.draft)
         return result

@@ -42,6 +42,10 @@ def answer_for(error: BaseException) -> Answer:
     return answer
 
 
+def lacks_memory(kind: type[BaseException]) -> bool:
+    return issubclass(kind, MemoryError) or kind.__name__ == "OutOfMemoryError"
+
+
 def _can_travel(part: object) -> bool:
     try:
         Answer().dump(part)
@@ -92,9 +96,10 @@ def _instance(kind: type[RemoteError], arguments: tuple[Any, ...]) -> RemoteErro
 
 
 @functools.cache
-def _remote_class(original: type[Exception]) -> type[RemoteError]:
-    lacks_memory = issubclass(original, MemoryError) or original.__name__ == "OutOfMemoryError"
-    extra = [OutOfMemoryError] if lacks_memory and original is not OutOfMemoryError else []
+def _remote_class(original: Any) -> type[RemoteError]:
+    extra = (
+        [OutOfMemoryError] if lacks_memory(original) and original is not OutOfMemoryError else []
+    )
     members = {
         "__module__": original.__module__,
         "__qualname__": original.__qualname__,

@@ -20,7 +20,8 @@ from .answers import Answer
 from .arguments import Arguments
 from .place import Loan, Place
 
-_NO_FILE = -1
+_NO_ANSWER = 0, -1
+_MOST_CACHED_BYTES = 256 << 20
 
 
 class _ContextLostError(Exception):
@@ -47,22 +48,29 @@ class Handler:
         faulthandler.register(stack_signal, stack_file, chain=True)
 
     def call(
-        self, addresses: list[int], parameters: bytes, synchronize: Callable[[], bool]
-    ) -> tuple[int, bool]:
+        self,
+        addresses: list[int],
+        parameters: bytes,
+        room: tuple[int, int],
+        synchronize: Callable[[], bool],
+    ) -> tuple[int, int, bool]:
         def wait() -> None:
             if not synchronize():
                 raise _ContextLostError
 
         try:
-            return self._serve(wire.Header.unpack(parameters), parameters, addresses, wait), False
+            answer = self._serve(wire.Header.unpack(parameters), parameters, addresses, wait)
+            return *(answer.write(room, self._loans) if answer else _NO_ANSWER), False
         except BaseException as error:
             # PyTorch gives a fault many names, so only the context can tell.
             if not synchronize():
                 self._note_fault(error)
-                return _NO_FILE, True
+                return *_NO_ANSWER, True
             answer = exceptions.answer_for(error)
-        answer.download(synchronize)
-        return answer.write(self._loans.keys), True
+            ran_out = exceptions.lacks_memory(type(error))
+        if ran_out:  # Or there would be no room for new spares.
+            _limit_cached_memory()
+        return *answer.write(room, self._loans), True
 
     def _note_fault(self, error: BaseException) -> None:
         self._last_words = error  # Freeing its tensors would use the dead context.
@@ -72,24 +80,23 @@ class Handler:
 
     def _serve(
         self, header: wire.Header, parameters: bytes, addresses: list[int], wait: Callable[[], None]
-    ) -> int:
+    ) -> Answer | None:
         if header.purpose == wire.Purpose.CALL:
             answer = self._run(header, addresses)[0]
         elif header.purpose == wire.Purpose.RECORDED:
             self._store(*self._run(header, addresses), addresses[header.first_output :], wait)
-            return _NO_FILE
+            return None
         elif header.number in self._set_ups:
-            return _NO_FILE
+            return None
         elif header.purpose == wire.Purpose.LOAD:
             answer = self._load(header, addresses, pickle.loads(parameters[wire.HEADER_SIZE :]))
         else:
             answer = self._run(header, addresses)[0]
-        answer.download(wait)
+        wait()  # The result may come from any stream.
         if header.purpose != wire.Purpose.CALL:
             self._set_ups.add(header.number)
-            if "torch" in sys.modules:
-                sys.modules["torch"].cuda.empty_cache()  # A spare has no use for activations.
-        return answer.write(self._loans.keys)
+            _limit_cached_memory()
+        return answer
 
     def _load(
         self, header: wire.Header, addresses: list[int], extra: tuple[set[int], list[Any] | None]
@@ -156,13 +163,20 @@ class Handler:
         wait()
 
 
+def _limit_cached_memory() -> None:
+    """A little is kept, since allocating waits for the driver while it ends a lost worker."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > _MOST_CACHED_BYTES:
+        torch.cuda.empty_cache()
+
+
 def _without_result(function: Callable[[Any], object], target: Any) -> None:
     function(target)
 
 
 def _outlast_service_signals() -> None:
     """They are for the caller. Unlike ignoring them, this leaves the target's children mortal."""
-    signals = _core.service_signals
+    signals = _core.service_signals()
 
     def set_handlers(handler: Any) -> None:
         for each in signals:

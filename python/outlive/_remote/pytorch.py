@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +15,6 @@ from .._dtypes import Shape
 from .._errors import InvalidArgumentError, InvalidDataError
 
 DATA_TYPES = (torch.Tensor, torch.UntypedStorage, torch.storage.TypedStorage)
-
-# Workers keep the pinned memory that they have once needed, so larger tensors do without.
-_MOST_PINNED_BYTES = 64 << 20
 
 # PyTorch copies on several threads, but each of its operations costs microseconds.
 _MOST_BYTES_FOR_ONE_THREAD = 1 << 20
@@ -139,29 +137,29 @@ def write(x: torch.Tensor, strides: Shape, memory: npt.NDArray[np.uint8]) -> Non
 def read(memory: memoryview, dtype: str, shape: Shape, strides: Shape) -> torch.Tensor:
     """A copy of the tensor with which `memory` starts."""
     x = torch.empty_strided(shape, strides, dtype=dtype_named(dtype), device="cpu")
-    if x.untyped_storage().nbytes() != x.nbytes:
+    if not x.is_contiguous() and x.untyped_storage().nbytes() != x.nbytes:
         raise InvalidDataError(f"the strides {strides} of a result of {shape} are not dense")
     memory_of(x)[:] = memory[: x.nbytes]
     return x
 
 
-def with_strides(x: torch.Tensor, strides: Shape) -> torch.Tensor:
-    """`x` itself if it has them, and otherwise a copy."""
-    if x.stride() == strides:
-        return x
-    return torch.empty_strided(x.shape, strides, dtype=x.dtype, device=x.device).copy_(x)
-
-
 def laid_out(x: torch.Tensor, strides: Shape) -> npt.NDArray[np.uint8]:
     """The bytes of a tensor on the host, as they lie with these dense strides."""
-    x = with_strides(x, strides)
+    if x.stride() != strides:
+        x = torch.empty_strided(x.shape, strides, dtype=x.dtype, device="cpu").copy_(x)
     start = x.storage_offset() * x.element_size()
     data: npt.NDArray[np.uint8] = bytes_of(x.untyped_storage()).numpy()
     return data[start : start + x.nbytes]
 
 
-def start_download(x: torch.Tensor) -> torch.Tensor:
-    """A tensor on the host, which has the values of `x` once the device has been synchronised."""
-    if x.requires_grad or x.is_conj() or x.is_neg():
-        x = x.detach().resolve_conj().resolve_neg()
-    return x.to("cpu", non_blocking=x.nbytes <= _MOST_PINNED_BYTES)
+@functools.lru_cache(maxsize=256)
+def view_at(address: int, dtype: str, shape: Shape, strides: Shape) -> torch.Tensor:
+    """A tensor over the host's memory. Calls mostly repeat the addresses and the shapes."""
+    size = torch.Size(shape).numel() * dtype_named(dtype).itemsize
+    return view(_core.memory_at(address, size), 0, dtype, shape, strides)
+
+
+def download(x: torch.Tensor, address: int, is_pinned: bool, *layout: Any) -> None:
+    """Into pinned memory, it may end only when the device has been synchronised."""
+    source = x.detach() if x.requires_grad else x
+    view_at(address, *layout).copy_(source, non_blocking=is_pinned)

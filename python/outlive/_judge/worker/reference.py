@@ -64,7 +64,6 @@ class Reference:
 
     def draw(self, ticket: int, seed: int) -> list[int]:
         """Makes inputs, and gives the bytes that each tensor needs."""
-        self._expected.pop(ticket, None)
         self._inputs[ticket] = self._draw(seed)
         return [Form.of(each).size for each in tensors_in(self._inputs[ticket])]
 
@@ -88,9 +87,9 @@ class Reference:
         actual = [Form.of(x).view(memory) for x, memory in zip(results, memories, strict=True)]
         return self._difference(actual, results)
 
-    def forget(self, ticket: int, release_memory: bool) -> None:
-        self._inputs.pop(ticket, None)
-        self._expected.pop(ticket, None)
+    def forget(self, tickets: list[int], release_memory: bool) -> None:
+        for ticket in tickets:
+            self._expected.pop(ticket, None)
         if release_memory:
             torch.cuda.empty_cache()
 

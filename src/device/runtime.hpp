@@ -19,7 +19,7 @@ namespace outlive::detail {
 class Runtime final : public Driver, public std::enable_shared_from_this<Runtime> {
  public:
   // `options` are complete. With a fork server, the workers are its children.
-  Runtime(DeviceInfo info, DeviceOptions options, std::shared_ptr<ForkServer> fork_server);
+  Runtime(DeviceInfo info, DeviceOptions options, std::shared_ptr<ForkServer> fork_server = {});
 
   // Returns when the first worker serves, or throws.
   void start();

@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 #include <list>
+#include <optional>
 #include <sstream>
 
 #include "core/format.hpp"
@@ -181,7 +182,9 @@ std::vector<File> receive_files(const Socket& link, std::size_t count) {
 
 ForkServer::ForkServer(std::vector<std::string> command,
                        const std::vector<std::pair<std::string, std::string>>& changes)
-    : command_(std::move(command)), directory_(std::filesystem::current_path()) {
+    : command_(std::move(command)) {
+  std::error_code deleted;  // The server then starts wherever this process is.
+  directory_ = std::filesystem::current_path(deleted);
   for (const auto& [name, value] : changes) variables_.set(name, value);
   start();
 }
@@ -193,7 +196,7 @@ ForkServer::~ForkServer() {
     return;
   }
   // One that serves ends by itself, having reaped its children. One that still starts has none.
-  socket_.value().hang_up();
+  socket_.hang_up();
   const auto has_ended = [this] { return process_->reap(); };
   if (nap_until(has_ended, after(500ms))) return;
   process_->kill();
@@ -215,8 +218,8 @@ std::unique_ptr<Child> ForkServer::fork(std::span<const File* const> files) {
   bool sent = true;
   for (const File* file : files)
     sent = sent && ours.send(char{}, Blocking::no, *file) == Traffic::moved;
-  if (!sent || socket_.value().send(ForkRequest{files.size()}, Blocking::no, theirs.file()) !=
-                   Traffic::moved) {
+  if (!sent ||
+      socket_.send(ForkRequest{files.size()}, Blocking::no, theirs.file()) != Traffic::moved) {
     raise(ErrorKind::unavailable, "the fork server takes no requests");
   }
   return std::make_unique<ForkedChild>(std::move(ours));

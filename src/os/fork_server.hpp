@@ -6,7 +6,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 
 #include <outlive/detail/api.hpp>
@@ -44,7 +43,7 @@ class OUTLIVE_API ForkServer {
   Environment variables_;
   std::string directory_;
   std::mutex mutex_;
-  std::optional<Socket> socket_;
+  Socket socket_{File()};
   std::unique_ptr<Process> process_;
 };
 

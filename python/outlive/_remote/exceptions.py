@@ -77,7 +77,7 @@ def rebuilt(error: RemoteError, contents: Contents, classes: containers.Classes)
         if issubclass(original, Exception) and not issubclass(
             original, StopIteration | StopAsyncIteration
         ):
-            made = _instance(_remote_class(original), arguments)
+            made = _instance(_remote_class(original), arguments)  # type: ignore[arg-type]
             # Python prints the class in front of the message, so the message need not name it.
             name = rf"^({re.escape(original.__module__)}\.)?{re.escape(original.__qualname__)}: "
             vars(made).update(attributes, may_have_run=True, _text=re.sub(name, "", str(error)))

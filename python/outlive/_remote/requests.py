@@ -35,6 +35,7 @@ class Request(Pickler):
         super().__init__(self._pickle)
         self.device = device
         self.operands: tuple[list[_core.View], ...] = ([], [], [])
+        self._operand_indices: dict[tuple[int, int], int] = {}
         self._size = 0
         self._writers: list[tuple[int, Callable[[Memory], object]]] = []
         self._references: dict[int, tuple[object, wire.Reference]] = {}
@@ -137,9 +138,9 @@ class Request(Pickler):
 
     def _add_operand(self, kind: int, view: _core.View, shift: int, x: Array) -> wire.Reference:
         views = self.operands[kind]
-        if not any(each is view for each in views):
+        index = self._operand_indices.setdefault((kind, id(view)), len(views))
+        if index == len(views):
             views.append(view)
-        index = next(index for index, each in enumerate(views) if each is view)
         return wire.ARRAY, kind, index, (shift, x.dtype.name, x.shape, x._view.strides, x.sealed)
 
 

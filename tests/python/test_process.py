@@ -351,4 +351,5 @@ def test_each_kind_of_error_has_a_class():
     header = (ROOT / "include/outlive/error.hpp").read_text()
     kinds = re.findall(r"^  (\w+), +///<", header, re.MULTILINE)
     classes = [each for each in vars(ol).values() if isinstance(each, type)]
-    assert sorted(each.kind for each in classes if issubclass(each, ol.Error)) == sorted(kinds)
+    errors = [each for each in classes if issubclass(each, ol.Error) and each is not ol.Error]
+    assert sorted(each.kind for each in errors) == sorted(kinds)

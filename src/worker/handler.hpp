@@ -25,8 +25,8 @@ class Handler {
   virtual ~Handler() = default;
 
   // Comes first, once the device's context is current. A handler that is about to crash, has met a
-  // fault or gets `signal` should write its stack to `stack_file`, and then let the
-  // signal's earlier handler run.
+  // fault or gets `signal` should write its stack to `stack_file`. After a signal it must then let
+  // that signal's earlier handler run.
   virtual void start(Backend backend, int ordinal, int stack_file, int signal) = 0;
 
   // `addresses` are those of the inputs, the outputs and the updates. `synchronize` waits for all

@@ -280,6 +280,16 @@ def test_workers_outlast_service_signals_and_their_children_do_not():
         assert status == -signal.SIGTERM and safe() == (*pids, status)
 
 
+def test_a_child_that_the_target_forks_ends_as_it_would_anywhere():
+    def fork_and_crash():
+        if (child := os.fork()) == 0:
+            os.abort()
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    with supervise(fork_and_crash, "cpu", spares=0) as safe:
+        assert safe() == -signal.SIGABRT and safe.device.health().generation == 0
+
+
 def test_workers_import_only_what_the_target_needs_and_draw_their_own_numbers():
     with ol.Supervised(eval, device="cpu", server=ForkServer(["numpy.random"])) as safe:
         assert not safe("'torch' in __import__('sys').modules")

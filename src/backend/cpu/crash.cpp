@@ -43,9 +43,9 @@ std::string_view describe(int signal, int code) {
   }
 }
 
-// Returns only if no kernel is running.
+// Returns only if no kernel is running, or in a child that one has forked, which has no socket.
 void blame_kernels(std::string_view what) {
-  if (running_kernels == 0) return;
+  if (running_kernels == 0 || !crash_socket->file()) return;
   crash_socket->send(Reply{.kind = Reply::Kind::crashed, .error = {ErrorKind::fault, what}},
                      Blocking::yes);
   ::_exit(1);

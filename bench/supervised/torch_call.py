@@ -12,8 +12,9 @@ from row import median_and_spread, print_row
 
 import outlive as ol
 
-CALLS = 40
-ROUNDS = 15
+# A host's speed drifts within seconds, so the two sides take many short turns.
+CALLS = 10
+ROUNDS = 50
 
 
 class Pooled(torch.nn.Module):  # type: ignore[misc]
@@ -52,13 +53,8 @@ def run(device: str, as_json: bool) -> None:
             for name in reversed(sides) if turn % 2 else sides:
                 milliseconds_per_call(sides[name], 10)
                 samples[name].append(milliseconds_per_call(sides[name], CALLS))
-        in_worker = statistics.median(safe.submit(ids, mask).elapsed() for _ in range(CALLS)) * 1e3
         model_name = safe.device.info.model
     ours, spread = median_and_spread(samples["ours"])
     baseline = statistics.median(samples["theirs"])
     baseline_is = "the same module in this process"
-    print_row(
-        "torch_call",
-        *(ours, baseline, "ms", baseline_is, spread, model_name, as_json),
-        in_worker=in_worker,
-    )
+    print_row("torch_call", ours, baseline, "ms", baseline_is, spread, model_name, as_json)

@@ -22,7 +22,6 @@ class Stream {
   virtual void mark(Mark& mark, Ticket ticket) = 0;
   virtual void mark_from_host(Mark& mark, Ticket ticket) = 0;
 
-  // Throws `NotCapturable` if the stream only captures.
   virtual void synchronize() = 0;
 
   // Waits for all work so far, and tells whether one element of an integer dtype is other than 0.

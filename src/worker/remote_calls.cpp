@@ -1,6 +1,8 @@
 #include "worker/remote_calls.hpp"
 
+#include "backend/capture.hpp"
 #include "backend/cpu/crash.hpp"
+#include "backend/keeper.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail {
@@ -58,6 +60,7 @@ Handler::Outcome RemoteCalls::handle(const WireCall& command, std::span<std::byt
 }
 
 void RemoteCalls::run(const WireCall& command, const Call& call) {
+  if (Keeper::current != nullptr) throw NotCapturable();  // A graph runs it between its parts.
   call.stream.synchronize();
   File file;
   const auto start = Clock::now();

@@ -123,7 +123,6 @@ void CudaStream::mark_from_host(Mark& mark, Ticket ticket) {
 }
 
 void CudaStream::synchronize() {
-  if (captures_) throw NotCapturable();
   check(driver().cuStreamSynchronize(handle()), "wait for a stream");
 }
 

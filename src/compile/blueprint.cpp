@@ -127,7 +127,7 @@ void Blueprint::write_cpu_sources() {
 std::map<std::int64_t, Id> Blueprint::results(const Step& step) const {
   std::map<std::int64_t, Id> found;
   for (const Id id : std::span(fused.grouping.groups[*step.call].roots).subspan(1))
-    found[fused.ir()[id].numbers[0]] = id;
+    found[fused.ir()[id].as<kind::Result>().which] = id;
   return found;
 }
 
@@ -175,7 +175,7 @@ std::string Blueprint::describe() const {
   for (const Step& step : steps) {
     all += text("{:>4}  ", ++number);
     if (step.call) {
-      const Call& call = *fused.ir()[fused.grouping.groups[*step.call].roots[0]].call;
+      const auto& call = fused.ir()[fused.grouping.groups[*step.call].roots[0]].as<kind::Call>();
       all += text("{}: {}\n", call.title, call.reason);
       continue;
     }
@@ -198,7 +198,7 @@ std::string Blueprint::describe() const {
   for (const auto& [root, given] : fused.late_copies) {
     all +=
         text("{:>4}  copy to {}: its old contents are read too late to be overwritten in place\n",
-             ++number, quoted_in_hex(fused.ir()[given].name));
+             ++number, quoted_in_hex(fused.ir()[given].as<kind::Given>().name));
   }
   return all;
 }

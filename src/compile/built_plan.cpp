@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "backend/platform.hpp"
+#include "compile/call_commands.hpp"
 #include "core/internals.hpp"
 #include "core/range_map.hpp"
 #include "device/internal_memory.hpp"
@@ -132,8 +133,8 @@ class Binding {
       case Home::Space::state: break;
     }
     const compiler::Node& given = ir_[static_cast<Id>(where)];
-    return array_in(state_.find("run", given.name, Type{given.dtype, Shape(given.numbers)}), 0,
-                    flat);
+    const auto& [name, shape] = given.as<compiler::kind::Given>();
+    return array_in(state_.find("run", name, Type{given.dtype, shape}), 0, flat);
   }
 
   void add_launch(const compiler::Step& step) {
@@ -156,7 +157,7 @@ class Binding {
 
   void add_call(const compiler::Step& step) {
     const compiler::Node& node = ir_[blueprint_.fused.grouping.groups[*step.call].roots[0]];
-    const compiler::Call& call = *node.call;
+    const auto& call = node.as<compiler::kind::Call>();
     std::vector<View> operands;
     operands.reserve(node.inputs.size());
     for (const auto& [shape, strides, offset] : call.operands)
@@ -164,7 +165,7 @@ class Binding {
     std::vector<View> results(call.results.size());
     for (const auto& [which, id] : blueprint_.results(step))
       results[which] = view_of(id).view(call.results[which].shape);
-    call.add(job_, operands, results);
+    compiler::add_command(job_, call.command, operands, results);
   }
 
   const BuiltPlan& plan_;
@@ -238,7 +239,8 @@ View BuiltPlan::constants() const {
     std::vector<unsigned char> bytes(blueprint.constant_bytes);
     for (const auto& [id, home] : blueprint.fused.homes) {
       if (home.space == Home::Space::constant)
-        std::ranges::copy(bytes_of(blueprint.fused.ir()[id].tensor), bytes.begin() + home.where);
+        std::ranges::copy(bytes_of(*blueprint.fused.ir()[id].contents()),
+                          bytes.begin() + home.where);
     }
     View uploaded = device.upload(bytes, sealed);
     kept_constants_.keep(Internals::allocation(uploaded));

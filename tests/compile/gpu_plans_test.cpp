@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "autodiff/cases/plan_checks.hpp"
 #include "compile/emulation.hpp"
 #ifdef OUTLIVE_HAS_CUDA
@@ -41,6 +43,30 @@ TEST(EmulatedGpu, LibrariesServeMixedPrecision) {
   EXPECT_THAT(plan.describe(), testing::AllOf(testing::HasSubstr("gelu_tanh, by cuBLASLt"),
                                               testing::HasSubstr("attention_backward")));
   expect_close_transformer(plan, model);
+}
+
+// Sums of small integers are exact in any order, so the library must give the interpreter's values.
+TEST(EmulatedGpu, ALibraryServesAConvolutionAndItsGradients) {
+  std::mt19937 random(1);
+  Tape tape;
+  const auto integers = [&](const char* name, const Shape& shape) {
+    std::vector<float> values(detail::count_of(shape));
+    for (float& value : values) value = static_cast<float>(random() % 3) - 1;
+    return tape.parameter(name, Tensor(values, shape).cast(DType::bf16));
+  };
+  const Value x = integers("x", {4, 32, 24, 24});
+  const Value w = integers("w", {64, 16, 3, 3});
+  const Value y = convolution(x, w, {.padding = {1, 2}, .stride = {1, 2}, .dilation = {2, 1}}, 2);
+  std::vector<Value> outputs = grad(sum(y * integers("dy", y.shape())), {x, w});
+  outputs.push_back(y);
+  const Network network = std::move(tape).finish();
+
+  const Plan plan = emulating(Numerics::fast)(network, {{}, outputs});
+  EXPECT_THAT(plan.describe(), testing::ContainsRegex("(by cuDNN.*){3}"));
+  const std::vector<Tensor> got = plan.run(plan.load(network.parameters()), {}).get();
+  const std::vector<Tensor> wanted = network.interpret(outputs, network.parameters());
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    EXPECT_EQ(got[i].to<float>(), wanted[i].to<float>()) << i;
 }
 
 #ifdef OUTLIVE_HAS_CUDA

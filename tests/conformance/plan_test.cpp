@@ -70,6 +70,16 @@ TEST_P(Plans, RunsUpdateTheirStateInOrderAndAClonedOneStays) {
   EXPECT_THAT(shared().download<float>(state.view("total")).get(), ElementsAre(9, 12));
 }
 
+TEST_P(Plans, AnInputMayBeNamedLikeAnOperation) {
+  Tape tape;
+  const Value x = tape.input("convert", DType::f32, {2, 2});
+  const Entry entry{{x}, {matmul(x, x)}};
+  const Plan plan = compile(std::move(tape).finish(), entry, shared());
+  const Tensor given(std::vector<float>{1, 2, 3, 4}, {2, 2});
+  EXPECT_THAT(plan.run(plan.load({}), {{x, given}}).get().at(0).to<float>(),
+              ElementsAre(7, 10, 15, 22));
+}
+
 TEST_P(Plans, ThreadsShareOne) {
   const Plan plan = finding(shared());
   const State state = plan.load(initial);

@@ -1,25 +1,25 @@
 #include "compile/emit/body.hpp"
 
-#include <cmath>
-#include <cstring>
-
 namespace outlive::detail::compiler {
 namespace {
 
-std::string literal_of(const Tensor& element) {
-  const std::string type = type_name(element.dtype());
-  if (!is_float(element.dtype())) {
-    const auto value = element.item<std::int64_t>();
-    return value == INT64_MIN ? "(-9223372036854775807LL - 1)" : text("{}({})", type, value);
-  }
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, element.bytes().data(), element.bytes().size());
-  if (element.bytes().size() == 2) return text("{}{{{:#x}}}", type, bits);
-  const bool wide = element.dtype() == DType::f64;
-  const auto value = element.item<double>();
-  return std::isfinite(value) ? text("({:#a}{})", value, wide ? "" : "f")
-                              : text("math::bit_cast<{}>({:#x}{})", type, bits, wide ? "ULL" : "U");
+// In `describe`; empty for what is no work.
+std::string work_of(const Node& node) {
+  if (const auto* map = node.if_is<kind::Map>())
+    return map->function == Primitive::same ? "" : std::string(to_string(map->function));
+  if (node.is<kind::Select>()) return "pad";
+  if (node.is<kind::Draw>()) return "uniform";
+  if (node.is<kind::Gather>()) return "gather";
+  if (node.is<kind::Search>()) return "search";
+  if (node.is<kind::Segments>()) return "scatter";
+  if (!node.is<kind::Fold>() && !node.is_reduction()) return "";
+  return text("{}{}", node.combine() == Primitive::add ? "sum" : to_string(node.combine()),
+              node.is<kind::Rows>()      ? " of rows"
+              : node.is<kind::Columns>() ? " of columns"
+                                         : "");
 }
+
+}  // namespace
 
 std::string joined(const std::vector<std::string>& parts, const char* between) {
   std::string all;
@@ -28,25 +28,6 @@ std::string joined(const std::vector<std::string>& parts, const char* between) {
   }
   return all;
 }
-
-// In `describe`; empty for what is no work.
-std::string work_of(const Node& node) {
-  std::string combining = node.name == "add" ? "sum" : node.name;
-  switch (node.kind) {
-    case Kind::map: return node.name == "same" ? "" : node.name;
-    case Kind::select: return "pad";
-    case Kind::draw: return "uniform";
-    case Kind::gather: return "gather";
-    case Kind::fold: return combining;
-    case Kind::search: return "search";
-    case Kind::segments: return "scatter";
-    case Kind::rows: return combining + " of rows";
-    case Kind::columns: return combining + " of columns";
-    default: return "";
-  }
-}
-
-}  // namespace
 
 std::string type_name(DType dtype) {
   return dtype == DType::boolean ? "bool" : std::string(to_string(dtype));
@@ -152,127 +133,13 @@ std::string Body::load(Id id, const Expr& at) {
 std::string Body::canonical(Id id, const std::string& name) {
   const Id base = ir.base(id);
   const Node& node = ir[base];
-  const bool arithmetic = node.kind == Kind::map || node.kind >= Kind::fold;
+  const bool arithmetic =
+      node.is<kind::Map, kind::Fold, kind::Segments, kind::Product>() || node.is_reduction();
   if (!target.exact() || !is_float(node.dtype) || !arithmetic || !is_own(base)) return name;
   return let(type_name(node.dtype), text("canonical({})", name));
 }
 
 std::string Body::moved(Id id, const Expr& at) { return canonical(id, value(id, at)); }
-
-std::string Body::compute(Id id, const Expr& at) {
-  const Node& node = ir[id];
-  const std::string type = type_name(node.dtype);
-  const std::vector<std::int64_t>& numbers = node.numbers;
-  computed_.insert(id);
-  switch (node.kind) {
-    case Kind::literal: return literal_of(node.tensor);
-    case Kind::index: return let(type, code(node.places[0].at(at)));
-    case Kind::view: return value(node.inputs[0], node.places[0].at(at));
-    case Kind::copy: return moved(node.inputs[0], at);
-    case Kind::select: return selection(node, at);
-    case Kind::fold: return folding(node, at);
-    case Kind::segments: return scattering(node, at);
-    case Kind::map: {
-      std::vector<std::string> operands;
-      operands.reserve(node.inputs.size());
-      for (const Id input : node.inputs) operands.push_back(value(input, at));
-      return let(type,
-                 text("op::{}{}({})", node.name, node.name == "convert" ? "<" + type + ">" : "",
-                      joined(operands, ", ")));
-    }
-    case Kind::draw: {
-      const std::string seed = value(node.inputs[0], 0);
-      const std::string offset = value(node.inputs[0], 1);
-      return let(type, text("draw<{}>({}, {}, {})", type, seed, offset, code(at)));
-    }
-    case Kind::gather: {
-      const Expr index = variable(
-          text("I(inside<i64, u64>({}, {}))", value(node.inputs[1], at), numbers[1]), numbers[1]);
-      return moved(node.inputs[0], node.places[0].at(at) + index * numbers[0]);
-    }
-    case Kind::search:
-      return let(
-          type, text("count_below({} + ({}), {}, i64({}) << {})",
-                     pointer(node.inputs[0], /*written=*/false), code(at / numbers[1] * numbers[0]),
-                     numbers[0], code(at % numbers[1]), numbers[2]));
-    default: raise(ErrorKind::compile_error, "compile: a kernel reads a result before it has it");
-  }
-}
-
-std::string Body::selection(const Node& node, const Expr& at) {
-  std::vector<std::string> tests;
-  tests.reserve(node.places.size());
-  for (std::size_t i = 0; i < node.places.size(); ++i)
-    tests.push_back(all_inside({{node.places[i].at(at), node.numbers[i]}}));
-  if (std::ranges::count(tests, "false") > 0) return moved(node.inputs[1], at);
-  const std::string test = joined(tests, " && ");
-  std::string inner = moved(node.inputs[0], at);
-  if (test.empty()) return inner;
-  const std::string outer = moved(node.inputs[1], at);
-  return let(type_name(node.dtype), text("{} ? {} : {}", test, inner, outer));
-}
-
-std::string Body::identity(const Node& node) {
-  const double beyond = node.name == "maximum" ? -HUGE_VAL : HUGE_VAL;
-  if (node.dtype == DType::boolean) return beyond > 0 ? "true" : "false";
-  return literal_of(Tensor(node.name == "add" ? -0.0 : beyond).cast(node.dtype));
-}
-
-std::string Body::combine(const Node& node, const std::string& a, const std::string& b) {
-  return let(type_name(node.dtype), text("op::{}({}, {})", node.name, a, b));
-}
-
-std::string Body::pairwise(const Node& node, std::vector<std::string> terms) {
-  for (std::size_t step = 1; step < terms.size(); step *= 2) {
-    for (std::size_t i = 0; i + step < terms.size(); i += 2 * step)
-      terms[i] = combine(node, terms[i], terms[i + step]);
-  }
-  return terms.front();
-}
-
-std::string Body::folding(const Node& node, const Expr& at) {
-  const std::int64_t count = node.numbers[0];
-  const bool in_order = node.numbers[1] != 0;
-  if (in_order && count > 16) {
-    const std::string sum = fresh('v');
-    line(text("{} {} = 0;", type_name(node.dtype), sum));
-    line("UNROLL(8)");
-    const Expr term = loop(count);
-    line(text("{} += {};", sum, value(node.inputs[0], term * node.size + at)));
-    close();
-    return sum;
-  }
-  std::vector<std::string> terms(count);
-  for (std::int64_t i = 0; i < count; ++i) terms[i] = value(node.inputs[0], at + i * node.size);
-  if (!in_order) return pairwise(node, terms);
-  for (std::int64_t i = 1; i < count; ++i) terms[0] = combine(node, terms[0], terms[i]);
-  return terms[0];
-}
-
-std::string Body::scattering(const Node& node, const Expr& at) {
-  const std::int64_t per_batch = node.numbers[0];
-  const std::int64_t bounds = node.numbers[1];
-  const std::int64_t inner = node.numbers[3];
-  const Expr outer = at / (inner * (bounds - 1));
-  const Expr batch = outer / node.numbers[4];
-  const Expr bound = batch * bounds + at / inner % (bounds - 1);
-  const std::string first = value(node.inputs[2], bound);
-  const std::string last = value(node.inputs[2], bound + 1);
-  const std::string sum = fresh('v');
-  const std::string turn = fresh('j');
-  line(text("{} {} = 0;", type_name(node.dtype), sum));
-  line("UNROLL(8)");
-  open(text("for (I {0} = I({1}); {0} < I({2}); ++{0})", turn, first, last));
-  const std::string key =
-      value(node.inputs[1], batch * per_batch + Expr::variable(turn, per_batch));
-  const Expr position =
-      variable(text("I({} & {})", key, (std::int64_t{1} << node.numbers[2]) - 1), per_batch);
-  const std::string update =
-      value(node.inputs[0], (outer * per_batch + position) * inner + at % inner);
-  line(text("{0} = op::{1}({0}, {2});", sum, node.name, update));
-  close();
-  return sum;
-}
 
 std::vector<Id> Body::stored(const std::function<bool(const Node&)>& wanted) const {
   std::vector<Id> found;
@@ -296,7 +163,7 @@ void Body::store(Id root, const Expr& at, const std::vector<std::string>& values
 
 void Body::store_row(const Expr& row, const std::string& condition) {
   for (const Id id : group.roots) {
-    if (ir[id].kind == Kind::columns || group.per_element(ir[id])) continue;
+    if (ir[id].is<kind::Columns>() || group.per_element(ir[id])) continue;
     bind(id, value(id, row));
     if (fused.homes.contains(id)) store(id, row, {bound_[id]}, condition);
   }
@@ -328,7 +195,7 @@ std::vector<std::vector<Id>> Body::rounds() const {
     std::size_t round = 0;
     for (const Access& access : fused.roots.all.at(id).accesses)
       round = std::max(round, ready[access.source]);
-    if (ir[id].kind == Kind::rows) {
+    if (ir[id].is<kind::Rows>()) {
       all.resize(std::max(all.size(), round + 1));
       all[round++].push_back(id);
     }
@@ -366,11 +233,12 @@ Part Body::finish(Function geometry, const std::string& title) && {
 Part merge_pass(Body body) {
   const Id id = body.group.roots[0];
   const Node& node = body.ir[id];
+  const auto [per_batch, run, fan] = node.as<kind::Merge>();
   const std::int64_t threads = body.target.on_gpu() ? 256 : 1;
   const std::string from = body.pointer(node.inputs[0], /*written=*/false);
   const std::string to = body.pointer(id, /*written=*/true);
-  body.line(text("merge_runs<{}, {}, {}, {}>({}, {}, block);", node.size, node.numbers[0],
-                 node.numbers[1], node.numbers[2], from, to));
+  body.line(
+      text("merge_runs<{}, {}, {}, {}>({}, {}, block);", node.size, per_batch, run, fan, from, to));
   return std::move(body).finish({.blocks = ceiling(node.size, 256), .threads = threads},
                                 text("a pass of the sort of {} indices", node.size));
 }

@@ -33,6 +33,9 @@ struct Part {
 // In generated code.
 std::string type_name(DType dtype);
 
+// Those that are not empty.
+std::string joined(const std::vector<std::string>& parts, const char* between);
+
 // Writes the statements of one function. A value is a name or a literal, and is computed once in
 // each scope. The threads are the business of whoever calls it.
 class Body {
@@ -94,14 +97,13 @@ class Body {
   Part finish(Function geometry, const std::string& title) &&;
 
  private:
+  struct Element;
+
   bool is_own(Id id) const;
   std::string load(Id id, const Expr& at);
   std::string compute(Id id, const Expr& at);
   std::string moved(Id id, const Expr& at);
   std::string canonical(Id id, const std::string& name);
-  std::string selection(const Node& node, const Expr& at);
-  std::string folding(const Node& node, const Expr& at);
-  std::string scattering(const Node& node, const Expr& at);
 
   std::string code_;
   std::vector<std::map<std::string, std::string>> scopes_{1};

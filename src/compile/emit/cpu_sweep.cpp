@@ -47,7 +47,7 @@ class CpuSweep {
     const Expr down = body_.named(block / blocks_across);
     first_chunk_ = body_.named(block % blocks_across) * chunks_;
     const std::vector<Id> by_columns =
-        body_.stored([](const Node& node) { return node.kind == Kind::columns; });
+        body_.stored([](const Node& node) { return node.is<kind::Columns>(); });
     std::map<Id, std::string> terms;
     for (const Id id : by_columns) terms[id] = array_for(id, depth_ * chunks_ * lanes_);
 
@@ -69,7 +69,7 @@ class CpuSweep {
 
     for (const auto& [id, name] : terms) {
       body_.line(text("fold_rows<{}>(combine::{}(), {}, lesser<I>({}, {}));", chunks_ * lanes_,
-                      ir_[id].name, name, depth_, body_.code(rows_ - down * depth_)));
+                      ir_[id].combine(), name, depth_, body_.code(rows_ - down * depth_)));
       for_each_column([&, root = id, array = name](const Expr& local, const Expr& column) {
         body_.store(root, down * columns_ + column, {text("{}[{}]", array, body_.code(local))});
       });
@@ -116,7 +116,7 @@ class CpuSweep {
     });
     for (const auto& [id, name] : terms) {
       body_.bind(id, body_.let(type_name(ir_[id].dtype), text("pairwise<{}>(combine::{}(), {})",
-                                                              columns_, ir_[id].name, name)));
+                                                              columns_, ir_[id].combine(), name)));
     }
   }
 

@@ -41,7 +41,7 @@ std::int64_t lanes_for(const Body& body, std::int64_t columns) {
     note(id);
     cost += root.cost;
     for (const Access& access : root.accesses) {
-      if (body.ir[access.source].kind == Kind::search) return 1;  // Each lane would have a loop.
+      if (body.ir[access.source].is<kind::Search>()) return 1;  // Each lane would have a loop.
       note(access.source);
     }
   }
@@ -92,7 +92,7 @@ class GpuSweep {
     down_ = body_.named(block / shape_.blocks_across());
     across_ = body_.named(block % shape_.blocks_across());
     const std::vector<Id> by_columns =
-        body_.stored([](const Node& node) { return node.kind == Kind::columns; });
+        body_.stored([](const Node& node) { return node.is<kind::Columns>(); });
     for (const Id id : by_columns) {
       running_[id] = body_.fresh('c');
       body_.line(text("Running<{}, {}> {}[{}];", type_name(ir_[id].dtype),
@@ -173,7 +173,7 @@ class GpuSweep {
         for (std::int64_t lane = 0; lane < shape_.lanes; ++lane) {
           const std::string value = term(ir_[id], chunk.places[lane], exists);
           body_.line(text("{}[{}].take(combine::{}(), {}, {});", name,
-                          chunk.trip * shape_.lanes + lane, ir_[id].name, body_.code(turn_),
+                          chunk.trip * shape_.lanes + lane, ir_[id].combine(), body_.code(turn_),
                           value));
         }
       }
@@ -209,7 +209,7 @@ class GpuSweep {
           terms[lane] = term(ir_[id], chunk.places[lane], alike ? "" : chunk.in_row[lane]);
         const std::string sum = body_.pairwise(ir_[id], terms);
         body_.line(
-            text("{3}{0} = op::{1}({0}, {2});", sums[id], ir_[id].name, sum,
+            text("{3}{0} = op::{1}({0}, {2});", sums[id], ir_[id].combine(), sum,
                  alike && !chunk.in_row[0].empty() ? text("if ({}) ", chunk.in_row[0]) : ""));
       }
     });
@@ -218,7 +218,7 @@ class GpuSweep {
     std::map<Id, std::string> slots;
     for (const Id id : round) {
       body_.line(text("{0} = across_warp<{1}>(combine::{2}(), {0});", sums[id],
-                      std::min(shape_.team, warp), ir_[id].name));
+                      std::min(shape_.team, warp), ir_[id].combine()));
       body_.bind(id, sums[id]);
       if (shape_.team <= warp) continue;
       const std::int64_t bytes = threads() / warp * 8;
@@ -229,7 +229,7 @@ class GpuSweep {
     if (!slots.empty()) body_.line("__syncthreads();");
     for (const auto& [id, place] : slots) {
       body_.line(text("{} = across_team<{}>(combine::{}(), {}, {});", sums[id], shape_.team / warp,
-                      ir_[id].name, place, Body::identity(ir_[id])));
+                      ir_[id].combine(), place, Body::identity(ir_[id])));
     }
   }
 
@@ -244,7 +244,7 @@ class GpuSweep {
     const Expr column = across_ * shape_.span() + local;
     const std::string sum = body_.let(
         type, text("across_teams<{}, {}, {}>(combine::{}(), shared, {})", type, shape_.teams,
-                   shape_.span(), node.name, body_.code(local.inside(shape_.span()))));
+                   shape_.span(), node.combine(), body_.code(local.inside(shape_.span()))));
     body_.store(id, down_ * shape_.columns + column, {sum},
                 body_.all_inside({{local, shape_.span()}, {column, shape_.columns}}));
     body_.close();

@@ -10,21 +10,17 @@ namespace outlive::detail::compiler {
 namespace {
 
 Id product_in(const Body& body) {
-  return *std::ranges::find(body.group.roots, Kind::product,
-                            [&](Id id) { return body.ir[id].kind; });
+  return *std::ranges::find_if(body.group.roots,
+                               [&](Id id) { return body.ir[id].is<kind::Product>(); });
 }
 
 // What both backends need to know.
-struct Problem {
-  explicit Problem(const Body& body) : id(product_in(body)), node(body.ir[id]) {}
+struct Problem : kind::Product {
+  Problem(const Body& body, Id root)
+      : kind::Product(body.ir[root].as<kind::Product>()), id(root), node(body.ir[root]) {}
 
   Id id;
   const Node& node;
-  std::int64_t batch = node.numbers[0];
-  std::int64_t m = node.numbers[1];
-  std::int64_t k = node.numbers[2];
-  std::int64_t n = node.numbers[3];
-  std::int64_t parts = node.numbers[4];
   std::int64_t terms = parts > 1 ? chain_length : k;  // For one block, at most.
   std::string type = type_name(node.dtype);
 
@@ -48,7 +44,7 @@ struct Problem {
   std::string title() const {
     return text("{}{}[{}, {}] by [{}, {}]{} ({})",
                 batch > 1 ? text("{} products ", batch) : "product ", type, m, k, k, n,
-                parts > 1 ? text(" in {} parts", parts) : "", node.name);
+                parts > 1 ? text(" in {} parts", parts) : "", reason);
   }
 };
 
@@ -56,7 +52,7 @@ struct Problem {
 Expr first_load(const Body& body, Id id, Expr at) {
   while (!body.fused.homes.contains(id) && !body.ir[id].inputs.empty() && !at.unwieldy()) {
     const Node& node = body.ir[id];
-    if (node.kind == Kind::view || node.kind == Kind::gather) at = node.places[0].at(at);
+    if (const Expr* place = node.place()) at = place->at(at);
     id = node.inputs[0];
   }
   return at;
@@ -119,7 +115,7 @@ std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
 }  // namespace
 
 Part gpu_product(Body body) {
-  const Problem problem(body);
+  const Problem problem(body, product_in(body));
   const Tile tile = gpu_tile(problem, std::max(body.target.device.multiprocessors, 1));
   const std::int64_t step = gpu_step(problem, tile);
   const std::int64_t steps = ceiling(problem.terms, step);
@@ -181,7 +177,7 @@ Part gpu_product(Body body) {
 }
 
 Part cpu_product(Body body) {
-  const Problem problem(body);
+  const Problem problem(body, product_in(body));
   // The largest tile that leaves work for a few cores. Sizes are multiples of every run below.
   std::int64_t rows = std::min<std::int64_t>(ceiling(problem.m, 16) * 16, 128);
   const std::int64_t columns = std::min<std::int64_t>(ceiling(problem.n, 32) * 32, 128);

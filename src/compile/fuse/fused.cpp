@@ -21,14 +21,13 @@ void Fused::find_homes() {
     homes[lowered.inputs[i]] = {Space::input, static_cast<std::int64_t>(i)};
   std::map<Id, std::vector<Id>> readers;
   for (const auto& [id, root] : roots.all) {
-    if (ir()[id].kind == Kind::result) continue;
+    if (ir()[id].is<kind::Result>()) continue;
     for (const Access& access : root.accesses) {
       const Id source = access.source;
-      const Kind kind = ir()[source].kind;
-      if (kind == Kind::given) {
+      if (ir()[source].is<kind::Given>()) {
         homes.try_emplace(source, Home{Space::state, source});
         readers[source].push_back(id);
-      } else if (kind == Kind::constant) {
+      } else if (ir()[source].is<kind::Constant>()) {
         homes[source] = {Space::constant};
       } else if (grouping.group_of.at(source) != grouping.group_of.at(id)) {
         homes[source] = {};
@@ -88,7 +87,7 @@ void Fused::reuse_inputs() {
   for (auto& [source, groups] : readers) {
     if (ir()[source].is_leaf()) continue;
     groups.erase(grouping.group_of.at(source));
-    if (groups.size() != 1 || ir()[source].kind == Kind::call) continue;
+    if (groups.size() != 1 || ir()[source].is<kind::Call>()) continue;
     Group& group = grouping.groups[*groups.begin()];
     if (group.form == Group::Form::sweep && group.band == 0 && ir()[source].size == group.size &&
         homes.at(source).space == Space::arena) {
@@ -127,7 +126,7 @@ bool Fused::can_wait(const Group& group) const {
     const auto home = homes.find(id);
     const Node& node = ir()[id];
     return (home != homes.end() && home->second.space == Space::state) ||
-           (node.kind == Kind::columns && ir()[node.inputs[0]].kind == Kind::columns);
+           (node.is<kind::Columns>() && ir()[node.inputs[0]].is<kind::Columns>());
   });
 }
 

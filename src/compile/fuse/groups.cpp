@@ -16,10 +16,10 @@ constexpr std::int64_t max_columns_both_ways = 1024;
 constexpr std::size_t max_siblings = 6;
 
 Form form_of(const Node& node) {
-  return node.kind == Kind::product ? Form::product
-         : node.kind == Kind::merge ? Form::merge
-         : node.kind >= Kind::call  ? Form::call
-                                    : Form::sweep;
+  return node.is<kind::Product>()              ? Form::product
+         : node.is<kind::Merge>()              ? Form::merge
+         : node.is<kind::Call, kind::Result>() ? Form::call
+                                               : Form::sweep;
 }
 
 // Sets `shared` to the one of the two that is not 0, unless they disagree.
@@ -34,7 +34,7 @@ class Fuser {
 
   Grouping run() && {
     for (const auto& [id, root] : roots_.all) {
-      if (ir_[id].kind == Kind::result) {
+      if (ir_[id].is<kind::Result>()) {
         groups_[group_of_[id] = group_of_[ir_[id].inputs[0]]].roots.push_back(id);
         continue;
       }
@@ -48,12 +48,15 @@ class Fuser {
   void start(Id id, const Root& root) {
     const Node& node = ir_[id];
     const std::size_t index = group_of_[id] = groups_.size();
-    groups_.push_back({.form = form_of(node),
-                       .roots = {id},
-                       .size = domain(ir_, id),
-                       .columns = node.is_reduction() ? node.numbers[0] : 0,
-                       .band = node.kind == Kind::columns ? node.numbers[1] : 0,
-                       .reduces_rows = node.kind == Kind::rows});
+    Group group{.form = form_of(node), .roots = {id}, .size = domain(ir_, id)};
+    if (const auto* rows = node.if_is<kind::Rows>()) {
+      group.columns = rows->columns;
+      group.reduces_rows = true;
+    } else if (const auto* columns = node.if_is<kind::Columns>()) {
+      group.columns = columns->columns;
+      group.band = columns->band;
+    }
+    groups_.push_back(std::move(group));
     for (const Access& access : root.accesses) {
       if (ir_[access.source].is_leaf()) continue;
       groups_[index].before.insert(group_of_[access.source]);
@@ -91,7 +94,7 @@ class Fuser {
     return std::ranges::any_of(groups_[group_of_[id]].roots,
                                [&](Id each) { return updates_.contains(each); }) ||
            std::ranges::any_of(producers, [&](Id other) {
-             return other != producer && ir_[other].kind == Kind::product &&
+             return other != producer && ir_[other].is<kind::Product>() &&
                     !grouping_.leads(group_of_[other], group);
            });
   }
@@ -117,7 +120,7 @@ class Fuser {
 
   bool keeps_to_itself(const Group& group) const {
     const auto per_row = [&](Id id) {
-      return ir_[id].kind == Kind::rows || domain(ir_, id) != group.size;
+      return ir_[id].is<kind::Rows>() || domain(ir_, id) != group.size;
     };
     int cost = 0;
     std::set<Id> buffers(group.roots.begin(), group.roots.end());
@@ -129,7 +132,7 @@ class Fuser {
       for (const auto& [source, place] : root.accesses) {
         buffers.insert(source);
         if (!std::ranges::binary_search(group.roots, source)) continue;
-        if (!place || ir_[source].kind == Kind::columns || (over_rows && !per_row(source)) ||
+        if (!place || ir_[source].is<kind::Columns>() || (over_rows && !per_row(source)) ||
             *place != (per_row(source) && !over_rows ? own / group.columns : own)) {
           return false;
         }

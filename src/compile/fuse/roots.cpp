@@ -13,15 +13,10 @@ constexpr int max_cost = 200;
 constexpr std::size_t max_sources = 12;
 
 int own_cost(const Node& node) {
-  if (node.kind == Kind::literal || node.kind == Kind::index) return 0;
-  if (node.kind == Kind::draw || node.kind == Kind::search || node.kind == Kind::segments)
-    return max_shared_cost + 1;
-  if (node.kind != Kind::map) return 1;
-  static const std::set<std::string> functions{"power", "exp", "expm1", "log", "log1p",
-                                               "tanh",  "sin", "cos",   "erf"};
-  const int cost = functions.contains(node.name)                  ? 9
-                   : node.name == "divide" || node.name == "sqrt" ? 4
-                                                                  : 1;
+  if (node.is<kind::Literal, kind::Index>()) return 0;
+  if (node.is<kind::Draw, kind::Search, kind::Segments>()) return max_shared_cost + 1;
+  if (!node.is<kind::Map>()) return 1;
+  const int cost = facts_of(node.as<kind::Map>().function).cost;
   return node.dtype == DType::f64 && cost > 1 ? 2 * cost : cost;
 }
 
@@ -58,24 +53,27 @@ class Finder {
   std::optional<Id> claim(Id id) {
     const Node& node = ir_[id];
     if (node.size == 0) return std::nullopt;
-    if (node.kind <= Kind::view || claimed_.contains(id))
-      id = ir_.add_distinct({Kind::copy, node.dtype, node.size, {id}});
+    if (node.is_leaf() || node.is<kind::Literal, kind::Index, kind::View>() ||
+        claimed_.contains(id))
+      id = ir_.add_distinct({kind::Copy{}, node.dtype, node.size, {id}});
     claimed_.insert(id);
     return id;
   }
 
   void note_uses(Id id) {
     const Node& node = ir_[id];
-    const bool is_view = node.kind == Kind::view;
+    const bool is_view = node.is<kind::View>();
     for (const Id input : std::set(node.inputs.begin(), node.inputs.end())) {
       Facts& facts = facts_[input];
       facts.live = true;
       facts.uses += is_view ? facts_[id].uses : 1;
       facts.repeated |= (is_view && facts_[id].repeated) ||
-                        ((is_view || node.kind == Kind::gather) && node.size > ir_[input].size);
+                        ((is_view || node.is<kind::Gather>()) && node.size > ir_[input].size);
     }
     for (const Id held : node.held) facts_[held].root = true;
-    for (Id i = 0; node.call && i < node.call->required; ++i) facts_[id + 1 + i].live = true;
+    if (const auto* call = node.if_is<kind::Call>()) {
+      for (Id i = 0; i < call->required; ++i) facts_[id + 1 + i].live = true;
+    }
   }
 
   bool in_memory(Id id) const { return facts_[id].root || ir_[id].is_leaf(); }
@@ -92,8 +90,8 @@ class Finder {
         facts.cost += facts_[input].cost;
       }
     }
-    if (node.kind == Kind::fold && node.numbers[1] == 0)
-      facts.cost = static_cast<int>(node.numbers[0]) * (facts.cost + 1);
+    if (const auto* fold = node.if_is<kind::Fold>(); fold != nullptr && !fold->in_order)
+      facts.cost = static_cast<int>(fold->count) * (facts.cost + 1);
     facts.cost += own_cost(node);
     facts.sources.assign(sources.begin(), sources.end());
 
@@ -105,19 +103,18 @@ class Finder {
         (facts.repeated && facts.cost > max_repeated_cost) ||
         (facts.uses > 1 && (facts.cost > max_shared_cost || 2 * read > 3 * node.bytes()));
     // One element of each row, as in cross-entropy, is best picked by the kernel that reduces them.
-    const bool picks = node.kind == Kind::gather && std::ranges::any_of(sources, [&](Id source) {
-                         return ir_[source].kind == Kind::rows && ir_[source].size == node.size;
+    const bool picks = node.is<kind::Gather>() && std::ranges::any_of(sources, [&](Id source) {
+                         return ir_[source].is<kind::Rows>() && ir_[source].size == node.size;
                        });
-    facts.root |= node.is_joint() || node.kind == Kind::copy || costly || picks ||
-                  (worth_keeping && node.kind != Kind::view);
+    facts.root |= node.is_standalone() || node.is_reduction() || node.is<kind::Copy>() || costly ||
+                  picks || (worth_keeping && !node.is<kind::View>());
     if (!facts.root) return;
 
     root_ = &roots_.all[id];
     root_->cost = facts.cost;
     root_->period = domain(ir_, id);
     seen_.clear();
-    const bool by_element = node.kind < Kind::product;
-    visit_inputs(id, by_element ? std::optional(element(domain(ir_, id))) : std::nullopt);
+    visit_inputs(id, node.is_standalone() ? std::nullopt : std::optional(element(domain(ir_, id))));
   }
 
   void visit(Id id, std::optional<Expr> at) {
@@ -129,18 +126,24 @@ class Finder {
 
   void visit_inputs(Id id, const std::optional<Expr>& at) {
     const Node& node = ir_[id];
-    if (at) {
-      for (const Expr& place : node.places) root_->period = place.at(*at).period(root_->period);
-    }
-    if (node.kind == Kind::view)
-      return visit(node.inputs[0], at ? std::optional(node.places[0].at(*at)) : at);
-    if (node.kind == Kind::gather && at) {
-      const Expr index = Expr::variable(text("index{}", seen_.size()), node.numbers[1]);
-      visit(node.inputs[0], node.places[0].at(*at) + index * node.numbers[0]);
+    if (at) note_periods(node, *at);
+    if (const auto* view = node.if_is<kind::View>())
+      return visit(node.inputs[0], at ? std::optional(view->place.at(*at)) : at);
+    if (const auto* gather = node.if_is<kind::Gather>(); gather != nullptr && at) {
+      const Expr index = Expr::variable(text("index{}", seen_.size()), gather->extent);
+      visit(node.inputs[0], gather->place.at(*at) + index * gather->stride);
       return visit(node.inputs[1], at);
     }
-    const bool aligned = node.kind <= Kind::map || node.is_reduction();
+    const bool aligned = node.is<kind::Copy, kind::Select, kind::Map>() || node.is_reduction();
     for (const Id input : node.inputs) visit(input, aligned ? at : std::nullopt);
+  }
+
+  void note_periods(const Node& node, const Expr& at) {
+    if (const Expr* place = node.place()) root_->period = place->at(at).period(root_->period);
+    if (const auto* select = node.if_is<kind::Select>()) {
+      for (const Guard& guard : select->guards)
+        root_->period = guard.place.at(at).period(root_->period);
+    }
   }
 
   Lowered& lowered_;

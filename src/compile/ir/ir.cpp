@@ -1,5 +1,7 @@
 #include "compile/ir/ir.hpp"
 
+#include "compile/ir/print.hpp"
+
 namespace outlive::detail::compiler {
 namespace {
 
@@ -7,12 +9,9 @@ namespace {
 constexpr std::size_t max_compared_bytes = 1 << 16;
 
 std::string key_of(const Node& node) {
-  std::string key = text("{} {} {} {}:{}", static_cast<int>(node.kind), node.dtype, node.size,
-                         node.name.size(), node.name);
-  for (const Id input : node.inputs) key += text(" n{}", input);
-  for (const Expr& place : node.places) key += text(" ({})", place.code());
-  for (const std::int64_t number : node.numbers) key += text(" {}", number);
-  const auto bytes = node.tensor.bytes();
+  std::string key = print(node);
+  if (node.contents() == nullptr) return key;
+  const auto bytes = node.contents()->bytes();
   if (bytes.size() > max_compared_bytes)
     return key + text(" {}", static_cast<const void*>(bytes.data()));
   return key.append(1, '=').append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -32,21 +31,30 @@ Id Ir::add_distinct(Node node) {
 }
 
 Id Ir::literal(const Tensor& element, std::int64_t size) {
-  return add({.kind = Kind::literal, .dtype = element.dtype(), .size = size, .tensor = element});
+  return add({kind::Literal{element}, element.dtype(), size});
 }
+
+Id Ir::constant(const Tensor& tensor) {
+  if (tensor.size() == 1) return literal(tensor.reshape({}), 1);
+  return add({kind::Constant{tensor}, tensor.dtype(), tensor.size()});
+}
+
+Id Ir::index(std::int64_t size, const Expr& place) {
+  return add({kind::Index{place}, DType::i64, size});
+}
+
+Id Ir::copy(Id x) { return add({kind::Copy{}, nodes_[x].dtype, nodes_[x].size, {x}}); }
 
 Id Ir::view(Id x, std::int64_t size, const Expr& place) {
   const Node& node = nodes_[x];
   if (node.size == 0) return literal(node.dtype, 0, size);  // Only padding is read.
-  if (node.kind == Kind::literal) return literal(node.tensor, size);
+  if (const auto* same = node.if_is<kind::Literal>()) return literal(same->element, size);
   if (size == node.size && place == element(size)) return x;
-  if (node.kind == Kind::view || node.kind == Kind::index) {
-    if (const Expr composed = node.places[0].at(place); !composed.unwieldy()) {
-      return node.kind == Kind::view ? view(node.inputs[0], size, composed)
-                                     : add({Kind::index, DType::i64, size, {}, "", {composed}});
-    }
+  if (node.is<kind::View, kind::Index>()) {
+    if (const Expr composed = node.place()->at(place); !composed.unwieldy())
+      return node.is<kind::View>() ? view(node.inputs[0], size, composed) : index(size, composed);
   }
-  return add({Kind::view, node.dtype, size, {x}, "", {place}});
+  return add({kind::View{place}, node.dtype, size, {x}});
 }
 
 Id Ir::view(Id x, const Window& window) {
@@ -59,40 +67,33 @@ Id Ir::view(Id x, const Window& window) {
   return view(x, size, place);
 }
 
-Id Ir::map(const std::string& name, std::vector<Id> inputs, std::optional<DType> dtype) {
+Id Ir::map(Primitive function, std::vector<Id> inputs, std::optional<DType> dtype) {
   const Node& last = nodes_[inputs.back()];
-  if (name == "add" || name == "multiply") std::ranges::sort(inputs);
-  return add({Kind::map, dtype.value_or(last.dtype), last.size, std::move(inputs), name});
+  if (function == Primitive::add || function == Primitive::multiply) std::ranges::sort(inputs);
+  return add({kind::Map{function}, dtype.value_or(last.dtype), last.size, std::move(inputs)});
 }
 
 Id Ir::convert(Id x, DType dtype) {
   const Node& node = nodes_[x];
   if (node.dtype == dtype) return x;
-  if (node.kind == Kind::literal) return literal(node.tensor.cast(dtype), node.size);
-  return map("convert", {x}, dtype);
+  if (const auto* same = node.if_is<kind::Literal>())
+    return literal(same->element.cast(dtype), node.size);
+  return map(Primitive::convert, {x}, dtype);
 }
 
 Id Ir::widen(Id x) {
   return is_float(nodes_[x].dtype) ? convert(x, accumulator_of(nodes_[x].dtype)) : x;
 }
 
-Id Ir::guarded(Id x, const Expr& place, std::vector<Expr> places, std::vector<std::int64_t> extents,
-               Id otherwise) {
+Id Ir::guarded(Id x, const Expr& place, std::vector<Guard> guards, Id otherwise) {
   const Node& other = nodes_[otherwise];
   if (nodes_[x].size == 0) return otherwise;
   const Id inner = view(x, other.size, place);
-  if (std::ranges::equal(places, extents, [](const Expr& each, std::int64_t extent) {
-        return each.is_inside(extent).empty();
-      })) {
-    return inner;
-  }
-  return add({Kind::select,
-              other.dtype,
-              other.size,
-              {inner, otherwise},
-              "",
-              std::move(places),
-              std::move(extents)});
+  const auto always_holds = [](const Guard& guard) {
+    return guard.place.is_inside(guard.extent).empty();
+  };
+  if (std::ranges::all_of(guards, always_holds)) return inner;
+  return add({kind::Select{std::move(guards)}, other.dtype, other.size, {inner, otherwise}});
 }
 
 std::optional<Window> Ir::window(Id x, const Shape& shape) const {
@@ -100,9 +101,9 @@ std::optional<Window> Ir::window(Id x, const Shape& shape) const {
   for (const std::int64_t extent : shape)
     axes.push_back(Expr::variable(std::to_string(axes.size()), extent));
   Expr place = ravel(axes, shape);
-  for (; nodes_[x].kind == Kind::view; x = nodes_[x].inputs[0]) {
+  for (; nodes_[x].is<kind::View>(); x = nodes_[x].inputs[0]) {
     if (place.unwieldy()) return std::nullopt;
-    place = nodes_[x].places[0].at(place);
+    place = nodes_[x].place()->at(place);
   }
   Window window = all_of(shape);
   window.offset = place.constant();

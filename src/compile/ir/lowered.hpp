@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include <outlive/plan.hpp>
 
 #include "compile/ir/ir.hpp"

@@ -1,7 +1,6 @@
 // A scatter sorts its indices, after which each element of the result adds up its own updates in
 // their order. That needs no atomics, and fuses like any other expression.
 
-#include "command/memory.hpp"
 #include "compile/lower/lowering.hpp"
 
 namespace outlive::detail::compiler {
@@ -20,30 +19,34 @@ Bounds bounds_of(DType dtype) {
   return dtype == DType::boolean ? Bounds{0, 1} : Bounds{limit(-1e30), limit(1e30)};
 }
 
-std::optional<Bounds> combined(const std::string& name, const Bounds& a, const Bounds& b) {
-  if (name == "add") return Bounds{a.low + b.low, a.high + b.high};
-  if (name == "subtract") return Bounds{a.low - b.high, a.high - b.low};
-  if (name == "multiply" && a.low >= 0 && b.low >= 0) return Bounds{a.low * b.low, a.high * b.high};
-  if (name == "minimum") return Bounds{std::min(a.low, b.low), std::min(a.high, b.high)};
-  if (name == "maximum") return Bounds{std::max(a.low, b.low), std::max(a.high, b.high)};
-  if (name == "where" || name == "convert")
-    return Bounds{std::min(a.low, b.low), std::max(a.high, b.high)};
-  return std::nullopt;
+std::optional<Bounds> combined(Primitive function, const Bounds& a, const Bounds& b) {
+  switch (function) {
+    case Primitive::add: return Bounds{a.low + b.low, a.high + b.high};
+    case Primitive::subtract: return Bounds{a.low - b.high, a.high - b.low};
+    case Primitive::multiply:
+      if (a.low < 0 || b.low < 0) return std::nullopt;
+      return Bounds{a.low * b.low, a.high * b.high};
+    case Primitive::minimum: return Bounds{std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Primitive::maximum: return Bounds{std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Primitive::where:
+    case Primitive::convert: return Bounds{std::min(a.low, b.low), std::max(a.high, b.high)};
+    default: return std::nullopt;
+  }
 }
 
 Bounds bounds_of(const Ir& ir, Id x, int depth = 10) {
   const Node& node = ir[ir.base(x)];
   const Bounds any = bounds_of(node.dtype);
-  if (node.kind == Kind::index)
-    return {static_cast<double>(node.places[0].low()), static_cast<double>(node.places[0].high())};
-  if (node.kind == Kind::literal || node.kind == Kind::constant) {
+  if (const auto* index = node.if_is<kind::Index>())
+    return {static_cast<double>(index->place.low()), static_cast<double>(index->place.high())};
+  if (const Tensor* known = node.contents()) {
     Bounds seen{any.high, any.low};
     // In pieces, since a data set may be a constant.
     constexpr std::int64_t piece = 1 << 20;
     const std::int64_t size = element_size(node.dtype);
-    for (std::int64_t first = 0; first < node.tensor.size(); first += piece) {
-      const std::int64_t count = std::min(piece, node.tensor.size() - first);
-      const auto bytes = node.tensor.bytes().subspan(first * size, count * size);
+    for (std::int64_t first = 0; first < known->size(); first += piece) {
+      const std::int64_t count = std::min(piece, known->size() - first);
+      const auto bytes = known->bytes().subspan(first * size, count * size);
       const auto [low, high] = std::ranges::minmax(
           Tensor(node.dtype, {count}, {bytes.begin(), bytes.end()}).to<double>());
       seen = {std::min(seen.low, low), std::max(seen.high, high)};
@@ -51,14 +54,16 @@ Bounds bounds_of(const Ir& ir, Id x, int depth = 10) {
     return seen;
   }
   if (depth == 0) return any;
-  if (node.kind == Kind::gather) return bounds_of(ir, node.inputs[0], depth - 1);
-  if (node.kind != Kind::map || is_float(ir[node.inputs.back()].dtype)) return any;
+  if (node.is<kind::Gather>()) return bounds_of(ir, node.inputs[0], depth - 1);
+  if (!node.is<kind::Map>() || is_float(ir[node.inputs.back()].dtype)) return any;
   const Bounds last = bounds_of(ir, node.inputs.back(), depth - 1);
   const std::size_t count = node.inputs.size();
-  const auto found = combined(
-      node.name, count > 1 ? bounds_of(ir, node.inputs[count - 2], depth - 1) : last, last);
+  const Primitive function = node.as<kind::Map>().function;
+  const auto found =
+      combined(function, count > 1 ? bounds_of(ir, node.inputs[count - 2], depth - 1) : last, last);
   constexpr Bounds held_exactly{-0x1p52, 0x1p52};
-  const bool may_wrap = node.name != "minimum" && node.name != "maximum" && node.name != "where";
+  const bool may_wrap = function != Primitive::minimum && function != Primitive::maximum &&
+                        function != Primitive::where;
   return found && found->lies_in(any) && (!may_wrap || found->lies_in(held_exactly)) ? *found : any;
 }
 
@@ -77,40 +82,36 @@ struct Extents {
   std::int64_t per_batch;
 };
 
-Id counting(Ir& ir, std::int64_t size, const Expr& value) {
-  return ir.add({Kind::index, DType::i64, size, {}, "", {value}});
-}
-
 // Each index above its position, in rising order within each batch.
 Id sorted_keys(Lowering& lowering, Id indices, const Extents& extents, std::int64_t shift) {
   Ir& ir = lowering.ir;
   const std::int64_t size = ir[indices].size;
   const std::int64_t count = extents.per_batch;
-  if (ir[indices].kind == Kind::constant) {
-    std::vector<std::int64_t> keys = ir[indices].tensor.to<std::int64_t>();
+  if (const auto* constant = ir[indices].if_is<kind::Constant>()) {
+    std::vector<std::int64_t> keys = constant->tensor.to<std::int64_t>();
     for (std::int64_t i = 0; i < size; ++i)
       keys[i] = std::clamp<std::int64_t>(keys[i], 0, extents.axis - 1) << shift | i % count;
     for (auto first = keys.begin(); first != keys.end(); first += count)
       std::sort(first, first + count);
-    return ir.add({.kind = Kind::constant, .dtype = DType::i64, .size = size, .tensor = keys});
+    return ir.constant(keys);
   }
   const auto number = [&](std::int64_t value) { return ir.literal(DType::i64, value, size); };
-  const Id sound = ir.map(
-      "minimum",
-      {ir.map("maximum", {ir.convert(indices, DType::i64), number(0)}), number(extents.axis - 1)});
-  Id keys = ir.map("add", {ir.map("multiply", {sound, number(std::int64_t{1} << shift)}),
-                           counting(ir, size, element(size) % count)});
+  const Id sound = ir.map(Primitive::minimum,
+                          {ir.map(Primitive::maximum, {ir.convert(indices, DType::i64), number(0)}),
+                           number(extents.axis - 1)});
+  Id keys = ir.map(Primitive::add,
+                   {ir.map(Primitive::multiply, {sound, number(std::int64_t{1} << shift)}),
+                    ir.index(size, element(size) % count)});
   // A GPU has threads to spare, and pays for each pass.
   const bool wide = lowering.target.on_gpu();
   for (std::int64_t run = 1; run < count;) {
     const std::int64_t fan = std::min<std::int64_t>(ceiling(count, run), !wide      ? 8
                                                                          : run == 1 ? 256
                                                                                     : 16);
-    keys = ir.add({.kind = Kind::merge,
+    keys = ir.add({.kind = kind::Merge{count, run, fan},
                    .dtype = DType::i64,
                    .size = size,
                    .inputs = {keys},
-                   .numbers = {count, run, fan},
                    .held = {keys}});
     run *= fan;
   }
@@ -134,30 +135,27 @@ void check(Lowering& lowering, std::string_view operation, const Picking& pickin
     const auto number = [&](std::int64_t value) {
       return ir.literal(DType::i64, value, ir[x].size);
     };
-    return ir.map("minimum", {ir.map("less_equal", {number(0), x}, DType::boolean),
-                              ir.map("less", {x, number(extent)}, DType::boolean)});
+    return ir.map(Primitive::minimum,
+                  {ir.map(Primitive::less_equal, {number(0), x}, DType::boolean),
+                   ir.map(Primitive::less, {x, number(extent)}, DType::boolean)});
   };
-  const Id positions = ir.map("where", {sound(wide), ir.literal(DType::i64, size - 1, size),
-                                        counting(ir, size, element(size))});
-  const Id first = reduce(lowering, "minimum", positions, {size}, {{0}});
+  const Id positions =
+      ir.map(Primitive::where,
+             {sound(wide), ir.literal(DType::i64, size - 1, size), ir.index(size, element(size))});
+  const Id first = reduce(lowering, Primitive::minimum, positions, {size}, {{0}});
   const Id suspect = gather(ir, wide, {{0, 0}, {size}, first, {}});
-  const Id status = ir.map("where", {sound(suspect), ir.literal(DType::i64, 0, 1), suspect});
+  const Id status =
+      ir.map(Primitive::where, {sound(suspect), ir.literal(DType::i64, 0, 1), suspect});
 
-  const Call call{
-      .title = text("check the indices of a {}", operation),
-      .reason = "they may be out of range",
-      .operands = {all_of({1})},
-      .add = [pattern = text("{}: the index {{status}} is outside an axis of {} elements",
-                             operation, extent)](Job& job, auto operands, auto /*results*/) {
-        job.add(Check{operands[0], Diagnosis{ErrorKind::invalid_data, pattern}.finding()});
-      }};
-  lowering.checks[{picking.indices, extent}] =
-      ir.add_distinct({.kind = Kind::call,
-                       .dtype = DType::u8,
-                       .size = 0,
-                       .inputs = {status},
-                       .call = std::make_shared<const Call>(call),
-                       .held = {status}});
+  kind::Call call{.command = calls::CheckIndices{std::string(operation), extent},
+                  .title = text("check the indices of a {}", operation),
+                  .reason = "they may be out of range",
+                  .operands = {all_of({1})}};
+  lowering.checks[{picking.indices, extent}] = ir.add_distinct({.kind = std::move(call),
+                                                                .dtype = DType::u8,
+                                                                .size = 0,
+                                                                .inputs = {status},
+                                                                .held = {status}});
 }
 
 Id gather(Ir& ir, Id x, const Picking& picking) {
@@ -167,16 +165,13 @@ Id gather(Ir& ir, Id x, const Picking& picking) {
   const std::vector<Expr> at = unravel(element(size), picked);
   const Id indices =
       ir.view(picking.indices, size, at[0] / extents.between * extents.per_batch + at[1]);
-  return ir.add({Kind::gather,
-                 ir[x].dtype,
-                 size,
-                 {x, indices},
-                 "",
-                 {at[0] * (extents.axis * extents.inner) + at[2]},
-                 {extents.inner, extents.axis}});
+  const kind::Gather how{.place = at[0] * (extents.axis * extents.inner) + at[2],
+                         .stride = extents.inner,
+                         .extent = extents.axis};
+  return ir.add({how, ir[x].dtype, size, {x, indices}});
 }
 
-Id scatter(Lowering& lowering, const std::string& combine, Id updates, const Picking& picking) {
+Id scatter(Lowering& lowering, Primitive combine, Id updates, const Picking& picking) {
   Ir& ir = lowering.ir;
   const Extents extents(picking);
   const DType dtype = ir[updates].dtype;
@@ -190,30 +185,27 @@ Id scatter(Lowering& lowering, const std::string& combine, Id updates, const Pic
     // In 32 bits where they will do. An index that wraps has failed the run.
     const DType narrow = extents.axis <= INT32_MAX ? DType::i32 : DType::i64;
     const Id named =
-        ir.map("equal",
+        ir.map(Primitive::equal,
                {ir.view(ir.convert(picking.indices, narrow), size, at[0] / extents.between),
-                ir.convert(counting(ir, size, at[1]), narrow)},
+                ir.convert(ir.index(size, at[1]), narrow)},
                DType::boolean);
     const Id zero = ir.literal(ir[wide].dtype, 0, size);
     const Id update = ir.map(combine, {zero, ir.view(wide, size, at[0] * extents.inner + at[2])});
-    return ir.convert(ir.map("where", {named, update, zero}), dtype);
+    return ir.convert(ir.map(Primitive::where, {named, update, zero}), dtype);
   }
 
   const std::int64_t shift = std::countr_zero<std::uint64_t>(power_of_two_from(extents.per_batch));
   const Id keys = sorted_keys(lowering, picking.indices, extents, shift);
-  const Id starts = ir.add({.kind = Kind::search,
+  const SortedKeys layout{extents.per_batch, extents.axis, shift};
+  const Id starts = ir.add({.kind = kind::Search{layout},
                             .dtype = DType::i64,
                             .size = extents.outer / extents.between * (extents.axis + 1),
                             .inputs = {keys},
-                            .numbers = {extents.per_batch, extents.axis + 1, shift},
                             .held = {keys}});
-  return ir.convert(ir.add({.kind = Kind::segments,
+  return ir.convert(ir.add({.kind = kind::Segments{combine, layout, extents.inner, extents.between},
                             .dtype = ir[wide].dtype,
                             .size = size,
                             .inputs = {wide, keys, starts},
-                            .name = combine,
-                            .numbers = {extents.per_batch, extents.axis + 1, shift, extents.inner,
-                                        extents.between},
                             .held = {keys, starts}}),
                     dtype);
 }

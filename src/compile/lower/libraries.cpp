@@ -1,15 +1,12 @@
 // Which work goes to a library, and as which command.
 
-#include <outlive/blaslt.hpp>
-#include <outlive/dnn.hpp>
-
 #include "compile/lower/lowering.hpp"
 #include "core/formula.hpp"
 
 namespace outlive::detail::compiler {
 namespace {
 
-using Views = std::span<const View>;
+using calls::swap_heads;
 
 // Libraries count elements in 32 bits.
 bool is_countable(const Shape& shape) {
@@ -19,73 +16,55 @@ bool is_countable(const Shape& shape) {
 class Caller {
  public:
   Caller(Lowering& lowering, Formula formula, const std::string& what, std::string reason)
-      : ir_(lowering.ir) {
+      : ir_(lowering.ir), reason_(std::move(reason)) {
     const std::string_view provider = row(formula).on(lowering.target.device.backend).provider;
-    call_.title =
-        text("{} {}, by {}", row(formula).name, what, provider.substr(0, provider.find(',')));
-    call_.reason = std::move(reason);
+    title_ = text("{} {}, by {}", row(formula).name, what, provider.substr(0, provider.find(',')));
   }
 
   // In place if it lies in memory with a stride of 1 along one of its last `packed` axes.
   void operand(Id x, const Shape& shape, std::size_t packed) {
     std::optional<Window> window = ir_.window(x, shape);
-    const Kind kind = ir_[ir_.base(x)].kind;
     const auto suits = [&] {
       const auto last = std::span(window->strides).last(packed);
       return std::ranges::count(last, 1) > 0 && std::ranges::count(window->strides, 0) == 0 &&
-             kind != Kind::literal;
+             !ir_[ir_.base(x)].is<kind::Literal>();
     };
     if (window && suits()) {
       inputs_.push_back(ir_.base(x));
     } else {
-      inputs_.push_back(ir_.add({Kind::copy, ir_[x].dtype, ir_[x].size, {x}}));
+      inputs_.push_back(ir_.copy(x));
       window = all_of(shape);
     }
-    call_.operands.push_back(*window);
+    operands_.push_back(*window);
   }
 
-  std::vector<Id> finish(std::vector<Type> results, std::size_t required, decltype(Call::add) add) {
-    call_.results = std::move(results);
-    call_.required = required;
-    call_.add = std::move(add);
-    Node node{
-        .kind = Kind::call, .dtype = DType::u8, .size = 0, .inputs = inputs_, .name = call_.title};
-    for (const Window& window : call_.operands) {
-      node.numbers.insert(node.numbers.end(), window.strides.begin(), window.strides.end());
-      node.numbers.push_back(window.offset);
-    }
-    node.call = std::make_shared<const Call>(call_);
-    node.held = inputs_;
-    const Id call = ir_.add(std::move(node));
+  std::vector<Id> finish(calls::Command command, const std::vector<Type>& results,
+                         std::size_t required) {
+    const Id call = ir_.add(
+        {.kind = kind::Call{std::move(command), title_, reason_, operands_, results, required},
+         .dtype = DType::u8,
+         .size = 0,
+         .inputs = inputs_,
+         .held = inputs_});
     std::vector<Id> ids;
-    ids.reserve(call_.results.size());
-    for (const auto& [dtype, shape] : call_.results)
-      ids.push_back(
-          ir_.add({Kind::result, dtype, count_of(shape), {call}, "", {}, {std::ssize(ids)}}));
+    ids.reserve(results.size());
+    for (const auto& [dtype, shape] : results)
+      ids.push_back(ir_.add({kind::Result{std::ssize(ids)}, dtype, count_of(shape), {call}}));
     return ids;
   }
 
  private:
   Ir& ir_;
-  Call call_;
+  std::string title_;
+  std::string reason_;
   std::vector<Id> inputs_;
+  std::vector<Window> operands_;
 };
-
-std::optional<View> if_wanted(Views results, std::size_t which) {
-  return which < results.size() && results[which].valid() ? std::optional(results[which])
-                                                          : std::nullopt;
-}
 
 // As [batch, heads, tokens, features].
 Shape in_heads(const Shape& shape) {
   const std::size_t heads = shape.size() - 3;
   return {count_of(shape, 0, heads), shape[heads], shape[heads + 1], shape[heads + 2]};
-}
-
-// Results lie with the heads of a token together, which is how the next product reads them.
-const Shape& swap_heads() {
-  static const Shape order{0, 2, 1, 3};
-  return order;
 }
 
 Type by_tokens(DType dtype, const Shape& shape) {
@@ -142,18 +121,8 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
   caller.operand(a, shape(m, k), 2);
   caller.operand(b, shape(k, n), 2);
   if (epilogue.bias) caller.operand(*epilogue.bias, {n}, 1);
-  return caller.finish(std::vector<Type>(epilogue.gelu ? 2 : 1, {dtype, shape(m, n)}), 1,
-                       [gelu = epilogue.gelu, tf32 = lowering.target.options.allow_tf32](
-                           Job& job, Views in, Views out) {
-                         job.add(blaslt::Matmul{.a = in[0],
-                                                .b = in[1],
-                                                .d = out[0],
-                                                .bias = if_wanted(in, 2),
-                                                .activation = gelu ? blaslt::Activation::gelu_tanh
-                                                                   : blaslt::Activation::identity,
-                                                .aux = if_wanted(out, 1),
-                                                .allow_tf32 = tf32});
-                       });
+  return caller.finish(calls::Matmul{epilogue.gelu, lowering.target.options.allow_tf32},
+                       std::vector<Type>(epilogue.gelu ? 2 : 1, {dtype, shape(m, n)}), 1);
 }
 
 std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution& op, Id first,
@@ -172,24 +141,15 @@ std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution
                 "it is large");
   caller.operand(first, op.shapes[op.computed == ops::Convolution::image ? 1 : 0], 1);
   caller.operand(second, op.shapes[op.computed == ops::Convolution::result ? 1 : 2], 1);
-  const auto add = [op, tf32 = lowering.target.options.allow_tf32](Job& job, Views in, Views out) {
-    const auto sliding = [&](auto command) {
-      command.padding = op.windows.padding;
-      command.stride = op.windows.stride;
-      command.dilation = op.windows.dilation;
-      command.groups = op.groups;
-      command.allow_tf32 = tf32;
-      job.add(command);
-    };
-    switch (op.computed) {
-      case ops::Convolution::result: return sliding(dnn::Convolution{in[0], in[1], out[0]});
-      case ops::Convolution::image:
-        return sliding(dnn::ConvolutionInputGradient{in[0], in[1], out[0]});
-      case ops::Convolution::weight:
-        return sliding(dnn::ConvolutionWeightGradient{in[0], in[1], out[0]});
-    }
-  };
-  return caller.finish({{dtype, op.shapes[op.computed]}}, 1, add)[0];
+  using Computed = calls::Convolution::Computed;
+  constexpr std::array computed{Computed::image, Computed::weight, Computed::result};
+  const calls::Convolution command{.computed = computed[op.computed],
+                                   .padding = op.windows.padding,
+                                   .stride = op.windows.stride,
+                                   .dilation = op.windows.dilation,
+                                   .groups = op.groups,
+                                   .allow_tf32 = lowering.target.options.allow_tf32};
+  return caller.finish(command, {{dtype, op.shapes[op.computed]}}, 1)[0];
 }
 
 std::vector<Id> library_attention(Lowering& lowering, const Attending& attending) {
@@ -209,16 +169,8 @@ std::vector<Id> library_attention(Lowering& lowering, const Attending& attending
   }
   std::vector<Id> results =
       attention_caller(lowering, Formula::attention, attending)
-          .finish({by_tokens(dtype, result), {DType::f32, {result[0], result[1], result[2]}}}, 1,
-                  [how = attending.how](Job& job, Views in, Views out) {
-                    job.add(dnn::Attention{.q = in[0],
-                                           .k = in[1],
-                                           .v = in[2],
-                                           .y = out[0].permute(swap_heads()),
-                                           .logsumexp = if_wanted(out, 1),
-                                           .scale = how.scale,
-                                           .causal = how.causal});
-                  });
+          .finish(calls::Attention{attending.how.scale, attending.how.causal},
+                  {by_tokens(dtype, result), {DType::f32, {result[0], result[1], result[2]}}}, 1);
   results[0] = by_heads(lowering.ir, results[0], result);
   return results;
 }
@@ -234,23 +186,10 @@ std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& 
   types.reserve(3);
   for (const Shape& shape : attending.shapes)
     types.push_back(by_tokens(lowering.ir[cotangent].dtype, in_heads(shape)));
-  std::vector<Id> gradients =
-      caller.finish(types, 3,
-                    [how = attending.how, numerics = lowering.target.options.numerics](
-                        Job& job, Views in, Views out) {
-                      job.add(dnn::AttentionBackward{.q = in[0],
-                                                     .k = in[1],
-                                                     .v = in[2],
-                                                     .y = in[3],
-                                                     .logsumexp = in[4],
-                                                     .dy = in[5],
-                                                     .dq = out[0].permute(swap_heads()),
-                                                     .dk = out[1].permute(swap_heads()),
-                                                     .dv = out[2].permute(swap_heads()),
-                                                     .scale = how.scale,
-                                                     .causal = how.causal,
-                                                     .allow_atomics = numerics == Numerics::fast});
-                    });
+  const calls::AttentionBackward command{
+      .forward = {attending.how.scale, attending.how.causal},
+      .allow_atomics = lowering.target.options.numerics == Numerics::fast};
+  std::vector<Id> gradients = caller.finish(command, types, 3);
   for (std::size_t i = 0; i < 3; ++i)
     gradients[i] = by_heads(lowering.ir, gradients[i], in_heads(attending.shapes[i]));
   return gradients;

@@ -13,10 +13,41 @@ struct Lowering {
   std::map<std::pair<Id, std::int64_t>, Id> checks{};  // By the indices and their extent.
 };
 
-// reductions.cpp. `combine` is "add", "maximum" or "minimum".
+// A node of the tape, whose inputs have been lowered.
+struct Site {
+  const std::deque<detail::Node>& tape;
+  std::span<const Id> ids;  // What each earlier node of the tape became.
+  NodeIndex index;
 
-Id reduce(Lowering& lowering, const std::string& combine, Id x, const Shape& shape,
-          const Reduced& reduced);
+  const detail::Node& node() const { return tape[index]; }
+  DType dtype() const { return node().type.dtype; }
+  std::int64_t size() const { return count_of(node().type.shape); }
+
+  std::size_t input_count() const { return node().inputs.size(); }
+  Id in(std::size_t which) const { return ids[node().inputs[which]]; }
+  const Shape& shape(std::size_t which) const { return tape[node().inputs[which]].type.shape; }
+};
+
+// An op of the tape that is one Primitive.
+template <class Op>
+concept Elementwise = primitive_named(Op::name).has_value();
+
+// constant_folding.cpp
+
+// The node's value, if its inputs are known and it is small or the same in every element.
+std::optional<Id> fold_constant(Ir& ir, const Site& site);
+
+// concatenation.cpp
+
+// x along `run` of an array of `shape`, and `otherwise` elsewhere.
+Id placed(Ir& ir, Id x, const ops::Run& run, const Shape& shape, Id otherwise);
+
+// Of parts that are not empty.
+Id concatenated(Ir& ir, std::span<const Id> parts, Shape shape, std::size_t axis);
+
+// reductions.cpp. `combine` is `add`, `maximum` or `minimum`.
+
+Id reduce(Lowering& lowering, Primitive combine, Id x, const Shape& shape, const Reduced& reduced);
 Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Shape& shape);
 
 // An image of `channels` planes at the windows and places of `windows`, which are functions of an
@@ -36,7 +67,7 @@ struct Picking {
 // Fails the run if an index is out of range, unless none can be.
 void check(Lowering& lowering, std::string_view operation, const Picking& picking);
 Id gather(Ir& ir, Id x, const Picking& picking);
-Id scatter(Lowering& lowering, const std::string& combine, Id updates, const Picking& picking);
+Id scatter(Lowering& lowering, Primitive combine, Id updates, const Picking& picking);
 
 // products.cpp
 

@@ -8,12 +8,12 @@ namespace {
 
 // Whether it is `where(abs(x) < number, x, number)`, by which attention leaves out infinities.
 bool is_screen(const Ir& ir, const Node& node) {
-  if (node.kind != Kind::map || node.name != "where") return false;
+  if (!node.applies(Primitive::where)) return false;
   const Node& test = ir[node.inputs[0]];
-  if (test.kind != Kind::map || test.name != "less") return false;
+  if (!test.applies(Primitive::less)) return false;
   const Node& size = ir[test.inputs[0]];
-  return size.kind == Kind::map && size.name == "abs" && size.inputs[0] == node.inputs[1] &&
-         ir[test.inputs[1]].kind == Kind::literal && ir[node.inputs[2]].kind == Kind::literal;
+  return size.applies(Primitive::abs) && size.inputs[0] == node.inputs[1] &&
+         ir[test.inputs[1]].is<kind::Literal>() && ir[node.inputs[2]].is<kind::Literal>();
 }
 
 // A kernel reads each factor once for each tile, so it takes from memory all but moves, casts and
@@ -21,11 +21,11 @@ bool is_screen(const Ir& ir, const Node& node) {
 void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
   const Id base = ir.base(x);
   const Node& node = ir[base];
-  if (node.kind == Kind::literal || node.kind == Kind::index) return;
+  if (node.is<kind::Literal, kind::Index>()) return;
   if (is_screen(ir, node)) return hold(ir, node.inputs[1], may_gather, held);
   const auto is_free = [&](Id input) { return ir[ir.base(input)].is_leaf(); };
-  if ((node.kind == Kind::gather && may_gather) ||
-      (node.name == "convert" && is_free(node.inputs[0]))) {
+  if ((node.is<kind::Gather>() && may_gather) ||
+      (node.applies(Primitive::convert) && is_free(node.inputs[0]))) {
     for (const Id input : node.inputs) hold(ir, input, /*may_gather=*/false, held);
   } else {
     held.push_back(base);
@@ -42,16 +42,17 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
   const bool few = size <= (lowering.target.on_gpu() ? 1 << 18 : 1 << 14);
   const std::int64_t parts = few && k >= 2 * chain_length ? ceiling(k, chain_length) : 1;
-  Node node{.kind = Kind::product,
+  std::string reason = why_generated(lowering.target, Library::blaslt, dtype, product.steps());
+  Node node{.kind = kind::Product{batch, m, k, n, parts, std::move(reason)},
             .dtype = accumulator_of(dtype),
             .size = parts * size,
-            .inputs = {ir.widen(a), ir.widen(b)},
-            .name = why_generated(lowering.target, Library::blaslt, dtype, product.steps()),
-            .numbers = {batch, m, k, n, parts}};
+            .inputs = {ir.widen(a), ir.widen(b)}};
   for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
   Id result = ir.add(std::move(node));
-  if (parts > 1)
-    result = ir.add({Kind::fold, ir[result].dtype, size, {result}, "add", {}, {parts, 1}});
+  if (parts > 1) {
+    const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
+    result = ir.add({chains, ir[result].dtype, size, {result}});
+  }
   return ir.convert(result, dtype);
 }
 
@@ -67,15 +68,15 @@ Id as_sum(Lowering& lowering, const Product& product) {
   const auto spread = [&](Id x, const Shape& strides) {
     return ir.widen(ir.view(x, Window{shape, strides}));
   };
-  Node terms{.kind = Kind::map,
+  Node terms{.kind = kind::Map{Primitive::multiply},
              .dtype = accumulator_of(ir[a].dtype),
              .size = count_of(shape),
              .inputs = {spread(a, along_k ? Shape{m * k, k, 0, 1} : Shape{m * k, 1, k, 0}),
-                        spread(b, along_k ? Shape{k * n, 0, 1, n} : Shape{k * n, n, 0, 1})},
-             .name = "multiply"};
+                        spread(b, along_k ? Shape{k * n, 0, 1, n} : Shape{k * n, n, 0, 1})}};
   hold(ir, m == 1 ? a : b, /*may_gather=*/false, terms.held);
-  return ir.convert(reduce(lowering, "add", ir.add(std::move(terms)), shape, {{along_k ? 3 : 1}}),
-                    ir[a].dtype);
+  return ir.convert(
+      reduce(lowering, Primitive::add, ir.add(std::move(terms)), shape, {{along_k ? 3 : 1}}),
+      ir[a].dtype);
 }
 
 // The three arrays of a convolution, as matrices for each group.
@@ -114,19 +115,18 @@ class Unfolding {
     const std::vector<Expr> offset = unravel(at[1], windows.window);
 
     // The window that has the pixel at this place, if one starts there.
-    std::vector<Expr> guards;
-    std::vector<std::int64_t> extents;
+    std::vector<Guard> guards;
     Expr place = at[2] * (groups_ * outputs_) + at[0];
     for (std::size_t axis = 0; axis < pixel.size(); ++axis) {
       const Expr start =
           pixel[axis] + windows.padding[axis] - offset[axis] * windows.dilation[axis];
       const std::int64_t span = windows.output[axis] * windows.stride[axis];
-      guards.insert(guards.end(), {start, start.inside(span) % windows.stride[axis]});
-      extents.insert(extents.end(), {span, 1});
+      guards.push_back({start, span});
+      guards.push_back({start.inside(span) % windows.stride[axis], 1});
       place = place * windows.output[axis] + start.inside(span) / windows.stride[axis];
     }
-    const Id covering = ir_.guarded(result, place, guards, extents,
-                                    ir_.literal(ir_[result].dtype, 0, count_of(shape)));
+    const Id covering =
+        ir_.guarded(result, place, guards, ir_.literal(ir_[result].dtype, 0, count_of(shape)));
     const Id rows =
         ir_.view(weight, permuted({groups_, outputs_, channels_, places_}, {0, 2, 1, 3}));
     return by_batch(

@@ -13,12 +13,12 @@ constexpr std::int64_t max_folded = 16;
 constexpr std::int64_t max_row = 4096;
 
 // Of x [count, size].
-Id fold(Ir& ir, const std::string& combine, Id x, std::int64_t count) {
-  if (count == 1) return ir.map("same", {x});
-  return ir.add({Kind::fold, ir[x].dtype, ir[x].size / count, {x}, combine, {}, {count, 0}});
+Id fold(Ir& ir, Primitive combine, Id x, std::int64_t count) {
+  if (count == 1) return ir.map(Primitive::same, {x});
+  return ir.add({kind::Fold{combine, count}, ir[x].dtype, ir[x].size / count, {x}});
 }
 
-Id along_rows(Lowering& lowering, const std::string& combine, Id x, std::int64_t length) {
+Id along_rows(Lowering& lowering, Primitive combine, Id x, std::int64_t length) {
   Ir& ir = lowering.ir;
   const DType dtype = ir[x].dtype;
   const std::int64_t rows = ir[x].size / length;
@@ -28,21 +28,20 @@ Id along_rows(Lowering& lowering, const std::string& combine, Id x, std::int64_t
   const Target& target = lowering.target;
   const bool looped = target.on_gpu() && !target.exact() &&
                       (rows >= target.device.multiprocessors || length <= 16 * max_row);
-  if (length <= max_row || looped)
-    return ir.add({Kind::rows, dtype, rows, {x}, combine, {}, {length}});
+  if (length <= max_row || looped) return ir.add({kind::Rows{combine, length}, dtype, rows, {x}});
 
   const std::int64_t runs = ceiling(length, max_row);
   const std::int64_t size = rows * runs * max_row;
   const std::vector<Expr> at = unravel(element(size), {rows, runs * max_row});
   // Adding -0 changes no bit, and an extreme does not mind meeting an element twice.
   const Expr place = at[0] * length + at[1].inside(length);
-  const Id padded = combine == "add"
-                        ? ir.guarded(x, place, {at[1]}, {length}, ir.literal(dtype, -0.0, size))
+  const Id padded = combine == Primitive::add
+                        ? ir.guarded(x, place, {{at[1], length}}, ir.literal(dtype, -0.0, size))
                         : ir.view(x, size, place);
   return along_rows(lowering, combine, along_rows(lowering, combine, padded, max_row), runs);
 }
 
-Id along_columns(Lowering& lowering, const std::string& combine, Id x, std::int64_t count) {
+Id along_columns(Lowering& lowering, Primitive combine, Id x, std::int64_t count) {
   Ir& ir = lowering.ir;
   if (count <= max_folded) return fold(ir, combine, x, count);
   const std::int64_t columns = ir[x].size / count;
@@ -54,14 +53,12 @@ Id along_columns(Lowering& lowering, const std::string& combine, Id x, std::int6
   const std::int64_t bands = ceiling(count, band);
   return along_columns(
       lowering, combine,
-      ir.add({Kind::columns, ir[x].dtype, bands * columns, {x}, combine, {}, {columns, band}}),
-      bands);
+      ir.add({kind::Columns{combine, columns, band}, ir[x].dtype, bands * columns, {x}}), bands);
 }
 
 }  // namespace
 
-Id reduce(Lowering& lowering, const std::string& combine, Id x, const Shape& shape,
-          const Reduced& reduced) {
+Id reduce(Lowering& lowering, Primitive combine, Id x, const Shape& shape, const Reduced& reduced) {
   Ir& ir = lowering.ir;
   const DType dtype = ir[x].dtype;
   const std::int64_t count = reduced.count_in(shape);
@@ -84,14 +81,15 @@ Id under_windows(Ir& ir, Id image, const ops::Windows& windows, const Expr& plan
                  const Expr& window, const Expr& place, Id padding) {
   const std::vector<Expr> starts = unravel(window, windows.output);
   const std::vector<Expr> offsets = unravel(place, windows.window);
-  std::vector<Expr> covered;
+  std::vector<Guard> guards;
   Expr at = plane;
   for (std::size_t axis = 0; axis < starts.size(); ++axis) {
-    covered.push_back(starts[axis] * windows.stride[axis] + offsets[axis] * windows.dilation[axis] -
-                      windows.padding[axis]);
-    at = at * windows.input[axis] + covered.back().inside(windows.input[axis]);
+    const Expr covered = starts[axis] * windows.stride[axis] +
+                         offsets[axis] * windows.dilation[axis] - windows.padding[axis];
+    guards.push_back({covered, windows.input[axis]});
+    at = at * windows.input[axis] + covered.inside(windows.input[axis]);
   }
-  return ir.guarded(image, at, covered, {windows.input.begin(), windows.input.end()}, padding);
+  return ir.guarded(image, at, std::move(guards), padding);
 }
 
 Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Shape& shape) {
@@ -101,7 +99,7 @@ Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Shape& shape) {
   const std::vector<Expr> at = unravel(element(count_of(terms)), terms);
   const Id padding =
       ir.literal(ir[x].dtype, op.greatest ? -math::infinity<double>() : 0.0, count_of(terms));
-  return reduce(lowering, op.greatest ? "maximum" : "add",
+  return reduce(lowering, op.greatest ? Primitive::maximum : Primitive::add,
                 under_windows(ir, x, op.windows, at[1], at[2], at[0], padding), terms, {{0}});
 }
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compile/ir/lowered.hpp"
+
+namespace outlive::detail::compiler {
+
+// As in "f32[4] = rows add columns=8 (%3)". Nodes that print alike are equal, but for `contents`.
+std::string print(const Node& node);
+
+// A line for each node that the entry needs, and then one for each output and each update.
+std::string print(const Lowered& lowered);
+
+}  // namespace outlive::detail::compiler

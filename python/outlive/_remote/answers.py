@@ -144,7 +144,7 @@ class Reader(pickle.Unpickler):
 
 
 def pickle_in(contents: Contents) -> bytes:
-    start, end = _TRAILER.unpack(contents[-_TRAILER.size :])
+    start, end = _TRAILER.unpack(contents[-_TRAILER.size :].data)
     return contents[start:end].tobytes()
 
 
@@ -154,8 +154,8 @@ def without_data(contents: Contents) -> Contents:
 
 
 def calls_held(contents: Contents) -> set[int]:
-    _, start = _TRAILER.unpack(contents[-_TRAILER.size :])
-    return {number for (number,) in wire.WORD.iter_unpack(contents[start : -_TRAILER.size])}
+    _, start = _TRAILER.unpack(contents[-_TRAILER.size :].data)
+    return {number for (number,) in wire.WORD.iter_unpack(contents[start : -_TRAILER.size].data)}
 
 
 def _on_host(contents: Contents, reference: wire.Reference) -> Any:

@@ -2,7 +2,7 @@
 
 #include "compile/arena.hpp"
 #include "compile/emit/source.hpp"
-#include "compile/lower/lower.hpp"
+#include "compile/passes.hpp"
 #include "core/quoting.hpp"
 
 namespace outlive::detail::compiler {
@@ -61,7 +61,7 @@ class Sharing {
 }  // namespace
 
 Blueprint::Blueprint(const Schedule& schedule, Target on)
-    : target(std::move(on)), fused(lower(schedule, target)) {
+    : target(std::move(on)), fused(run_passes(schedule, target)) {
   for (std::size_t stage = 0; stage < fused.stages.size(); ++stage) add_stage(stage);
   target.on_gpu() ? write_gpu_sources() : write_cpu_sources();
   place_arrays();

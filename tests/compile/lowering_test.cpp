@@ -21,7 +21,6 @@ std::string lowered(const std::function<Value(Tape&, const Value&)>& function,
   return print(lower(Schedule(network, entry, "compile"), target));
 }
 
-// The architecture page shows this one.
 TEST(Lowering, RepeatedWorkIsOneNode) {
   EXPECT_EQ(lowered([](Tape&, const Value& x) { return sum(exp(x) * exp(x), {1}); }),
             R"(%0: f32[32] = given "x" [4, 8]

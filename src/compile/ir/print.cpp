@@ -79,10 +79,11 @@ std::string print(const Node& node) {
   return node.inputs.empty() ? line : line + ')';
 }
 
-std::string print(const Lowered& lowered) {
+std::string print(const Lowered& lowered, const std::map<Id, std::string>& notes) {
   const Ir& ir = lowered.ir;
   std::vector<bool> needed(ir.size());
   std::string ending;
+  for (const auto& [id, note] : notes) needed[id] = true;
   for (const Id check : lowered.checks) needed[check] = true;
   for (const Id output : lowered.outputs) {
     needed[output] = true;
@@ -98,7 +99,8 @@ std::string print(const Lowered& lowered) {
   }
   std::string all;
   for (Id id = 0; id < ir.size(); ++id) {
-    if (needed[id]) all += text("%{}: {}\n", id, print(ir[id]));
+    if (!needed[id]) continue;
+    all += text("%{}: {}{}\n", id, print(ir[id]), notes.contains(id) ? "  // " + notes.at(id) : "");
   }
   return all + ending;
 }

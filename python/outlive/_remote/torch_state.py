@@ -115,6 +115,7 @@ def draw_seed() -> int:
 
 
 def seed(value: int, device: torch.device) -> None:
+    """This is quick enough for a timed run, unlike `torch.manual_seed`."""
     torch.default_generator.manual_seed(value)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(value)

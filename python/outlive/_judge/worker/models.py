@@ -22,15 +22,8 @@ WEIGHT_SEED = 42
 _DEFAULT_SETTINGS = torch_state.settings()  # The fork server reads these.
 
 
-def seed_torch(seed: int, device: Any) -> None:
-    """This is quick enough for a timed run, unlike `torch.manual_seed`."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(seed)
-
-
 def seed_all(seed: int, device: Any) -> None:
-    seed_torch(seed, device)
+    torch_state.seed(seed, device)
     random.seed(seed)
     np.random.seed(seed % 2**32)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ..._remote import torch_state
 from . import models, tolerance
 from .tensors import Form, Layout, Tensor, map_tensors, take_apart, tensors_in
 
@@ -102,7 +103,7 @@ class Reference:
         return map_tensors(lambda tensor: tensor.to(self._device), inputs)
 
     def _forward(self, model: Any, inputs: Any) -> tuple[str, list[Tensor]]:
-        models.seed_torch(models.WEIGHT_SEED, self._device)
+        torch_state.seed(models.WEIGHT_SEED, self._device)
         return take_apart(model(*inputs))
 
     def _solve(self, seed: int) -> list[Tensor]:
@@ -165,7 +166,7 @@ class Reference:
             return [torch.get_rng_state(), *on_gpu]
 
         after = states()
-        models.seed_torch(models.WEIGHT_SEED, self._device)
+        torch_state.seed(models.WEIGHT_SEED, self._device)
         return not all(map(torch.equal, after, states()))
 
     def _errors(

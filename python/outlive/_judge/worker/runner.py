@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from ..._remote import torch_state
 from . import models
 from .compilers import Compilers, share_triton_launchers
 from .tensors import Form, Layout, Tensor, map_leaves, map_tensors, take_apart
@@ -104,7 +105,7 @@ class Runner:
         )
         torch.set_grad_enabled(False)
         self._compilers.announced = mode in ("poisoned", "warming")
-        models.seed_torch(models.WEIGHT_SEED, self._device)
+        torch_state.seed(models.WEIGHT_SEED, self._device)
         try:
             start = self._clock()
             if mode == "empty":

@@ -13,7 +13,7 @@ endif()
 
 # A client of the public API, apart from a few of core's headers and the device code of plans.
 nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi}
-                    ${PROJECT_SOURCE_DIR}/src/toolchain/own_source.cpp)
+                    ${PROJECT_SOURCE_DIR}/src/codegen/own_source.cpp)
 outlive_add_folders(outlive-python src)
 get_target_property(libraries outlive-python LINK_LIBRARIES)
 list(FILTER libraries INCLUDE REGEX "^nanobind")

@@ -10,9 +10,9 @@ find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
 # the order in which they may include each other.
 add_library(outlive_objects OBJECT)
 outlive_add_folders(outlive_objects
-  core os actor command command/* toolchain backend backend/tensor backend/cpu backend/cpu/*
-  worker/graph worker device device/* autodiff autodiff/* compile/* compile service service/world
-  nn nn/*)
+  core os actor autodiff autodiff/* codegen codegen/* command command/* toolchain backend
+  backend/tensor backend/cpu backend/cpu/* worker/graph worker device device/* plan io nn service
+  service/world)
 target_include_directories(outlive_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE} ${OUTLIVE_LAPACK_INCLUDE}
@@ -23,7 +23,7 @@ target_compile_definitions(outlive_objects PUBLIC OUTLIVE_VERSION="${PROJECT_VER
 outlive_precompile(outlive_objects <fmt/core.h>)
 outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
 outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
-                    compile/kernels/*.cuh)
+                    codegen/kernels/*.cuh)
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
 outlive_embed_table(python_kernels ../python/src/kernels/*.cuh ../python/src/kernels/task.hpp)
 

@@ -47,7 +47,7 @@ if(OUTLIVE_HAS_CUDA)
 endif()
 
 # The private parts, linked directly.
-add_suite(outlive-unit actor backend command compile core device math toolchain worker)
+add_suite(outlive-unit actor backend codegen command core device math toolchain worker)
 find_library(OUTLIVE_MPFR NAMES libmpfr.a REQUIRED)
 find_library(OUTLIVE_GMP NAMES libgmp.a REQUIRED)
 target_link_libraries(outlive-unit PRIVATE ${OUTLIVE_MPFR} ${OUTLIVE_GMP})
@@ -55,8 +55,8 @@ target_link_libraries(outlive-unit PRIVATE outlive_objects outlive_test_support)
 target_compile_definitions(outlive-unit PRIVATE $<$<BOOL:${OUTLIVE_HAS_CUDA}>:OUTLIVE_HAS_CUDA>)
 add_dependencies(outlive-unit outlive-worker)
 
-target_sources(outlive-unit PRIVATE compile/emulation.cpp)
-outlive_embed(../tests/compile/threads.cuh)
+target_sources(outlive-unit PRIVATE codegen/emulation.cpp)
+outlive_embed(../tests/codegen/threads.cuh)
 target_include_directories(outlive-unit PRIVATE ${PROJECT_SOURCE_DIR}/python/src)
 
 set_property(SOURCE device/formats_test.cpp PROPERTY COMPILE_DEFINITIONS

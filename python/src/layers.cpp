@@ -10,7 +10,7 @@
 
 #include "device/write_count.hpp"
 #include "feeds.hpp"
-#include "nn/files/stored_tensor.hpp"
+#include "io/stored_tensor.hpp"
 #include "session.hpp"
 
 namespace outlive::python {

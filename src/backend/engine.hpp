@@ -70,21 +70,21 @@ class LibraryActor {
   virtual ~LibraryActor() = default;
 
   // Throws to fail the job.
-  virtual void issue(Formula formula, Reader fields, const Call& call) = 0;
+  virtual void issue(Opcode opcode, Reader fields, const Call& call) = 0;
 };
 
 // A LibraryActor that decodes each of `Commands` and passes it to `Self::run(command, call)`.
 template <class Self, class... Commands>
 class Serves : public LibraryActor {
  public:
-  void issue(Formula formula, Reader fields, const Call& call) final {
+  void issue(Opcode opcode, Reader fields, const Call& call) final {
     const auto as = [&]<class Command>() {
-      if (formula != Definition<Command>::formula) return false;
+      if (opcode != Definition<Command>::opcode) return false;
       static_cast<Self&>(*this).run(fields.command<Command>(), call);
       return true;
     };
     if (!(as.template operator()<Commands>() || ...)) {
-      throw Error(ErrorKind::unsupported, std::string(row(formula).name) + " is absent here");
+      throw Error(ErrorKind::unsupported, std::string(row(opcode).name) + " is absent here");
     }
   }
 

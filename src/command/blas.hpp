@@ -6,7 +6,7 @@ namespace outlive::detail {
 
 template <>
 struct Definition<blas::Gemm> {
-  static constexpr Formula formula = Formula::gemm;
+  static constexpr Opcode opcode = Opcode::gemm;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -21,7 +21,7 @@ struct Definition<blas::Gemm> {
 
 template <>
 struct Definition<blas::Gemv> {
-  static constexpr Formula formula = Formula::gemv;
+  static constexpr Opcode opcode = Opcode::gemv;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -35,7 +35,7 @@ struct Definition<blas::Gemv> {
 
 template <>
 struct Definition<blas::Ger> {
-  static constexpr Formula formula = Formula::ger;
+  static constexpr Opcode opcode = Opcode::ger;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -49,7 +49,7 @@ struct Definition<blas::Ger> {
 
 template <>
 struct Definition<blas::Geam> {
-  static constexpr Formula formula = Formula::geam;
+  static constexpr Opcode opcode = Opcode::geam;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -63,7 +63,7 @@ struct Definition<blas::Geam> {
 
 template <>
 struct Definition<blas::Syrk> {
-  static constexpr Formula formula = Formula::syrk;
+  static constexpr Opcode opcode = Opcode::syrk;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -77,7 +77,7 @@ struct Definition<blas::Syrk> {
 
 template <>
 struct Definition<blas::Trsm> {
-  static constexpr Formula formula = Formula::trsm;
+  static constexpr Opcode opcode = Opcode::trsm;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);

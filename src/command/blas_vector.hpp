@@ -6,7 +6,7 @@ namespace outlive::detail {
 
 template <>
 struct Definition<blas::Axpy> {
-  static constexpr Formula formula = Formula::axpy;
+  static constexpr Opcode opcode = Opcode::axpy;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -18,7 +18,7 @@ struct Definition<blas::Axpy> {
 
 template <>
 struct Definition<blas::Scal> {
-  static constexpr Formula formula = Formula::scal;
+  static constexpr Opcode opcode = Opcode::scal;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "alpha", command.alpha);
@@ -29,7 +29,7 @@ struct Definition<blas::Scal> {
 
 template <>
 struct Definition<blas::Swap> {
-  static constexpr Formula formula = Formula::swap;
+  static constexpr Opcode opcode = Opcode::swap;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::update);
@@ -40,7 +40,7 @@ struct Definition<blas::Swap> {
 
 template <>
 struct Definition<blas::Rot> {
-  static constexpr Formula formula = Formula::rot;
+  static constexpr Opcode opcode = Opcode::rot;
 
   static void fields(auto& visitor, auto& command) {
     coefficient_field(visitor, "c", command.c);
@@ -53,7 +53,7 @@ struct Definition<blas::Rot> {
 
 template <>
 struct Definition<blas::Dot> {
-  static constexpr Formula formula = Formula::dot;
+  static constexpr Opcode opcode = Opcode::dot;
 
   static void fields(auto& visitor, auto& command) {
     visitor.value(command.conjugate);
@@ -66,7 +66,7 @@ struct Definition<blas::Dot> {
 
 template <>
 struct Definition<blas::Nrm2> {
-  static constexpr Formula formula = Formula::nrm2;
+  static constexpr Opcode opcode = Opcode::nrm2;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -77,21 +77,21 @@ struct Definition<blas::Nrm2> {
 
 template <>
 struct Definition<blas::Asum> : Definition<blas::Nrm2> {
-  static constexpr Formula formula = Formula::asum;
+  static constexpr Opcode opcode = Opcode::asum;
 
   static void check(const Recorder& recorder, const blas::Asum& command);
 };
 
 template <>
 struct Definition<blas::Iamax> : Definition<blas::Nrm2> {
-  static constexpr Formula formula = Formula::iamax;
+  static constexpr Opcode opcode = Opcode::iamax;
 
   static void check(const Recorder& recorder, const blas::Iamax& command);
 };
 
 template <>
 struct Definition<blas::Iamin> : Definition<blas::Nrm2> {
-  static constexpr Formula formula = Formula::iamin;
+  static constexpr Opcode opcode = Opcode::iamin;
 
   static void check(const Recorder& recorder, const blas::Iamin& command);
 };

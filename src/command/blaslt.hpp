@@ -29,7 +29,7 @@ struct FusedProduct : blaslt::Matmul {
 
 template <>
 struct Definition<blaslt::Matmul> {
-  static constexpr Formula formula = Formula::matmul;
+  static constexpr Opcode opcode = Opcode::matmul;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -52,7 +52,7 @@ struct Definition<blaslt::Matmul> {
 
 template <>
 struct Definition<blaslt::InputGradient> {
-  static constexpr Formula formula = Formula::matmul_input_gradient;
+  static constexpr Opcode opcode = Opcode::matmul_input_gradient;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("dy", command.dy, Access::read);
@@ -68,7 +68,7 @@ struct Definition<blaslt::InputGradient> {
 
 template <>
 struct Definition<blaslt::WeightGradient> {
-  static constexpr Formula formula = Formula::matmul_weight_gradient;
+  static constexpr Opcode opcode = Opcode::matmul_weight_gradient;
 
   static void fields(auto& visitor, auto& command) {
     visitor.value(command.beta);

@@ -12,7 +12,7 @@ bool in_place(const Exchange& exchange) {
   const auto place = [](const View& view) {
     return std::pair(Internals::allocation(view).get(), Internals::offset(view));
   };
-  return (exchange.formula == Formula::all_reduce || exchange.formula == Formula::reduce_to_root) &&
+  return (exchange.opcode == Opcode::all_reduce || exchange.opcode == Opcode::reduce_to_root) &&
          exchange.to && place(*exchange.from) == place(*exchange.to);
 }
 
@@ -20,21 +20,20 @@ bool in_place(const Exchange& exchange) {
 class Lister {
  public:
   void add(const AllReduce& command) {
-    begin(Formula::all_reduce, command.world);
+    begin(Opcode::all_reduce, command.world);
     require_sizes(command.from, 1, command.to, 1);
-    reduce({formula_, command.reduction, 0, command.from, command.to});
+    reduce({opcode_, command.reduction, 0, command.from, command.to});
   }
 
   void add(const Broadcast& command) {
-    begin(Formula::broadcast, command.world);
-    Exchange& added =
-        exchanges_.emplace_back(Exchange{formula_, {}, rank_at("root", command.root)});
+    begin(Opcode::broadcast, command.world);
+    Exchange& added = exchanges_.emplace_back(Exchange{opcode_, {}, rank_at("root", command.root)});
     (command.root == seat_->rank ? added.from : added.to) = flat("data", command.data);
   }
 
   void add(const Reduce& command) {
-    begin(Formula::reduce_to_root, command.world);
-    Exchange exchange{formula_, command.reduction, rank_at("root", command.root),
+    begin(Opcode::reduce_to_root, command.world);
+    Exchange exchange{opcode_, command.reduction, rank_at("root", command.root),
                       flat("from", command.from)};
     if (command.root == seat_->rank)
       require_sizes(command.from, 1, exchange.to.emplace(command.to), 1);
@@ -42,19 +41,19 @@ class Lister {
   }
 
   void add(const AllGather& command) {
-    begin(Formula::all_gather, command.world);
+    begin(Opcode::all_gather, command.world);
     require_sizes(command.from, seat_->size, command.to, 1);
-    exchanges_.push_back({formula_, {}, 0, command.from, command.to});
+    exchanges_.push_back({opcode_, {}, 0, command.from, command.to});
   }
 
   void add(const ReduceScatter& command) {
-    begin(Formula::reduce_scatter, command.world);
+    begin(Opcode::reduce_scatter, command.world);
     require_sizes(command.from, 1, command.to, seat_->size);
-    reduce({formula_, command.reduction, 0, command.from, command.to});
+    reduce({opcode_, command.reduction, 0, command.from, command.to});
   }
 
   void add(const AllToAll& command) {
-    begin(Formula::all_to_all, command.world);
+    begin(Opcode::all_to_all, command.world);
     require_same_dtype(command.from, command.to);
     const std::vector<View> sent = parts_of("from", command.from, command.from_counts);
     const std::vector<View> received = parts_of("to", command.to, command.to_counts);
@@ -62,39 +61,39 @@ class Lister {
       refuse("all_to_all: this rank sends itself {} elements, but expects {}",
              sent[seat_->rank].size(), received[seat_->rank].size());
     for (int peer = 0; peer < seat_->size; ++peer) {
-      exchanges_.push_back({.formula = Formula::send, .peer = peer, .from = sent[peer]});
-      exchanges_.push_back({.formula = Formula::receive, .peer = peer, .to = received[peer]});
+      exchanges_.push_back({.opcode = Opcode::send, .peer = peer, .from = sent[peer]});
+      exchanges_.push_back({.opcode = Opcode::receive, .peer = peer, .to = received[peer]});
     }
   }
 
   void add(const Send& command) {
-    begin(Formula::send, command.world);
-    exchanges_.push_back({.formula = formula_,
+    begin(Opcode::send, command.world);
+    exchanges_.push_back({.opcode = opcode_,
                           .peer = rank_at("peer", command.peer),
                           .from = flat("from", command.from)});
   }
 
   void add(const Receive& command) {
-    begin(Formula::receive, command.world);
+    begin(Opcode::receive, command.world);
     exchanges_.push_back(
-        {.formula = formula_, .peer = rank_at("peer", command.peer), .to = flat("to", command.to)});
+        {.opcode = opcode_, .peer = rank_at("peer", command.peer), .to = flat("to", command.to)});
   }
 
   void add(const Group& command) {
     if (command.commands.empty()) refuse("group: it has no commands");
     for (const auto& member : command.commands)
       std::visit([&](const auto& each) { add(each); }, member);
-    formula_ = Formula::group;
+    opcode_ = Opcode::group;
   }
 
   void write(Program& program) const {
     require_own_messages_paired();
-    Recorder recorder(program, formula_);
+    Recorder recorder(program, opcode_);
     recorder.value(seat_->id);
     recorder.pointer("world", seat_->token, Access::update);
     for (const Exchange& exchange : exchanges_) {
       const bool shared = in_place(exchange);
-      recorder.value(exchange.formula);
+      recorder.value(exchange.opcode);
       recorder.value(exchange.reduction);
       recorder.value(exchange.peer);
       recorder.value(shared);
@@ -106,10 +105,10 @@ class Lister {
   }
 
  private:
-  std::string_view name() const { return row(formula_).name; }
+  std::string_view name() const { return row(opcode_).name; }
 
-  void begin(Formula formula, const World& world) {
-    formula_ = formula;
+  void begin(Opcode opcode, const World& world) {
+    opcode_ = opcode;
     if (seat_ != nullptr && seat_ != &seat_of(world))
       refuse("group: its commands are of different Worlds or ranks");
     seat_ = &seat_of(world);
@@ -144,7 +143,7 @@ class Lister {
   void reduce(const Exchange& exchange) {
     if (exchange.reduction > Reduction::average)
       refuse("{}: {} is not a reduction", name(), static_cast<int>(exchange.reduction));
-    require_dtype(Internals::allocation(seat_->token)->owner->info().backend, formula_,
+    require_dtype(Internals::allocation(seat_->token)->owner->info().backend, opcode_,
                   exchange.from->dtype());
     exchanges_.push_back(exchange);
   }
@@ -170,7 +169,7 @@ class Lister {
   void require_own_messages_paired() const {
     std::array<std::vector<std::pair<DType, std::int64_t>>, 2> sides;
     for (const Exchange& each : exchanges_) {
-      if ((each.formula == Formula::send || each.formula == Formula::receive) &&
+      if ((each.opcode == Opcode::send || each.opcode == Opcode::receive) &&
           each.peer == seat_->rank)
         sides[each.from ? 0 : 1].emplace_back(each.any().dtype(), each.any().size());
     }
@@ -179,7 +178,7 @@ class Lister {
   }
 
   const Seat* seat_ = nullptr;
-  Formula formula_{};
+  Opcode opcode_{};
   std::vector<Exchange> exchanges_;
 };
 
@@ -210,7 +209,7 @@ WireCollective::WireCollective(Reader fields) : world(fields.read<std::uint64_t>
   fields.read<std::int64_t>();  // The token.
   while (!fields.done()) {
     Exchange& exchange = exchanges.emplace_back();
-    fields.value(exchange.formula);
+    fields.value(exchange.opcode);
     fields.value(exchange.reduction);
     fields.value(exchange.peer);
     const bool shared = fields.read<bool>();
@@ -221,7 +220,7 @@ WireCollective::WireCollective(Reader fields) : world(fields.read<std::uint64_t>
 }
 
 void record(Program& program, const Connect& command) {
-  Recorder recorder(program, Formula::connect);
+  Recorder recorder(program, Opcode::connect);
   recorder.value(command.terms);
   recorder.operand("noticeboard", command.board, Access::update);
   optional_operand(recorder, "world", command.token, Access::write);

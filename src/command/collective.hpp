@@ -28,7 +28,7 @@ Seat& seat_of(const World& world);
 
 // A collective, or one send or receive. Each collective command is a list of these.
 struct Exchange {
-  Formula formula{};
+  Opcode opcode{};
   collective::Reduction reduction{};
   int peer = 0;  // Or the root.
   std::optional<View> from{};

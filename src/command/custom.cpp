@@ -9,7 +9,7 @@ void record(Program& program, const custom::Call& command) {
   if (!command.function.valid()) refuse("call: the Function is empty: Device::function makes one");
   const auto& handle = Internals::compiled(command.function);
   const auto& function = static_cast<const CustomFunction&>(*handle);
-  Recorder recorder(program, Formula::call);
+  Recorder recorder(program, Opcode::call);
   recorder.kernel(handle, command.trusted, function.is_remote());
   recorder.value(function.serial);
   recorder.value(

@@ -33,7 +33,7 @@ struct WireCall {
 
 template <>
 struct Definition<WireCall> {
-  static constexpr Formula formula = Formula::call;
+  static constexpr Opcode opcode = Opcode::call;
 
   static void fields(Reader& reader, WireCall& command);
 };

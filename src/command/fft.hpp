@@ -40,7 +40,7 @@ struct Transform {
 
 template <>
 struct Definition<fft::Forward> {
-  static constexpr Formula formula = Formula::fft;
+  static constexpr Opcode opcode = Opcode::fft;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("from", command.from, Access::read);
@@ -53,7 +53,7 @@ struct Definition<fft::Forward> {
 
 template <>
 struct Definition<fft::Inverse> : Definition<fft::Forward> {
-  static constexpr Formula formula = Formula::ifft;
+  static constexpr Opcode opcode = Opcode::ifft;
 };
 
 }  // namespace outlive::detail

@@ -69,7 +69,7 @@ void record(Program& program, const jit::Launch& command) {
           kernel.name);
   }
 
-  Recorder recorder(program, Formula::launch);
+  Recorder recorder(program, Opcode::launch);
   recorder.kernel(compiled(command.kernel), command.trusted);
   Definition<PackedLaunch>::header(recorder, packed);
   pack_arguments(recorder, kernel, command.arguments);

@@ -28,7 +28,7 @@ struct PackedLaunch {
 
 template <>
 struct Definition<PackedLaunch> {
-  static constexpr Formula formula = Formula::launch;
+  static constexpr Opcode opcode = Opcode::launch;
 
   static void header(auto& visitor, auto& command) {
     visitor.value(command.kernel);

@@ -24,7 +24,7 @@ void require_managed(std::string_view command, const View& view);
 
 template <>
 struct Definition<Prefetch> {
-  static constexpr Formula formula = Formula::prefetch;
+  static constexpr Opcode opcode = Opcode::prefetch;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("view", command.view, Access::update);
@@ -35,7 +35,7 @@ struct Definition<Prefetch> {
 
 template <>
 struct Definition<Advise> {
-  static constexpr Formula formula = Formula::advise;
+  static constexpr Opcode opcode = Opcode::advise;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("view", command.view, Access::update);
@@ -46,7 +46,7 @@ struct Definition<Advise> {
 
 template <>
 struct Definition<Inspect> {
-  static constexpr Formula formula = Formula::residence;
+  static constexpr Opcode opcode = Opcode::residence;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("view", command.view, Access::update);

@@ -36,7 +36,7 @@ void record(Program& program, const Download& command);
 
 template <>
 struct Definition<Touch> {
-  static constexpr Formula formula = Formula::touch;
+  static constexpr Opcode opcode = Opcode::touch;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("view", command.view, command.view.sealed() ? Access::read : Access::update);
@@ -46,7 +46,7 @@ struct Definition<Touch> {
 
 template <>
 struct Definition<Check> {
-  static constexpr Formula formula = Formula::check;
+  static constexpr Opcode opcode = Opcode::check;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("status", command.status, Access::read);
@@ -57,14 +57,14 @@ struct Definition<Check> {
 
 template <>
 struct Definition<Stamp> {
-  static constexpr Formula formula = Formula::time;
+  static constexpr Opcode opcode = Opcode::time;
 
   static void fields(Reader& reader, Stamp& command) { reader.value(command); }
 };
 
 template <>
 struct Definition<Fill> {
-  static constexpr Formula formula = Formula::fill;
+  static constexpr Opcode opcode = Opcode::fill;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("to", command.to, Access::write);
@@ -75,7 +75,7 @@ struct Definition<Fill> {
 
 template <>
 struct Definition<Cast> {
-  static constexpr Formula formula = Formula::cast;
+  static constexpr Opcode opcode = Opcode::cast;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("from", command.from, Access::read);
@@ -86,19 +86,19 @@ struct Definition<Cast> {
 
 template <>
 struct Definition<Copy> : Definition<Cast> {
-  static constexpr Formula formula = Formula::copy;
+  static constexpr Opcode opcode = Opcode::copy;
 
   static void check(const Recorder& recorder, const Copy& command);
 };
 
 template <>
 struct Definition<Upload> : Definition<Copy> {
-  static constexpr Formula formula = Formula::upload;
+  static constexpr Opcode opcode = Opcode::upload;
 };
 
 template <>
 struct Definition<Download> : Definition<Copy> {
-  static constexpr Formula formula = Formula::download;
+  static constexpr Opcode opcode = Opcode::download;
 };
 
 }  // namespace outlive::detail

@@ -29,7 +29,7 @@ struct SameUse {
 
 }  // namespace
 
-std::string Operand::title() const { return text("{}'s {}", row(formula).name, name); }
+std::string Operand::title() const { return text("{}'s {}", row(opcode).name, name); }
 
 Program Program::restored(std::vector<std::byte> bytes, std::vector<Operand> operands,
                           std::vector<KernelUse> kernels, const Driver& owner) {
@@ -39,10 +39,10 @@ Program Program::restored(std::vector<std::byte> bytes, std::vector<Operand> ope
   program.kernels_ = std::move(kernels);
   program.owner_ = &owner;
   for_each_nested(program.bytes_,
-                  [&](Formula formula) { program.libraries_ |= only(row(formula).library); });
+                  [&](Opcode opcode) { program.libraries_ |= only(row(opcode).library); });
   if (const std::vector<Step> steps = steps_of(program.bytes_); !steps.empty()) {
-    program.first_library_ = row(steps.front().formula).library;
-    program.last_library_ = row(steps.back().formula).library;
+    program.first_library_ = row(steps.front().opcode).library;
+    program.last_library_ = row(steps.back().opcode).library;
   }
   return program;
 }
@@ -124,7 +124,7 @@ Packed::Packed(Program whole) : whole_(std::move(whole)) {
 
 void Packed::include(const std::shared_ptr<const Packed>& packed, Program& program) {
   const Program& whole = packed->whole_;
-  const std::string_view name = row(Step::first_of(whole.bytes_).formula).name;
+  const std::string_view name = row(Step::first_of(whole.bytes_).opcode).name;
   const auto position = static_cast<std::uint32_t>(program.bytes_.size());
   require_room(name, position + whole.bytes_.size());
   if (whole.owner_ != nullptr) {

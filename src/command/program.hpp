@@ -22,7 +22,7 @@ struct Operand {
   const char* name;        // Lives as long as the program.
   std::uint32_t position;  // Of its address in the program's bytes.
   std::uint32_t command;   // Where its command starts there.
-  Formula formula;
+  Opcode opcode;
   Access access;
 
   // These differ only inside an `If` or a `While`.

@@ -41,17 +41,17 @@ void require_distinct_elements(std::string_view command, const char* name, const
          output.shape(), output.strides());
 }
 
-Recorder::Recorder(Program& program, Formula formula)
+Recorder::Recorder(Program& program, Opcode opcode)
     : program_(program),
-      formula_(formula),
+      opcode_(opcode),
       first_byte_(program.bytes_.size()),
       first_operand_(program.operands_.size()),
       first_kernel_(program.kernels_.size()),
       first_rehearsal_(program.rehearsals_.size()),
-      libraries_(program.libraries_ | only(row(formula).library)),
-      depth_(std::max(program.depth_, is_compound(formula) ? 1 : 0)),
+      libraries_(program.libraries_ | only(row(opcode).library)),
+      depth_(std::max(program.depth_, is_compound(opcode) ? 1 : 0)),
       owner_(program.owner_),
-      key_(static_cast<std::uint64_t>(formula) + 1) {
+      key_(static_cast<std::uint64_t>(opcode) + 1) {
   if (first_byte_ == 0) {
     // Most jobs hold one command.
     program.bytes_.reserve(256);
@@ -93,7 +93,7 @@ void Recorder::pointer(const char* name, const View& view, Access access) {
   }
   program_.operands_.push_back({view, hull(view), name,
                                 static_cast<std::uint32_t>(program_.bytes_.size()),
-                                static_cast<std::uint32_t>(first_byte_), formula_, access});
+                                static_cast<std::uint32_t>(first_byte_), opcode_, access});
   program_.bytes_.resize(program_.bytes_.size() + sizeof(std::int64_t));
 }
 
@@ -131,7 +131,7 @@ void Recorder::nest(const Program& source, std::span<const std::byte> commands) 
   take(program_.kernels_, source.kernels_, &KernelUse::command);
   take(program_.rehearsals_, source.rehearsals_, &Rehearsal::begin);
   append(commands.data(), commands.size());
-  for_each_nested(commands, [&](Formula formula) { libraries_ |= only(row(formula).library); });
+  for_each_nested(commands, [&](Opcode opcode) { libraries_ |= only(row(opcode).library); });
 
   // No owner is noted that nothing here keeps alive.
   for (const Operand& operand : program_.operands().subspan(first_operand_)) {
@@ -142,7 +142,7 @@ void Recorder::nest(const Program& source, std::span<const std::byte> commands) 
   }
 }
 
-void Recorder::require_served(DType dtype) const { require_dtype(backend(), formula_, dtype); }
+void Recorder::require_served(DType dtype) const { require_dtype(backend(), opcode_, dtype); }
 
 void Recorder::require(const char* name, const View& view, DType dtype, const Shape& shape) const {
   if (view.shape() != shape || view.dtype() != dtype) {
@@ -175,10 +175,10 @@ void Recorder::commit() {
   const std::size_t end = program_.bytes_.size();
   require_room(name(), end);
   const CommandHeader header{static_cast<std::uint32_t>(end - first_byte_ - sizeof header),
-                             formula_};
+                             opcode_};
   std::memcpy(&program_.bytes_[first_byte_], &header, sizeof header);
 
-  const Library library = row(formula_).library;
+  const Library library = row(opcode_).library;
   if (library != Library::memory && library != Library::jit && library != Library::custom &&
       library != Library::collective) {
     program_.rehearsals_.push_back(

@@ -17,12 +17,12 @@ void require_distinct_elements(std::string_view command, const char* name, const
 // succeeds, the program is left as it was.
 class Recorder {
  public:
-  Recorder(Program& program, Formula formula);
+  Recorder(Program& program, Opcode opcode);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  std::string_view name() const { return row(formula_).name; }
+  std::string_view name() const { return row(opcode_).name; }
 
   template <class T>
   void value(const T& field) {
@@ -52,7 +52,7 @@ class Recorder {
 
   // These follow the operands.
   Backend backend() const { return owner_->info().backend; }
-  std::string_view provider() const { return row(formula_).on(backend()).provider; }
+  std::string_view provider() const { return row(opcode_).on(backend()).provider; }
   void require_served(DType dtype) const;
   void require_separate_outputs() const;
 
@@ -73,7 +73,7 @@ class Recorder {
   void mix(std::uint64_t word) { key_ = (key_ ^ word) * 0x100000001b3; }
 
   Program& program_;
-  Formula formula_;
+  Opcode opcode_;
   std::size_t first_byte_;
   std::size_t first_operand_;
   std::size_t first_kernel_;
@@ -88,7 +88,7 @@ class Recorder {
 // Records a command whose Definition also has `static void check(const Recorder&, const Command&)`.
 template <class Command>
 void record_defined(Program& program, const Command& command) {
-  Recorder recorder(program, Definition<Command>::formula);
+  Recorder recorder(program, Definition<Command>::opcode);
   Definition<Command>::fields(recorder, command);
   Definition<Command>::check(recorder, command);
   recorder.require_separate_outputs();

@@ -11,9 +11,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "core/formula.hpp"
 #include "core/internals.hpp"
 #include "core/layout.hpp"
+#include "core/opcode.hpp"
 
 namespace outlive::detail {
 
@@ -23,7 +23,7 @@ constexpr bool reads(Access access) { return access != Access::write; }
 constexpr bool writes(Access access) { return access != Access::read; }
 
 // Specialised for each command:
-//   static constexpr Formula formula;
+//   static constexpr Opcode opcode;
 //   static void fields(auto& visitor, auto& command);  // visitor.value(), visitor.operand()
 template <class Command>
 struct Definition;
@@ -39,7 +39,7 @@ void optional_operand(auto& visitor, const char* name, auto& operand, Access acc
 
 struct CommandHeader {
   std::uint32_t size;  // Of the fields that follow.
-  Formula formula;
+  Opcode opcode;
   std::array<std::uint8_t, 3> padding{};
 };
 
@@ -96,12 +96,12 @@ class Reader {
 
 // One command on the wire.
 struct Step {
-  Formula formula;
+  Opcode opcode;
   std::span<const std::byte> bytes;  // With the header.
 
   static Step first_of(std::span<const std::byte> commands) {
     const auto header = Reader(commands).read<CommandHeader>();
-    return {header.formula, commands.first(sizeof header + header.size)};
+    return {header.opcode, commands.first(sizeof header + header.size)};
   }
 
   Reader fields() const { return Reader(bytes.subspan(sizeof(CommandHeader))); }
@@ -115,12 +115,12 @@ inline std::vector<Step> steps_of(std::span<const std::byte> commands) {
   return steps;
 }
 
-// Calls `visit(Formula, Reader)` for each command in `bytes`, but not for those inside a graph.
+// Calls `visit(Opcode, Reader)` for each command in `bytes`, but not for those inside a graph.
 template <class Visit>
 void for_each_command(std::span<const std::byte> bytes, const Visit& visit) {
   for (Reader reader(bytes); !reader.done();) {
     const auto header = reader.read<CommandHeader>();
-    visit(header.formula, Reader(reader.take(header.size)));
+    visit(header.opcode, Reader(reader.take(header.size)));
   }
 }
 

@@ -98,7 +98,7 @@ inline void count_uploads(const Program& program, int change) {
 // Under the scheduler's lock, as the job takes its place in the order of submission.
 inline void count_writes(const Program& program) {
   for_each_on_device(program, [](const Operand& operand, Block& block) {
-    if (!writes(operand.access) || is_inert(operand.formula)) return;
+    if (!writes(operand.access) || is_inert(operand.opcode)) return;
     block.writes_submitted.store(block.writes_submitted + 1, std::memory_order_release);
   });
 }

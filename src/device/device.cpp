@@ -43,7 +43,7 @@ Device detail::open_device(std::string_view name, DeviceOptions options,
   auto device = Internals::handle<Device>(std::shared_ptr<Runtime>(runtime.get(), close));
   runtime->start();
   if (wants_spares && runtime->options().spares == 0) {
-    runtime->chronicle().warn(
+    runtime->telemetry().warn(
         text("{} is in exclusive-process mode, so it has no spares, and after a fault work "
              "waits for a new worker. `nvidia-smi -c DEFAULT` allows spares; opening with "
              "spares = 0 ends this warning",

@@ -49,7 +49,7 @@ std::uint64_t Inventory::add(Entry entry) {
 }
 
 std::uint64_t Inventory::remove(std::uint64_t version) {
-  if (birthplace_.left()) return version;
+  if (owner_process_.has_forked()) return version;
   std::unique_lock lock(mutex_);
   const auto removed = entries_.extract(version);  // Closing its descriptor can take a while.
   refused_.erase(version);

@@ -57,7 +57,7 @@ class Inventory {
   void close();
 
  private:
-  Birthplace birthplace_;
+  OwnerProcess owner_process_;
   const Doorbell& supervisor_;
   mutable std::mutex mutex_;
   std::map<std::uint64_t, Entry> entries_;

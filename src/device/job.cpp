@@ -60,7 +60,7 @@ std::string Work::title() const {
   const std::vector<Step> steps = steps_of(program.bytes());
   std::string names;
   for (const Step& step : std::span(steps).first(std::min(steps.size(), most))) {
-    std::string_view name = row(step.formula).name;
+    std::string_view name = row(step.opcode).name;
     for (const KernelUse& use : program.kernels()) {
       if (&program.bytes()[use.command] == step.bytes.data())
         name = static_cast<const CompiledKernel&>(*use.kernel).name;

@@ -57,10 +57,10 @@ std::vector<ManifestEntry> detail::manifest_of(
     std::array<LibraryState, library_count> states;
     for (std::size_t i = 0; i < states.size(); ++i)
       states[i] = probe(backend, static_cast<Library>(i));
-    for (std::size_t i = 0; i < formula_count; ++i) {
-      const auto formula = static_cast<Formula>(i);
-      const auto library = static_cast<std::size_t>(row(formula).library);
-      entries.push_back(manifest_entry(backend, formula, states[library]));
+    for (std::size_t i = 0; i < opcode_count; ++i) {
+      const auto opcode = static_cast<Opcode>(i);
+      const auto library = static_cast<std::size_t>(row(opcode).library);
+      entries.push_back(manifest_entry(backend, opcode, states[library]));
     }
   }
   return entries;

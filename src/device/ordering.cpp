@@ -86,10 +86,10 @@ Ordering::Crossing Ordering::crossing_of(const Program& program, const Latest& c
   const auto operands = program.operands();
   if (operands.size() != 2 || program.libraries() != only(Library::memory)) return std::nullopt;
   const Operand& from = operands.front();
-  const bool crosses = (from.formula == Formula::upload || from.formula == Formula::download) &&
+  const bool crosses = (from.opcode == Opcode::upload || from.opcode == Opcode::download) &&
                        from.hull.end - from.hull.begin >= least_crossing_bytes &&
                        std::ranges::max(conflicts, {}, &Use::ticket).ticket == 0;
-  return crosses ? Crossing(from.formula) : std::nullopt;
+  return crosses ? Crossing(from.opcode) : std::nullopt;
 }
 
 std::size_t Ordering::choose_lane(const Program& program, Priority priority,

@@ -40,7 +40,7 @@ class Ordering {
 
  private:
   // `upload` or `download`, of a job that is one large transfer and waits for nothing.
-  using Crossing = std::optional<Formula>;
+  using Crossing = std::optional<Opcode>;
 
   struct LaneState {
     Ticket last = 0;

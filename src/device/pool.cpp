@@ -107,7 +107,7 @@ Pool::Lease Pool::count(const Lease& lease) {
 }
 
 void Pool::give(const Lease& lease) {
-  if (birthplace_.left()) return;
+  if (owner_process_.has_forked()) return;
   if (lease.memory) remove(lease.piece.slab, {lease.piece.offset, lease.piece.size});
   const std::scoped_lock lock(mutex_);
   if (!lease.memory) heaps_[lease.heap].give(lease.piece);

@@ -88,7 +88,7 @@ class Pool {
   void remove(std::uint64_t name, const Slab& slab);
   void release(const Slab& slab);
 
-  Birthplace birthplace_;
+  OwnerProcess owner_process_;
   Inventory& inventory_;
   Extent extent_;
   Source source_;

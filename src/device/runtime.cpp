@@ -18,7 +18,7 @@ constexpr int max_waits_for_memory = 8;
 
 void tell_outputs(const Work& failed) {
   for_each_on_device(failed.program, [&](const Operand& operand, const Block& block) {
-    if (block.on_failure && writes(operand.access) && !is_inert(operand.formula))
+    if (block.on_failure && writes(operand.access) && !is_inert(operand.opcode))
       block.on_failure(failed.failure->error);
   });
 }
@@ -45,7 +45,7 @@ Runtime::Runtime(DeviceInfo info, DeviceOptions options, std::shared_ptr<ForkSer
                                    memory_.pool(Placement::device).statistics().reserved;
                           },
                           std::move(fork_server)}) {
-  if (options_.journal) journal_.emplace(memory_, chronicle_, options_);
+  if (options_.journal) journal_.emplace(memory_, telemetry_, options_);
 }
 
 void Runtime::start() {
@@ -142,12 +142,12 @@ Load Runtime::load() {
 std::vector<ManifestEntry> Runtime::manifest() {
   Scheduler::Tally tally = scheduler_.tally();
   std::vector<ManifestEntry> entries;
-  for (std::size_t i = 0; i < formula_count; ++i) {
-    const auto formula = static_cast<Formula>(i);
-    const Library library = row(formula).library;
+  for (std::size_t i = 0; i < opcode_count; ++i) {
+    const auto opcode = static_cast<Opcode>(i);
+    const Library library = row(opcode).library;
     auto& state = tally.worker.libraries[static_cast<std::size_t>(library)];
     if (!state) state = platform(info_.backend).probe(library);
-    entries.push_back(manifest_entry(info_.backend, formula, *state));
+    entries.push_back(manifest_entry(info_.backend, opcode, *state));
     entries.back().served = tally.served[i];
   }
   return entries;
@@ -194,7 +194,7 @@ std::shared_ptr<Block> Runtime::allocate(Placement placement, std::int64_t bytes
                                         : "device",
       info_.name, byte_count(bytes), byte_count(pool.in_use), byte_count(pool.reserved),
       byte_count(pool.limit));
-  chronicle_.ran_out(message);
+  telemetry_.ran_out(message);
   throw Error(ErrorKind::out_of_memory, message);
 }
 
@@ -247,8 +247,8 @@ void Runtime::check(const Work& work, const SubmitOptions& options) const {
   if (options.run_limit && *options.run_limit <= 0ns)
     refuse("submit: a run limit must be positive");
   if (options.numerics == Numerics::exact) {
-    for_each_nested(work.program.bytes(), [&](Formula formula) {
-      if (!is_compound(formula)) require_numerics(info_.backend, formula, options.numerics);
+    for_each_nested(work.program.bytes(), [&](Opcode opcode) {
+      if (!is_compound(opcode)) require_numerics(info_.backend, opcode, options.numerics);
     });
   }
 }
@@ -271,7 +271,7 @@ Future<void> Runtime::prepare(Work& work, const SubmitOptions& options) {
     });
   }
   expect(work.program);
-  if (chronicle_.follows_jobs()) chronicle_.submitted(work);
+  if (telemetry_.follows_jobs()) telemetry_.submitted(work);
   return Internals::future(work.done);
 }
 
@@ -299,14 +299,14 @@ void Runtime::await_room(Work& work) try {
              work.deadline);
   wait_interruptibly([&](auto end) { return scheduler_.wait_for_room(end); }, work.deadline);
 } catch (...) {
-  Chronicle::withdrawn(work);
+  Telemetry::withdrawn(work);
   throw;
 }
 
 std::optional<Future<void>> Runtime::try_submit(WorkPointer& work, const SubmitOptions& options) {
   Future<void> future = prepare(*work, options);
   if (has_journal_room() && admit(work)) return future;
-  Chronicle::withdrawn(*work);
+  Telemetry::withdrawn(*work);
   return std::nullopt;
 }
 
@@ -347,7 +347,7 @@ bool Runtime::settle() {
   const ResolvingFor resolving(*this);
   for (WorkPointer& work : outcomes.ended) {
     if (journal_) journal_->ended(*work);
-    if (work->failure || chronicle_.follows_jobs()) chronicle_.ended(*work);
+    if (work->failure || telemetry_.follows_jobs()) telemetry_.ended(*work);
     if (work->failure) tell_outputs(*work);
     if (!work->slow_to_deliver || work->failure) {
       conclude(*work);

@@ -4,12 +4,12 @@
 #include <memory>
 
 #include "actor/actor.hpp"
-#include "device/chronicle.hpp"
 #include "device/journal/journal.hpp"
 #include "device/kernels.hpp"
 #include "device/memory.hpp"
 #include "device/reclaimable.hpp"
 #include "device/supervisor.hpp"
+#include "device/telemetry.hpp"
 #include "os/forks.hpp"
 
 namespace outlive::detail {
@@ -26,7 +26,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   void close();
 
   // By a forked child, where nothing of it may be used.
-  bool inherited() const { return birthplace_.left(); }
+  bool inherited() const { return owner_process_.has_forked(); }
   void refuse_if_inherited() const;
 
   const DeviceInfo& info() const override { return info_; }
@@ -38,8 +38,8 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   Inventory& inventory() { return inventory_; }
   Monitor& monitor() { return monitor_; }
   Supervisor& supervisor() { return supervisor_; }
-  Chronicle& chronicle() { return chronicle_; }
-  std::array<std::uint64_t, formula_count> served() const { return scheduler_.tally().served; }
+  Telemetry& telemetry() { return telemetry_; }
+  std::array<std::uint64_t, opcode_count> served() const { return scheduler_.tally().served; }
   std::uint64_t jobs_ended() const { return concluded_; }
   void flush_journal();
   Future<jit::Kernel> compile(const jit::Source& source);
@@ -97,7 +97,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   template <class Done>
   void spin_until(const Done& done, Clock::time_point limit);
 
-  const Birthplace birthplace_;
+  const OwnerProcess owner_process_;
   const DeviceInfo info_;
   const DeviceOptions options_;
   const Boot boot_;
@@ -106,8 +106,8 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   Memory memory_{info_, options_, inventory_};
   ReclaimableSet reclaimables_;
   Scheduler scheduler_;
-  Chronicle chronicle_{*this, options_};
-  Monitor monitor_{*this, [this](const Health& health) { chronicle_.changed(health); }};
+  Telemetry telemetry_{*this, options_};
+  Monitor monitor_{*this, [this](const Health& health) { telemetry_.changed(health); }};
   std::optional<Journal> journal_;
   Kernels kernels_;
   std::recursive_mutex settling_;  // After a close, continuations run within it.

@@ -28,9 +28,9 @@ Error late(const Work& work) {
 // Reading a snapshot is a copy and a download. Python reads booleans through a cast.
 bool only_reads_out(const Program& program) {
   bool only = !program.bytes().empty();
-  for_each_command(program.bytes(), [&](Formula formula, const Reader& /*fields*/) {
-    only = only && (formula == Formula::download || formula == Formula::copy ||
-                    formula == Formula::cast || formula == Formula::touch);
+  for_each_command(program.bytes(), [&](Opcode opcode, const Reader& /*fields*/) {
+    only = only && (opcode == Opcode::download || opcode == Opcode::copy ||
+                    opcode == Opcode::cast || opcode == Opcode::touch);
   });
   return only;
 }
@@ -104,7 +104,7 @@ void Scheduler::retire_finished() {
     } else {
       validity_.heal_outputs(work.program);
       count_served(work.program);
-      if (work.elapsed) ++tally_.served[static_cast<std::size_t>(Formula::time)];
+      if (work.elapsed) ++tally_.served[static_cast<std::size_t>(Opcode::time)];
       if (work.swapped[0]) work.swapped[0]->take_contents(*work.swapped[1]);
     }
     outcomes_.ended.push_back(std::move(landed->work));
@@ -113,7 +113,7 @@ void Scheduler::retire_finished() {
 
 void Scheduler::count_served(const Program& program) {
   for_each_nested(program.bytes(),
-                  [&](Formula formula) { ++tally_.served[static_cast<std::size_t>(formula)]; });
+                  [&](Opcode opcode) { ++tally_.served[static_cast<std::size_t>(opcode)]; });
   for (const Operand& operand : program.operands()) {
     if (!on_host(operand.allocation().placement)) continue;
     (reads(operand.access) ? tally_.bytes_uploaded : tally_.bytes_downloaded) +=

@@ -25,7 +25,7 @@ class Scheduler {
     std::uint64_t bytes_downloaded = 0;
     std::uint64_t graphs_captured = 0;
     std::uint64_t graphs_launched = 0;
-    std::array<std::uint64_t, formula_count> served{};
+    std::array<std::uint64_t, opcode_count> served{};
     Readiness worker;
   };
 

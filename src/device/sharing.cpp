@@ -16,7 +16,7 @@ namespace detail {
 namespace {
 
 // Two releases may meet here, so a change to this needs a new tag.
-struct Parcel {
+struct SharedViewMessage {
   std::array<char, 16> tag{"outlive-view-1"};
   Identity device{};
   std::int64_t backend = 0;
@@ -55,11 +55,12 @@ void move_over(const char* operation, const Socket& socket, short readiness, con
 }
 
 // Otherwise each job would fail later, when no worker can map the memory.
-void require_reachable(const DeviceInfo& here, const Parcel& parcel) {
+void require_reachable(const DeviceInfo& here, const SharedViewMessage& message) {
   Platform& backend = platform(here.backend);
-  if (parcel.backend == static_cast<std::int64_t>(here.backend)) {
+  if (message.backend == static_cast<std::int64_t>(here.backend)) {
     for (const DeviceInfo& there : backend.devices()) {
-      if (backend.identity(there.ordinal) == parcel.device && peer_link(here, there).access) return;
+      if (backend.identity(there.ordinal) == message.device && peer_link(here, there).access)
+        return;
     }
   }
   raise(ErrorKind::unsupported, "receive: {} has no link to the device that holds the memory",
@@ -69,7 +70,7 @@ void require_reachable(const DeviceInfo& here, const Parcel& parcel) {
 }  // namespace
 }  // namespace detail
 
-using detail::Parcel;
+using detail::SharedViewMessage;
 
 void Device::send(const View& view, int socket) const {
   runtime().require_own("send", view);
@@ -81,17 +82,17 @@ void Device::send(const View& view, int socket) const {
   synchronize(view).get();
 
   const std::int64_t size = detail::element_size(view.dtype());
-  Parcel parcel{.device = detail::platform(info().backend).identity(info().ordinal),
-                .backend = static_cast<std::int64_t>(info().backend),
-                .sealed = view.sealed() ? 1 : 0,
-                .dtype = static_cast<std::int64_t>(view.dtype()),
-                .elements = block.size / size,
-                .offset = detail::Internals::offset(view) / size,
-                .rank = view.rank()};
-  std::ranges::copy(view.shape(), parcel.shape.begin());
-  std::ranges::copy(view.strides(), parcel.strides.begin());
+  SharedViewMessage message{.device = detail::platform(info().backend).identity(info().ordinal),
+                            .backend = static_cast<std::int64_t>(info().backend),
+                            .sealed = view.sealed() ? 1 : 0,
+                            .dtype = static_cast<std::int64_t>(view.dtype()),
+                            .elements = block.size / size,
+                            .offset = detail::Internals::offset(view) / size,
+                            .rank = view.rank()};
+  std::ranges::copy(view.shape(), message.shape.begin());
+  std::ranges::copy(view.strides(), message.strides.begin());
   detail::move_over("send", line, POLLOUT,
-                    [&] { return line.send(parcel, detail::Blocking::no, *block.lease.memory); });
+                    [&] { return line.send(message, detail::Blocking::no, *block.lease.memory); });
 }
 
 std::shared_ptr<void> Device::map(const View& view) const {
@@ -102,23 +103,23 @@ std::shared_ptr<void> Device::map(const View& view) const {
 
 View Device::receive(int socket) const {
   const detail::Socket line = detail::borrow("receive", socket);
-  Parcel parcel;
+  SharedViewMessage message;
   detail::File memory;
   detail::move_over("receive", line, POLLIN, [&] {
     const detail::ForkGuard guard;
-    return line.receive(parcel, detail::Blocking::no, &memory);
+    return line.receive(message, detail::Blocking::no, &memory);
   });
-  if (parcel.tag != Parcel().tag || !memory || parcel.rank > max_rank || parcel.dtype < 0 ||
-      parcel.dtype > static_cast<std::int64_t>(DType::boolean)) {
+  if (message.tag != SharedViewMessage().tag || !memory || message.rank > max_rank ||
+      message.dtype < 0 || message.dtype > static_cast<std::int64_t>(DType::boolean)) {
     detail::raise(ErrorKind::invalid_data, "receive: what came is not from Device::send");
   }
-  detail::require_reachable(info(), parcel);
+  detail::require_reachable(info(), message);
   const View whole = runtime().allocate(
-      parcel.sealed != 0 ? detail::Placement::sealed : detail::Placement::device,
-      static_cast<DType>(parcel.dtype), {parcel.elements},
+      message.sealed != 0 ? detail::Placement::sealed : detail::Placement::device,
+      static_cast<DType>(message.dtype), {message.elements},
       {.alone = true, .memory = std::make_shared<const detail::File>(std::move(memory))});
-  return whole.view(Shape(std::span(parcel.shape).first(parcel.rank)),
-                    Shape(std::span(parcel.strides).first(parcel.rank)), parcel.offset);
+  return whole.view(Shape(std::span(message.shape).first(message.rank)),
+                    Shape(std::span(message.strides).first(message.rank)), message.offset);
 }
 
 }  // namespace outlive

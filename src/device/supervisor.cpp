@@ -28,7 +28,7 @@ Supervisor::Supervisor(const Boot& boot, Parts parts)
     : parts_(std::move(parts)),
       spin_(std::min<Clock::duration>(boot.spin, max_spin)),
       workers_allocate_(parts_.fork_server != nullptr),
-      crew_(boot, parts_.options, parts_.inventory, std::move(parts_.fork_server)) {}
+      workers_(boot, parts_.options, parts_.inventory, std::move(parts_.fork_server)) {}
 
 void Supervisor::start() {
   std::future<void> started = started_.value().get_future();
@@ -117,14 +117,14 @@ void Supervisor::run() {
     publish();
     if (!finished_) rest();
   }
-  crew_.disband();
+  workers_.disband();
   parts_.inventory.close();
   settled_ = UINT64_MAX;
   restarts_done_ = UINT64_MAX;
 }
 
 void Supervisor::step() {
-  if (WorkerLink* worker = crew_.serving()) {
+  if (WorkerLink* worker = workers_.serving()) {
     if (const auto loss = worker->listen()) {
       lose_worker(*loss);
       // The failover, and those who wait on it, come before the chores.
@@ -136,9 +136,9 @@ void Supervisor::step() {
   }
   if (finished_) return;
   const auto now = Clock::now();
-  crew_.tend(now);
-  if (const auto loss = crew_.take_hardware_error()) {
-    crew_.serving() != nullptr ? lose_worker(*loss) : parts_.scheduler.detach(*loss);
+  workers_.tend(now);
+  if (const auto loss = workers_.take_hardware_error()) {
+    workers_.serving() != nullptr ? lose_worker(*loss) : parts_.scheduler.detach(*loss);
     if (finished_) return;
   }
   if (const auto end = follow_cool_down()) return finish(*end);
@@ -146,9 +146,9 @@ void Supervisor::step() {
   parts_.scheduler.collect();
   if (const auto overdue = parts_.scheduler.keep_time(now)) lose_worker(*overdue);
   hear_reports();
-  if (const auto& failure = crew_.failure()) finish(*failure);
+  if (const auto& failure = workers_.failure()) finish(*failure);
 
-  if (const WorkerLink* worker = crew_.serving()) {
+  if (const WorkerLink* worker = workers_.serving()) {
     watch_for_stall(now);
     last_served_ = now;
     free_memory_ = worker->free_memory();
@@ -159,7 +159,7 @@ void Supervisor::step() {
       measure_ = false;
     }
   }
-  settled_ = crew_.settled();
+  settled_ = workers_.settled();
 }
 
 // Tells the scheduler what the worker has. Cached slabs may have taken the room of one that it
@@ -187,7 +187,7 @@ void Supervisor::watch_for_stall(Clock::time_point now) {
 // Has the health and the scheduler follow the cool-down's beginning or end. Returns the device's
 // end, if the decider wants that instead.
 std::optional<Error> Supervisor::follow_cool_down() {
-  const std::optional<Crew::CoolDown>& cool_down = crew_.cool_down();
+  const std::optional<WorkerPool::CoolDown>& cool_down = workers_.cool_down();
   if (health_.retry_time == (cool_down ? std::optional(cool_down->end) : std::nullopt))
     return std::nullopt;
   if (auto end = cool_down ? ending(decide(cool_down->error), cool_down->error) : std::nullopt)
@@ -204,7 +204,7 @@ std::optional<Error> Supervisor::follow_cool_down() {
     health_.last_error_time = Clock::now();
   } else {
     parts_.scheduler.set_cool_down(std::nullopt);
-    health_.state = crew_.serving() != nullptr ? DeviceState::ready : DeviceState::restarting;
+    health_.state = workers_.serving() != nullptr ? DeviceState::ready : DeviceState::restarting;
     health_.retry_time.reset();
   }
   parts_.monitor.set(health_);
@@ -213,10 +213,10 @@ std::optional<Error> Supervisor::follow_cool_down() {
 }
 
 void Supervisor::carry_out(const Restart& restart) {
-  if (crew_.cool_down()) {
-    crew_.end_cool_down();
+  if (workers_.cool_down()) {
+    workers_.end_cool_down();
     follow_cool_down();
-  } else if (restart.generation == health_.generation && crew_.serving() != nullptr) {
+  } else if (restart.generation == health_.generation && workers_.serving() != nullptr) {
     const Error cause =
         restart.overdue != 0
             ? Error(ErrorKind::timeout, "the device was restarted while a job kept it waiting")
@@ -236,12 +236,12 @@ void Supervisor::hear_reports() {
     ++restarts_done_;
   }
   if (const auto found = evictions.find(health_.generation);
-      found != evictions.end() && !finished_ && crew_.serving() != nullptr) {
+      found != evictions.end() && !finished_ && workers_.serving() != nullptr) {
     lose_worker({found->second});
   }
   for (const Error& refusal : refusals) {
     const Directive directive = finished_ ? Directive::resume : decide(refusal);
-    if (directive == Directive::resume || crew_.serving() == nullptr) continue;
+    if (directive == Directive::resume || workers_.serving() == nullptr) continue;
     lose_worker(
         {{ErrorKind::device_lost, text("the decider ended the worker after: {}", refusal.what())}},
         directive);
@@ -251,11 +251,11 @@ void Supervisor::hear_reports() {
 void Supervisor::lose_worker(Loss loss, std::optional<Directive> decided) {
   last_served_ = health_.last_error_time = Clock::now();
   parts_.scheduler.suspend();
-  if (loss.overdue != 0) crew_.serving()->ask_for_stack();
-  loss.stack = crew_.serving()->stack();
+  if (loss.overdue != 0) workers_.serving()->ask_for_stack();
+  loss.stack = workers_.serving()->stack();
   // The worker holds at most what is neither free nor in a slab, and the next may want as much.
   loss.crowds_device =
-      workers_allocate_ && 2 * crew_.serving()->free_memory() < parts_.memory_outside_slabs();
+      workers_allocate_ && 2 * workers_.serving()->free_memory() < parts_.memory_outside_slabs();
   health_.last_error = loss.cause;
   if (!health_.retry_time) health_.state = DeviceState::restarting;
   add_oldest_job(health_, {});
@@ -263,10 +263,10 @@ void Supervisor::lose_worker(Loss loss, std::optional<Directive> decided) {
   ++health_.generation;
   // A kernel's fault, a passed limit and a wish of the caller's say nothing against the device.
   const bool unexplained = !decided && loss.cause.kind() == ErrorKind::device_lost;
-  crew_.dismiss(loss, unexplained && parts_.scheduler.draw_on_budget());
+  workers_.dismiss(loss, unexplained && parts_.scheduler.draw_on_budget());
 
   std::optional<Error> end = ending(decided ? *decided : decide(loss.cause), loss.cause);
-  if (!end) end = crew_.failure();
+  if (!end) end = workers_.failure();
   if (!end) end = follow_cool_down();
   // Health first, so that whoever a future wakes sees the state that goes with it.
   if (end) {
@@ -294,12 +294,12 @@ std::optional<Error> Supervisor::ending(Directive directive, const Error& cause)
 }
 
 void Supervisor::promote() {
-  if (finished_ || !crew_.promote()) return;
-  const WorkerLink& worker = *crew_.serving();
+  if (finished_ || !workers_.promote()) return;
+  const WorkerLink& worker = *workers_.serving();
   free_memory_ = worker.free_memory();
   if (!health_.retry_time) health_.state = DeviceState::ready;
   health_.worker_pid = worker.pid();
-  health_.warm_spares = crew_.warm_spares();
+  health_.warm_spares = workers_.warm_spares();
   parts_.monitor.set(health_);
   parts_.scheduler.attach(worker.channel(), worker.bases(), worker.readiness(), worker.answers());
   last_activity_ = Clock::now();
@@ -338,7 +338,7 @@ Directive Supervisor::decide(const Error& error) const {
 }
 
 void Supervisor::publish() {
-  health_.warm_spares = finished_ ? 0 : crew_.warm_spares();
+  health_.warm_spares = finished_ ? 0 : workers_.warm_spares();
   parts_.monitor.set(health_);
   if (parts_.settle()) last_activity_ = Clock::now();
 }
@@ -365,12 +365,12 @@ void Supervisor::rest() {
     wake = start;
   } else if (start - last_activity_ >= quiet_before_parking &&
              health_.state != DeviceState::stalled && parts_.scheduler.park()) {
-    wake = measure_ && crew_.serving() != nullptr ? last_measured_ + measure_interval : never;
+    wake = measure_ && workers_.serving() != nullptr ? last_measured_ + measure_interval : never;
   }
 
   watched_.assign(1, parts_.doorbell.watched());
-  crew_.add_watched(watched_);
-  poll_until(watched_, std::min(wake, crew_.next_duty()));
+  workers_.add_watched(watched_);
+  poll_until(watched_, std::min(wake, workers_.next_duty()));
   if (watched_.front().revents != 0) {
     parts_.doorbell.clear();
     last_activity_ = Clock::now();

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
-#include "device/crew.hpp"
 #include "device/monitor.hpp"
 #include "device/scheduler.hpp"
+#include "device/worker_pool.hpp"
 
 namespace outlive::detail {
 
@@ -90,7 +90,7 @@ class Supervisor {
   Parts parts_;
   Clock::duration spin_;
   bool workers_allocate_;  // A `Handler` takes memory of its own, as PyTorch does for activations.
-  Crew crew_;
+  WorkerPool workers_;
   Health health_;
   std::vector<pollfd> watched_;
   Clock::time_point last_activity_ = Clock::now();

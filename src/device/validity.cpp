@@ -44,9 +44,9 @@ void Validity::heal_outputs(const Program& program) {
 
 void Validity::damage_outputs(const Program& program, const std::shared_ptr<const Error>& cause) {
   for_each_on_device(program, [&](const Operand& operand, Block& block) {
-    if (!writes(operand.access) || is_inert(operand.formula)) return;
+    if (!writes(operand.access) || is_inert(operand.opcode)) return;
     // As in any program, a function that raises an exception leaves its arguments as they are.
-    if (cause->kind() == ErrorKind::exception && operand.formula == Formula::call &&
+    if (cause->kind() == ErrorKind::exception && operand.opcode == Opcode::call &&
         operand.access == Access::update)
       return;
     const auto mark = [&](Range range) { damage_of(block).assign(range, cause); };

@@ -21,10 +21,10 @@ class File {
   File() = default;
   explicit File(int descriptor) : descriptor_(descriptor) { close_in_forks(descriptor, true); }
   File(File&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), birthplace_(other.birthplace_) {}
+      : descriptor_(std::exchange(other.descriptor_, -1)), owner_process_(other.owner_process_) {}
   File& operator=(File other) noexcept {
     std::swap(descriptor_, other.descriptor_);
-    std::swap(birthplace_, other.birthplace_);
+    std::swap(owner_process_, other.owner_process_);
     return *this;
   }
   ~File();
@@ -36,7 +36,7 @@ class File {
   // A copy of a descriptor that somebody else owns.
   static File duplicate_of(int descriptor, int at_least = 0);
 
-  int get() const { return birthplace_.left() ? -1 : descriptor_; }
+  int get() const { return owner_process_.has_forked() ? -1 : descriptor_; }
   explicit operator bool() const { return get() >= 0; }
 
   // Leaves the descriptor open for good.
@@ -47,7 +47,7 @@ class File {
 
  private:
   int descriptor_ = -1;
-  Birthplace birthplace_;
+  OwnerProcess owner_process_;
 };
 
 }  // namespace outlive::detail

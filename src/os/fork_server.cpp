@@ -191,7 +191,7 @@ ForkServer::ForkServer(std::vector<std::string> command,
 
 ForkServer::~ForkServer() {
   using namespace std::chrono_literals;
-  if (birthplace_.left()) {
+  if (owner_process_.has_forked()) {
     [[maybe_unused]] const Process* const parents = process_.release();  // Not ours to end.
     return;
   }

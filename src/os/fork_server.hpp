@@ -38,7 +38,7 @@ class OUTLIVE_API ForkServer {
  private:
   void start();
 
-  Birthplace birthplace_;
+  OwnerProcess owner_process_;
   std::vector<std::string> command_;
   Environment variables_;
   std::string directory_;

@@ -44,9 +44,9 @@ void in_child() {
 
 }  // namespace
 
-Birthplace::Birthplace() : forks_(forks_so_far) {}
+OwnerProcess::OwnerProcess() : forks_(forks_so_far) {}
 
-bool Birthplace::left() const { return forks_ != forks_so_far; }
+bool OwnerProcess::has_forked() const { return forks_ != forks_so_far; }
 
 void close_in_forks(int descriptor, bool close) {
   const auto word = static_cast<std::size_t>(descriptor / 64);

@@ -6,11 +6,11 @@
 namespace outlive::detail {
 
 // Tells whether this is still the process that made it. Asking costs one load.
-class Birthplace {
+class OwnerProcess {
  public:
-  Birthplace();
+  OwnerProcess();
 
-  bool left() const;
+  bool has_forked() const;
 
  private:
   unsigned forks_;

@@ -2,10 +2,10 @@
 
 #include <outlive/random.hpp>
 
-#include "compile/state.hpp"
 #include "core/format.hpp"
 #include "device/internal_memory.hpp"
 #include "device/runtime.hpp"
+#include "plan/state.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -32,7 +32,7 @@ std::vector<View> random_states_of(const Job& job) {
   OwnResults own(operands);
   std::vector<View> states;
   for (const Operand& operand : operands) {
-    if (row(operand.formula).library == Library::random && operand.access == Access::update &&
+    if (row(operand.opcode).library == Library::random && operand.access == Access::update &&
         own.takes_from_outside(operand, operand.hull)) {
       states.push_back(operand.view);
     }

@@ -3,10 +3,10 @@
 #include <outlive/batcher.hpp>
 
 #include "actor/actor.hpp"
-#include "compile/state.hpp"
 #include "core/format.hpp"
 #include "device/runtime.hpp"
 #include "os/waiting.hpp"
+#include "plan/state.hpp"
 #include "service/batch_model.hpp"
 #include "service/batch_request.hpp"
 

@@ -13,8 +13,8 @@
 namespace outlive {
 namespace {
 
-using detail::Chronicle;
 using detail::Internals;
+using detail::Telemetry;
 using detail::text;
 using Json = nlohmann::json;
 
@@ -80,10 +80,10 @@ class Exposition {
   std::string name_;
 };
 
-void add_work(Exposition& out, detail::Runtime& runtime, const Chronicle::Counts& counts) {
+void add_work(Exposition& out, detail::Runtime& runtime, const Telemetry::Counts& counts) {
   out.begin("commands_total", "counter", "Commands that have succeeded.");
   for (std::size_t i = 0; const std::uint64_t served : runtime.served()) {
-    const detail::FormulaRow& row = detail::row(static_cast<detail::Formula>(i++));
+    const detail::OpcodeRow& row = detail::row(static_cast<detail::Opcode>(i++));
     if (served > 0)
       out.sample(served, text(R"(,library="{}",formula="{}")", row.library, row.name));
   }
@@ -105,7 +105,7 @@ void add_work(Exposition& out, detail::Runtime& runtime, const Chronicle::Counts
 
   if (!runtime.options().observation.latency) return;
   out.begin("job_latency_seconds", "histogram", "From a job's submit to its end.");
-  const auto& bounds = Chronicle::Histogram::bounds;
+  const auto& bounds = Telemetry::Histogram::bounds;
   std::uint64_t so_far = 0;
   for (std::size_t i = 0; i <= bounds.size(); ++i) {
     so_far += counts.latency.counts[i];
@@ -152,9 +152,9 @@ std::int64_t nanoseconds(detail::Clock::time_point time) {
 }
 
 // From the device's clock to the host's: the least shift that starts no job before its submit.
-std::int64_t shift_of(const std::deque<Chronicle::Event>& events) {
+std::int64_t shift_of(const std::deque<Telemetry::Event>& events) {
   std::int64_t shift = INT64_MIN;
-  for (const Chronicle::Event& event : events) {
+  for (const Telemetry::Event& event : events) {
     if (event.stamps)
       shift = std::max(
           shift, static_cast<std::int64_t>(nanoseconds(*event.submitted) - (*event.stamps)[0]));
@@ -162,11 +162,11 @@ std::int64_t shift_of(const std::deque<Chronicle::Event>& events) {
   return shift;
 }
 
-void add_events(Json& all, std::size_t process, const std::deque<Chronicle::Event>& events) {
+void add_events(Json& all, std::size_t process, const std::deque<Telemetry::Event>& events) {
   const auto microseconds = [](std::uint64_t time) { return static_cast<double>(time) / 1e3; };
   const std::int64_t shift = shift_of(events);
   std::set<std::size_t> lanes;
-  for (const Chronicle::Event& event : events) {
+  for (const Telemetry::Event& event : events) {
     // Thread 1 has what took no time on a stream.
     const std::size_t lane = event.stamps ? event.lane + 2 : 1;
     if (lanes.insert(lane).second) {
@@ -203,7 +203,7 @@ std::string metrics(const std::vector<Device>& devices) {
   for (std::size_t i = 0; const std::string& label : labels_of(devices)) {
     const Device& device = devices[i++];
     detail::Runtime& runtime = Internals::runtime(device);
-    const Chronicle::Counts counts = runtime.chronicle().counts();
+    const Telemetry::Counts counts = runtime.telemetry().counts();
     out.turn_to(label);
     add_work(out, runtime, counts);
     add_load(out, device.load());
@@ -223,7 +223,7 @@ std::string perfetto_trace(const std::vector<Device>& devices) {
       detail::refuse("trace: {} keeps none: open it with observation.trace above 0", label);
     all.push_back(
         {{"ph", "M"}, {"name", "process_name"}, {"pid", process}, {"args", {{"name", label}}}});
-    add_events(all, process++, runtime.chronicle().events());
+    add_events(all, process++, runtime.telemetry().events());
   }
   return dumped({{"displayTimeUnit", "ns"}, {"traceEvents", all}});
 }

@@ -24,8 +24,8 @@ T read_at(std::span<const std::byte> bytes, std::size_t at) {
 }
 
 // Where the commands inside a compound one begin.
-std::size_t inner_start(Formula formula, std::span<const std::byte> fields) {
-  if (formula == Formula::graph) return 5 + std::size_t{read_at<std::uint32_t>(fields, 1)};
+std::size_t inner_start(Opcode opcode, std::span<const std::byte> fields) {
+  if (opcode == Opcode::graph) return 5 + std::size_t{read_at<std::uint32_t>(fields, 1)};
   const std::size_t rank = read_at<std::uint8_t>(fields, 9);
   require(rank <= max_rank, "a view has too many axes");
   return 10 + 16 * rank + sizeof(std::int64_t);
@@ -48,16 +48,16 @@ void Restorer::check_steps(std::span<std::byte> steps, int depth) {
   require(depth <= max_graph_depth, "its graphs nest too deep");
   while (!steps.empty()) {
     const auto header = read_at<CommandHeader>(steps, 0);
-    require(static_cast<std::size_t>(header.formula) < formula_count, "it has an unknown command");
+    require(static_cast<std::size_t>(header.opcode) < opcode_count, "it has an unknown command");
     require(header.size <= steps.size() - sizeof header, "a command is cut short");
     const auto start = static_cast<std::uint32_t>(steps.data() - bytes_.data());
     const auto fields = steps.subspan(sizeof header, header.size);
-    starts_[start] = header.formula;
-    if (is_compound(header.formula)) {
-      const std::size_t inner = inner_start(header.formula, fields);
+    starts_[start] = header.opcode;
+    if (is_compound(header.opcode)) {
+      const std::size_t inner = inner_start(header.opcode, fields);
       require(inner <= fields.size(), "a command is cut short");
       check_steps(fields.subspan(inner), depth + 1);
-    } else if (header.formula == Formula::launch) {
+    } else if (header.opcode == Opcode::launch) {
       const auto& kernel = compiled(named(kernels_, read_at<std::uint64_t>(fields, 0)).get());
       std::memcpy(fields.data(), &kernel->version, sizeof kernel->version);
       launches_.push_back({kernel, start});
@@ -72,9 +72,9 @@ Operand Restorer::operand_for(const StoredOperand& stored, std::span<const std::
               stored.shape.size() <= max_rank && stored.offset >= 0 &&
               stored.access >= Access::read && stored.access <= Access::update,
           "an operand makes no sense");
-  const Formula formula = named(starts_, stored.command);
+  const Opcode opcode = named(starts_, stored.command);
   // The replay reads these through the host's mapping.
-  require(formula != Formula::download || !writes(stored.access) || stored.memory == 0,
+  require(opcode != Opcode::download || !writes(stored.access) || stored.memory == 0,
           "a download does not reach the host");
   const Shape shape(stored.shape);
   const std::int64_t bytes = checked_bytes(stored.dtype, shape);
@@ -101,7 +101,7 @@ Operand Restorer::operand_for(const StoredOperand& stored, std::span<const std::
           names_.insert(stored.name).first->c_str(),
           stored.position,
           stored.command,
-          formula,
+          opcode,
           stored.access,
           stored.certain,
           stored.own};

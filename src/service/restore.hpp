@@ -37,7 +37,7 @@ class Restorer {
 
   // Of the job in hand.
   std::vector<std::byte> bytes_;
-  std::map<std::size_t, Formula> starts_;
+  std::map<std::size_t, Opcode> starts_;
   std::vector<KernelUse> launches_;
 };
 

@@ -10,10 +10,10 @@ class Annotated final : public LibraryActor {
  public:
   explicit Annotated(std::unique_ptr<LibraryActor> actor) : actor_(std::move(actor)) {}
 
-  void issue(Formula formula, Reader fields, const Call& call) override {
-    nvtx::push(std::string(row(formula).name));
+  void issue(Opcode opcode, Reader fields, const Call& call) override {
+    nvtx::push(std::string(row(opcode).name));
     try {
-      actor_->issue(formula, fields, call);
+      actor_->issue(opcode, fields, call);
     } catch (...) {
       nvtx::pop();
       throw;

@@ -10,8 +10,8 @@ bool is_one_simple_command(std::span<const std::byte> commands) {
   if (commands.empty()) return false;
   const Step step = Step::first_of(commands);
   return step.bytes.size() == commands.size() &&
-         (step.formula == Formula::launch || step.formula == Formula::fill ||
-          step.formula == Formula::copy || step.formula == Formula::cast);
+         (step.opcode == Opcode::launch || step.opcode == Opcode::fill ||
+          step.opcode == Opcode::copy || step.opcode == Opcode::cast);
 }
 
 }  // namespace

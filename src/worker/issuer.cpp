@@ -85,7 +85,7 @@ void Issuer::begin(Issue& job) {
 
 void Issuer::stamp(const Issue& job, std::uint64_t JobStatus::* field) {
   const Stamp command{&(channel_.status(job.header.slot).*field)};
-  libraries_.issue(Formula::time, Reader(std::as_bytes(std::span(&command, 1))),
+  libraries_.issue(Opcode::time, Reader(std::as_bytes(std::span(&command, 1))),
                    {*streams_[job.lane], {}});
 }
 
@@ -99,8 +99,8 @@ std::size_t Issuer::issue_first(Issue& job, const Step& step, const Call& call) 
     if (launched) return bytes;
     job.plain_bytes = bytes;
   }
-  is_compound(step.formula) ? graphs.run(step, call)
-                            : libraries_.issue(step.formula, step.fields(), call);
+  is_compound(step.opcode) ? graphs.run(step, call)
+                           : libraries_.issue(step.opcode, step.fields(), call);
   job.plain_bytes -= std::min(job.plain_bytes, step.bytes.size());
   return step.bytes.size();
 }
@@ -115,7 +115,7 @@ bool Issuer::advance(Issue& job, bool may_move) {
   while (!job.commands.empty()) {
     const Step step = Step::first_of(job.commands);
     // A failed job still changes lanes, since the caller expects it to end on its last.
-    const std::size_t next = channel_.boot().lanes.route(job.lane, row(step.formula).library);
+    const std::size_t next = channel_.boot().lanes.route(job.lane, row(step.opcode).library);
     if (next != job.lane) {
       streams_[job.lane]->record(job.header.slot);
       streams_[next]->wait(job.header.slot);
@@ -144,8 +144,8 @@ bool Issuer::advance(Issue& job, bool may_move) {
 
 Issuer::LaneSet Issuer::lanes_of(const Issue& job) const {
   LaneSet lanes = LaneSet{1} << job.lane;
-  for_each_command(job.commands, [&](Formula formula, const Reader& /*fields*/) {
-    lanes |= LaneSet{1} << channel_.boot().lanes.route(job.lane, row(formula).library);
+  for_each_command(job.commands, [&](Opcode opcode, const Reader& /*fields*/) {
+    lanes |= LaneSet{1} << channel_.boot().lanes.route(job.lane, row(opcode).library);
   });
   return lanes;
 }

@@ -21,8 +21,8 @@ void Libraries::launch(Library library, Member& member) {
   listener_(library, state);
 }
 
-void Libraries::issue(Formula formula, Reader fields, const Call& call) {
-  const Library library = row(formula).library;
+void Libraries::issue(Opcode opcode, Reader fields, const Call& call) {
+  const Library library = row(opcode).library;
   Member& member = members_[static_cast<std::size_t>(library)];
   std::unique_lock lock(member.mutex, std::try_to_lock);
   if (!lock) {
@@ -34,7 +34,7 @@ void Libraries::issue(Formula formula, Reader fields, const Call& call) {
     throw unavailable(library, member.state.value_or(LibraryState{LibraryStatus::failed_to_start}));
   }
   try {
-    member.actor->issue(formula, fields, call);
+    member.actor->issue(opcode, fields, call);
   } catch (const BrokenHandle& error) {
     ++restarts_;
     member.actor.reset();

@@ -24,7 +24,7 @@ class Libraries {
 
   // Throws to fail the job. An actor whose handle broke is replaced; one that keeps breaking is
   // poisoned.
-  void issue(Formula formula, Reader fields, const Call& call);
+  void issue(Opcode opcode, Reader fields, const Call& call);
 
   // How many actors have been replaced, each with the kernels and workspaces that it owned.
   std::uint64_t restarts() const { return restarts_; }

@@ -13,9 +13,9 @@ class RemoteActor final : public LibraryActor {
   RemoteActor(RemoteCalls& remote, std::unique_ptr<LibraryActor> others)
       : remote_(remote), others_(std::move(others)) {}
 
-  void issue(Formula formula, Reader fields, const Call& call) override {
+  void issue(Opcode opcode, Reader fields, const Call& call) override {
     const auto command = Reader(fields).command<WireCall>();
-    command.is_remote() ? remote_.run(command, call) : others_->issue(formula, fields, call);
+    command.is_remote() ? remote_.run(command, call) : others_->issue(opcode, fields, call);
   }
 
  private:

@@ -138,8 +138,8 @@ class Worker {
   void rehearse(const std::string& command) try {
     JobStatus unread;
     rehearsal_stream_->rehearse([&] {
-      for_each_command(std::as_bytes(std::span(command)), [&](Formula formula, Reader fields) {
-        libraries_.issue(formula, fields, {*rehearsal_stream_, {&unread, 1}});
+      for_each_command(std::as_bytes(std::span(command)), [&](Opcode opcode, Reader fields) {
+        libraries_.issue(opcode, fields, {*rehearsal_stream_, {&unread, 1}});
       });
     });
   } catch (const Error&) {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "autodiff/cases/plan_checks.hpp"
-#include "compile/emulation.hpp"
+#include "codegen/emulation.hpp"
 #include "core/format.hpp"
 #include "kernels/source.hpp"
 #include "math/draws.hpp"

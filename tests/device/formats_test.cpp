@@ -80,7 +80,7 @@ class Formats : public testing::Test {
 // Without the numbers that a process hands out: of memories, kernels and sparse patterns.
 Bytes without_names(Commands commands) {
   const auto clear = [&](std::size_t at) { std::fill_n(&commands.bytes.at(at), 8, 0); };
-  if (Step::first_of(std::as_bytes(std::span(commands.bytes))).formula == Formula::launch)
+  if (Step::first_of(std::as_bytes(std::span(commands.bytes))).opcode == Opcode::launch)
     clear(sizeof(CommandHeader));
   commands.id = 0;
   for (StoredOperand& operand : commands.operands) {
@@ -130,21 +130,21 @@ TEST_F(Formats, TheJournalOfEachVersionReplaysWithTheSameBits) {
 }
 
 TEST_F(Formats, TheLatestJournalsHoldEachCommandAndEachKindOfRecord) {
-  std::set<Formula> held;
+  std::set<Opcode> held;
   std::set<std::string> kinds;
   for (const char* name : {"journal", "collectives"}) {
     for (const JournalRecord& record : stored(name)) {
       kinds.insert(record.kind);
       if (record.kind != Commands::kind) continue;
       const Bytes bytes = decode<Commands>(record).bytes;
-      for_each_nested(std::as_bytes(std::span(bytes)), [&](Formula each) { held.insert(each); });
+      for_each_nested(std::as_bytes(std::span(bytes)), [&](Opcode each) { held.insert(each); });
     }
   }
-  for (std::size_t i = 0; i < formula_count; ++i) {
-    const auto formula = static_cast<Formula>(i);
+  for (std::size_t i = 0; i < opcode_count; ++i) {
+    const auto opcode = static_cast<Opcode>(i);
     // A worker issues `time` itself.
-    if (formula == Formula::time || row(formula).cpu.fidelity == Fidelity::absent) continue;
-    EXPECT_TRUE(held.contains(formula)) << row(formula).name << " is in no fixture";
+    if (opcode == Opcode::time || row(opcode).cpu.fidelity == Fidelity::absent) continue;
+    EXPECT_TRUE(held.contains(opcode)) << row(opcode).name << " is in no fixture";
   }
   EXPECT_THAT(kinds, testing::UnorderedElementsAre(Opening::kind, Kernel::kind, Memory::kind,
                                                    Commands::kind, Data::kind, Submitted::kind,
@@ -165,7 +165,7 @@ TEST_F(Formats, WhatOnlyAGpuRecordsKeepsItsWireForm) {
   const View x = std::make_shared<FakeDevice>()->floats({});
   const auto hex_of = [](const auto& write) {
     Program program;
-    Recorder recorder(program, Formula::curand);
+    Recorder recorder(program, Opcode::curand);
     write(recorder);
     std::string digits;
     for (const std::byte byte : program.bytes().subspan(sizeof(CommandHeader)))
@@ -185,14 +185,14 @@ TEST_F(Formats, WhatOnlyAGpuRecordsKeepsItsWireForm) {
 }
 
 TEST_F(Formats, StoredEnumeratorsKeepTheirNumbers) {
-  // The samples hold all other formulas. A new one goes after `connect`.
-  expect_numbered({Formula::touch, Formula::time, Formula::check}, 8);
-  expect_numbered({Formula::discrete, Formula::curand, Formula::lu}, 68);
-  expect_numbered({Formula::elementwise, Formula::einsum_by_cutensor, Formula::permute_by_cutensor,
-                   Formula::reduce_by_cutensor, Formula::elementwise_by_cutensor, Formula::call,
-                   Formula::all_reduce, Formula::broadcast, Formula::reduce_to_root,
-                   Formula::all_gather, Formula::reduce_scatter, Formula::all_to_all, Formula::send,
-                   Formula::receive, Formula::group, Formula::connect},
+  // The samples hold all other opcodes. A new one goes after `connect`.
+  expect_numbered({Opcode::touch, Opcode::time, Opcode::check}, 8);
+  expect_numbered({Opcode::discrete, Opcode::curand, Opcode::lu}, 68);
+  expect_numbered({Opcode::elementwise, Opcode::einsum_by_cutensor, Opcode::permute_by_cutensor,
+                   Opcode::reduce_by_cutensor, Opcode::elementwise_by_cutensor, Opcode::call,
+                   Opcode::all_reduce, Opcode::broadcast, Opcode::reduce_to_root,
+                   Opcode::all_gather, Opcode::reduce_scatter, Opcode::all_to_all, Opcode::send,
+                   Opcode::receive, Opcode::group, Opcode::connect},
                   89);
   expect_numbered({DType::f64, DType::f32, DType::f16, DType::bf16, DType::f8e4m3, DType::f8e5m2,
                    DType::complex64, DType::complex128, DType::i8, DType::u8, DType::i32,

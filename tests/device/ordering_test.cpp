@@ -143,8 +143,8 @@ TEST(Orderings, EveryConflictIsOrderedByLanesAndWaits) {
               << round << ": " << ticket << " after " << earlier;
         }
       }
-      for_each_command(program.bytes(), [&](Formula formula, const Reader&) {
-        const std::size_t next = lanes.route(lane, row(formula).library);
+      for_each_command(program.bytes(), [&](Opcode opcode, const Reader&) {
+        const std::size_t next = lanes.route(lane, row(opcode).library);
         on_lane[next] |= on_lane[lane];
         lane = next;
       });

@@ -10,8 +10,8 @@ set(sources
   autodiff/tensor command/channel command/finding command/own_results command/program core/dtype
   core/layout core/quoting core/region core/view device/backlog device/flight device/job
   device/journal/records device/ordering device/pool device/recovery device/scheduler
-  device/validity device/worker_link nn/files/checksums nn/files/npy nn/files/other_formats
-  nn/files/safetensors nn/files/shards os/socket os/whole_file service/replay service/restore)
+  device/validity device/worker_link io/checksums nn/files/npy nn/files/other_formats
+  io/safetensors nn/files/shards os/socket os/whole_file service/replay service/restore)
 list(TRANSFORM sources PREPEND src/)
 add_library(outlive_archive STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:outlive_objects>)
 

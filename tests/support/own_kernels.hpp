@@ -4,9 +4,9 @@
 
 #include <gtest/gtest.h>
 
+#include "codegen/own_source.hpp"
 #include "support/system.hpp"
 #include "toolchain/compiler.hpp"
-#include "toolchain/own_source.hpp"
 #include "toolchain/signature.hpp"
 
 namespace outlive::detail {

@@ -174,8 +174,8 @@ class Convoys : public testing::TestWithParam<CompletionPolicy> {
    public:
     Gated(Gate& gate, std::unique_ptr<LibraryActor> rest) : gate_(gate), rest_(std::move(rest)) {}
 
-    void issue(Formula formula, Reader fields, const Call& call) override {
-      if (formula != Formula::copy) return rest_->issue(formula, fields, call);
+    void issue(Opcode opcode, Reader fields, const Call& call) override {
+      if (opcode != Opcode::copy) return rest_->issue(opcode, fields, call);
       gate_.reached = true;
       test::eventually([&] { return gate_.open.exchange(false); });
     }

@@ -21,13 +21,13 @@ namespace {
 // it.
 class Scripted final : public LibraryActor {
  public:
-  using Script = std::function<void(Formula, const Call&)>;
+  using Script = std::function<void(Opcode, const Call&)>;
   using Note = std::function<void(Ticket)>;
 
   Scripted(const Script& on_issue, Note on_run) : on_issue_(on_issue), on_run_(std::move(on_run)) {}
 
-  void issue(Formula formula, Reader /*fields*/, const Call& call) override {
-    on_issue_(formula, call);
+  void issue(Opcode opcode, Reader /*fields*/, const Call& call) override {
+    on_issue_(opcode, call);
     cpu::ThreadStream::run(call, [this, ticket = call.report.ticket] { on_run_(ticket); });
   }
 
@@ -106,8 +106,8 @@ INSTANTIATE_TEST_SUITE_P(, Dispatching,
 
 TEST_P(Dispatching, ACommandThatBlocksHoldsUpOnlyTheJobsBehindIt) {
   std::promise<void> release;
-  on_issue = [released = release.get_future().share()](Formula formula, const Call& call) {
-    if (formula != Formula::fft) return;
+  on_issue = [released = release.get_future().share()](Opcode opcode, const Call& call) {
+    if (opcode != Opcode::fft) return;
     call.before_blocking();
     released.wait();
   };
@@ -123,9 +123,9 @@ TEST_P(Dispatching, ACommandThatBlocksHoldsUpOnlyTheJobsBehindIt) {
 }
 
 TEST_P(Dispatching, WhicheverCommandsBlockOrFailEachRunsOnceAndInOrder) {
-  on_issue = [](Formula formula, const Call& call) {
+  on_issue = [](Opcode opcode, const Call& call) {
     const Ticket hash = Mark::encode(call.report.ticket) >> 32;
-    if (formula != Formula::fft || hash % 3 == 0) return;
+    if (opcode != Opcode::fft || hash % 3 == 0) return;
     call.before_blocking();
     std::this_thread::sleep_for(std::chrono::microseconds(hash % 300));
     if (call.report.ticket % 50 == 0) throw Error(ErrorKind::library_error, "refused");

@@ -14,8 +14,8 @@ class Flaky final : public LibraryActor {
  public:
   explicit Flaky(const bool& broken) : broken_(broken) {}
 
-  void issue(Formula formula, Reader /*fields*/, const Call& /*call*/) override {
-    if (broken_ && formula == Formula::gemm) throw BrokenHandle("bad handle");
+  void issue(Opcode opcode, Reader /*fields*/, const Call& /*call*/) override {
+    if (broken_ && opcode == Opcode::gemm) throw BrokenHandle("bad handle");
   }
 
  private:
@@ -24,7 +24,7 @@ class Flaky final : public LibraryActor {
 
 class LibraryActors : public testing::Test {
  protected:
-  void issue(Formula formula) { libraries.issue(formula, Reader({}), {stream, {}}); }
+  void issue(Opcode opcode) { libraries.issue(opcode, Reader({}), {stream, {}}); }
 
   bool broken = false;
   std::vector<Library> started;
@@ -43,9 +43,9 @@ TEST_F(LibraryActors, OneWhoseHandleBreaksIsRestartedAlone) {
   for (const Library library : {Library::memory, Library::blas, Library::blas})
     libraries.start(library);
   broken = true;
-  EXPECT_TRUE(throws([&] { issue(Formula::gemm); }, ErrorKind::library_error, {"bad handle"}));
+  EXPECT_TRUE(throws([&] { issue(Opcode::gemm); }, ErrorKind::library_error, {"bad handle"}));
   broken = false;
-  issue(Formula::gemm);
+  issue(Opcode::gemm);
   EXPECT_THAT(started, testing::ElementsAre(Library::memory, Library::blas, Library::blas));
 }
 
@@ -54,11 +54,11 @@ TEST_F(LibraryActors, OneThatKeepsBreakingIsPoisonedAndTheRestServeOn) {
   libraries.start(Library::blas);
   broken = true;
   for (int i = 0; i < 4; ++i)
-    EXPECT_TRUE(throws([&] { issue(Formula::gemm); }, ErrorKind::library_error));
+    EXPECT_TRUE(throws([&] { issue(Opcode::gemm); }, ErrorKind::library_error));
   EXPECT_EQ(heard.back(), LibraryStatus::poisoned);
-  EXPECT_TRUE(throws([&] { issue(Formula::gemm); }, ErrorKind::unavailable,
+  EXPECT_TRUE(throws([&] { issue(Opcode::gemm); }, ErrorKind::unavailable,
                      {"blas", "poisoned", "bad handle"}));
-  issue(Formula::fill);
+  issue(Opcode::fill);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 // Complex numbers. At zeros, infinities and NaN the functions follow NumPy, which follows Annex G
 // of the C standard. None overflows on the way to a result that is finite.
 
-#include "compile/kernels/elements.cuh"
+#include "codegen/kernels/elements.cuh"
 
 namespace outlive::generated {
 

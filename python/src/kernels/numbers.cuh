@@ -3,7 +3,7 @@
 // The real arithmetic of arrays that plans do not have: NumPy's floor division, and activations in
 // one step, by the formulas of the tape.
 
-#include "compile/kernels/elements.cuh"
+#include "codegen/kernels/elements.cuh"
 
 namespace outlive::generated {
 

@@ -3,7 +3,7 @@
 #include <outlive/jit.hpp>
 #include <outlive/manifest.hpp>
 
-#include "toolchain/own_source.hpp"
+#include "codegen/own_source.hpp"
 
 namespace outlive::python {
 
@@ -15,7 +15,7 @@ inline jit::Source elementwise_source(Backend backend, DType dtype) {
   const std::string type =
       (dtype == DType::boolean ? "" : "outlive::generated::") + std::string(to_string(dtype));
   jit::Source source = detail::generated_source(
-      backend, "#include \"compile/kernels/elements.cuh\"\n#include \"elementwise.cuh\"\n",
+      backend, "#include \"codegen/kernels/elements.cuh\"\n#include \"elementwise.cuh\"\n",
       "outlive::generated::elementwise<" + type + ">");
   for (const auto& [path, code] : files) {
     const std::string_view whole = path;

@@ -77,7 +77,7 @@ void draw_now(const Draw& command) {
 
 class RandomActor final : public LibraryActor {
  public:
-  void issue(Formula /*formula*/, Reader fields, const Call& call) override {
+  void issue(Opcode /*opcode*/, Reader fields, const Call& call) override {
     const auto command = fields.command<Draw>();
     if (command.to.size() > 0) ThreadStream::run(call, [command] { draw_now(command); });
   }

@@ -22,7 +22,8 @@ class Factors {
   Factors(MemoryActor& memory, const Call& call, DType dtype, const blas::Coefficient& first,
           const blas::Coefficient* second = nullptr)
       : on_device(first.on_device || (second != nullptr && second->on_device)) {
-    const auto place = [&](std::optional<Factor>& factor, const blas::Coefficient& value) {
+    const auto place = [&](std::optional<StagedCoefficient>& factor,
+                           const blas::Coefficient& value) {
       return AnyPointer{
           const_cast<void*>(factor.emplace(memory, call, dtype, value, on_device).get())};
     };
@@ -35,8 +36,8 @@ class Factors {
   AnyPointer beta{};
 
  private:
-  std::optional<Factor> first_;
-  std::optional<Factor> second_;
+  std::optional<StagedCoefficient> first_;
+  std::optional<StagedCoefficient> second_;
 };
 
 class BlasActor final : public ServesBlas<BlasActor> {

@@ -20,12 +20,12 @@ class Context {
   CUcontext get() const { return context_; }
 
   // CUDA does not cross a fork.
-  bool usable() const { return !birthplace_.left(); }
+  bool usable() const { return !owner_process_.has_forked(); }
 
   void enter() const { check(driver().cuCtxSetCurrent(context_), "enter the context"); }
 
  private:
-  Birthplace birthplace_;
+  OwnerProcess owner_process_;
   CUdevice device_;
   CUcontext context_ = nullptr;
 };

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "backend/cuda/libraries.hpp"
-#include "toolchain/own_source.hpp"
+#include "codegen/own_source.hpp"
 
 namespace outlive::detail::cuda {
 

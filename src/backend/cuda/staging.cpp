@@ -22,8 +22,8 @@ void Staged::finish() const {
   if (stand_in_ && writes(access_)) convert(memory_, call_, stand_in_->view, original_);
 }
 
-Factor::Factor(MemoryActor& memory, const Call& call, DType dtype, const blas::Coefficient& value,
-               bool on_device) {
+StagedCoefficient::StagedCoefficient(MemoryActor& memory, const Call& call, DType dtype,
+                                     const blas::Coefficient& value, bool on_device) {
   if (value.on_device) {
     on_device_ = address(value.view);
   } else if (on_device) {

@@ -59,10 +59,10 @@ class Staged {
 };
 
 // A coefficient where a library will look for it: each wants those of one call on the same side.
-class Factor {
+class StagedCoefficient {
  public:
-  Factor(MemoryActor& memory, const Call& call, DType dtype, const blas::Coefficient& value,
-         bool on_device);
+  StagedCoefficient(MemoryActor& memory, const Call& call, DType dtype,
+                    const blas::Coefficient& value, bool on_device);
 
   const void* get() const { return on_device_ != nullptr ? on_device_ : number_.data(); }
 

@@ -74,7 +74,7 @@ struct AttentionDefinition {
 
 template <>
 struct Definition<dnn::Attention> : neural::AttentionDefinition {
-  static constexpr Formula formula = Formula::attention;
+  static constexpr Opcode opcode = Opcode::attention;
 
   static void fields(auto& visitor, auto& command) {
     shared_fields(visitor, command);
@@ -85,7 +85,7 @@ struct Definition<dnn::Attention> : neural::AttentionDefinition {
 
 template <>
 struct Definition<dnn::AttentionBackward> : neural::AttentionDefinition {
-  static constexpr Formula formula = Formula::attention_backward;
+  static constexpr Opcode opcode = Opcode::attention_backward;
 
   static void fields(auto& visitor, auto& command) {
     shared_fields(visitor, command);

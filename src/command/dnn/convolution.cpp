@@ -15,16 +15,16 @@ struct Names {
   const char* bias;
 };
 
-Names names_in(Formula formula) {
-  if (formula == Formula::convolution) return {"x", "weight", "y", "bias"};
-  if (formula == Formula::convolution_input_gradient) return {"dx", "weight", "dy", nullptr};
+Names names_in(Opcode opcode) {
+  if (opcode == Opcode::convolution) return {"x", "weight", "y", "bias"};
+  if (opcode == Opcode::convolution_input_gradient) return {"dx", "weight", "dy", nullptr};
   return {"x", "dweight", "dy", "dbias"};
 }
 
 }  // namespace
 
 Convolving::Convolving(const auto& command, View input, View filter, View output)
-    : formula(Definition<std::remove_cvref_t<decltype(command)>>::formula),
+    : opcode(Definition<std::remove_cvref_t<decltype(command)>>::opcode),
       x(std::move(input)),
       weight(std::move(filter)),
       y(std::move(output)),
@@ -51,25 +51,24 @@ Convolving::Convolving(const dnn::ConvolutionWeightGradient& command)
 }
 
 Slides Convolving::slides() const {
-  return sliding.over(row(formula).name, names_in(formula).x, x.shape());
+  return sliding.over(row(opcode).name, names_in(opcode).x, x.shape());
 }
 
 Convolving Convolving::staged(Runner& runner, bool channels_last, DType dtype) const {
   const Order order = image_order(x.rank(), channels_last);
   Convolving dense = *this;
-  dense.x = runner.stage(x, access_in(Formula::convolution_input_gradient), order, dtype);
-  dense.weight =
-      runner.stage(weight, access_in(Formula::convolution_weight_gradient), order, dtype);
-  dense.y = runner.stage(y, access_in(Formula::convolution), order, dtype);
+  dense.x = runner.stage(x, access_in(Opcode::convolution_input_gradient), order, dtype);
+  dense.weight = runner.stage(weight, access_in(Opcode::convolution_weight_gradient), order, dtype);
+  dense.y = runner.stage(y, access_in(Opcode::convolution), order, dtype);
   if (bias) {
-    dense.bias = runner.stage(*bias, access_in(Formula::convolution_weight_gradient), {}, dtype);
+    dense.bias = runner.stage(*bias, access_in(Opcode::convolution_weight_gradient), {}, dtype);
   }
   return dense;
 }
 
 bool Convolving::serve_if_empty(Runner& runner) const {
   if (x.size() > 0) return false;
-  if (formula == Formula::convolution_weight_gradient) {
+  if (opcode == Opcode::convolution_weight_gradient) {
     runner.clear(weight);
     runner.clear(bias);
   }
@@ -81,7 +80,7 @@ void Convolving::complete(Runner& runner) const {
   const std::int64_t channels = y.shape()[1];
   const std::int64_t plane = y.strides()[1];
   const pass::Parameter biases{bias ? address(*bias) : nullptr};
-  if (formula == Formula::convolution) {
+  if (opcode == Opcode::convolution) {
     return runner.map(
         pass::Activate{address(y), address(y), static_cast<pass::Function>(activation), biases,
                        channels, plane},
@@ -92,7 +91,7 @@ void Convolving::complete(Runner& runner) const {
 }
 
 void ConvolutionDefinition::check(const Recorder& recorder, const Convolving& command) {
-  const Names names = names_in(command.formula);
+  const Names names = names_in(command.opcode);
   const Shape& image = command.x.shape();
   const Shape& filter = command.weight.shape();
   const DType dtype = command.x.dtype();

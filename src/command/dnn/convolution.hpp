@@ -20,9 +20,7 @@ struct Convolving {
   Convolving(const dnn::ConvolutionInputGradient& command);
   Convolving(const dnn::ConvolutionWeightGradient& command);
 
-  Access access_in(Formula writer) const {
-    return formula == writer ? Access::write : Access::read;
-  }
+  Access access_in(Opcode writer) const { return opcode == writer ? Access::write : Access::read; }
   Slides slides() const;
 
   // The same, with x, weight and y dense and of `dtype`.
@@ -35,7 +33,7 @@ struct Convolving {
   // the bias's gradient.
   void complete(Runner& runner) const;
 
-  Formula formula;
+  Opcode opcode;
   View x;
   View weight;
   View y;
@@ -64,7 +62,7 @@ struct ConvolutionDefinition {
 
 template <>
 struct Definition<dnn::Convolution> : neural::ConvolutionDefinition {
-  static constexpr Formula formula = Formula::convolution;
+  static constexpr Opcode opcode = Opcode::convolution;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -78,7 +76,7 @@ struct Definition<dnn::Convolution> : neural::ConvolutionDefinition {
 
 template <>
 struct Definition<dnn::ConvolutionInputGradient> : neural::ConvolutionDefinition {
-  static constexpr Formula formula = Formula::convolution_input_gradient;
+  static constexpr Opcode opcode = Opcode::convolution_input_gradient;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("weight", command.weight, Access::read);
@@ -90,7 +88,7 @@ struct Definition<dnn::ConvolutionInputGradient> : neural::ConvolutionDefinition
 
 template <>
 struct Definition<dnn::ConvolutionWeightGradient> : neural::ConvolutionDefinition {
-  static constexpr Formula formula = Formula::convolution_weight_gradient;
+  static constexpr Opcode opcode = Opcode::convolution_weight_gradient;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);

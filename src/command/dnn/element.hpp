@@ -25,7 +25,7 @@ void lower(Runner& runner, const dnn::DropoutBackward& command);
 
 template <>
 struct Definition<dnn::Activation> {
-  static constexpr Formula formula = Formula::activation;
+  static constexpr Opcode opcode = Opcode::activation;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -37,7 +37,7 @@ struct Definition<dnn::Activation> {
 
 template <>
 struct Definition<dnn::ActivationBackward> {
-  static constexpr Formula formula = Formula::activation_backward;
+  static constexpr Opcode opcode = Opcode::activation_backward;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -50,7 +50,7 @@ struct Definition<dnn::ActivationBackward> {
 
 template <>
 struct Definition<dnn::Softmax> {
-  static constexpr Formula formula = Formula::softmax;
+  static constexpr Opcode opcode = Opcode::softmax;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -63,7 +63,7 @@ struct Definition<dnn::Softmax> {
 
 template <>
 struct Definition<dnn::SoftmaxBackward> {
-  static constexpr Formula formula = Formula::softmax_backward;
+  static constexpr Opcode opcode = Opcode::softmax_backward;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("y", command.y, Access::read);
@@ -77,7 +77,7 @@ struct Definition<dnn::SoftmaxBackward> {
 
 template <>
 struct Definition<dnn::Dropout> {
-  static constexpr Formula formula = Formula::dropout;
+  static constexpr Opcode opcode = Opcode::dropout;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -90,7 +90,7 @@ struct Definition<dnn::Dropout> {
 
 template <>
 struct Definition<dnn::DropoutBackward> {
-  static constexpr Formula formula = Formula::dropout_backward;
+  static constexpr Opcode opcode = Opcode::dropout_backward;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("dy", command.dy, Access::read);

@@ -63,9 +63,9 @@ struct Norming {
 void check_norm(const Recorder& recorder, const Norming& norm);
 void lower(Runner& runner, const Norming& norm);
 
-template <Formula own_formula, NormKind own_kind>
+template <Opcode own_opcode, NormKind own_kind>
 struct NormDefinition {
-  static constexpr Formula formula = own_formula;
+  static constexpr Opcode opcode = own_opcode;
   static constexpr NormKind kind = own_kind;
 
   static void fields(auto& visitor, auto& command) {
@@ -103,33 +103,33 @@ struct NormDefinition {
 
 template <>
 struct Definition<dnn::BatchNorm>
-    : neural::NormDefinition<Formula::batch_norm, neural::NormKind::batch> {};
+    : neural::NormDefinition<Opcode::batch_norm, neural::NormKind::batch> {};
 template <>
 struct Definition<dnn::BatchNormBackward>
-    : neural::NormDefinition<Formula::batch_norm_backward, neural::NormKind::batch> {};
+    : neural::NormDefinition<Opcode::batch_norm_backward, neural::NormKind::batch> {};
 template <>
 struct Definition<dnn::LayerNorm>
-    : neural::NormDefinition<Formula::layer_norm, neural::NormKind::layer> {};
+    : neural::NormDefinition<Opcode::layer_norm, neural::NormKind::layer> {};
 template <>
 struct Definition<dnn::LayerNormBackward>
-    : neural::NormDefinition<Formula::layer_norm_backward, neural::NormKind::layer> {};
+    : neural::NormDefinition<Opcode::layer_norm_backward, neural::NormKind::layer> {};
 template <>
 struct Definition<dnn::InstanceNorm>
-    : neural::NormDefinition<Formula::instance_norm, neural::NormKind::instance> {};
+    : neural::NormDefinition<Opcode::instance_norm, neural::NormKind::instance> {};
 template <>
 struct Definition<dnn::InstanceNormBackward>
-    : neural::NormDefinition<Formula::instance_norm_backward, neural::NormKind::instance> {};
+    : neural::NormDefinition<Opcode::instance_norm_backward, neural::NormKind::instance> {};
 template <>
 struct Definition<dnn::GroupNorm>
-    : neural::NormDefinition<Formula::group_norm, neural::NormKind::group> {};
+    : neural::NormDefinition<Opcode::group_norm, neural::NormKind::group> {};
 template <>
 struct Definition<dnn::GroupNormBackward>
-    : neural::NormDefinition<Formula::group_norm_backward, neural::NormKind::group> {};
+    : neural::NormDefinition<Opcode::group_norm_backward, neural::NormKind::group> {};
 template <>
-struct Definition<dnn::RmsNorm> : neural::NormDefinition<Formula::rms_norm, neural::NormKind::rms> {
+struct Definition<dnn::RmsNorm> : neural::NormDefinition<Opcode::rms_norm, neural::NormKind::rms> {
 };
 template <>
 struct Definition<dnn::RmsNormBackward>
-    : neural::NormDefinition<Formula::rms_norm_backward, neural::NormKind::rms> {};
+    : neural::NormDefinition<Opcode::rms_norm_backward, neural::NormKind::rms> {};
 
 }  // namespace outlive::detail

@@ -10,11 +10,11 @@ namespace neural {
 namespace {
 
 Slides slides_of(const auto& command, const char* name, const View& input) {
-  const Formula formula = Definition<std::remove_cvref_t<decltype(command)>>::formula;
+  const Opcode opcode = Definition<std::remove_cvref_t<decltype(command)>>::opcode;
   return Sliding{command.window, command.padding,
                  command.stride.empty() ? command.window : command.stride, command.dilation,
                  command.ceil_mode}
-      .over(row(formula).name, name, input.shape());
+      .over(row(opcode).name, name, input.shape());
 }
 
 void check_pooling(const Recorder& recorder, const auto& command, const char* input_name,

@@ -28,7 +28,7 @@ void pooling_fields(auto& visitor, auto& command) {
 
 template <>
 struct Definition<dnn::Pooling> {
-  static constexpr Formula formula = Formula::pooling;
+  static constexpr Opcode opcode = Opcode::pooling;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("x", command.x, Access::read);
@@ -40,7 +40,7 @@ struct Definition<dnn::Pooling> {
 
 template <>
 struct Definition<dnn::PoolingBackward> {
-  static constexpr Formula formula = Formula::pooling_backward;
+  static constexpr Opcode opcode = Opcode::pooling_backward;
 
   static void fields(auto& visitor, auto& command) {
     optional_operand(visitor, "x", command.x, Access::read);

@@ -11,8 +11,8 @@ namespace {
 // Makes an `If` or a `While` in a program of its own.
 class Conditional {
  public:
-  Conditional(Formula formula, const View& condition, std::int64_t max_turns)
-      : recorder_(whole_, formula) {
+  Conditional(Opcode opcode, const View& condition, std::int64_t max_turns)
+      : recorder_(whole_, opcode) {
     recorder_.operand("condition", condition, Access::read);
     if (condition.size() != 1) {
       refuse("{}: the condition must be one element, not {}", recorder_.name(), condition.shape());
@@ -63,7 +63,7 @@ class Conditional {
 }  // namespace
 
 void record(Program& program, const If& command) {
-  Conditional conditional(Formula::graph_if, command.condition, 0);
+  Conditional conditional(Opcode::graph_if, command.condition, 0);
   conditional.add_body(command.then);
   if (command.otherwise.valid()) {
     conditional.add_second_branch(whole_of(command.then, "if"), command.otherwise);
@@ -73,7 +73,7 @@ void record(Program& program, const If& command) {
 
 void record(Program& program, const While& command) {
   if (command.max_turns < 0) refuse("while: max_turns is {}, which is negative", command.max_turns);
-  Conditional conditional(Formula::graph_while, command.condition, command.max_turns);
+  Conditional conditional(Opcode::graph_while, command.condition, command.max_turns);
   conditional.add_body(command.body);
   const bool can_end =
       std::ranges::any_of(whole_of(command.body, "while").operands(), [&](const Operand& operand) {

@@ -23,8 +23,8 @@ class Drawing {
   std::int64_t place(const Step& step) const { return step.bytes.data() - whole_.bytes().data(); }
 
   std::string label(const Step& step) const {
-    std::string result(row(step.formula).name);
-    if (is_compound(step.formula)) return result;
+    std::string result(row(step.opcode).name);
+    if (is_compound(step.opcode)) return result;
     const auto use =
         std::ranges::lower_bound(whole_.kernels(), place(step), {}, &KernelUse::command);
     if (use != whole_.kernels().end() && use->command == place(step)) {
@@ -50,10 +50,10 @@ class Drawing {
       for (const std::uint32_t earlier : order[i]) {
         lines_ += text("{}n{} -> n{}\n", indent, place(steps[earlier]), place(step));
       }
-      if (step.formula == Formula::graph) {
+      if (step.opcode == Opcode::graph) {
         draw_body(step, step, "", indent);
-      } else if (is_compound(step.formula)) {
-        const char* role = step.formula == Formula::graph_if ? "then" : "body";
+      } else if (is_compound(step.opcode)) {
+        const char* role = step.opcode == Opcode::graph_if ? "then" : "body";
         for (const Step& body : steps_of(WireConditional(step.fields()).bodies)) {
           draw_body(step, body, std::exchange(role, "otherwise"), indent);
         }

@@ -20,7 +20,7 @@ Graph make_graph(std::span<const Excerpt> excerpts, bool derived) {
 Program graph_command(std::span<const std::byte> edges, std::span<const Excerpt> excerpts,
                       bool derived) {
   Program whole;
-  Recorder recorder(whole, Formula::graph);
+  Recorder recorder(whole, Opcode::graph);
   recorder.value(derived);
   recorder.value(static_cast<std::uint32_t>(edges.size()));
   recorder.append(edges.data(), edges.size());

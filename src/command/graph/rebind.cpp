@@ -65,7 +65,7 @@ void move(Operand& operand, const Pair& pair) {
   if (writes(operand.access) && to.sealed()) {
     refuse("rebind: {} is written, but to is sealed", operand.title());
   }
-  if (operand.formula == Formula::prefetch || operand.formula == Formula::advise) {
+  if (operand.opcode == Opcode::prefetch || operand.opcode == Opcode::advise) {
     require_managed("rebind", to);
   }
   const View& view = operand.view;

@@ -48,14 +48,14 @@ struct WireConditional {
 inline constexpr Diagnosis endless_loop{ErrorKind::numerical,
                                         "while: the condition still holds after {status} turns"};
 
-// Calls `visit(Formula)` for each command, also for those inside graphs.
+// Calls `visit(Opcode)` for each command, also for those inside graphs.
 template <class Visit>
 void for_each_nested(std::span<const std::byte> commands, const Visit& visit) {
-  for_each_command(commands, [&](Formula formula, const Reader& fields) {
-    visit(formula);
-    if (!is_compound(formula)) return;
+  for_each_command(commands, [&](Opcode opcode, const Reader& fields) {
+    visit(opcode);
+    if (!is_compound(opcode)) return;
     for_each_nested(
-        formula == Formula::graph ? WireGraph(fields).commands : WireConditional(fields).bodies,
+        opcode == Opcode::graph ? WireGraph(fields).commands : WireConditional(fields).bodies,
         visit);
   });
 }

@@ -16,14 +16,14 @@ using math::Law;
 // Records one command. Its parameters are checked, and turned into `draws`, before `commit`.
 class Drawing {
  public:
-  Drawing(Program& program, Formula formula, Law law, const auto& command)
-      : recorder_(program, formula),
+  Drawing(Program& program, Opcode opcode, Law law, const auto& command)
+      : recorder_(program, opcode),
         draw_{.to = command.to,
               .state = command.state,
               .law = law,
               .draws = {.seed = command.key.seed, .offset = command.key.offset}} {
     if (!command.to.valid()) refuse("{}: to refers to no memory", name());
-    require_dtype(Internals::allocation(command.to)->owner->info().backend, formula, dtype());
+    require_dtype(Internals::allocation(command.to)->owner->info().backend, opcode, dtype());
   }
 
   std::string_view name() const { return recorder_.name(); }
@@ -100,11 +100,11 @@ math::Draws Draw::placed(const View& dense) const {
 }
 
 void record(Program& program, const random::Bits& command) {
-  Drawing(program, Formula::bits, Law::bits, command).commit();
+  Drawing(program, Opcode::bits, Law::bits, command).commit();
 }
 
 void record(Program& program, const random::Integers& command) {
-  Drawing drawing(program, Formula::integers, Law::integers, command);
+  Drawing drawing(program, Opcode::integers, Law::integers, command);
   if (command.low >= command.high)
     refuse("integers: there are none from {} up to {}", command.low, command.high);
   if (!holds(drawing.dtype(), command.low) || !holds(drawing.dtype(), command.high - 1)) {
@@ -117,7 +117,7 @@ void record(Program& program, const random::Integers& command) {
 }
 
 void record(Program& program, const random::Uniform& command) {
-  Drawing drawing(program, Formula::uniform, Law::uniform, command);
+  Drawing drawing(program, Opcode::uniform, Law::uniform, command);
   const DType dtype = drawing.dtype();
   const double low = drawing.finite("low", command.low);
   const double high = drawing.finite("high", command.high);
@@ -130,46 +130,46 @@ void record(Program& program, const random::Uniform& command) {
 }
 
 void record(Program& program, const random::Normal& command) {
-  Drawing drawing(program, Formula::normal, Law::normal, command);
+  Drawing drawing(program, Opcode::normal, Law::normal, command);
   drawing.commit(drawing.finite("mean", command.mean),
                  drawing.scale("deviation", command.deviation));
 }
 
 void record(Program& program, const random::LogNormal& command) {
-  Drawing drawing(program, Formula::log_normal, Law::log_normal, command);
+  Drawing drawing(program, Opcode::log_normal, Law::log_normal, command);
   drawing.commit(drawing.finite("mean", command.mean),
                  drawing.scale("deviation", command.deviation));
 }
 
 void record(Program& program, const random::Exponential& command) {
-  Drawing drawing(program, Formula::exponential, Law::exponential, command);
+  Drawing drawing(program, Opcode::exponential, Law::exponential, command);
   drawing.commit(0, drawing.scale("scale", command.scale));
 }
 
 void record(Program& program, const random::Cauchy& command) {
-  Drawing drawing(program, Formula::cauchy, Law::cauchy, command);
+  Drawing drawing(program, Opcode::cauchy, Law::cauchy, command);
   drawing.commit(drawing.finite("median", command.median), drawing.scale("scale", command.scale));
 }
 
 void record(Program& program, const random::Gamma& command) {
-  Drawing drawing(program, Formula::gamma, Law::gamma, command);
+  Drawing drawing(program, Opcode::gamma, Law::gamma, command);
   drawing.commit(drawing.shape("shape", command.shape), drawing.scale("scale", command.scale));
 }
 
 void record(Program& program, const random::Beta& command) {
-  Drawing drawing(program, Formula::beta, Law::beta, command);
+  Drawing drawing(program, Opcode::beta, Law::beta, command);
   drawing.commit(drawing.shape("a", command.a), drawing.shape("b", command.b));
 }
 
 // The draws must fit, and the acceptance test is off by about 2^-53 of the mean.
 void record(Program& program, const random::Poisson& command) {
-  Drawing drawing(program, Formula::poisson, Law::poisson, command);
+  Drawing drawing(program, Opcode::poisson, Law::poisson, command);
   drawing.commit(
       drawing.within("mean", command.mean, 0, element_size(drawing.dtype()) == 4 ? 2e9 : 1e12));
 }
 
 void record(Program& program, const random::Discrete& command) {
-  Drawing drawing(program, Formula::discrete, Law::discrete, command);
+  Drawing drawing(program, Opcode::discrete, Law::discrete, command);
   const View& weights = command.weights;
   if (!weights.valid()) refuse("discrete: weights refers to no memory");
   const std::int64_t choices =

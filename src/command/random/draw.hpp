@@ -11,7 +11,7 @@ namespace outlive::detail {
 class Recorder;
 
 // Any of the Philox commands, checked and in the samplers' terms. It travels under its law's
-// formula.
+// opcode.
 struct Draw {
   View to{};
   std::optional<View> weights{};
@@ -41,7 +41,7 @@ struct Definition<Draw> {
 
 template <>
 struct Definition<random::Curand> {
-  static constexpr Formula formula = Formula::curand;
+  static constexpr Opcode opcode = Opcode::curand;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("to", command.to, Access::write);

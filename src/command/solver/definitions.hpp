@@ -10,7 +10,7 @@ class Recorder;
 
 template <>
 struct Definition<solver::Lu> {
-  static constexpr Formula formula = Formula::lu;
+  static constexpr Opcode opcode = Opcode::lu;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -22,7 +22,7 @@ struct Definition<solver::Lu> {
 
 template <>
 struct Definition<solver::LuSolve> {
-  static constexpr Formula formula = Formula::lu_solve;
+  static constexpr Opcode opcode = Opcode::lu_solve;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("factors", command.factors, Access::read);
@@ -36,7 +36,7 @@ struct Definition<solver::LuSolve> {
 
 template <>
 struct Definition<solver::Cholesky> {
-  static constexpr Formula formula = Formula::cholesky;
+  static constexpr Opcode opcode = Opcode::cholesky;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -48,7 +48,7 @@ struct Definition<solver::Cholesky> {
 
 template <>
 struct Definition<solver::CholeskySolve> {
-  static constexpr Formula formula = Formula::cholesky_solve;
+  static constexpr Opcode opcode = Opcode::cholesky_solve;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("factor", command.factor, Access::read);
@@ -61,7 +61,7 @@ struct Definition<solver::CholeskySolve> {
 
 template <>
 struct Definition<solver::Qr> {
-  static constexpr Formula formula = Formula::qr;
+  static constexpr Opcode opcode = Opcode::qr;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -73,7 +73,7 @@ struct Definition<solver::Qr> {
 
 template <>
 struct Definition<solver::LeastSquares> {
-  static constexpr Formula formula = Formula::least_squares;
+  static constexpr Opcode opcode = Opcode::least_squares;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -85,7 +85,7 @@ struct Definition<solver::LeastSquares> {
 
 template <>
 struct Definition<solver::Svd> {
-  static constexpr Formula formula = Formula::svd;
+  static constexpr Opcode opcode = Opcode::svd;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -98,7 +98,7 @@ struct Definition<solver::Svd> {
 
 template <>
 struct Definition<solver::Eigh> {
-  static constexpr Formula formula = Formula::eigh;
+  static constexpr Opcode opcode = Opcode::eigh;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -111,7 +111,7 @@ struct Definition<solver::Eigh> {
 
 template <>
 struct Definition<solver::GeneralizedEigh> {
-  static constexpr Formula formula = Formula::generalized_eigh;
+  static constexpr Opcode opcode = Opcode::generalized_eigh;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);

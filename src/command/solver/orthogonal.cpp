@@ -16,7 +16,7 @@ double rank_tolerance(DType dtype, int length) {
 }  // namespace
 
 void compute(Routines& routines, const solver::Qr& command) {
-  const Steps steps(routines, Formula::qr, command.a);
+  const Steps steps(routines, Opcode::qr, command.a);
   const View a = steps.batch(command.a);
   const std::optional<View> q = command.q ? std::optional(steps.batch(*command.q)) : std::nullopt;
   if (a.size() == 0) {
@@ -40,7 +40,7 @@ void compute(Routines& routines, const solver::Qr& command) {
 
 // For a tall a = q r, x is r^-1 q^H b. For a wide a = (q r)^H, it is q r^-H b.
 void compute(Routines& routines, const solver::LeastSquares& command) {
-  const Steps steps(routines, Formula::least_squares, command.a);
+  const Steps steps(routines, Opcode::least_squares, command.a);
   const View a = steps.batch(command.a);
   const View x = steps.batch(command.x);
   if (a.size() == 0 || x.size() == 0) return steps.set(x, Part::none);

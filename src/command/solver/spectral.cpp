@@ -39,7 +39,7 @@ View diagonalize(Routines& routines, const Steps& steps, const auto& command, st
 }  // namespace
 
 void compute(Routines& routines, const solver::Svd& command) {
-  const Steps steps(routines, Formula::svd, command.a);
+  const Steps steps(routines, Opcode::svd, command.a);
   // A wide a goes as its transpose, which is vh^T diag(s) u^T.
   const bool wide = rows(steps.batch(command.a)) < columns(steps.batch(command.a));
   const auto upright = [&](const std::optional<View>& operand) -> std::optional<View> {
@@ -74,7 +74,7 @@ void compute(Routines& routines, const solver::Svd& command) {
 
 void compute(Routines& routines, const solver::Eigh& command) {
   if (command.a.size() == 0) return;
-  const Steps steps(routines, Formula::eigh, command.a);
+  const Steps steps(routines, Opcode::eigh, command.a);
   const Hermitian a(steps.batch(command.a), command.triangle);
   const View vectors = diagonalize(routines, steps, command, "a", a, ErrorKind::invalid_data);
   if (command.vectors) steps.store(vectors, steps.batch(*command.vectors));
@@ -84,7 +84,7 @@ void compute(Routines& routines, const solver::Eigh& command) {
 // but would iterate on whatever a failed factorisation or an overflow had left.
 void compute(Routines& routines, const solver::GeneralizedEigh& command) {
   if (command.a.size() == 0) return;
-  const Steps steps(routines, Formula::generalized_eigh, command.a);
+  const Steps steps(routines, Opcode::generalized_eigh, command.a);
   const Hermitian a(steps.batch(command.a), command.triangle);
   const Hermitian b(steps.batch(command.b), command.triangle);
   const int n = rows(a.lower);

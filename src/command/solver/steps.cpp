@@ -22,9 +22,9 @@ Transfer transfer_of(const View& from, const View& to, const Treatment& how) {
           .how = how};
 }
 
-Steps::Steps(Routines& routines, Formula formula, const View& leader)
+Steps::Steps(Routines& routines, Opcode opcode, const View& leader)
     : routines_(routines),
-      command_(row(formula).name),
+      command_(row(opcode).name),
       batched_(leader.rank() == 3),
       members_(batched_ ? leader.shape()[0] : 1),
       dtype_(leader.dtype()) {}

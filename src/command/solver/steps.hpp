@@ -17,7 +17,7 @@ inline bool suits_lapack(const View& batch) {
 class Steps {
  public:
   // `leader` is the command's first operand.
-  Steps(Routines& routines, Formula formula, const View& leader);
+  Steps(Routines& routines, Opcode opcode, const View& leader);
 
   // An operand as [members, rows, columns].
   View batch(const View& operand) const;

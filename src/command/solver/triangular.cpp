@@ -10,8 +10,8 @@ namespace {
 using Rule = CheckDiagonal::Rule;
 
 // A factor as LAPACK can take it, which for a row-major one is as its transpose.
-struct Factor {
-  Factor(const Steps& steps, std::string_view name, const View& input, Part part)
+struct LapackFactor {
+  LapackFactor(const Steps& steps, std::string_view name, const View& input, Part part)
       : transposed(!suits_lapack(input) && suits_lapack(input.transpose())),
         stored(transposed ? input.transpose() : input) {
     if (suits_lapack(stored)) {
@@ -38,7 +38,7 @@ int* integers(const View& batch) { return reinterpret_cast<int*>(address(batch, 
 
 void compute(Routines& routines, const solver::Lu& command) {
   if (command.a.size() == 0) return;
-  const Steps steps(routines, Formula::lu, command.a);
+  const Steps steps(routines, Opcode::lu, command.a);
   const View factors = steps.batch(command.factors);
   const int k = std::min(rows(factors), columns(factors));
   const View work = steps.workspace_for(factors);
@@ -56,7 +56,7 @@ void compute(Routines& routines, const solver::Lu& command) {
 // The rows are exchanged on the way in or out, so no library sees a pivot.
 void compute(Routines& routines, const solver::LuSolve& command) {
   if (command.x.size() == 0) return;
-  const Steps steps(routines, Formula::lu_solve, command.factors);
+  const Steps steps(routines, Opcode::lu_solve, command.factors);
   const View x = steps.batch(command.x);
   const int n = rows(x);
   int* order = integers(steps.workspace(n, 1, DType::i32));
@@ -65,7 +65,7 @@ void compute(Routines& routines, const solver::LuSolve& command) {
       FollowPivots{members(x) * n, n, strided(steps.batch(command.pivots)), order, strays});
   steps.check(strays, ErrorKind::invalid_data, "element {index} of pivots is no row of the matrix");
 
-  const Factor factor(steps, "factors", steps.batch(command.factors), Part::all);
+  const LapackFactor factor(steps, "factors", steps.batch(command.factors), Part::all);
   const bool plain = command.operation == Operation::none;
   Operation operation = command.operation;
   if (factor.transposed) operation = plain ? Operation::transpose : Operation::none;
@@ -86,7 +86,7 @@ void compute(Routines& routines, const solver::LuSolve& command) {
 // is the transpose of the lower factor of its transpose.
 void compute(Routines& routines, const solver::Cholesky& command) {
   if (command.a.size() == 0) return;
-  const Steps steps(routines, Formula::cholesky, command.a);
+  const Steps steps(routines, Opcode::cholesky, command.a);
   const auto lower = [&](const View& operand) {
     return steps.batch(command.triangle == Triangle::lower ? operand : operand.transpose());
   };
@@ -98,10 +98,10 @@ void compute(Routines& routines, const solver::Cholesky& command) {
 
 void compute(Routines& routines, const solver::CholeskySolve& command) {
   if (command.x.size() == 0) return;
-  const Steps steps(routines, Formula::cholesky_solve, command.factor);
+  const Steps steps(routines, Opcode::cholesky_solve, command.factor);
   const View x = steps.batch(command.x);
-  const Factor factor(steps, "factor", steps.batch(command.factor),
-                      command.triangle == Triangle::lower ? Part::lower : Part::upper);
+  const LapackFactor factor(steps, "factor", steps.batch(command.factor),
+                            command.triangle == Triangle::lower ? Part::lower : Part::upper);
   const Triangle triangle = factor.place_of(command.triangle);
   const Triangular plain{factor.stored, triangle, Operation::none};
   const Triangular adjoint{factor.stored, triangle, Operation::adjoint};

@@ -79,7 +79,7 @@ inline constexpr Diagnosis singular_triangle{
 
 template <>
 struct Definition<Spmv> {
-  static constexpr Formula formula = Formula::spmv;
+  static constexpr Opcode opcode = Opcode::spmv;
 
   static void fields(auto& visitor, auto& command) {
     sparse_field(visitor, "a.pattern", "a.values", command.a, Access::read);
@@ -93,7 +93,7 @@ struct Definition<Spmv> {
 
 template <>
 struct Definition<Spmm> {
-  static constexpr Formula formula = Formula::spmm;
+  static constexpr Opcode opcode = Opcode::spmm;
 
   static void fields(auto& visitor, auto& command) {
     sparse_field(visitor, "a.pattern", "a.values", command.a, Access::read);
@@ -107,7 +107,7 @@ struct Definition<Spmm> {
 
 template <>
 struct Definition<Spgemm> {
-  static constexpr Formula formula = Formula::spgemm;
+  static constexpr Opcode opcode = Opcode::spgemm;
 
   static void fields(auto& visitor, auto& command) {
     sparse_field(visitor, "a.pattern", "a.values", command.a, Access::read);
@@ -119,7 +119,7 @@ struct Definition<Spgemm> {
 
 template <>
 struct Definition<Sddmm> {
-  static constexpr Formula formula = Formula::sddmm;
+  static constexpr Opcode opcode = Opcode::sddmm;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -133,7 +133,7 @@ struct Definition<Sddmm> {
 
 template <>
 struct Definition<TriangularSolve> {
-  static constexpr Formula formula = Formula::triangular_solve;
+  static constexpr Opcode opcode = Opcode::triangular_solve;
 
   static void fields(auto& visitor, auto& command) {
     sparse_field(visitor, "a.pattern", "a.values", command.a, Access::read);
@@ -147,7 +147,7 @@ struct Definition<TriangularSolve> {
 
 template <>
 struct Definition<ToDense> {
-  static constexpr Formula formula = Formula::to_dense;
+  static constexpr Opcode opcode = Opcode::to_dense;
 
   static void fields(auto& visitor, auto& command) {
     sparse_field(visitor, "from.pattern", "from.values", command.from, Access::read);
@@ -158,7 +158,7 @@ struct Definition<ToDense> {
 
 template <>
 struct Definition<FromDense> {
-  static constexpr Formula formula = Formula::from_dense;
+  static constexpr Opcode opcode = Opcode::from_dense;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("from", command.from, Access::read);

@@ -39,8 +39,8 @@ void length_field(auto& visitor, auto& sequence) {
 
 template <>
 struct Definition<tensor::Einsum> {
-  static constexpr Formula formula = Formula::einsum;
-  static constexpr Formula by_cutensor = Formula::einsum_by_cutensor;
+  static constexpr Opcode opcode = Opcode::einsum;
+  static constexpr Opcode by_cutensor = Opcode::einsum_by_cutensor;
 
   static void fields(auto& visitor, auto& command) {
     tensors::length_field(visitor, command.subscripts);
@@ -59,8 +59,8 @@ struct Definition<tensor::Einsum> {
 
 template <>
 struct Definition<tensor::Permute> {
-  static constexpr Formula formula = Formula::permute;
-  static constexpr Formula by_cutensor = Formula::permute_by_cutensor;
+  static constexpr Opcode opcode = Opcode::permute;
+  static constexpr Opcode by_cutensor = Opcode::permute_by_cutensor;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("from", command.from, Access::read);
@@ -73,8 +73,8 @@ struct Definition<tensor::Permute> {
 
 template <>
 struct Definition<tensor::Reduce> {
-  static constexpr Formula formula = Formula::reduce;
-  static constexpr Formula by_cutensor = Formula::reduce_by_cutensor;
+  static constexpr Opcode opcode = Opcode::reduce;
+  static constexpr Opcode by_cutensor = Opcode::reduce_by_cutensor;
 
   static void fields(auto& visitor, auto& command) {
     visitor.value(command.axes);
@@ -89,8 +89,8 @@ struct Definition<tensor::Reduce> {
 
 template <>
 struct Definition<tensor::Elementwise> {
-  static constexpr Formula formula = Formula::elementwise;
-  static constexpr Formula by_cutensor = Formula::elementwise_by_cutensor;
+  static constexpr Opcode opcode = Opcode::elementwise;
+  static constexpr Opcode by_cutensor = Opcode::elementwise_by_cutensor;
 
   static void fields(auto& visitor, auto& command) {
     visitor.operand("a", command.a, Access::read);
@@ -108,7 +108,7 @@ struct Definition<tensor::Elementwise> {
 
 template <class Command>
 struct Definition<tensors::ByCutensor<Command>> : Definition<Command> {
-  static constexpr Formula formula = Definition<Command>::by_cutensor;
+  static constexpr Opcode opcode = Definition<Command>::by_cutensor;
 };
 
 }  // namespace outlive::detail

@@ -11,8 +11,8 @@ constexpr std::uint64_t max_unflushed = 1 << 10;
 
 }  // namespace
 
-Journal::Journal(const Memory& memory, const Chronicle& chronicle, const DeviceOptions& options)
-    : chronicle_(chronicle),
+Journal::Journal(const Memory& memory, const Telemetry& telemetry, const DeviceOptions& options)
+    : telemetry_(telemetry),
       options_(options),
       writer_(std::make_unique<journal::Writer>(*options.journal, memory)) {}
 
@@ -41,7 +41,7 @@ void Journal::post(std::function<void()> write, std::function<void()> release) {
     } catch (...) {
       failure_ = Error::current();
       failed_ = true;
-      chronicle_.log(LogEntry::Level::error, text("the journal has ended: {}", failure_->what()));
+      telemetry_.log(LogEntry::Level::error, text("the journal has ended: {}", failure_->what()));
     }
     if (release) release();
     write = release = nullptr;

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "actor/actor.hpp"
-#include "device/chronicle.hpp"
 #include "device/memory.hpp"
 #include "device/scheduler.hpp"
+#include "device/telemetry.hpp"
 
 namespace outlive::detail {
 namespace journal {
@@ -17,7 +17,7 @@ class Writer;
 // reads its uploads and calls the sink. Any thread may call.
 class Journal {
  public:
-  Journal(const Memory& memory, const Chronicle& chronicle, const DeviceOptions& options);
+  Journal(const Memory& memory, const Telemetry& telemetry, const DeviceOptions& options);
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
   ~Journal();
@@ -36,7 +36,7 @@ class Journal {
  private:
   void post(std::function<void()> write, std::function<void()> release = {});
 
-  const Chronicle& chronicle_;
+  const Telemetry& telemetry_;
   const DeviceOptions& options_;
   std::unique_ptr<journal::Writer> writer_;
   std::weak_ptr<Driver> device_;

@@ -180,7 +180,7 @@ Bytes copy_of(std::span<const std::byte> bytes) {
 std::vector<View> downloads_of(const Program& program) {
   std::vector<View> downloads;
   for (const Operand& operand : program.operands()) {
-    if (operand.formula == Formula::download && writes(operand.access))
+    if (operand.opcode == Opcode::download && writes(operand.access))
       downloads.push_back(operand.view);
   }
   return downloads;

@@ -83,7 +83,7 @@ std::string Writer::note_kernels(const Program& program) {
   std::string obstacle;
   for (const KernelUse& use : program.kernels()) {
     const auto& kernel = static_cast<const CompiledKernel&>(*use.kernel);
-    if (Step::first_of(program.bytes().subspan(use.command)).formula == Formula::launch) {
+    if (Step::first_of(program.bytes().subspan(use.command)).opcode == Opcode::launch) {
       if (kernels_.insert(kernel.version).second)
         sink_.write(encode(Kernel{kernel.version, kernel.source}));
     } else if (static_cast<const CustomFunction&>(kernel).path.empty()) {

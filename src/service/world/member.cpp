@@ -102,7 +102,7 @@ void Member::end(std::uint64_t epoch, const std::string& reason, bool tell) {
   ended_ = epoch;
   reason_ = reason;
   if (epoch >= epoch_) board().ended = 1;
-  runtime_.chronicle().log(LogEntry::Level::warning, text("epoch {} has ended: {}", epoch, reason));
+  runtime_.telemetry().log(LogEntry::Level::warning, text("epoch {} has ended: {}", epoch, reason));
   aborts_.post([this, epoch, reason, tell] {
     if (tell) send({Frame::Kind::end, epoch, reason});
     see_abort_through(epoch);

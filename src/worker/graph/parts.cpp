@@ -34,12 +34,12 @@ class Transcriber {
 
  private:
   Point add(Point after, const Step& step) {
-    if (!is_compound(step.formula)) {
-      return capture_.add(after, row(step.formula).library, [&](const Call& call) {
-        libraries_.issue(step.formula, step.fields(), call);
+    if (!is_compound(step.opcode)) {
+      return capture_.add(after, row(step.opcode).library, [&](const Call& call) {
+        libraries_.issue(step.opcode, step.fields(), call);
       });
     }
-    if (step.formula == Formula::graph) {
+    if (step.opcode == Opcode::graph) {
       const WireGraph graph(step.fields());
       const std::vector<Step> steps = steps_of(graph.commands);
       std::size_t next = 0;
@@ -50,7 +50,7 @@ class Transcriber {
     for (const Step& body : steps_of(conditional.bodies)) {
       bodies.emplace_back([this, body](Point entry) { return add(entry, body); });
     }
-    return step.formula == Formula::graph_if
+    return step.opcode == Opcode::graph_if
                ? capture_.add_if(after, conditional.condition, bodies)
                : capture_.add_while(after, conditional.condition, conditional.max_turns,
                                     bodies.front());
@@ -86,7 +86,7 @@ std::vector<Part> capture_parts(Capturer& capturer, Libraries& libraries,
         continue;
       }
       // The whole was refused. The body of a conditional may hold only some kinds of work.
-      const auto compound = [&](std::size_t i) { return is_compound(steps[i].formula); };
+      const auto compound = [&](std::size_t i) { return is_compound(steps[i].opcode); };
       bool any = false;
       for (std::size_t i = first; i < end; ++i) any = any || compound(i);
       for (std::size_t i = first; i < end; ++i) left_out[i] = !any || compound(i);

@@ -11,9 +11,9 @@ constexpr std::size_t max_automatic_workspace = 16 << 20;
 
 // Transfers change their staging address, a user's function expects to be called, and a collective
 // belongs to one epoch.
-bool can_repeat(Formula formula) {
-  return formula != Formula::upload && formula != Formula::download && formula != Formula::call &&
-         !is_inert(formula) && !is_compound(formula) && row(formula).library != Library::collective;
+bool can_repeat(Opcode opcode) {
+  return opcode != Opcode::upload && opcode != Opcode::download && opcode != Opcode::call &&
+         !is_inert(opcode) && !is_compound(opcode) && row(opcode).library != Library::collective;
 }
 
 Order in_a_row(std::size_t count) {
@@ -24,8 +24,8 @@ Order in_a_row(std::size_t count) {
 
 bool has_conditional(const Step& step) {
   bool found = false;
-  for_each_nested(step.bytes, [&](Formula formula) {
-    found = found || formula == Formula::graph_if || formula == Formula::graph_while;
+  for_each_nested(step.bytes, [&](Opcode opcode) {
+    found = found || opcode == Opcode::graph_if || opcode == Opcode::graph_while;
   });
   return found;
 }
@@ -37,7 +37,7 @@ void GraphRunner::run(const Step& step, const Call& call) {
   auto entry = cache_.find(step.bytes);
   if (!entry) {
     // A graph that is rebound for each launch is faster without a capture.
-    const bool derived = step.formula == Formula::graph && WireGraph(step.fields()).derived;
+    const bool derived = step.opcode == Opcode::graph && WireGraph(step.fields()).derived;
     call.before_blocking();
     if (!cache_.admits(step.bytes, derived ? 2 : 1, has_conditional(step), call))
       return interpret(step, call);
@@ -54,7 +54,7 @@ GraphRunner::Repetition GraphRunner::run_if_repeated(std::span<const std::byte> 
   int count = 0;
   for (; bytes < commands.size(); ++count) {
     const Step step = Step::first_of(commands.subspan(bytes));
-    if (!can_repeat(step.formula)) break;
+    if (!can_repeat(step.opcode)) break;
     bytes += step.bytes.size();
   }
   if (count < options->least_commands) return {bytes};
@@ -88,7 +88,7 @@ std::shared_ptr<const GraphRunner::Entry> GraphRunner::capture(GraphCache& into,
   const std::shared_ptr<Entry> entry = into.add(commands);
   std::vector<Step> steps = steps_of(entry->commands);
   Order order = in_a_row(steps.size());
-  if (steps.front().formula == Formula::graph) {
+  if (steps.front().opcode == Opcode::graph) {
     const WireGraph graph(steps.front().fields());
     steps = steps_of(graph.commands);
     order = graph.order();
@@ -109,23 +109,23 @@ void GraphRunner::launch(const Entry& entry, const Call& call) {
       part.replay->launch(call);
       ++channel_.progress().graphs_launched;
     } else {
-      part.step.formula == Formula::graph ? run(part.step, call) : interpret(part.step, call);
+      part.step.opcode == Opcode::graph ? run(part.step, call) : interpret(part.step, call);
     }
   }
 }
 
 void GraphRunner::interpret(const Step& step, const Call& call) {
   call.before_blocking();
-  if (!is_compound(step.formula)) return libraries_.issue(step.formula, step.fields(), call);
-  if (step.formula == Formula::graph) {
+  if (!is_compound(step.opcode)) return libraries_.issue(step.opcode, step.fields(), call);
+  if (step.opcode == Opcode::graph) {
     for (const Step& inner : steps_of(WireGraph(step.fields()).commands)) {
-      is_compound(inner.formula) ? run(inner, call) : interpret(inner, call);
+      is_compound(inner.opcode) ? run(inner, call) : interpret(inner, call);
     }
     return;
   }
   const WireConditional conditional(step.fields());
   const std::vector<Step> bodies = steps_of(conditional.bodies);
-  if (step.formula == Formula::graph_if) {
+  if (step.opcode == Opcode::graph_if) {
     const std::size_t chosen = call.stream.holds(conditional.condition) ? 0 : 1;
     if (chosen < bodies.size()) run(bodies[chosen], call);
     return;

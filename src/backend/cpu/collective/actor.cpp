@@ -65,12 +65,12 @@ class Round {
   Round(Mesh& mesh, const Exchange& exchange)
       : mesh_(mesh),
         exchange_(exchange),
-        header_{exchange.any().size(), exchange.peer, exchange.formula, exchange.any().dtype(),
+        header_{exchange.any().size(), exchange.peer, exchange.opcode, exchange.any().dtype(),
                 exchange.reduction} {}
 
   void run() {
-    const auto& [formula, reduction, root, from, to] = exchange_;
-    if (formula == Formula::broadcast) {
+    const auto& [opcode, reduction, root, from, to] = exchange_;
+    if (opcode == Opcode::broadcast) {
       return move(
           [&](int peer) {
             return peer == exchange_.peer ? Bytes()
@@ -81,7 +81,7 @@ class Round {
             return peer == exchange_.peer && exchange_.to ? bytes_of(*exchange_.to) : Bytes();
           });
     }
-    if (formula == Formula::all_gather) return gather(bytes_of(*from), /*by_all=*/true);
+    if (opcode == Opcode::all_gather) return gather(bytes_of(*from), /*by_all=*/true);
 
     const std::size_t size = part(bytes_of(*from), mesh_.rank()).size();
     const auto count = static_cast<std::int64_t>(size / size_of(header_.dtype));
@@ -89,12 +89,12 @@ class Round {
     std::vector<std::byte> own(size);
     move([&](int peer) { return part(bytes_of(*exchange_.from), peer); },
          [&](int peer) { return Bytes(terms).subspan(peer * size, size); });
-    const bool scatters = formula == Formula::reduce_scatter;
+    const bool scatters = opcode == Opcode::reduce_scatter;
     if (count > 0) {
       reduce(reduction, view_at(terms.data(), header_.dtype, {mesh_.size(), count}),
              view_at(scatters ? bytes_of(*to).data() : own.data(), header_.dtype, {count}));
     }
-    if (!scatters) gather(own, formula == Formula::all_reduce);
+    if (!scatters) gather(own, opcode == Opcode::all_reduce);
   }
 
  private:
@@ -131,15 +131,15 @@ void run(Mesh& mesh, std::span<const Exchange> exchanges) {
   std::vector<Mesh::Message> sends;
   std::vector<Mesh::Message> receives;
   for (const Exchange& each : exchanges) {
-    if (each.formula != Formula::send && each.formula != Formula::receive) continue;
+    if (each.opcode != Opcode::send && each.opcode != Opcode::receive) continue;
     (each.from ? sends : receives)
         .push_back({each.peer,
-                    {each.any().size(), 0, Formula::send, each.any().dtype()},
+                    {each.any().size(), 0, Opcode::send, each.any().dtype()},
                     bytes_of(each.any())});
   }
   mesh.move(sends, receives);
   for (const Exchange& each : exchanges) {
-    if (each.formula != Formula::send && each.formula != Formula::receive) Round(mesh, each).run();
+    if (each.opcode != Opcode::send && each.opcode != Opcode::receive) Round(mesh, each).run();
   }
 }
 
@@ -173,8 +173,8 @@ struct Membership {
 
 class CollectiveActor final : public LibraryActor {
  public:
-  void issue(Formula formula, Reader fields, const Call& call) override {
-    if (formula == Formula::connect) {
+  void issue(Opcode opcode, Reader fields, const Call& call) override {
+    if (opcode == Opcode::connect) {
       const Connect command = Connect::read(fields);
       ThreadStream::run(
           call, [world = membership(command.terms.world), command] { world->connect(command); });

@@ -16,8 +16,8 @@ namespace {
 constexpr auto patience = std::chrono::milliseconds(5);
 
 std::string title_of(const Mesh::Header& header) {
-  if (static_cast<std::size_t>(header.formula) >= formula_count) return "nonsense";
-  return text("{} of {} {} (root {}, reduction {})", row(header.formula).name, header.count,
+  if (static_cast<std::size_t>(header.opcode) >= opcode_count) return "nonsense";
+  return text("{} of {} {} (root {}, reduction {})", row(header.opcode).name, header.count,
               header.dtype, header.root, static_cast<int>(header.reduction));
 }
 
@@ -62,7 +62,7 @@ bool Mesh::advance(Transfer& transfer, bool sending) const {
                               : ::recvmsg(peers_[peer].get(), &message, MSG_DONTWAIT);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
     if (count <= 0)
-      raise(ErrorKind::aborted, "{}: the worker of rank {} has hung up", row(expected.formula).name,
+      raise(ErrorKind::aborted, "{}: the worker of rank {} has hung up", row(expected.opcode).name,
             peer);
     moved += count;
     if (moved >= sizeof(Header) && transfer.header != expected) {

@@ -13,7 +13,7 @@ class Mesh {
   struct Header {
     std::int64_t count = 0;  // Of the whole exchange.
     std::int32_t root = 0;
-    Formula formula{};
+    Opcode opcode{};
     DType dtype{};
     collective::Reduction reduction{};
     std::uint8_t unused = 0;

@@ -77,7 +77,7 @@ void lower(DnnRunner& runner, const neural::Convolving& command) {
   const std::int64_t block = std::clamp<std::int64_t>(block_size / (groups * rows), 1, pixels);
   const View weight = dense.weight.view({groups, filters, rows});
   const View memory = runner.allocate(dtype, {groups, rows, block});
-  if (dense.formula == Formula::convolution_input_gradient) runner.clear(dense.x);
+  if (dense.opcode == Opcode::convolution_input_gradient) runner.clear(dense.x);
 
   for (std::int64_t n = 0; n < batch; ++n) {
     const View x = dense.x.slice(0, n, n + 1).view({dense.x.shape()[1], dense.x.strides()[1]});
@@ -85,13 +85,13 @@ void lower(DnnRunner& runner, const neural::Convolving& command) {
     for (std::int64_t first = 0; first < pixels; first += block) {
       const View y = outputs.slice(2, first, std::min(first + block, pixels));
       const View unfolded = memory.view({groups, rows, y.shape()[2]});
-      if (dense.formula == Formula::convolution_input_gradient) {
+      if (dense.opcode == Opcode::convolution_input_gradient) {
         runner.multiply({weight.transpose(), y, unfolded});
         move(slides, x, unfolded, first, true);
         continue;
       }
       move(slides, x, unfolded, first, false);
-      if (dense.formula == Formula::convolution) {
+      if (dense.opcode == Opcode::convolution) {
         runner.multiply({weight, unfolded, y});
       } else {
         runner.multiply({y, unfolded.transpose(), weight, 1.0, n + first == 0 ? 0.0 : 1.0});

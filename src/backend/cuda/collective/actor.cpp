@@ -14,9 +14,9 @@ class CollectiveActor final : public LibraryActor {
   explicit CollectiveActor(const Boot& boot) : status_(boot) { load_nccl(); }
 
   // NCCL connects two ranks when they first talk, and a captured kernel would outlive its epoch.
-  void issue(Formula formula, Reader fields, const Call& call) override {
+  void issue(Opcode opcode, Reader fields, const Call& call) override {
     if (!may_synchronize(call)) return;
-    if (formula == Formula::connect) return connect(Connect::read(fields), call);
+    if (opcode == Opcode::connect) return connect(Connect::read(fields), call);
     // Other ranks must not get what a failed command of this job has left behind.
     call.stream.synchronize();
     if (call.report.failed()) return;

@@ -81,17 +81,17 @@ ncclResult_t enqueue(const Exchange& exchange, ncclComm_t handle, CUstream strea
   const char* from = address(any);
   char* to = address(exchange.to.value_or(any));
   const Nccl& api = nccl();
-  switch (exchange.formula) {
-    case Formula::all_reduce:
+  switch (exchange.opcode) {
+    case Opcode::all_reduce:
       return api.ncclAllReduce(from, to, count, type, reduction, handle, stream);
-    case Formula::broadcast:
+    case Opcode::broadcast:
       return api.ncclBroadcast(from, to, bytes, ncclUint8, exchange.peer, handle, stream);
-    case Formula::reduce_to_root:
+    case Opcode::reduce_to_root:
       return api.ncclReduce(from, to, count, type, reduction, exchange.peer, handle, stream);
-    case Formula::all_gather: return api.ncclAllGather(from, to, bytes, ncclUint8, handle, stream);
-    case Formula::reduce_scatter:
+    case Opcode::all_gather: return api.ncclAllGather(from, to, bytes, ncclUint8, handle, stream);
+    case Opcode::reduce_scatter:
       return api.ncclReduceScatter(from, to, exchange.to->size(), type, reduction, handle, stream);
-    case Formula::send: return api.ncclSend(from, bytes, ncclUint8, exchange.peer, handle, stream);
+    case Opcode::send: return api.ncclSend(from, bytes, ncclUint8, exchange.peer, handle, stream);
     default: return api.ncclRecv(to, bytes, ncclUint8, exchange.peer, handle, stream);
   }
 }

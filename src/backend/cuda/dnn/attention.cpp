@@ -109,7 +109,7 @@ void lower(DnnRunner& runner, const neural::Attending& attention) {
                                                               attention.queries(), 1}));
   }
   if (backward) bind_backward(runner, operands, graph);
-  runner.run(backward ? Formula::attention_backward : Formula::attention, graph);
+  runner.run(backward ? Opcode::attention_backward : Opcode::attention, graph);
   neural::repair(runner, operands);
 }
 

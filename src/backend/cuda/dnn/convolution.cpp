@@ -12,16 +12,16 @@ struct Route {
   bool fused = false;  // With the bias and the activation.
 };
 
-CudnnKey::Kind kind_of(Formula formula) {
-  if (formula == Formula::convolution) return CudnnKey::Kind::convolution;
-  return formula == Formula::convolution_input_gradient ? CudnnKey::Kind::input_gradient
-                                                        : CudnnKey::Kind::weight_gradient;
+CudnnKey::Kind kind_of(Opcode opcode) {
+  if (opcode == Opcode::convolution) return CudnnKey::Kind::convolution;
+  return opcode == Opcode::convolution_input_gradient ? CudnnKey::Kind::input_gradient
+                                                      : CudnnKey::Kind::weight_gradient;
 }
 
 // The operands' addresses are right if they are staged for the route.
 CudnnCall describe(const neural::Convolving& command, const Route& route) {
   const std::size_t rank = std::max<std::size_t>(command.x.rank(), 4);  // cuDNN has no 1-D.
-  CudnnCall graph{{.kind = kind_of(command.formula), .allow_tf32 = command.allow_tf32}};
+  CudnnCall graph{{.kind = kind_of(command.opcode), .allow_tf32 = command.allow_tf32}};
   const auto bind = [&](CudnnKey::Port port, const View& view, const Shape& extents) {
     Shape shape{extents[0], extents[1]};
     while (shape.size() + extents.size() - 2 < rank) shape.push_back(1);
@@ -50,7 +50,7 @@ CudnnCall describe(const neural::Convolving& command, const Route& route) {
 bool worth_fusing(const neural::Convolving& command) {
   const bool relu = command.activation == dnn::Function::relu;
   const bool only_bias = command.bias && command.activation == dnn::Function::identity;
-  return command.formula == Formula::convolution && (relu || only_bias) && command.groups == 1 &&
+  return command.opcode == Opcode::convolution && (relu || only_bias) && command.groups == 1 &&
          element_size(command.x.dtype()) == 2 && command.x.shape()[1] % 8 == 0 &&
          command.y.shape()[1] % 8 == 0;
 }
@@ -73,7 +73,7 @@ void lower(DnnRunner& runner, const neural::Convolving& command) {
   if (command.serve_if_empty(runner)) return;
   const Route route = choose_route(runner, command);
   const neural::Convolving dense = command.staged(runner, route.channels_last, route.dtype);
-  runner.run(command.formula, describe(dense, route));
+  runner.run(command.opcode, describe(dense, route));
   if (!route.fused) dense.complete(runner);
 }
 

@@ -139,13 +139,13 @@ void DnnRunner::fold(const neural::Fold& pass, DType dtype, const Sets& sets,
   std::visit(launch, pass);
 }
 
-void DnnRunner::run(Formula formula, const CudnnCall& graph) {
+void DnnRunner::run(Opcode opcode, const CudnnCall& graph) {
   const CudnnGraph& plan = tools_.plans.get(call_, graph.key);
   if (plan.refusal()) {
     raise(ErrorKind::unsupported, "{}: cuDNN has no repeatable engine for these operands: {}",
-          row(formula).name, *plan.refusal());
+          row(opcode).name, *plan.refusal());
   }
-  if (!dry_) tools_.plans.run(call_, row(formula).name, plan, graph.addresses);
+  if (!dry_) tools_.plans.run(call_, row(opcode).name, plan, graph.addresses);
 }
 
 }  // namespace outlive::detail::cuda

@@ -56,7 +56,7 @@ class DnnRunner final : public neural::Runner {
   int generation() const { return tools_.generation; }
 
   bool cudnn_serves(const CudnnKey& key) { return !tools_.plans.get(call_, key).refusal(); }
-  void run(Formula formula, const CudnnCall& graph);
+  void run(Opcode opcode, const CudnnCall& graph);
 
  private:
   DnnTools& tools_;

@@ -13,9 +13,9 @@ class RandomActor final : public LibraryActor {
   explicit RandomActor(const Boot& boot)
       : memory_(boot), status_(boot), kernels_(boot, "random.cuh") {}
 
-  void issue(Formula formula, Reader fields, const Call& call) override {
-    formula == Formula::curand ? run(fields.command<random::Curand>(), call)
-                               : run(fields.command<Draw>(), call);
+  void issue(Opcode opcode, Reader fields, const Call& call) override {
+    opcode == Opcode::curand ? run(fields.command<random::Curand>(), call)
+                             : run(fields.command<Draw>(), call);
   }
 
  private:

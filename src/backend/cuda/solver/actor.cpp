@@ -32,7 +32,7 @@ class SolverActor final : public linalg::WithCommands<Serves, SolverActor> {
     if (slow_to_issue(leader_of(command))) call.before_blocking();
     // Now, while the command can still move to another thread.
     tools_.transfer(call, leader_of(command).dtype());
-    linalg::CudaRoutines routines(tools_, handle_for(call), call, Definition<Command>::formula);
+    linalg::CudaRoutines routines(tools_, handle_for(call), call, Definition<Command>::opcode);
     linalg::compute(routines, command);
   }
 

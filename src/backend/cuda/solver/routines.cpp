@@ -30,11 +30,11 @@ cuda::OwnKernel& CudaTools::transfer(const Call& call, DType dtype) {
 }
 
 CudaRoutines::CudaRoutines(CudaTools& tools, cuda::CusolverHandle& handle, const Call& call,
-                           Formula formula)
+                           Opcode opcode)
     : tools_(tools),
       call_(call),
       stream_(cuda::stream_of(call)),
-      command_(row(formula).name),
+      command_(row(opcode).name),
       handle_(handle.on(stream_)),
       options_(handle.options()),
       jacobi_options_(handle.jacobi_options()) {}

@@ -29,7 +29,7 @@ struct CudaTools {
 // cuSOLVER and cuBLAS, on the stream of one call.
 class CudaRoutines final : public Routines {
  public:
-  CudaRoutines(CudaTools& tools, cuda::CusolverHandle& handle, const Call& call, Formula formula);
+  CudaRoutines(CudaTools& tools, cuda::CusolverHandle& handle, const Call& call, Opcode opcode);
 
   View allocate(DType dtype, const Shape& shape) override;
   int* zeroed_words(std::int64_t count) override;

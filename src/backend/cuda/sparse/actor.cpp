@@ -21,8 +21,8 @@ class SparseActor final
   void run(const Spmm& command, const Call& call) {
     if (command.c.size() == 0) return;
     const DType dtype = command.c.dtype();
-    const Factor alpha(tools_.memory, call, dtype, command.alpha, true);
-    const Factor beta(tools_.memory, call, dtype, command.beta, true);
+    const StagedCoefficient alpha(tools_.memory, call, dtype, command.alpha, true);
+    const StagedCoefficient beta(tools_.memory, call, dtype, command.beta, true);
     const Staged b(tools_.memory, call, command.b, Access::read);  // Its rows are read often.
     const std::int64_t lanes = (command.c.shape()[1] - 1) / SparseTask::strip + 1;
     tools_.kernel.launch(call, command.a.layout.rows * lanes,

@@ -18,7 +18,7 @@ void SparseTools::move_entries(const Call& call, SparseTask::Kind kind, const Sp
 }
 
 void SparseTools::scale(const Call& call, const View& output, const blas::Coefficient& beta) {
-  const Factor factor(memory, call, output.dtype(), beta, true);
+  const StagedCoefficient factor(memory, call, output.dtype(), beta, true);
   kernel.launch(call, output.size(),
                 SparseTask{.kind = SparseTask::Kind::scale,
                            .type = math_type(output.dtype()),

@@ -50,10 +50,10 @@ void SparseProducts::run(const Spmv& command, const Call& call) {
   if (a.layout.entries == 0) return tools_.scale(call, command.c, command.beta);
   const DType dtype = a.values.dtype();
   const bool on_device = command.alpha.on_device || command.beta.on_device;
-  Plan& plan = plan_for({&call.stream, Formula::spmv, a.layout.id, dtype, 1, {}, on_device}, call);
+  Plan& plan = plan_for({&call.stream, Opcode::spmv, a.layout.id, dtype, 1, {}, on_device}, call);
 
-  const Factor alpha(tools_.memory, call, dtype, command.alpha, on_device);
-  const Factor beta(tools_.memory, call, dtype, command.beta, on_device);
+  const StagedCoefficient alpha(tools_.memory, call, dtype, command.alpha, on_device);
+  const StagedCoefficient beta(tools_.memory, call, dtype, command.beta, on_device);
   const StagedEntries entries(tools_, call, a, Access::read);
   const StagedDense x(tools_, call, as_matrix(command.b), Access::read, false);
   const StagedDense y(tools_, call, as_matrix(command.c), scaled_by(command.beta), false);
@@ -79,10 +79,10 @@ void SparseProducts::run(const Sddmm& command, const Call& call) {
   const std::array by_columns{is_column_major(command.a), !command.b.contiguous()};
   const bool on_device = command.alpha.on_device || command.beta.on_device;
   Plan& plan = plan_for(
-      {&call.stream, Formula::sddmm, c.layout.id, dtype, depth, by_columns, on_device}, call);
+      {&call.stream, Opcode::sddmm, c.layout.id, dtype, depth, by_columns, on_device}, call);
 
-  const Factor alpha(tools_.memory, call, dtype, command.alpha, on_device);
-  const Factor beta(tools_.memory, call, dtype, command.beta, on_device);
+  const StagedCoefficient alpha(tools_.memory, call, dtype, command.alpha, on_device);
+  const StagedCoefficient beta(tools_.memory, call, dtype, command.beta, on_device);
   const StagedDense a(tools_, call, command.a, Access::read, by_columns[0]);
   const StagedDense b(tools_, call, command.b, Access::read, by_columns[1]);
   const StagedEntries entries(tools_, call, c, access);

@@ -16,7 +16,7 @@ class SparseProducts {
  private:
   struct Key {
     const Stream* stream;
-    Formula formula;
+    Opcode opcode;
     std::uint64_t pattern;
     DType dtype;
     std::int64_t extent;               // The one that the pattern does not fix.

@@ -78,7 +78,7 @@ void TriangularSolver::run(const TriangularSolve& command, const Call& call) {
   void* const entries = analysis.entries.get();
   tools_.move_entries(call, SparseTask::Kind::gather, a,
                       view_at(entries, dtype, {a.layout.entries}));
-  const Factor one(tools_.memory, call, dtype, 1.0, false);
+  const StagedCoefficient one(tools_.memory, call, dtype, 1.0, false);
   const StagedDense b(tools_, call, input, Access::read, by_columns);
   const StagedDense x(tools_, call, output, Access::write, by_columns);
   cusparseHandle_t handle = tools_.handle.on(call, false);

@@ -1,0 +1,246 @@
+#include "codegen/emit/body.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+// In `describe`; empty for what is no work.
+std::string work_of(const Node& node) {
+  if (const auto* map = node.if_is<kind::Map>())
+    return map->function == Primitive::same ? "" : std::string(to_string(map->function));
+  if (node.is<kind::Select>()) return "pad";
+  if (node.is<kind::Draw>()) return "uniform";
+  if (node.is<kind::Gather>()) return "gather";
+  if (node.is<kind::Search>()) return "search";
+  if (node.is<kind::Segments>()) return "scatter";
+  if (!node.is<kind::Fold>() && !node.is_reduction()) return "";
+  return text("{}{}", node.combine() == Primitive::add ? "sum" : to_string(node.combine()),
+              node.is<kind::Rows>()      ? " of rows"
+              : node.is<kind::Columns>() ? " of columns"
+                                         : "");
+}
+
+}  // namespace
+
+std::string joined(const std::vector<std::string>& parts, const char* between) {
+  std::string all;
+  for (const std::string& part : parts) {
+    if (!part.empty()) all += (all.empty() ? "" : between) + part;
+  }
+  return all;
+}
+
+std::string type_name(DType dtype) {
+  return dtype == DType::boolean ? "bool" : std::string(to_string(dtype));
+}
+
+Body::Body(const Fused& of, const Group& part, const Target& on)
+    : fused(of), ir(of.ir()), group(part), target(on) {}
+
+void Body::line(const std::string& statement) {
+  code_.append(2 * scopes_.size(), ' ').append(statement) += '\n';
+}
+
+void Body::open(const std::string& head) {
+  line(head + " {");
+  scopes_.emplace_back();
+}
+
+void Body::close(const std::string& tail) {
+  scopes_.pop_back();
+  line("}" + tail);
+}
+
+std::string Body::fresh(char prefix) { return prefix + std::to_string(names_++); }
+
+std::string Body::let(const std::string& type, const std::string& expression) {
+  const std::string key = type + ' ' + expression;
+  for (const auto& scope : scopes_) {
+    if (const auto found = scope.find(key); found != scope.end()) return found->second;
+  }
+  const std::string name = fresh(type == "I" ? 'j' : 'v');
+  line(text("const {} {} = {};", type, name, expression));
+  return scopes_.back()[key] = name;
+}
+
+std::string Body::code(const Expr& expr) {
+  reach_ = std::max(reach_, expr.reach());
+  return expr.code();
+}
+
+Expr Body::named(const Expr& expr) {
+  return expr.terms().empty() ? expr : variable(code(expr), expr.high() + 1);
+}
+
+Expr Body::variable(const std::string& expression, std::int64_t extent) {
+  return extent == 1 ? 0 : Expr::variable(let("I", expression), extent);
+}
+
+Expr Body::loop(std::int64_t extent) {
+  const std::string name = fresh('j');
+  reach_ = std::max(reach_, extent);
+  open(text("for (I {0} = 0; {0} < {1}; ++{0})", name, extent));
+  return Expr::variable(name, extent);
+}
+
+std::string Body::all_inside(std::initializer_list<std::pair<Expr, std::int64_t>> places) {
+  std::vector<std::string> tests;
+  for (const auto& [place, extent] : places) {
+    code(place);
+    tests.push_back(place.is_inside(extent));
+  }
+  return joined(tests, " && ");
+}
+
+bool Body::is_own(Id id) const {
+  return std::ranges::binary_search(group.roots, id) ||
+         (!ir[id].is_leaf() && !fused.roots.all.contains(id));
+}
+
+std::string Body::value(Id id, const Expr& at) {
+  if (const auto found = bound_.find(id); found != bound_.end()) return found->second;
+  if (at.unwieldy()) return value(id, named(at));
+  const std::string key = text("{}@{}", id, at.code());
+  for (const auto& scope : scopes_) {
+    if (const auto found = scope.find(key); found != scope.end()) return found->second;
+  }
+  const std::string name = is_own(id) ? compute(id, at) : load(id, at);
+  return scopes_.back()[key] = name;
+}
+
+std::string Body::pointer(Id id, bool written) {
+  id = fused.storage(id);
+  auto found = std::ranges::find(pointers_, id, &Part::Pointer::node);
+  if (found == pointers_.end()) found = pointers_.insert(found, {id});
+  (written ? found->written : found->read) = true;
+  return text("p{}", found - pointers_.begin());
+}
+
+std::string Body::load(Id id, const Expr& at) {
+  const Node& node = ir[id];
+  const std::string type = type_name(node.dtype);
+  const std::int64_t count = std::min<std::int64_t>(lanes, 16 / element_size(node.dtype));
+  if (count == 1 || !at.steps_by(count) || node.size % count != 0)
+    return let(type, text("{}[{}]", pointer(id, /*written=*/false), code(at)));
+  const std::int64_t lane = at.constant() % count;
+  return text("{}.at[{}]",
+              let("auto", text("load<{}>({} + ({}))", count, pointer(id, /*written=*/false),
+                               code(at - lane))),
+              lane);
+}
+
+// Arithmetic gives one NaN. No op tells NaNs apart but those that move bits, so only they and the
+// stores see to that.
+std::string Body::canonical(Id id, const std::string& name) {
+  const Id base = ir.base(id);
+  const Node& node = ir[base];
+  const bool arithmetic =
+      node.is<kind::Map, kind::Fold, kind::Segments, kind::Product>() || node.is_reduction();
+  if (!target.exact() || !is_float(node.dtype) || !arithmetic || !is_own(base)) return name;
+  return let(type_name(node.dtype), text("canonical({})", name));
+}
+
+std::string Body::moved(Id id, const Expr& at) { return canonical(id, value(id, at)); }
+
+std::vector<Id> Body::stored(const std::function<bool(const Node&)>& wanted) const {
+  std::vector<Id> found;
+  for (const Id id : group.roots) {
+    if (fused.homes.contains(id) && wanted(ir[id])) found.push_back(id);
+  }
+  return found;
+}
+
+void Body::store(Id root, const Expr& at, const std::vector<std::string>& values,
+                 const std::string& condition) {
+  std::vector<std::string> kept;
+  kept.reserve(values.size());
+  for (const std::string& each : values) kept.push_back(canonical(root, each));
+  const std::string to = pointer(root, /*written=*/true);
+  line((condition.empty() ? "" : text("if ({}) ", condition)) +
+       (values.size() == 1 ? text("{}[{}] = {};", to, code(at), kept[0])
+                           : text("store<{}>({} + ({}), {{{}}});", kept.size(), to, code(at),
+                                  joined(kept, ", "))));
+}
+
+void Body::store_row(const Expr& row, const std::string& condition) {
+  for (const Id id : group.roots) {
+    if (ir[id].is<kind::Columns>() || group.per_element(ir[id])) continue;
+    bind(id, value(id, row));
+    if (fused.homes.contains(id)) store(id, row, {bound_[id]}, condition);
+  }
+}
+
+void Body::store_elements(const std::function<Expr(std::int64_t)>& at, std::int64_t count,
+                          const std::function<std::string(std::int64_t)>& condition,
+                          const std::function<void(std::int64_t)>& before) {
+  const std::vector<Id> roots = stored([&](const Node& node) { return group.per_element(node); });
+  std::vector<std::vector<std::string>> values(roots.size());
+  for (std::int64_t lane = 0; lane < count; ++lane) {
+    if (before) before(lane);
+    for (std::size_t i = 0; i < roots.size(); ++i) values[i].push_back(value(roots[i], at(lane)));
+  }
+  const bool together = at(0).steps_by(count) && at(0).constant() % count == 0 &&
+                        at(count - 1) == at(0) + (count - 1) &&
+                        condition(0) == condition(count - 1);
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    if (together) store(roots[i], at(0), values[i], condition(0));
+    for (std::int64_t lane = 0; lane < count && !together; ++lane)
+      store(roots[i], at(lane), {values[i][lane]}, condition(lane));
+  }
+}
+
+std::vector<std::vector<Id>> Body::rounds() const {
+  std::vector<std::vector<Id>> all;
+  std::map<Id, std::size_t> ready;  // After so many.
+  for (const Id id : group.roots) {
+    std::size_t round = 0;
+    for (const Access& access : fused.roots.all.at(id).accesses)
+      round = std::max(round, ready[access.source]);
+    if (ir[id].is<kind::Rows>()) {
+      all.resize(std::max(all.size(), round + 1));
+      all[round++].push_back(id);
+    }
+    ready[id] = round;
+  }
+  return all;
+}
+
+Part Body::finish(Function geometry, const std::string& title) && {
+  std::string parameters = "(const unsigned block, char* shared";
+  for (const Part::Pointer& each : pointers_) {
+    const std::string type = (each.written ? "" : "const ") + type_name(ir[each.node].dtype) + '*';
+    parameters += text(", {} __restrict__ p{}", type, geometry.pointer_types.size());
+    geometry.pointer_types.push_back(type);
+    reach_ = std::max(reach_, ir[each.node].size);
+  }
+  const int bits = std::max(reach_, group.size) < INT32_MAX - (1 << 16) ? 32 : 64;
+  geometry.code =
+      text("{0}) {{\n  using I = i{1};\n  using U = u{1};\n{2}}}\n", parameters, bits, code_);
+
+  computed_.insert(group.roots.begin(), group.roots.end());
+  std::vector<std::pair<std::string, int>> tally;
+  for (const Id id : computed_) {
+    const std::string work = work_of(ir[id]);
+    const auto found = std::ranges::find(tally, work, &decltype(tally)::value_type::first);
+    ++(found == tally.end() ? tally.emplace_back(work, 0) : *found).second;
+  }
+  std::vector<std::string> works;
+  works.reserve(tally.size());
+  for (const auto& [work, count] : tally)
+    works.push_back(count > 1 && !work.empty() ? text("{} {}", count, work) : work);
+  return {std::move(geometry), std::move(pointers_), joined({title, joined(works, ", ")}, ": ")};
+}
+
+Part merge_pass(Body body) {
+  const Id id = body.group.roots[0];
+  const Node& node = body.ir[id];
+  const auto [per_batch, run, fan] = node.as<kind::Merge>();
+  const std::int64_t threads = body.target.on_gpu() ? 256 : 1;
+  const std::string from = body.pointer(node.inputs[0], /*written=*/false);
+  const std::string to = body.pointer(id, /*written=*/true);
+  body.line(
+      text("merge_runs<{}, {}, {}, {}>({}, {}, block);", node.size, per_batch, run, fan, from, to));
+  return std::move(body).finish({.blocks = ceiling(node.size, 256), .threads = threads},
+                                text("a pass of the sort of {} indices", node.size));
+}
+
+}  // namespace outlive::detail::codegen

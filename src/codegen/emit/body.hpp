@@ -1,0 +1,124 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "codegen/fuse/fused.hpp"
+
+namespace outlive::detail::codegen {
+
+// One group, as a function of a block's number. It names no buffer, so like groups share it.
+struct Function {
+  std::string code{};  // From its parameters on.
+  std::vector<std::string> pointer_types{};
+  std::int64_t blocks = 1;
+  std::int64_t threads = 1;
+  std::int64_t shared_bytes = 0;
+
+  bool operator==(const Function&) const = default;
+};
+
+struct Part {
+  struct Pointer {
+    Id node;
+    bool read = false;
+    bool written = false;
+  };
+
+  Function function;
+  std::vector<Pointer> pointers;
+  std::string summary;
+};
+
+// In generated code.
+std::string type_name(DType dtype);
+
+// Those that are not empty.
+std::string joined(const std::vector<std::string>& parts, const char* between);
+
+// Writes the statements of one function. A value is a name or a literal, and is computed once in
+// each scope. The threads are the business of whoever calls it.
+class Body {
+ public:
+  Body(const Fused& of, const Group& part, const Target& on);
+
+  const Fused& fused;
+  const Ir& ir;
+  const Group& group;
+  const Target& target;
+
+  // Loads take up to so many neighbours at once, where those are aligned.
+  std::int64_t lanes = 1;
+
+  void line(const std::string& statement);
+  void open(const std::string& head);
+  void close(const std::string& tail = "");
+  std::string fresh(char prefix);
+  std::string let(const std::string& type, const std::string& expression);
+
+  std::string code(const Expr& expr);
+  Expr named(const Expr& expr);  // One that is never negative, as a variable.
+  Expr variable(const std::string& expression, std::int64_t extent);
+  Expr loop(std::int64_t extent);  // Opens it.
+
+  // Code that says whether each is inside its extent; empty if they always are.
+  std::string all_inside(std::initializer_list<std::pair<Expr, std::int64_t>> places);
+
+  std::string value(Id id, const Expr& at);
+
+  // For a root that threads compute together: its value, wherever this group reads it.
+  void bind(Id root, std::string name) { bound_[root] = std::move(name); }
+
+  // What leaves a term unchanged, for `node`'s way of combining.
+  static std::string identity(const Node& node);
+  std::string combine(const Node& node, const std::string& a, const std::string& b);
+  std::string pairwise(const Node& node, std::vector<std::string> terms);
+
+  // The roots that are stored, of those for which `wanted` holds.
+  std::vector<Id> stored(const std::function<bool(const Node&)>& wanted) const;
+  std::string pointer(Id id, bool written);
+
+  // From the element `at` on, unless `condition` is false.
+  void store(Id root, const Expr& at, const std::vector<std::string>& values,
+             const std::string& condition = "");
+
+  // Those that have a value for each row. What comes after finds them computed.
+  void store_row(const Expr& row, const std::string& condition = "");
+
+  // Those that have a value for each element, at `count` neighbours. All loads come first, since
+  // an update overwrites what it reads.
+  void store_elements(const std::function<Expr(std::int64_t)>& at, std::int64_t count,
+                      const std::function<std::string(std::int64_t)>& condition,
+                      const std::function<void(std::int64_t)>& before = {});
+
+  // The rounds of row reductions, each of which needs only earlier ones.
+  std::vector<std::vector<Id>> rounds() const;
+
+  Part finish(Function geometry, const std::string& title) &&;
+
+ private:
+  struct Element;
+
+  bool is_own(Id id) const;
+  std::string load(Id id, const Expr& at);
+  std::string compute(Id id, const Expr& at);
+  std::string moved(Id id, const Expr& at);
+  std::string canonical(Id id, const std::string& name);
+
+  std::string code_;
+  std::vector<std::map<std::string, std::string>> scopes_{1};
+  std::map<Id, std::string> bound_;
+  std::vector<Part::Pointer> pointers_;
+  std::set<Id> computed_;
+  std::int64_t reach_ = 0;
+  int names_ = 0;
+};
+
+// The forms of a group.
+Part gpu_sweep(Body body);
+Part cpu_sweep(Body body);
+Part gpu_product(Body body);
+Part cpu_product(Body body);
+Part merge_pass(Body body);
+
+}  // namespace outlive::detail::codegen

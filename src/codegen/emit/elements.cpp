@@ -1,0 +1,159 @@
+// The code for one element of each kind of node.
+
+#include <cmath>
+#include <cstring>
+
+#include "codegen/emit/body.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+std::string literal_of(const Tensor& element) {
+  const std::string type = type_name(element.dtype());
+  if (!is_float(element.dtype())) {
+    const auto value = element.item<std::int64_t>();
+    return value == INT64_MIN ? "(-9223372036854775807LL - 1)" : text("{}({})", type, value);
+  }
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element.bytes().data(), element.bytes().size());
+  if (element.bytes().size() == 2) return text("{}{{{:#x}}}", type, bits);
+  const bool wide = element.dtype() == DType::f64;
+  const auto value = element.item<double>();
+  return std::isfinite(value) ? text("({:#a}{})", value, wide ? "" : "f")
+                              : text("math::bit_cast<{}>({:#x}{})", type, bits, wide ? "ULL" : "U");
+}
+
+}  // namespace
+
+struct Body::Element {
+  Body& body;
+  const Node& node;
+  const Expr& at;
+  std::string type = type_name(node.dtype);
+
+  std::string operator()(const kind::Literal& literal) const { return literal_of(literal.element); }
+  std::string operator()(const kind::Index& index) const {
+    return body.let(type, body.code(index.place.at(at)));
+  }
+  std::string operator()(const kind::View& view) const { return input(0, view.place.at(at)); }
+  std::string operator()(const kind::Copy& /*copy*/) const {
+    return body.moved(node.inputs[0], at);
+  }
+
+  std::string operator()(const kind::Select& select) const {
+    std::vector<std::string> tests;
+    tests.reserve(select.guards.size());
+    for (const auto& [place, extent] : select.guards)
+      tests.push_back(body.all_inside({{place.at(at), extent}}));
+    if (std::ranges::count(tests, "false") > 0) return body.moved(node.inputs[1], at);
+    const std::string test = joined(tests, " && ");
+    std::string inner = body.moved(node.inputs[0], at);
+    if (test.empty()) return inner;
+    const std::string outer = body.moved(node.inputs[1], at);
+    return body.let(type, text("{} ? {} : {}", test, inner, outer));
+  }
+
+  std::string operator()(const kind::Map& map) const {
+    std::vector<std::string> operands(node.inputs.size());
+    for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = input(i, at);
+    return body.let(type, text("op::{}{}({})", map.function,
+                               map.function == Primitive::convert ? "<" + type + ">" : "",
+                               joined(operands, ", ")));
+  }
+
+  std::string operator()(const kind::Draw& /*draw*/) const {
+    const std::string seed = input(0, 0);
+    const std::string offset = input(0, 1);
+    return body.let(type, text("draw<{}>({}, {}, {})", type, seed, offset, body.code(at)));
+  }
+
+  std::string operator()(const kind::Gather& gather) const {
+    const Expr index = body.variable(
+        text("I(inside<i64, u64>({}, {}))", input(1, at), gather.extent), gather.extent);
+    return body.moved(node.inputs[0], gather.place.at(at) + index * gather.stride);
+  }
+
+  std::string operator()(const kind::Fold& fold) const {
+    if (fold.in_order && fold.count > 16) {
+      const std::string sum = body.fresh('v');
+      body.line(text("{} {} = 0;", type, sum));
+      body.line("UNROLL(8)");
+      const Expr term = body.loop(fold.count);
+      body.line(text("{} += {};", sum, input(0, term * node.size + at)));
+      body.close();
+      return sum;
+    }
+    std::vector<std::string> terms(fold.count);
+    for (std::int64_t i = 0; i < fold.count; ++i) terms[i] = input(0, at + i * node.size);
+    if (!fold.in_order) return body.pairwise(node, terms);
+    for (std::int64_t i = 1; i < fold.count; ++i) terms[0] = body.combine(node, terms[0], terms[i]);
+    return terms[0];
+  }
+
+  std::string operator()(const kind::Search& search) const {
+    const auto [per_batch, extent, shift] = search.keys;
+    return body.let(type, text("count_below({} + ({}), {}, i64({}) << {})",
+                               body.pointer(node.inputs[0], /*written=*/false),
+                               body.code(at / (extent + 1) * per_batch), per_batch,
+                               body.code(at % (extent + 1)), shift));
+  }
+
+  std::string operator()(const kind::Segments& segments) const {
+    const auto [per_batch, extent, shift] = segments.keys;
+    const std::int64_t inner = segments.inner;
+    const Expr outer = at / (inner * extent);
+    const Expr batch = outer / segments.between;
+    const Expr bound = batch * (extent + 1) + at / inner % extent;
+    const std::string first = input(2, bound);
+    const std::string last = input(2, bound + 1);
+    const std::string sum = body.fresh('v');
+    const std::string turn = body.fresh('j');
+    body.line(text("{} {} = 0;", type, sum));
+    body.line("UNROLL(8)");
+    body.open(text("for (I {0} = I({1}); {0} < I({2}); ++{0})", turn, first, last));
+    const std::string key = input(1, batch * per_batch + Expr::variable(turn, per_batch));
+    const Expr position =
+        body.variable(text("I({} & {})", key, (std::int64_t{1} << shift) - 1), per_batch);
+    const std::string update = input(0, (outer * per_batch + position) * inner + at % inner);
+    body.line(text("{0} = op::{1}({0}, {2});", sum, segments.combine, update));
+    body.close();
+    return sum;
+  }
+
+  // These are loaded, or else bound by the code that makes the threads work together.
+  template <OneOf<kind::Given, kind::Constant, kind::Rows, kind::Columns, kind::Product,
+                  kind::Merge, kind::Call, kind::Result>
+                Other>
+  std::string operator()(const Other& /*kind*/) const {
+    raise(ErrorKind::compile_error, "compile: a kernel reads a result before it has it");
+  }
+
+  std::string input(std::size_t which, const Expr& place) const {
+    return body.value(node.inputs[which], place);
+  }
+};
+
+std::string Body::compute(Id id, const Expr& at) {
+  computed_.insert(id);
+  return std::visit(Element{*this, ir[id], at}, ir[id].kind);
+}
+
+std::string Body::identity(const Node& node) {
+  const double beyond = node.combine() == Primitive::maximum ? -HUGE_VAL : HUGE_VAL;
+  if (node.dtype == DType::boolean) return beyond > 0 ? "true" : "false";
+  return literal_of(Tensor(node.combine() == Primitive::add ? -0.0 : beyond).cast(node.dtype));
+}
+
+std::string Body::combine(const Node& node, const std::string& a, const std::string& b) {
+  return let(type_name(node.dtype), text("op::{}({}, {})", node.combine(), a, b));
+}
+
+std::string Body::pairwise(const Node& node, std::vector<std::string> terms) {
+  for (std::size_t step = 1; step < terms.size(); step *= 2) {
+    for (std::size_t i = 0; i + step < terms.size(); i += 2 * step)
+      terms[i] = combine(node, terms[i], terms[i + step]);
+  }
+  return terms.front();
+}
+
+}  // namespace outlive::detail::codegen

@@ -1,0 +1,202 @@
+#pragma once
+
+// What a tape is lowered to. A node is a flat array, and says how to compute any one element, so a
+// reshape is nothing and any other view is one expression. Arithmetic is in f32, f64 or integers.
+
+#include <outlive/host_tensor.hpp>
+
+#include "autodiff/elements.hpp"
+#include "codegen/ir/calls.hpp"
+#include "codegen/ir/expr.hpp"
+#include "codegen/ir/primitive.hpp"
+
+namespace outlive::detail::codegen {
+
+using Id = std::uint32_t;
+
+// It holds where `place` is from 0 up to `extent`.
+struct Guard {
+  Expr place;
+  std::int64_t extent;
+};
+
+// The indices of a scatter, sorted within each batch. A key is `index << shift | position`.
+struct SortedKeys {
+  std::int64_t per_batch;
+  std::int64_t extent;  // Of the axis that the indices point into.
+  std::int64_t shift;
+};
+
+// A comment names the inputs of its kind. A place is a function of the node's own `element`.
+namespace kind {
+
+// An input, a parameter or a state.
+struct Given {
+  std::string name;
+  Shape shape;
+};
+
+struct Constant {
+  Tensor tensor;
+};
+
+// The next kinds can be computed wherever they are needed.
+
+// One number in every element.
+struct Literal {
+  Tensor element;
+};
+
+// The place itself, as an i64.
+struct Index {
+  Expr place;
+};
+
+// x at the place.
+struct View {
+  Expr place;
+};
+
+// x, in memory of its own.
+struct Copy {};
+
+// a where all guards hold, and b elsewhere.
+struct Select {
+  std::vector<Guard> guards;
+};
+
+// A function of one element of each input.
+struct Map {
+  Primitive function;
+};
+
+// Uniform numbers, from a key.
+struct Draw {};
+
+// Of x and indices: x at the place, plus the index times the stride.
+struct Gather {
+  Expr place;
+  std::int64_t stride;
+  std::int64_t extent;
+};
+
+// Each column of x [count, size], combined by one thread: pairwise, or else in order.
+struct Fold {
+  Primitive combine;
+  std::int64_t count;
+  bool in_order = false;
+};
+
+// Of keys: how many of each batch lie below each index, from 0 up to and with their extent.
+struct Search {
+  SortedKeys keys;
+};
+
+// Of updates, keys and their Search: a scatter, in which each element combines its own updates.
+struct Segments {
+  Primitive combine;
+  SortedKeys keys;
+  std::int64_t inner;    // Elements in the axes after the indexed one.
+  std::int64_t between;  // Elements in the axes between the batch's and the indexed one.
+};
+
+// The next kinds need the threads of a kernel to work together.
+
+// Each row of x, combined.
+struct Rows {
+  Primitive combine;
+  std::int64_t columns;
+};
+
+// Each column of each band of rows of x, combined.
+struct Columns {
+  Primitive combine;
+  std::int64_t columns;
+  std::int64_t band;
+};
+
+// Of a [batch, m, k] and b [batch, k, n]. With several parts, each chain of terms stays apart.
+struct Product {
+  std::int64_t batch;
+  std::int64_t m;
+  std::int64_t k;
+  std::int64_t n;
+  std::int64_t parts;
+  std::string reason;  // Why no library serves it.
+};
+
+// A pass of the sort of each batch of keys, which merges `fan` sorted runs into one.
+struct Merge {
+  std::int64_t per_batch;
+  std::int64_t run;
+  std::int64_t fan;
+};
+
+// A command of the runtime. Its Results are the nodes that follow it.
+struct Call {
+  calls::Command command;
+  std::string title;
+  std::string reason;
+  std::vector<Window> operands{};  // On its inputs.
+  std::vector<Type> results{};
+  std::size_t required = 0;  // So many of the first results are written even if nothing reads them.
+};
+
+// Of a Call.
+struct Result {
+  std::int64_t which;
+};
+
+}  // namespace kind
+
+using Kind = std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View,
+                          kind::Copy, kind::Select, kind::Map, kind::Draw, kind::Gather, kind::Fold,
+                          kind::Search, kind::Segments, kind::Rows, kind::Columns, kind::Product,
+                          kind::Merge, kind::Call, kind::Result>;
+
+struct Node {
+  Kind kind;
+  DType dtype;
+  std::int64_t size;
+  std::vector<Id> inputs{};
+  std::vector<Id> held{};  // What must be in memory for it, and not computed anew for each use.
+
+  template <class... Kinds>
+  bool is() const {
+    return (std::holds_alternative<Kinds>(kind) || ...);
+  }
+
+  template <class Which>
+  const Which& as() const {
+    return std::get<Which>(kind);
+  }
+
+  // Null if it is of another kind.
+  template <class Which>
+  const Which* if_is() const {
+    return std::get_if<Which>(&kind);
+  }
+
+  bool applies(Primitive function) const {
+    return is<kind::Map>() && as<kind::Map>().function == function;
+  }
+
+  bool is_leaf() const { return is<kind::Given, kind::Constant>(); }
+  bool is_reduction() const { return is<kind::Rows, kind::Columns>(); }
+
+  // Whether it has a kernel or a command of its own, and so is no part of a sweep over elements.
+  bool is_standalone() const { return is<kind::Product, kind::Merge, kind::Call, kind::Result>(); }
+
+  std::int64_t bytes() const { return size * element_size(dtype); }
+
+  // The tensor of a Constant or the element of a Literal, and otherwise null.
+  const Tensor* contents() const;
+
+  // The place of an Index, a View or a Gather, and otherwise null.
+  const Expr* place() const;
+
+  // Of a Fold, Segments, Rows or Columns.
+  Primitive combine() const;
+};
+
+}  // namespace outlive::detail::codegen

@@ -1,0 +1,130 @@
+#pragma once
+
+// One tile of a product on the CPU, a chain at a time. Each lane of a vector is one result, so the
+// order is that of `exact` whatever the vectors' width.
+
+#include "codegen/kernels/cpu.cuh"
+
+namespace outlive::generated {
+
+#ifdef __AVX512F__
+constexpr int vector_bytes = 64;
+constexpr int block_rows = 8;
+#elif defined(__FMA__)
+constexpr int vector_bytes = 32;
+constexpr int block_rows = 4;
+#else
+constexpr int vector_bytes = 16;
+constexpr int block_rows = 4;
+#endif
+
+template <class T>
+using Vector [[gnu::vector_size(vector_bytes), gnu::may_alias]] = T;
+
+template <class T, class Lanes>
+INLINE Lanes fused(T a, Lanes b, Lanes c) {
+  const Lanes all = a - Lanes{};
+#if __has_builtin(__builtin_elementwise_fma)
+  return __builtin_elementwise_fma(all, b, c);  // Clang is dropping the builtins below for this.
+#elif defined(__AVX512F__)
+  if constexpr (is<T, f32>) return __builtin_ia32_vfmaddps512_mask(all, b, c, -1, 4);
+  if constexpr (is<T, f64>) return __builtin_ia32_vfmaddpd512_mask(all, b, c, -1, 4);
+#elif defined(__FMA__)
+  if constexpr (is<T, f32>) return __builtin_ia32_vfmaddps256(all, b, c);
+  if constexpr (is<T, f64>) return __builtin_ia32_vfmaddpd256(all, b, c);
+#else
+  for (unsigned i = 0; i < vector_bytes / sizeof(T); ++i) c[i] = math::fma(all[i], b[i], c[i]);
+  return c;
+#endif
+}
+
+// Adds one chain to `block_rows` rows of two vectors.
+template <class T, int row_stride, int term_stride, int pitch>
+[[gnu::noinline]] void add_chains(const T* a, const T* b, T* c, int terms, bool first) {
+  Vector<T> sums[block_rows][2] = {};
+  for (int term = 0; term < terms; ++term) {
+    const auto* right = reinterpret_cast<const Vector<T>*>(b + term * pitch);
+#pragma GCC unroll 8
+    for (int row = 0; row < block_rows; ++row) {
+      const T left = a[row * row_stride + term * term_stride];
+      sums[row][0] = fused(left, right[0], sums[row][0]);
+      sums[row][1] = fused(left, right[1], sums[row][1]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < 2 * block_rows; ++i) {
+    Vector<T>& total = reinterpret_cast<Vector<T>*>(c + i / 2 * pitch)[i % 2];
+    total = (first ? Vector<T>{} : total) + sums[i / 2][i % 2];
+  }
+}
+
+// `tile` of the `extent` rows of a or columns of b, which are fetched in runs of `lanes`.
+template <int tile, i64 extent, int lanes, bool along_k>
+struct OperandTile {
+  static constexpr int size = tile;
+  static constexpr bool by_terms = along_k;
+
+  template <class I>
+  static int count(I first) {
+    return extent % tile == 0 ? tile : int(lesser<I>(tile, extent - first));
+  }
+
+  template <int outer_stride, int term_stride, class T, class I, class Fetch>
+  static void pack(const Fetch& fetch, I first, I first_term, int terms, T* to) {
+    if constexpr (!along_k) {
+      for (int term = 0; term < terms; ++term) {
+        for (int i = 0; i < count(first) / lanes; ++i)
+          fetch(first / lanes + i, first_term + term, to + term * term_stride + i * lanes);
+      }
+    } else if constexpr (term_stride == 1) {
+      for (int outer = 0; outer < count(first); ++outer) {
+        for (int i = 0; i < terms / lanes; ++i)
+          fetch(first + outer, first_term / lanes + i, to + outer * outer_stride + i * lanes);
+      }
+    } else {
+      for (int i = 0; i < terms / lanes; ++i) {
+        for (int outer = 0; outer < count(first); ++outer) {
+          T run[lanes];
+          fetch(first + outer, first_term / lanes + i, run);
+          for (int lane = 0; lane < lanes; ++lane)
+            to[(i * lanes + lane) * term_stride + outer] = run[lane];
+        }
+      }
+    }
+    // What lies past the edge is computed with, and a stray subnormal would be slow.
+    for (int outer = count(first); outer < lesser(tile, (count(first) + 31) / 32 * 32); ++outer) {
+      for (int term = 0; term < terms; ++term) to[outer * outer_stride + term * term_stride] = 0;
+    }
+  }
+};
+
+template <class T, class A, class B, int lanes, class I>
+inline void multiply(I row, I column, I first_term, I last_term, const auto& fetch_a,
+                     const auto& fetch_b, const auto& finish) {
+  constexpr int chain = 256;
+  constexpr int block_columns = 2 * vector_bytes / sizeof(T);
+  // The gaps keep a column from falling into few sets of the cache.
+  constexpr int pitch = B::size + 16;
+  constexpr int row_stride = A::by_terms ? chain + 16 : 1;
+  constexpr int term_stride = A::by_terms ? 1 : A::size + 16;
+  alignas(64) T a[(A::size + 16) * (chain + 16)];
+  alignas(64) T b[chain * pitch];
+  alignas(64) T c[A::size * pitch];
+  for (I term = first_term; term < last_term; term += chain) {
+    const int terms = int(lesser<I>(chain, last_term - term));
+    A::template pack<row_stride, term_stride>(fetch_a, row, term, terms, a);
+    B::template pack<1, pitch>(fetch_b, column, term, terms, b);
+    for (int j = 0; j < B::count(column); j += block_columns) {
+      for (int i = 0; i < A::count(row); i += block_rows)
+        add_chains<T, row_stride, term_stride, pitch>(a + i * row_stride, b + j, c + i * pitch + j,
+                                                      terms, term == first_term);
+    }
+  }
+  for (int i = 0; i < A::count(row); ++i) {
+    INDEPENDENT
+    for (int j = 0; j < B::count(column) / lanes; ++j)
+      finish(row + i, column / lanes + j, c + i * pitch + j * lanes);
+  }
+}
+
+}  // namespace outlive::generated

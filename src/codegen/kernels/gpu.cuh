@@ -1,0 +1,129 @@
+#pragma once
+
+// How the threads of a generated kernel work together. Every tree here is that of `pairwise`.
+
+#include "codegen/kernels/elements.cuh"
+
+namespace outlive::generated {
+
+template <class T, int count>
+struct alignas(sizeof(T) * count < 16 ? sizeof(T) * count : 16) Pack {
+  T at[count];
+};
+
+// Through words, so that it is one instruction whatever the elements are.
+template <int bytes>
+struct alignas(bytes < 16 ? bytes : 16) Words {
+  u32 at[bytes / 4];
+};
+
+template <int count, class T>
+INLINE Pack<T, count> load(const T* from) {
+  if constexpr (sizeof(T) < 4 && sizeof(T) * count >= 4) {
+    return math::bit_cast<Pack<T, count>>(*reinterpret_cast<const Words<sizeof(T) * count>*>(from));
+  } else {
+    return *reinterpret_cast<const Pack<T, count>*>(from);
+  }
+}
+
+template <int count, class T>
+INLINE void store(T* to, const Pack<T, count>& values) {
+  if constexpr (sizeof(T) < 4 && sizeof(T) * count >= 4) {
+    using Whole = Words<sizeof(T) * count>;
+    *reinterpret_cast<Whole*>(to) = math::bit_cast<Whole>(values);
+  } else {
+    *reinterpret_cast<Pack<T, count>*>(to) = values;
+  }
+}
+
+// Over each aligned run of `width` threads, all of which get the result.
+template <int width, class Combine, class T>
+INLINE T across_warp(Combine combine, T x) {
+#pragma unroll
+  for (int step = 1; step < width; step *= 2) x = combine(x, T(__shfl_xor_sync(~0U, +x, step)));
+  return x;
+}
+
+template <int count, int stride, class Combine, class T>
+INLINE T tree(Combine combine, const T* terms) {
+  if constexpr (count == 1) {
+    return terms[0];
+  } else {
+    constexpr int half = count > 16 ? 16 : count > 8 ? 8 : count > 4 ? 4 : count > 2 ? 2 : 1;
+    return combine(tree<half, stride>(combine, terms),
+                   tree<count - half, stride>(combine, terms + half * stride));
+  }
+}
+
+// Each warp posts its result; after a barrier, each thread gets that of its team.
+template <class T>
+INLINE void post(char* slots, T x) {
+  if (threadIdx.x % 32 == 0) reinterpret_cast<T*>(slots)[threadIdx.x / 32] = x;
+}
+
+template <int warps, class Combine, class T>
+INLINE T across_team(Combine combine, const char* slots, T identity) {
+  const T* posted = reinterpret_cast<const T*>(slots) + threadIdx.x / (32 * warps) * warps;
+  if constexpr (warps <= 8) {
+    return tree<warps, 1>(combine, posted);
+  } else {
+    return across_warp<32>(combine, threadIdx.x % 32 < warps ? posted[threadIdx.x % 32] : identity);
+  }
+}
+
+// Combines `count` terms as they come, like a binary counter; or with a count of 0, any number in
+// their order.
+template <class T, int count>
+struct Running {
+  static constexpr int top = count >= 32 ? 5 : count >= 16 ? 4 : count >= 8 ? 3 : count / 2;
+
+  template <class Combine>
+  INLINE void take(Combine combine, int turn, T x) {
+    if constexpr (count == 0) {
+      subtrees[0] = turn == 0 ? x : combine(subtrees[0], x);
+    } else {
+      bool carries = true;
+#pragma unroll
+      for (int level = 0; level <= top; ++level) {
+        if (carries && (turn >> level & 1) != 0) {
+          x = combine(subtrees[level], x);
+        } else if (carries) {
+          subtrees[level] = x;
+          carries = false;
+        }
+      }
+    }
+  }
+
+  T subtrees[top + 1];
+};
+
+// Lays the teams' results out as rows, for `across_teams`.
+template <int team, int lanes, int trips, class T, int count>
+INLINE void post_columns(char* shared, const Running<T, count>* running) {
+  T* mine = reinterpret_cast<T*>(shared) + threadIdx.x / team * team * lanes * trips +
+            threadIdx.x % team * lanes;
+  __syncthreads();
+#pragma unroll
+  for (int trip = 0; trip < trips; ++trip) {
+    Pack<T, lanes> results;
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane)
+      results.at[lane] = running[trip * lanes + lane].subtrees[Running<T, count>::top];
+    store<lanes>(mine + trip * team * lanes, results);
+  }
+  __syncthreads();
+}
+
+template <class T, int teams, int span, class Combine>
+INLINE T across_teams(Combine combine, const char* shared, int column) {
+  return tree<teams, span>(combine, reinterpret_cast<const T*>(shared) + column);
+}
+
+template <i64 size, i64 batch, i64 run, i64 fan>
+INLINE void merge_runs(const i64* from, i64* to, unsigned block) {
+  const i64 at = i64(block) * 256 + threadIdx.x;
+  if (at < size) to[merged_place<batch, run, fan>(from, at)] = from[at];
+}
+
+}  // namespace outlive::generated

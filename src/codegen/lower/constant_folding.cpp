@@ -1,0 +1,57 @@
+// The interpreter computes what is known before the run. Its bits are right in every numerics.
+
+#include "codegen/lower/lowering.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+// Larger results of constants are computed by each run, which is faster than loading them.
+constexpr std::int64_t max_folded_size = 4096;
+
+bool is_small_and_known(const Node& node) {
+  return node.contents() != nullptr && node.size <= max_folded_size;
+}
+
+std::vector<Tensor> whole_inputs(const Ir& ir, const Site& site) {
+  std::vector<Tensor> inputs(site.input_count());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Node& node = ir[site.in(i)];
+    inputs[i] = node.is<kind::Constant>()
+                    ? node.contents()->reshape(site.shape(i))
+                    : ops::Filled{*node.contents(), site.shape(i)}.value({}, {});
+  }
+  return inputs;
+}
+
+// Of literals, one element says it all.
+std::vector<Tensor> single_elements(const Ir& ir, const Site& site) {
+  std::vector<Tensor> inputs(site.input_count());
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = *ir[site.in(i)].contents();
+  return inputs;
+}
+
+}  // namespace
+
+std::optional<Id> fold_constant(Ir& ir, const Site& site) {
+  const auto all_inputs = [&](const auto& holds) {
+    return std::ranges::all_of(site.node().inputs,
+                               [&](NodeIndex input) { return holds(ir[site.ids[input]]); });
+  };
+  const bool uniform = all_inputs([](const Node& node) { return node.is<kind::Literal>(); });
+  const bool small = !uniform && site.size() <= max_folded_size && all_inputs(is_small_and_known);
+  return std::visit(
+      [&]<class Op>(const Op& op) -> std::optional<Id> {
+        if constexpr (Elementwise<Op> || OneOf<Op, ops::Compare>) {
+          if (uniform)
+            return ir.literal(op.value(single_elements(ir, site), {site.dtype(), {}}), site.size());
+        }
+        // An index out of range must fail the run, and a Mark must reach the libraries.
+        if constexpr (!OneOf<Op, ops::Gather, ops::Scatter, ops::Mark, ops::Custom>) {
+          if (small) return ir.constant(op.value(whole_inputs(ir, site), site.node().type));
+        }
+        return std::nullopt;
+      },
+      site.node().op->kind);
+}
+
+}  // namespace outlive::detail::codegen

@@ -1,0 +1,198 @@
+// Which work goes to a library, and as which command.
+
+#include "codegen/lower/lowering.hpp"
+#include "core/opcode.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+using calls::swap_heads;
+
+// Libraries count elements in 32 bits.
+bool is_countable(const Shape& shape) {
+  return count_of(shape) > 0 && count_of(shape) <= INT32_MAX;
+}
+
+class Caller {
+ public:
+  Caller(Lowering& lowering, Opcode opcode, const std::string& what, std::string reason)
+      : ir_(lowering.ir), reason_(std::move(reason)) {
+    const std::string_view provider = row(opcode).on(lowering.target.device.backend).provider;
+    title_ = text("{} {}, by {}", row(opcode).name, what, provider.substr(0, provider.find(',')));
+  }
+
+  // In place if it lies in memory with a stride of 1 along one of its last `packed` axes.
+  void operand(Id x, const Shape& shape, std::size_t packed) {
+    std::optional<Window> window = ir_.window(x, shape);
+    const auto suits = [&] {
+      const auto last = std::span(window->strides).last(packed);
+      return std::ranges::count(last, 1) > 0 && std::ranges::count(window->strides, 0) == 0 &&
+             !ir_[ir_.base(x)].is<kind::Literal>();
+    };
+    if (window && suits()) {
+      inputs_.push_back(ir_.base(x));
+    } else {
+      inputs_.push_back(ir_.copy(x));
+      window = all_of(shape);
+    }
+    operands_.push_back(*window);
+  }
+
+  std::vector<Id> finish(calls::Command command, const std::vector<Type>& results,
+                         std::size_t required) {
+    const Id call = ir_.add(
+        {.kind = kind::Call{std::move(command), title_, reason_, operands_, results, required},
+         .dtype = DType::u8,
+         .size = 0,
+         .inputs = inputs_,
+         .held = inputs_});
+    std::vector<Id> ids;
+    ids.reserve(results.size());
+    for (const auto& [dtype, shape] : results)
+      ids.push_back(ir_.add({kind::Result{std::ssize(ids)}, dtype, count_of(shape), {call}}));
+    return ids;
+  }
+
+ private:
+  Ir& ir_;
+  std::string title_;
+  std::string reason_;
+  std::vector<Id> inputs_;
+  std::vector<Window> operands_;
+};
+
+// As [batch, heads, tokens, features].
+Shape in_heads(const Shape& shape) {
+  const std::size_t heads = shape.size() - 3;
+  return {count_of(shape, 0, heads), shape[heads], shape[heads + 1], shape[heads + 2]};
+}
+
+Type by_tokens(DType dtype, const Shape& shape) {
+  return {dtype, permuted(shape, swap_heads()).shape};
+}
+
+Id by_heads(Ir& ir, Id x, const Shape& shape) {
+  return ir.view(x, permuted(permuted(shape, swap_heads()).shape, swap_heads()));
+}
+
+Shape result_of(const Attending& attending) {
+  return with_extent(in_heads(attending.shapes[0]), 3, in_heads(attending.shapes[2])[3]);
+}
+
+Caller attention_caller(Lowering& lowering, Opcode opcode, const Attending& attending) {
+  Caller caller(
+      lowering, opcode,
+      text("of {}, {} and {}{}, scale {}", attending.shapes[0], attending.shapes[1],
+           attending.shapes[2], attending.how.causal ? ", causal" : "", attending.how.scale),
+      "its fused kernel never stores the scores");
+  for (std::size_t i = 0; i < 3; ++i)
+    caller.operand(attending.operands[i], in_heads(attending.shapes[i]), 1);
+  return caller;
+}
+
+}  // namespace
+
+std::string why_generated(const Target& target, Library library, DType dtype, double steps) {
+  if (target.exact()) return "no library has the order of `exact`";
+  // Up to here our kernel is as fast as one without tensor cores, and takes its neighbours in.
+  const bool tensor_cores = target.on_gpu() && (dtype != DType::f32 || target.options.allow_tf32);
+  if (steps <= (tensor_cores ? 0x1p23 : 0x1p28)) return "it is small, and so gains by fusing";
+  return target.obstacle(library);
+}
+
+std::vector<Id> library_product(Lowering& lowering, const Product& product,
+                                const Epilogue& epilogue) {
+  const auto [a, b, batch, m, k, n] = product;
+  const DType dtype = lowering.ir[a].dtype;
+  const auto shape = [count = batch](std::int64_t rows, std::int64_t columns) {
+    return count == 1 ? Shape{rows, columns} : Shape{count, rows, columns};
+  };
+  // A few rows take as long as a whole tile of ours, and a library has kernels for them.
+  const auto rows = static_cast<double>(std::min(m, n));
+  const double steps = product.steps() * (lowering.target.on_gpu() && rows < 16 ? 1024 / rows : 1);
+  if (std::max({batch, m, k, n}) > INT32_MAX ||
+      !why_generated(lowering.target, Library::blaslt, dtype, steps).empty()) {
+    return {};
+  }
+  Caller caller(lowering, Opcode::matmul,
+                text("{}{} by {}{}{}", dtype, shape(m, k), shape(k, n),
+                     epilogue.bias ? " + bias" : "", epilogue.gelu ? ", gelu_tanh" : ""),
+                "it is large");
+  caller.operand(a, shape(m, k), 2);
+  caller.operand(b, shape(k, n), 2);
+  if (epilogue.bias) caller.operand(*epilogue.bias, {n}, 1);
+  return caller.finish(calls::Matmul{epilogue.gelu, lowering.target.options.allow_tf32},
+                       std::vector<Type>(epilogue.gelu ? 2 : 1, {dtype, shape(m, n)}), 1);
+}
+
+std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution& op, Id first,
+                                      Id second) {
+  const DType dtype = lowering.ir[first].dtype;
+  const double steps = static_cast<double>(count_of(op.shapes[ops::Convolution::result])) *
+                       static_cast<double>(count_of(op.shapes[ops::Convolution::weight], 1));
+  if (!std::ranges::all_of(op.shapes, is_countable) ||
+      !why_generated(lowering.target, Library::dnn, dtype, steps).empty()) {
+    return std::nullopt;
+  }
+  constexpr std::array opcodes{Opcode::convolution_input_gradient,
+                               Opcode::convolution_weight_gradient, Opcode::convolution};
+  Caller caller(lowering, opcodes[op.computed],
+                text("{}{} by {}, {}", dtype, op.shapes[0], op.shapes[1], op.attributes()),
+                "it is large");
+  caller.operand(first, op.shapes[op.computed == ops::Convolution::image ? 1 : 0], 1);
+  caller.operand(second, op.shapes[op.computed == ops::Convolution::result ? 1 : 2], 1);
+  using Computed = calls::Convolution::Computed;
+  constexpr std::array computed{Computed::image, Computed::weight, Computed::result};
+  const calls::Convolution command{.computed = computed[op.computed],
+                                   .padding = op.windows.padding,
+                                   .stride = op.windows.stride,
+                                   .dilation = op.windows.dilation,
+                                   .groups = op.groups,
+                                   .allow_tf32 = lowering.target.options.allow_tf32};
+  return caller.finish(command, {{dtype, op.shapes[op.computed]}}, 1)[0];
+}
+
+std::vector<Id> library_attention(Lowering& lowering, const Attending& attending) {
+  const Target& target = lowering.target;
+  const DType dtype = lowering.ir[attending.operands[0]].dtype;
+  // Where cuDNN's fused kernels serve; docs/libraries/dnn.md has the rule.
+  const auto suits = [](const Shape& given) {
+    const Shape shape = in_heads(given);
+    return is_countable(shape) && shape[0] <= 65535 && shape[1] <= 65535 && shape[2] >= 2 &&
+           shape[3] % 8 == 0 && shape[3] <= 128;
+  };
+  const Shape result = result_of(attending);
+  if (target.exact() || target.device.compute_capability.major < 8 || element_size(dtype) != 2 ||
+      attending.how.scale <= 0 || !std::ranges::all_of(attending.shapes, suits) || !suits(result) ||
+      !target.obstacle(Library::dnn).empty()) {
+    return {};
+  }
+  std::vector<Id> results =
+      attention_caller(lowering, Opcode::attention, attending)
+          .finish(calls::Attention{attending.how.scale, attending.how.causal},
+                  {by_tokens(dtype, result), {DType::f32, {result[0], result[1], result[2]}}}, 1);
+  results[0] = by_heads(lowering.ir, results[0], result);
+  return results;
+}
+
+std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& attending,
+                                           std::span<const Id> forward, Id cotangent) {
+  const Shape result = result_of(attending);
+  Caller caller = attention_caller(lowering, Opcode::attention_backward, attending);
+  caller.operand(forward[0], result, 1);
+  caller.operand(forward[1], {result[0], result[1], result[2]}, 1);
+  caller.operand(cotangent, result, 1);
+  std::vector<Type> types;
+  types.reserve(3);
+  for (const Shape& shape : attending.shapes)
+    types.push_back(by_tokens(lowering.ir[cotangent].dtype, in_heads(shape)));
+  const calls::AttentionBackward command{
+      .forward = {attending.how.scale, attending.how.causal},
+      .allow_atomics = lowering.target.options.numerics == Numerics::fast};
+  std::vector<Id> gradients = caller.finish(command, types, 3);
+  for (std::size_t i = 0; i < 3; ++i)
+    gradients[i] = by_heads(lowering.ir, gradients[i], in_heads(attending.shapes[i]));
+  return gradients;
+}
+
+}  // namespace outlive::detail::codegen

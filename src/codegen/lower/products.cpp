@@ -1,0 +1,181 @@
+// Products by our own tiled kernel, which reads its factors through any view. A convolution is such
+// a product, of an image that is unfolded only in its indices.
+
+#include "codegen/lower/lowering.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+// Whether it is `where(abs(x) < number, x, number)`, by which attention leaves out infinities.
+bool is_screen(const Ir& ir, const Node& node) {
+  if (!node.applies(Primitive::where)) return false;
+  const Node& test = ir[node.inputs[0]];
+  if (!test.applies(Primitive::less)) return false;
+  const Node& size = ir[test.inputs[0]];
+  return size.applies(Primitive::abs) && size.inputs[0] == node.inputs[1] &&
+         ir[test.inputs[1]].is<kind::Literal>() && ir[node.inputs[2]].is<kind::Literal>();
+}
+
+// A kernel reads each factor once for each tile, so it takes from memory all but moves, casts and
+// screens.
+void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
+  const Id base = ir.base(x);
+  const Node& node = ir[base];
+  if (node.is<kind::Literal, kind::Index>()) return;
+  if (is_screen(ir, node)) return hold(ir, node.inputs[1], may_gather, held);
+  const auto is_free = [&](Id input) { return ir[ir.base(input)].is_leaf(); };
+  if ((node.is<kind::Gather>() && may_gather) ||
+      (node.applies(Primitive::convert) && is_free(node.inputs[0]))) {
+    for (const Id input : node.inputs) hold(ir, input, /*may_gather=*/false, held);
+  } else {
+    held.push_back(base);
+  }
+}
+
+Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources) {
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const DType dtype = ir[a].dtype;
+  const std::int64_t size = batch * m * n;
+  if (k == 0) return ir.literal(dtype, 0, size);
+
+  // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
+  const bool few = size <= (lowering.target.on_gpu() ? 1 << 18 : 1 << 14);
+  const std::int64_t parts = few && k >= 2 * chain_length ? ceiling(k, chain_length) : 1;
+  std::string reason = why_generated(lowering.target, Library::blaslt, dtype, product.steps());
+  Node node{.kind = kind::Product{batch, m, k, n, parts, std::move(reason)},
+            .dtype = accumulator_of(dtype),
+            .size = parts * size,
+            .inputs = {ir.widen(a), ir.widen(b)}};
+  for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
+  Id result = ir.add(std::move(node));
+  if (parts > 1) {
+    const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
+    result = ir.add({chains, ir[result].dtype, size, {result}});
+  }
+  return ir.convert(result, dtype);
+}
+
+// A vector times a matrix is bound by memory, and a tile would be nearly empty. As a sum of rows or
+// of columns it reads the matrix as that lies, and fuses with what follows.
+Id as_sum(Lowering& lowering, const Product& product) {
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const std::optional<Window> matrix =
+      m == 1 ? ir.window(b, {batch, k, n}) : ir.window(a, {batch, m, k});
+  const bool along_k = m * n == 1 || !matrix || matrix->strides[m == 1 ? 1 : 2] == 1;
+  const Shape shape = along_k ? Shape{batch, m, n, k} : Shape{batch, k, m, n};
+  const auto spread = [&](Id x, const Shape& strides) {
+    return ir.widen(ir.view(x, Window{shape, strides}));
+  };
+  Node terms{.kind = kind::Map{Primitive::multiply},
+             .dtype = accumulator_of(ir[a].dtype),
+             .size = count_of(shape),
+             .inputs = {spread(a, along_k ? Shape{m * k, k, 0, 1} : Shape{m * k, 1, k, 0}),
+                        spread(b, along_k ? Shape{k * n, 0, 1, n} : Shape{k * n, n, 0, 1})}};
+  hold(ir, m == 1 ? a : b, /*may_gather=*/false, terms.held);
+  return ir.convert(
+      reduce(lowering, Primitive::add, ir.add(std::move(terms)), shape, {{along_k ? 3 : 1}}),
+      ir[a].dtype);
+}
+
+// The three arrays of a convolution, as matrices for each group.
+class Unfolding {
+ public:
+  Unfolding(Lowering& lowering, const ops::Convolution& op)
+      : lowering_(lowering), ir_(lowering.ir), op_(op) {}
+
+  Id result(Id image, Id weight) const {
+    const Id unfolded =
+        unfold(image, {groups_, channels_, places_, batch_, windows_}, {0, 1, 2, 3, 4});
+    return by_batch(
+        generated(lowering_,
+                  {weight, unfolded, groups_, outputs_, channels_ * places_, batch_ * windows_},
+                  {weight, image}),
+        outputs_, windows_);
+  }
+
+  Id weight(Id image, Id result) const {
+    const Id unfolded =
+        unfold(image, {groups_, batch_, windows_, channels_, places_}, {0, 3, 4, 1, 2});
+    if (batch_ == 0) return ir_.literal(ir_[image].dtype, 0, count_of(op_.shapes[1]));
+    const Id rows = ir_.view(result, permuted({batch_, groups_ * outputs_, windows_}, {1, 0, 2}));
+    return generated(lowering_,
+                     {rows, unfolded, groups_, outputs_, batch_ * windows_, channels_ * places_},
+                     {result, image});
+  }
+
+  Id image(Id weight, Id result) const {
+    const ops::Windows& windows = op_.windows;
+    const std::int64_t area = count_of(windows.input);
+    if (outputs_ == 0) return ir_.literal(ir_[weight].dtype, 0, count_of(op_.shapes[0]));
+    const Shape shape{groups_ * outputs_, places_, batch_, area};
+    const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
+    const std::vector<Expr> pixel = unravel(at[3], windows.input);
+    const std::vector<Expr> offset = unravel(at[1], windows.window);
+
+    // The window that has the pixel at this place, if one starts there.
+    std::vector<Guard> guards;
+    Expr place = at[2] * (groups_ * outputs_) + at[0];
+    for (std::size_t axis = 0; axis < pixel.size(); ++axis) {
+      const Expr start =
+          pixel[axis] + windows.padding[axis] - offset[axis] * windows.dilation[axis];
+      const std::int64_t span = windows.output[axis] * windows.stride[axis];
+      guards.push_back({start, span});
+      guards.push_back({start.inside(span) % windows.stride[axis], 1});
+      place = place * windows.output[axis] + start.inside(span) / windows.stride[axis];
+    }
+    const Id covering =
+        ir_.guarded(result, place, guards, ir_.literal(ir_[result].dtype, 0, count_of(shape)));
+    const Id rows =
+        ir_.view(weight, permuted({groups_, outputs_, channels_, places_}, {0, 2, 1, 3}));
+    return by_batch(
+        generated(lowering_,
+                  {rows, covering, groups_, channels_, outputs_ * places_, batch_ * area},
+                  {weight, result}),
+        channels_, area);
+  }
+
+ private:
+  // `axes` says where in `shape` the group, the channel, the place, the batch and the window are.
+  Id unfold(Id image, const Shape& shape, const Shape& axes) const {
+    const Id zeros = ir_.literal(ir_[image].dtype, 0, count_of(shape));
+    if (count_of(shape) == 0) return zeros;
+    const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
+    const Expr plane = (at[axes[3]] * groups_ + at[axes[0]]) * channels_ + at[axes[1]];
+    return under_windows(ir_, image, op_.windows, plane, at[axes[4]], at[axes[2]], zeros);
+  }
+
+  Id by_batch(Id x, std::int64_t rows, std::int64_t columns) const {
+    return ir_.view(x, permuted({groups_ * rows, batch_, columns}, {1, 0, 2}));
+  }
+
+  Lowering& lowering_;
+  Ir& ir_;
+  const ops::Convolution& op_;
+  std::int64_t groups_ = op_.groups;
+  std::int64_t batch_ = op_.shapes[0][0];
+  std::int64_t channels_ = op_.shapes[1][1];
+  std::int64_t outputs_ = op_.shapes[1][0] / groups_;
+  std::int64_t places_ = count_of(op_.windows.window);
+  std::int64_t windows_ = count_of(op_.windows.output);
+};
+
+}  // namespace
+
+Id multiply(Lowering& lowering, const Product& product) {
+  if (!lowering.target.exact() && std::min(product.m, product.n) == 1 && product.k > 0)
+    return as_sum(lowering, product);
+  const std::vector<Id> served = library_product(lowering, product);
+  return served.empty() ? generated(lowering, product, {product.a, product.b}) : served[0];
+}
+
+Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second) {
+  if (const auto served = library_convolution(lowering, op, first, second)) return *served;
+  const Unfolding unfolding(lowering, op);
+  return op.computed == ops::Convolution::result   ? unfolding.result(first, second)
+         : op.computed == ops::Convolution::weight ? unfolding.weight(first, second)
+                                                   : unfolding.image(first, second);
+}
+
+}  // namespace outlive::detail::codegen

@@ -1,0 +1,106 @@
+// Each stage of a long reduction takes aligned runs of 2^k terms, which are subtrees of the
+// pairwise order. So the stages are ordinary nodes, and `exact` costs no kernel of its own.
+
+#include "codegen/lower/lowering.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+// One thread combines so many.
+constexpr std::int64_t max_folded = 16;
+
+// The threads of a block hold so many in their registers.
+constexpr std::int64_t max_row = 4096;
+
+// Of x [count, size].
+Id fold(Ir& ir, Primitive combine, Id x, std::int64_t count) {
+  if (count == 1) return ir.map(Primitive::same, {x});
+  return ir.add({kind::Fold{combine, count}, ir[x].dtype, ir[x].size / count, {x}});
+}
+
+Id along_rows(Lowering& lowering, Primitive combine, Id x, std::int64_t length) {
+  Ir& ir = lowering.ir;
+  const DType dtype = ir[x].dtype;
+  const std::int64_t rows = ir[x].size / length;
+  if (length <= 2) return fold(ir, combine, ir.view(x, permuted({rows, length}, {1, 0})), length);
+
+  // A block loops over a longer row in any order, which pays while the rows fill the card.
+  const Target& target = lowering.target;
+  const bool looped = target.on_gpu() && !target.exact() &&
+                      (rows >= target.device.multiprocessors || length <= 16 * max_row);
+  if (length <= max_row || looped) return ir.add({kind::Rows{combine, length}, dtype, rows, {x}});
+
+  const std::int64_t runs = ceiling(length, max_row);
+  const std::int64_t size = rows * runs * max_row;
+  const std::vector<Expr> at = unravel(element(size), {rows, runs * max_row});
+  // Adding -0 changes no bit, and an extreme does not mind meeting an element twice.
+  const Expr place = at[0] * length + at[1].inside(length);
+  const Id padded = combine == Primitive::add
+                        ? ir.guarded(x, place, {{at[1], length}}, ir.literal(dtype, -0.0, size))
+                        : ir.view(x, size, place);
+  return along_rows(lowering, combine, along_rows(lowering, combine, padded, max_row), runs);
+}
+
+Id along_columns(Lowering& lowering, Primitive combine, Id x, std::int64_t count) {
+  Ir& ir = lowering.ir;
+  if (count <= max_folded) return fold(ir, combine, x, count);
+  const std::int64_t columns = ir[x].size / count;
+  // Bands are low enough that the kernel which makes x still fills the card.
+  const std::int64_t band = !lowering.target.on_gpu() || count <= 8 * max_folded ? 8
+                            : count <= 16 * max_folded || (count > 32 * max_folded && count <= 4096)
+                                ? 16
+                                : 32;
+  const std::int64_t bands = ceiling(count, band);
+  return along_columns(
+      lowering, combine,
+      ir.add({kind::Columns{combine, columns, band}, ir[x].dtype, bands * columns, {x}}), bands);
+}
+
+}  // namespace
+
+Id reduce(Lowering& lowering, Primitive combine, Id x, const Shape& shape, const Reduced& reduced) {
+  Ir& ir = lowering.ir;
+  const DType dtype = ir[x].dtype;
+  const std::int64_t count = reduced.count_in(shape);
+  const std::int64_t size = count_of(reduced.removed_from(shape));
+  if (count == 0) return ir.literal(dtype, 0, size);
+
+  bool ends_rows = true;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1) ends_rows = reduced.has(axis);
+  }
+  const Id rows = ir.view(ir.widen(x), permuted(shape, reduced.last_in(shape.size())));
+  return ir.convert(
+      ends_rows
+          ? along_rows(lowering, combine, rows, count)
+          : along_columns(lowering, combine, ir.view(rows, permuted({size, count}, {1, 0})), count),
+      dtype);
+}
+
+Id under_windows(Ir& ir, Id image, const ops::Windows& windows, const Expr& plane,
+                 const Expr& window, const Expr& place, Id padding) {
+  const std::vector<Expr> starts = unravel(window, windows.output);
+  const std::vector<Expr> offsets = unravel(place, windows.window);
+  std::vector<Guard> guards;
+  Expr at = plane;
+  for (std::size_t axis = 0; axis < starts.size(); ++axis) {
+    const Expr covered = starts[axis] * windows.stride[axis] +
+                         offsets[axis] * windows.dilation[axis] - windows.padding[axis];
+    guards.push_back({covered, windows.input[axis]});
+    at = at * windows.input[axis] + covered.inside(windows.input[axis]);
+  }
+  return ir.guarded(image, at, std::move(guards), padding);
+}
+
+Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Shape& shape) {
+  Ir& ir = lowering.ir;
+  const Shape terms{count_of(op.windows.window), count_of(shape, 0, 2),
+                    count_of(op.windows.output)};
+  const std::vector<Expr> at = unravel(element(count_of(terms)), terms);
+  const Id padding =
+      ir.literal(ir[x].dtype, op.greatest ? -math::infinity<double>() : 0.0, count_of(terms));
+  return reduce(lowering, op.greatest ? Primitive::maximum : Primitive::add,
+                under_windows(ir, x, op.windows, at[1], at[2], at[0], padding), terms, {{0}});
+}
+
+}  // namespace outlive::detail::codegen

@@ -1,0 +1,31 @@
+#include "codegen/passes.hpp"
+
+#include <cstdio>
+
+#include "codegen/fuse/print.hpp"
+#include "codegen/lower/lower.hpp"
+#include "os/process.hpp"
+
+namespace outlive::detail::codegen {
+
+Fused run_passes(const Schedule& schedule, const Target& target) {
+  const bool printing = environment("OUTLIVE_PRINT_IR") == "1";
+  Fused fused{lower(schedule, target)};
+  const auto finished = [&](const char* pass) {
+    if (printing) std::fputs(text("// After {}\n{}", pass, print(fused)).c_str(), stderr);
+  };
+  finished("lower");
+  fused.roots = find_roots(fused.lowered);
+  finished("roots");
+  fused.grouping = fuse(fused.ir(), fused.roots);
+  finished("groups");
+  assign_homes(fused);
+  finished("homes");
+  reuse_inputs(fused);
+  finished("reuse");
+  order_stages(fused);
+  finished("stages");
+  return fused;
+}
+
+}  // namespace outlive::detail::codegen

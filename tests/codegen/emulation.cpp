@@ -1,0 +1,88 @@
+#include "codegen/emulation.hpp"
+
+#include "codegen/own_source.hpp"
+#include "plan/built_plan.hpp"
+#include "support/system.hpp"
+
+namespace outlive::test {
+namespace {
+
+using detail::text;
+using detail::codegen::Blueprint;
+
+constexpr const char* threads_header =
+#include "embedded/../tests/codegen/threads.cuh.inc"
+    ;
+
+// All kernels become one for the CPU, which takes the number of the one to run.
+void move_to_cpu(Blueprint& blueprint) {
+  constexpr std::string_view opening = "namespace outlive::generated";
+  std::string code = threads_header;
+  std::string calls;
+  std::set<std::size_t> written;
+  std::size_t most = 1;
+  for (auto& step : blueprint.steps) {
+    if (step.call) continue;
+    std::string arguments;
+    std::size_t count = 0;
+    for (const auto& part : step.parts) count += part.pointers.size();
+    for (std::size_t i = 0; i < count; ++i) arguments += text("{}a[{}]", i > 0 ? ", " : "", i);
+    most = std::max(most, count);
+    if (written.insert(step.source).second) {
+      jit::Source& source = blueprint.sources[step.source];
+      const std::string space = text("::kernel{}", step.source);
+      code += source.code.insert(source.code.find(opening) + opening.size(), space);
+      calls += text("if (which == {}) emulator::run_block([](void** a) {{ {}({}); }}, all, {});\n",
+                    step.source, source.name.insert(source.name.rfind("::"), space), arguments,
+                    step.parts[0].function.threads);
+    }
+    step.function = static_cast<int>(std::exchange(step.source, 0));
+    step.parts[0].function.threads = 1;
+  }
+  std::string parameters;
+  std::string all;
+  for (std::size_t i = 0; i < most; ++i) {
+    parameters += text(", void* a{}", i);
+    all += text("a{}, ", i);
+  }
+  code += text("void kernel(int which{}) {{\nvoid* all[]{{{}}};\n{}}}\n", parameters, all, calls);
+  const bool contracts = std::ranges::any_of(blueprint.sources, [](const jit::Source& source) {
+    return std::ranges::count(source.options, "--fmad=false") == 0;
+  });
+  blueprint.sources = {detail::generated_source(Backend::cpu, code, "kernel")};
+  std::vector<std::string>& options = blueprint.sources[0].options;
+  options.insert(options.end(), {"-fcf-protection=none", "-fsanitize=alignment,bounds",
+                                 "-fsanitize-undefined-trap-on-error"});
+  // Only an optimising compiler contracts, and that takes far longer.
+  options.emplace_back(contracts ? "-ffp-contract=fast" : "-O0");
+  blueprint.pointer_counts = {most};
+  blueprint.target.device.backend = Backend::cpu;
+}
+
+}  // namespace
+
+Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics numerics) {
+  const DeviceInfo card{.name = "cuda:0",
+                        .backend = Backend::cuda,
+                        .compute_capability = {9, 0},
+                        .multiprocessors = 132};
+  return {detail::Schedule(network, entry, "compile"),
+          {card, {.numerics = numerics}, [](Library /*library*/) { return ""; }}};
+}
+
+Plan emulated(const Network& network, const Entry& entry, Blueprint blueprint) {
+  const ScopedVariable worker("OUTLIVE_WORKER", built("lib/outlive/outlive-worker"));
+  move_to_cpu(blueprint);
+  Plan plan;
+  detail::PlanAccess::built(plan) = std::make_shared<detail::BuiltPlan>(
+      network, entry, Device::open("cpu", {.spares = 0}), std::move(blueprint));
+  return plan;
+}
+
+Compile emulating(Numerics numerics) {
+  return [numerics](const Network& network, const Entry& entry) {
+    return emulated(network, entry, gpu_blueprint(network, entry, numerics));
+  };
+}
+
+}  // namespace outlive::test

@@ -1,0 +1,21 @@
+#pragma once
+
+// Plans for a GPU, where there is none.
+
+#include "autodiff/cases/plan_checks.hpp"
+#include "codegen/blueprint.hpp"
+
+namespace outlive::test {
+
+// For an H100 that has every library.
+detail::codegen::Blueprint gpu_blueprint(const Network& network, const Entry& entry,
+                                         Numerics numerics);
+
+// The same steps and kernels, run by the CPU backend with threads.cuh. What only NVRTC compiles,
+// such as a GPU's approximate functions, is left out. If the kernels' options would let NVRTC fuse
+// products into sums, the CPU's compiler does so too.
+Plan emulated(const Network& network, const Entry& entry, detail::codegen::Blueprint blueprint);
+
+Compile emulating(Numerics numerics);
+
+}  // namespace outlive::test

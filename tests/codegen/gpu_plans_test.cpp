@@ -1,0 +1,92 @@
+// What the compiler makes for a GPU, checked without one.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "autodiff/cases/plan_checks.hpp"
+#include "codegen/emulation.hpp"
+#ifdef OUTLIVE_HAS_CUDA
+#include "support/own_kernels.hpp"
+#endif
+
+namespace outlive::test {
+namespace {
+
+TEST(EmulatedGpu, OperationsHaveTheInterpretersBitsInExact) {
+  expect_exact(emulating(Numerics::exact), op_cases(), 1);
+}
+
+TEST(EmulatedGpu, OperationsAreWithinRoundoffInFast) {
+  expect_close(emulating(Numerics::fast), op_cases(), 2);
+}
+
+TEST(EmulatedGpu, RandomNetworksHaveTheInterpretersBitsInExact) {
+  expect_exact_random_networks(emulating(Numerics::exact), 10, 10);
+}
+
+TEST(EmulatedGpu, LargeShapesHaveTheInterpretersBitsInExact) {
+  expect_exact(emulating(Numerics::exact), large_cases(), 2);
+}
+
+TEST(EmulatedGpu, LargeShapesAreWithinRoundoffInFast) {
+  expect_close(emulating(Numerics::fast), large_cases(), 3);
+}
+
+TEST(EmulatedGpu, ATransformerHasTheInterpretersBitsInExact) {
+  expect_exact_transformer(emulating(Numerics::exact), DType::f32);
+}
+
+TEST(EmulatedGpu, LibrariesServeMixedPrecision) {
+  const Transformer model(DType::bf16, nn::Sgd{.rate = 1}, {1, 128, 4, 160});
+  const Plan plan = emulating(Numerics::fast)(model.network, model.step);
+  EXPECT_THAT(plan.describe(), testing::AllOf(testing::HasSubstr("gelu_tanh, by cuBLASLt"),
+                                              testing::HasSubstr("attention_backward")));
+  expect_close_transformer(plan, model);
+}
+
+// Sums of small integers are exact in any order, so the library must give the interpreter's values.
+TEST(EmulatedGpu, ALibraryServesAConvolutionAndItsGradients) {
+  std::mt19937 random(1);
+  Tape tape;
+  const auto integers = [&](const char* name, const Shape& shape) {
+    std::vector<float> values(detail::count_of(shape));
+    for (float& value : values) value = static_cast<float>(random() % 3) - 1;
+    return tape.parameter(name, Tensor(values, shape).cast(DType::bf16));
+  };
+  const Value x = integers("x", {4, 32, 24, 24});
+  const Value w = integers("w", {64, 16, 3, 3});
+  const Value y = convolution(x, w, {.padding = {1, 2}, .stride = {1, 2}, .dilation = {2, 1}}, 2);
+  std::vector<Value> outputs = grad(sum(y * integers("dy", y.shape())), {x, w});
+  outputs.push_back(y);
+  const Network network = std::move(tape).finish();
+
+  const Plan plan = emulating(Numerics::fast)(network, {{}, outputs});
+  EXPECT_THAT(plan.describe(), testing::ContainsRegex("(by cuDNN.*){3}"));
+  const std::vector<Tensor> got = plan.run(plan.load(network.parameters()), {}).get();
+  const std::vector<Tensor> wanted = network.interpret(outputs, network.parameters());
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    EXPECT_EQ(got[i].to<float>(), wanted[i].to<float>()) << i;
+}
+
+#ifdef OUTLIVE_HAS_CUDA
+TEST(GpuPlans, NvrtcCompilesEachKernel) {
+  const Transformer model(DType::bf16, nn::AdamW{});
+  const std::array<std::pair<Numerics, ComputeCapability>, 3> targets{
+      {{Numerics::exact, {9, 0}}, {Numerics::repeatable, {12, 0}}, {Numerics::fast, {7, 5}}}};
+  for (std::size_t turn = 0; turn < targets.size(); ++turn) {
+    const auto [numerics, capability] = targets.at(turn);
+    const auto blueprint = gpu_blueprint(model.network, model.step, numerics);
+    for (const auto& step : blueprint.steps) {
+      if (step.call || step.source % targets.size() != turn) continue;
+      std::size_t pointers = 0;
+      for (const auto& part : step.parts) pointers += part.pointers.size();
+      EXPECT_EQ(detail::own_parameters_for(capability, blueprint.sources[step.source]).size(),
+                pointers);
+    }
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace outlive::test

@@ -107,9 +107,25 @@ jit::Kernel Kernels::install(const std::shared_ptr<Driver>& owner, const Recipe&
   return handle_for(kernel);
 }
 
+void Kernels::keep(const std::string& name, const jit::Kernel& kernel) {
+  const std::scoped_lock lock(mutex_);
+  if (!stopping_) kept_.try_emplace(name, kernel);
+}
+
+jit::Kernel Kernels::kept(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = kept_.find(name);
+  return found == kept_.end() ? jit::Kernel() : found->second;
+}
+
 void Kernels::stop() {
   stopping_ = true;
   compilers_.stop(after(std::chrono::seconds(2)));
+
+  // Each kernel holds the owner of this object, so they are let go outside the lock.
+  decltype(kept_) kept;
+  const std::scoped_lock lock(mutex_);
+  kept.swap(kept_);
 }
 
 }  // namespace outlive::detail

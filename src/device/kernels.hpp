@@ -26,6 +26,10 @@ class Kernels {
   // `owner` keeps this object alive for the compilation and for the kernel.
   Future<jit::Kernel> compile(const std::shared_ptr<Driver>& owner, const jit::Source& source);
 
+  // Kernels of Outlive's own that stay loaded until `stop`. An unknown name gives an empty one.
+  void keep(const std::string& name, const jit::Kernel& kernel);
+  jit::Kernel kept(const std::string& name);
+
   // Fails the compilations that are unfinished.
   void stop();
 
@@ -44,6 +48,7 @@ class Kernels {
   bool keeps_sources_;
   std::mutex mutex_;
   std::unordered_map<std::string, Remembered> memory_;
+  std::unordered_map<std::string, jit::Kernel> kept_;
   std::deque<const std::string*> oldest_first_;
   std::size_t remembered_bytes_ = 0;
   std::atomic<bool> stopping_{false};

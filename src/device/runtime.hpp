@@ -36,6 +36,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
 
   const DeviceOptions& options() const { return options_; }
   Inventory& inventory() { return inventory_; }
+  Kernels& kernels() { return kernels_; }
   Monitor& monitor() { return monitor_; }
   Supervisor& supervisor() { return supervisor_; }
   Telemetry& telemetry() { return telemetry_; }

@@ -33,7 +33,7 @@ struct StridedLaunch {
 };
 
 // Where the work of one operation goes: into a job, or onto a worker's stream. It runs in order.
-class Launcher {
+class OUTLIVE_API Launcher {
  public:
   virtual ~Launcher() = default;
 

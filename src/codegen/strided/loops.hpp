@@ -40,8 +40,8 @@ struct Map {
 
 // Each element of each result, from the same element of the operands. The results have one shape,
 // and one may be the very view that an operand is.
-void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> operands,
-         std::span<const View> results);
+OUTLIVE_API void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> operands,
+                     std::span<const View> results);
 
 // A state is one or more numbers. States are combined in the pairwise order of `exact`, over the
 // reduced axes in row-major order.
@@ -69,6 +69,6 @@ struct ReductionArrays {
   std::span<const View> applied{};  // Of the loop's shape.
 };
 
-void reduce(Launcher& launcher, const Reduction& what, const ReductionArrays& arrays);
+OUTLIVE_API void reduce(Launcher& launcher, const Reduction& what, const ReductionArrays& arrays);
 
 }  // namespace outlive::detail::codegen

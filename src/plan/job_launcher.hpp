@@ -1,0 +1,27 @@
+#pragma once
+
+#include <outlive/device.hpp>
+
+#include "codegen/strided/launcher.hpp"
+
+namespace outlive::detail {
+
+// Adds the launches of strided kernels to a job. The first launch of a kernel on a device waits for
+// its compilation, and the device then keeps it. Threads may use their own launchers at once.
+class OUTLIVE_API JobLauncher final : public codegen::Launcher {
+ public:
+  // Both must outlive it.
+  JobLauncher(const Device& device, Job& job) : device_(device), job_(job) {}
+
+  Backend backend() const override;
+  View allocate(DType dtype, const Shape& shape) override;
+  void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override;
+
+ private:
+  jit::Kernel compiled(const codegen::StridedKernel& kernel) const;
+
+  const Device& device_;
+  Job& job_;
+};
+
+}  // namespace outlive::detail

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def main() -> None:
     if sys.argv[1:2] == ["judge"]:
-        from ._judge import command
+        from ._torch.judge import command
 
         sys.exit(command.main(sys.argv[2:]))
     program = Path(__file__).parent / "bin" / "outlive"

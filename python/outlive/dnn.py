@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import math
 
-from . import _dtypes, _elementwise, _reductions
-from ._array import Array, Operand
-from ._dtypes import KIND, Shape, ShapeLike
-from ._eager import Eager
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._space import Space, space_of
-from ._trace import Trace
+from ._arrays import elementwise, reductions
+from ._base import dtypes
+from ._base.dtypes import KIND, Shape, ShapeLike
+from ._base.errors import InvalidArgumentError, UnsupportedError
+from ._device.array import Array, Operand
+from ._spaces.dispatch import space_of
+from ._spaces.eager import Eager
+from ._spaces.space import Space
+from ._spaces.trace import Trace
 
 __all__ = [
     "attention", "average_pool", "batch_norm", "convolution", "group_norm", "instance_norm",
@@ -37,7 +39,7 @@ def _like(space: Space, x: Array, given: Operand | None) -> Array | None:
 
 
 def _each_axis(name: str, given: ShapeLike, x: Array) -> Shape:
-    numbers = _dtypes.shape_of(given)
+    numbers = dtypes.shape_of(given)
     spatial = x.ndim - 2
     if not 1 <= spatial <= 3:
         raise InvalidArgumentError(f"an image has 1 to 3 spatial axes, and this one is {x.shape}")
@@ -169,7 +171,7 @@ def attention(
     assert isinstance(space, Eager)
     if bias is not None:
         if KIND[bias.dtype] == "b":
-            bias = _elementwise.where(bias, own.dtype.type(0), -math.inf)
+            bias = elementwise.where(bias, own.dtype.type(0), -math.inf)
         bias = bias.reshape(*[1] * (4 - bias.ndim), *bias.shape)
     y = space.empty((*own.shape[:3], values.shape[3]), own.dtype)
     space.issue(
@@ -179,12 +181,12 @@ def attention(
 
 
 def _wide(x: Array) -> Array:
-    return space_of(x).array(x, _dtypes.promote(x.dtype, _dtypes.float32))
+    return space_of(x).array(x, dtypes.promote(x.dtype, dtypes.float32))
 
 
 def _standardize(x: Array, axes: Shape, epsilon: float, centre: bool = True) -> Array:
-    gaps = x - _reductions.mean(x, axes, keepdims=True) if centre else x
-    return gaps / _elementwise.sqrt(_reductions.mean(gaps * gaps, axes, keepdims=True) + epsilon)
+    gaps = x - reductions.mean(x, axes, keepdims=True) if centre else x
+    return gaps / elementwise.sqrt(reductions.mean(gaps * gaps, axes, keepdims=True) + epsilon)
 
 
 def _norm(
@@ -201,7 +203,7 @@ def _norm(
     for name, each in parameters.items():
         if each is not None:
             own = space.array(each)
-            keeps = x.dtype.itemsize == 2 and own.dtype == _dtypes.float32
+            keeps = x.dtype.itemsize == 2 and own.dtype == dtypes.float32
             given[name] = own if keeps else space.array(own, x.dtype)
             if own.shape != shape:
                 raise InvalidArgumentError(
@@ -226,7 +228,7 @@ def _norm(
     elif fields["training"]:
         y = _standardize(y, (0, *range(2, x.ndim)), epsilon)
     else:
-        spread = _elementwise.sqrt(_wide(given["running_variance"]) + epsilon)
+        spread = elementwise.sqrt(_wide(given["running_variance"]) + epsilon)
         y = (y - given["running_mean"]) / spread
     y = y * given["weight"] if "weight" in given else y
     return space.array(y + given["bias"] if "bias" in given else y, x.dtype)
@@ -304,7 +306,7 @@ def batch_norm(
         raise InvalidArgumentError(
             "batch_norm needs an axis of channels, and both running statistics unless training"
         )
-    suitable = (own.dtype, _dtypes.promote(own.dtype, _dtypes.float32))
+    suitable = (own.dtype, dtypes.promote(own.dtype, dtypes.float32))
     writable = all(type(each) is Array and each.dtype in suitable for each in given)
     if training and given and not (writable and isinstance(space, Eager)):
         raise UnsupportedError(f"batch_norm can move only untraced arrays of {own.dtype}")

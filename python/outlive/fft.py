@@ -7,12 +7,14 @@ from typing import Literal, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import _dtypes, _shapes
-from ._array import Array, Axes, Operand
-from ._creation import asarray
-from ._dtypes import KIND, Shape
-from ._eager import Eager, eager_for
-from ._errors import InvalidArgumentError, UnsupportedError
+from ._arrays import shapes
+from ._arrays.creation import asarray
+from ._base import dtypes
+from ._base.dtypes import KIND, Shape
+from ._base.errors import InvalidArgumentError, UnsupportedError
+from ._device.array import Array, Axes, Operand
+from ._spaces.dispatch import eager_for
+from ._spaces.eager import Eager
 
 __all__ = [
     "fft", "fft2", "fftn", "fftshift", "ifft", "ifft2", "ifftn", "ifftshift",
@@ -83,7 +85,7 @@ def ifftshift(x: Operand, axes: Axes = None) -> Array:
 
 def _shift(x: Array, axes: Axes, sign: int) -> Array:
     for axis in range(x.ndim) if axes is None else normalize_axis_tuple(axes, x.ndim):
-        x = _shapes.roll(x, sign * (x.shape[axis] // 2), axis)
+        x = shapes.roll(x, sign * (x.shape[axis] // 2), axis)
     return x
 
 
@@ -111,8 +113,8 @@ def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: No
     if any(n < 1 for n in sizes) or (not axes and "r" in kind):
         raise InvalidArgumentError(f"{kind}: a transform cannot have the lengths {sizes}")
 
-    single_or_double = _dtypes.for_libraries(x.dtype)
-    spectral = _dtypes.promote(single_or_double, _dtypes.complex64)
+    single_or_double = dtypes.for_libraries(x.dtype)
+    spectral = dtypes.promote(single_or_double, dtypes.complex64)
     x = space.array(x, single_or_double if kind == "rfft" else spectral)
     for axis, size in zip(axes, sizes, strict=True):
         x = _resize(space, x, axis, size // 2 + 1 if kind == "irfft" and axis == axes[-1] else size)
@@ -122,21 +124,21 @@ def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: No
         axes[max(end - _AXES_AT_ONCE, 0) : end] for end in range(len(axes), 0, -_AXES_AT_ONCE)
     ]
     for group in groups[::-1] if kind == "irfft" else groups:
-        moved = _shapes.moveaxis(x, group, range(-len(group), 0))
+        moved = shapes.moveaxis(x, group, range(-len(group), 0))
         shape: Shape = moved.shape
         dtype = spectral
         if group is groups[0] and kind == "rfft":
             shape = (*shape[:-1], shape[-1] // 2 + 1)
         elif group is groups[0] and kind == "irfft":
-            shape, dtype = (*shape[:-1], sizes[-1]), _dtypes.real_part(spectral)
+            shape, dtype = (*shape[:-1], sizes[-1]), dtypes.real_part(spectral)
         to = space.empty(shape, dtype)
         command = "fft::Inverse" if kind.startswith("i") else "fft::Forward"
         space.issue(command, source=moved, to=to, last_axes=len(group), norm=norm)
-        x = _shapes.moveaxis(to, range(-len(group), 0), group)
+        x = shapes.moveaxis(to, range(-len(group), 0), group)
     return x
 
 
 def _resize(space: Eager, x: Array, axis: int, size: int) -> Array:
     if size <= x.shape[axis]:
         return space.slice(x, axis, range(size))
-    return _shapes.pad(x, [(0, size - n if i == axis else 0) for i, n in enumerate(x.shape)])
+    return shapes.pad(x, [(0, size - n if i == axis else 0) for i, n in enumerate(x.shape)])

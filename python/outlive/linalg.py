@@ -13,13 +13,14 @@ from typing import Literal, NamedTuple, overload
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from . import _creation, _dtypes, _elementwise, _reductions, _shapes
-from ._array import Array, Axes, Operand
-from ._dtypes import KIND, DType, Shape
-from ._eager import Eager, eager_for
-from ._errors import InvalidArgumentError, NumericalError, UnsupportedError
-from ._space import space_of
-from ._transforms import stop_gradient
+from ._arrays import creation, elementwise, reductions, shapes
+from ._base import dtypes
+from ._base.dtypes import KIND, DType, Shape
+from ._base.errors import InvalidArgumentError, NumericalError, UnsupportedError
+from ._device.array import Array, Axes, Operand
+from ._spaces.dispatch import eager_for, space_of
+from ._spaces.eager import Eager
+from ._tracing.transforms import stop_gradient
 
 LinAlgError = NumericalError
 
@@ -52,7 +53,7 @@ class _Batch:
     def __init__(self, operation: str, a: Operand, *others: Operand, square: bool = True) -> None:
         self.space: Eager = eager_for(operation, a, *others)
         given = [self.space.array(each) for each in (a, *others)]
-        self.dtype = _dtypes.for_libraries(*(each.dtype for each in given))
+        self.dtype = dtypes.for_libraries(*(each.dtype for each in given))
         self.a, *self.others = (self.space.array(each, self.dtype) for each in given)
         shape = self.a.shape
         if len(shape) < 2 or (square and shape[-1] != shape[-2]):
@@ -66,7 +67,7 @@ class _Batch:
                     f"{operation}: the shapes {shape} and {b.shape} do not fit"
                 )
         leading = (each.shape[:-2] for each in given)
-        self.leading = _elementwise.broadcast_shapes(operation, *leading)
+        self.leading = elementwise.broadcast_shapes(operation, *leading)
 
     def new(self, *shape: int, dtype: DType | None = None) -> Array:
         return self.space.empty((*self.leading, *shape), dtype or self.dtype)
@@ -76,7 +77,7 @@ class _Batch:
         if x is None or not self.leading:
             return x
         own: Shape = x.shape[-rank:]
-        whole = _shapes.broadcast_to(x, (*self.leading, *own))
+        whole = shapes.broadcast_to(x, (*self.leading, *own))
         return self.space.reshape(whole, (math.prod(self.leading), *own))
 
     def solve(self, command: str, **fields: object) -> Array:
@@ -95,7 +96,7 @@ def lu_factor(a: Operand) -> tuple[Array, Array]:
     """SciPy's factors and pivots. A singular matrix is an error, where SciPy only warns."""
     batch = _Batch("lu_factor", a, square=False)
     factors = batch.new(batch.rows, batch.columns)
-    pivots = batch.new(min(batch.rows, batch.columns), dtype=_dtypes.int32)
+    pivots = batch.new(min(batch.rows, batch.columns), dtype=dtypes.int32)
     batch.space.issue(
         "solver::Lu",
         a=batch.fold(batch.a),
@@ -113,7 +114,7 @@ def lu_solve(lu_and_piv: tuple[Operand, Operand], b: Operand, trans: Literal[0, 
     return batch.solve(
         "solver::LuSolve",
         factors=batch.fold(batch.a),
-        pivots=batch.fold(batch.space.array(lu_and_piv[1], _dtypes.int32), 1),
+        pivots=batch.fold(batch.space.array(lu_and_piv[1], dtypes.int32), 1),
         operation=("none", "transpose", "adjoint")[trans],
     )
 
@@ -126,7 +127,7 @@ def solve(a: Operand, b: Operand) -> Array:
 
 def inv(a: Operand) -> Array:
     batch = _Batch("inv", a)
-    return solve(batch.a, _creation.eye(batch.rows, dtype=batch.dtype, device=batch.space.device))
+    return solve(batch.a, creation.eye(batch.rows, dtype=batch.dtype, device=batch.space.device))
 
 
 def cholesky(a: Operand, /, *, upper: bool = False) -> Array:
@@ -200,7 +201,7 @@ def svd(a: Operand, full_matrices: bool = True, compute_uv: bool = True) -> SVDR
     batch = _Batch("svd", a, square=False)
     rows, columns = batch.rows, batch.columns
     least = min(rows, columns)
-    s = batch.new(least, dtype=_dtypes.real_part(batch.dtype))
+    s = batch.new(least, dtype=dtypes.real_part(batch.dtype))
     u = batch.new(rows, rows if full_matrices else least) if compute_uv else None
     vh = batch.new(columns if full_matrices else least, columns) if compute_uv else None
     batch.space.issue(
@@ -217,7 +218,7 @@ def _spectrum(
     if uplo.upper() not in ("L", "U"):
         raise InvalidArgumentError(f"eigh: UPLO is 'L' or 'U', not {uplo!r}")
     batch = _Batch("eigh", a, *([] if b is None else [b]))
-    values = batch.new(batch.rows, dtype=_dtypes.real_part(batch.dtype))
+    values = batch.new(batch.rows, dtype=dtypes.real_part(batch.dtype))
     vectors = batch.new(batch.rows, batch.rows) if wanted else None
     batch.space.issue(
         "solver::Eigh" if b is None else "solver::GeneralizedEigh",
@@ -258,7 +259,7 @@ def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Array, Ar
     rank = int(np.count_nonzero(values > cutoff * values.max(initial=0)))
     x = vh[:rank].conj().T @ (u[:, :rank].conj().T @ columns / s[:rank, None])
     if rank == batch.columns < batch.rows:
-        residuals = _reductions.sum(abs(columns - batch.a @ x) ** 2, 0)
+        residuals = reductions.sum(abs(columns - batch.a @ x) ** 2, 0)
     else:
         residuals = batch.space.empty((0,), s.dtype)
     return x if given.ndim == 2 else x[:, 0], residuals, rank, s
@@ -276,60 +277,58 @@ def norm(
     """
     space = space_of(x)
     own = space.array(x)
-    own = own if KIND[own.dtype] in "fc" else space.cast(own, _dtypes.float64)
+    own = own if KIND[own.dtype] in "fc" else space.cast(own, dtypes.float64)
     axes = tuple(range(own.ndim)) if axis is None else normalize_axis_tuple(axis, own.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         result = _euclidean(own, axes)
     elif len(axes) == 1 and not isinstance(ord, str):
         result = _of_vectors(abs(own), ord, axes[0])
     elif len(axes) == 2 and ord in (1, -1, 2, -2, math.inf, -math.inf, "nuc"):
-        result = _of_matrices(_shapes.moveaxis(own, axes, (-2, -1)), ord)
+        result = _of_matrices(shapes.moveaxis(own, axes, (-2, -1)), ord)
     else:
         raise InvalidArgumentError(f"norm: {len(axes)} axes have no norm of the order {ord!r}")
-    return _shapes.expand_dims(result, axes) if keepdims else result
+    return shapes.expand_dims(result, axes) if keepdims else result
 
 
 def _euclidean(x: Array, axes: Shape) -> Array:
     space = space_of(x)
     if isinstance(space, Eager) and len(axes) == x.ndim and x.dtype.itemsize > 2:
         flat = x.ravel()
-        result = space.empty((), _dtypes.real_part(x.dtype))
+        result = space.empty((), dtypes.real_part(x.dtype))
         space.issue("blas::Nrm2", x=flat if flat.strides[0] else flat.copy(), result=result)
         return result
     sizes = abs(x) if KIND[x.dtype] == "c" else x
-    return space.array(
-        _reductions._root_mean_square(_reductions._widened(sizes), axes), sizes.dtype
-    )
+    return space.array(reductions._root_mean_square(reductions._widened(sizes), axes), sizes.dtype)
 
 
 def _of_vectors(sizes: Array, order: float, axis: int) -> Array:
     if order == 0:
-        return _reductions.sum(sizes != 0, axis, sizes.dtype)
+        return reductions.sum(sizes != 0, axis, sizes.dtype)
     if order == 1 or (order == math.inf and sizes.shape[axis] == 0):
         return sizes.sum(axis)
     if math.isinf(order):
         return sizes.max(axis) if order > 0 else sizes.min(axis)
     return space_of(sizes).array(
-        _p_norm(_reductions._widened(sizes), float(order), axis), sizes.dtype
+        _p_norm(reductions._widened(sizes), float(order), axis), sizes.dtype
     )
 
 
 def _p_norm(sizes: Array, order: float, axis: int) -> Array:
-    where = _elementwise.where
+    where = elementwise.where
 
     def sum_of_powers(x: Array) -> Array:
-        powers = _reductions._power_flat_at_zero(x, lambda each: each**order)
+        powers = reductions._power_flat_at_zero(x, lambda each: each**order)
         return powers.sum(axis, keepdims=True)
 
     if sizes.shape[axis] == 0:
         return sizes.sum(axis) ** (1 / order)
     # The element with the largest power is the unit wherever the powers overflow or vanish.
-    peak = (_reductions.max if order > 0 else _reductions.min)(sizes, axis, keepdims=True)
+    peak = (reductions.max if order > 0 else reductions.min)(sizes, axis, keepdims=True)
     plain, limits = sum_of_powers(sizes), np.finfo(sizes.dtype)
     out_of_range = (plain == math.inf) | (plain < limits.smallest_normal / limits.eps)
     unit = stop_gradient(where(out_of_range & (peak > 0) & (peak < math.inf), peak, 1))
     total = where(peak == 0, 1, sum_of_powers(sizes / unit))
-    return _shapes.squeeze(where(peak == 0, 0, total ** (1 / order) * unit), axis)
+    return shapes.squeeze(where(peak == 0, 0, total ** (1 / order) * unit), axis)
 
 
 def _of_matrices(x: Array, order: float | str) -> Array:

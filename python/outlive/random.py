@@ -13,15 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _creation, _dtypes, _indexing
-from ._array import Array, Operand
-from ._device import Device, device_of
-from ._dtypes import CODE, DTypeLike, ShapeLike, float64, int64
-from ._eager import Eager, eager_for
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._job import Block, block_of
-from ._trace import Trace
-from ._transforms import in_a_trace
+from . import _core
+from ._arrays import creation, indexing
+from ._base import dtypes
+from ._base.dtypes import CODE, DTypeLike, ShapeLike, float64, int64
+from ._base.errors import InvalidArgumentError, UnsupportedError
+from ._device.array import Array, Operand
+from ._device.device import Device, device_of
+from ._device.job import Block, block_of
+from ._spaces.dispatch import eager_for
+from ._spaces.eager import Eager
+from ._spaces.trace import Trace
+from ._tracing.transforms import in_a_trace
 
 __all__ = ["Generator", "default_rng", "key", "next_key", "normal", "uniform"]
 
@@ -112,9 +115,9 @@ class Generator:
             weights = space.array(p)
             if weights.shape != (count,):
                 raise InvalidArgumentError(f"choice: {count} items have weights of {weights.shape}")
-            weights = space.array(weights, _dtypes.inexact(weights.dtype))
+            weights = space.array(weights, dtypes.inexact(weights.dtype))
             places = self._draw("Discrete", size, int64, weights=weights)
-        return places if among is None else _indexing.take(among, places, 0)
+        return places if among is None else indexing.take(among, places, 0)
 
     def _space(self, *operands: object) -> Eager:
         return eager_for("a Generator's draw", *operands, device=self.device)
@@ -123,14 +126,14 @@ class Generator:
         if any(np.ndim(each) for name, each in fields.items() if name != "weights"):
             raise UnsupportedError("the parameters of a law are numbers, not arrays")
         space = self._space()
-        to = space.empty(() if size is None else _dtypes.shape_of(size), _dtypes.checked(dtype))
+        to = space.empty(() if size is None else dtypes.shape_of(size), dtypes.checked(dtype))
         with self._lock:
             if (recording := self._recording()) is None:
                 space.issue(f"random::{law}", to=to, **fields, key=self._key)
                 self._advance(to.size)
                 return to
             if self._state is None:
-                state = _core.allocate(space.session, None, CODE[_dtypes.uint64], (2,))
+                state = _core.allocate(space.session, None, CODE[dtypes.uint64], (2,))
                 self._state = Array._of(self.device, state)
             space.issue(f"random::{law}", to=to, **fields, state=self._state)
             recording.draws[self] += to.size
@@ -166,26 +169,26 @@ def _seed(seed: int) -> int:
 
 def key(seed: int, *, device: Device | None = None) -> Array:
     """Two int64: the seed, and a position in its sequence."""
-    return _creation.asarray(np.array([_seed(seed), 0], np.uint64).view(np.int64), device=device)
+    return creation.asarray(np.array([_seed(seed), 0], np.uint64).view(np.int64), device=device)
 
 
 def _of_key(name: str, key: Array, shape: ShapeLike, dtype: DTypeLike) -> Array:
     def draw(trace: Trace) -> Array:
         method = getattr(trace.value(trace.array(key)), name)
-        return trace.wrap(method(CODE[_dtypes.checked(dtype)], _dtypes.shape_of(shape)))
+        return trace.wrap(method(CODE[dtypes.checked(dtype)], dtypes.shape_of(shape)))
 
     return in_a_trace(draw, near=key)
 
 
-def uniform(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:
+def uniform(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
     """From 0 up to but without 1. The same key gives the same draws."""
     return _of_key("uniform", key, shape, dtype)
 
 
-def normal(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:
+def normal(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
     return _of_key("normal", key, shape, dtype)
 
 
-def next_key(key: Array, shape: ShapeLike = (), dtype: DTypeLike = _dtypes.float32) -> Array:
+def next_key(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
     """The key that follows either draw of this shape and dtype."""
     return _of_key("next_key", key, shape, dtype)

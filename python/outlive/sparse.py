@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from . import _core, _dtypes
-from ._array import Array, Operand
-from ._device import Device, device_of
-from ._dtypes import DType, DTypeLike, HostArray, Shape
-from ._eager import Eager, eager_for
-from ._errors import InvalidArgumentError
-from ._future import Future
-from ._job import refuse_in_block
+from . import _core
+from ._base import dtypes
+from ._base.dtypes import DType, DTypeLike, HostArray, Shape
+from ._base.errors import InvalidArgumentError
+from ._device.array import Array, Operand
+from ._device.device import Device, device_of
+from ._device.future import Future
+from ._device.job import refuse_in_block
+from ._spaces.dispatch import eager_for
+from ._spaces.eager import Eager
 
 __all__ = ["Matrix", "csr", "spsolve_triangular"]
 
@@ -52,9 +54,7 @@ class Matrix:
         return Matrix(self._pattern.transpose(), self.data)
 
     def astype(self, dtype: DTypeLike) -> Matrix:
-        return Matrix(
-            self._pattern, self.data.astype(_dtypes.for_libraries(_dtypes.checked(dtype)))
-        )
+        return Matrix(self._pattern, self.data.astype(dtypes.for_libraries(dtypes.checked(dtype))))
 
     def conj(self) -> Matrix:
         return Matrix(self._pattern, self.data.conj())
@@ -71,7 +71,7 @@ class Matrix:
             other = csr(self.device, other)
         if isinstance(other, Matrix):
             space = eager_for("a sparse product", self.data, other.data)
-            dtype = _dtypes.promote(self.dtype, other.dtype)
+            dtype = dtypes.promote(self.dtype, other.dtype)
             pattern = _core.Pattern.of_product(self._pattern, other._pattern)
             product = Matrix(pattern, space.empty((pattern.size(),), dtype))
             a, b, c = (each._operand(space, dtype) for each in (self, other, product))
@@ -122,7 +122,7 @@ class Matrix:
             raise InvalidArgumentError(
                 f"{operation}: the shapes {self.shape} and {x.shape} do not fit"
             )
-        dtype = _dtypes.promote(self.dtype, x.dtype)
+        dtype = dtypes.promote(self.dtype, x.dtype)
         return space, space.array(x, dtype), self._operand(space, dtype)
 
 
@@ -172,7 +172,7 @@ def spsolve_triangular(
 
 def _value_dtype(given: DType, asked: DTypeLike | None) -> DType:
     dtype = given if asked is None else np.dtype(asked)
-    return _dtypes.float64 if dtype.kind in "biu" else _dtypes.for_libraries(_dtypes.checked(dtype))
+    return dtypes.float64 if dtype.kind in "biu" else dtypes.for_libraries(dtypes.checked(dtype))
 
 
 def _of_dense(dense: Array, dtype: DTypeLike | None, sealed: bool) -> Matrix:

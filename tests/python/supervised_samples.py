@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import outlive as ol
-from outlive._remote import ForkServer
+from outlive._torch.remote import ForkServer
 
 
 @functools.cache

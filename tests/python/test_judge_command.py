@@ -11,8 +11,8 @@ import pytest
 from support import ROOT, eventually
 
 import outlive as ol
-from outlive._judge.results import Results
-from outlive._judge.sources import find_entries
+from outlive._torch.judge.results import Results
+from outlive._torch.judge.sources import find_entries
 
 EXAMPLES = ROOT / "examples" / "judge" / "kernelbench"
 PROBLEM = EXAMPLES / "problem.py"

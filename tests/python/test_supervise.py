@@ -21,7 +21,7 @@ from supervised_samples import IDS, Model, identity, local_result, supervise
 from support import ALL, assert_same, eventually, seeds, shapes, values
 
 import outlive as ol
-from outlive._remote import answers
+from outlive._torch.remote import answers
 
 
 @pytest.fixture(scope="module")

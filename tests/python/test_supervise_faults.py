@@ -14,7 +14,7 @@ from supervised_samples import IDS, Model, local_result, supervise
 from support import eventually, kill_worker, output_of, start_script
 
 import outlive as ol
-from outlive._remote import ForkServer
+from outlive._torch.remote import ForkServer
 
 
 @pytest.fixture(scope="module")

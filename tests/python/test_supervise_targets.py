@@ -14,7 +14,7 @@ import outlive as ol
 
 torch = pytest.importorskip("torch")
 
-from outlive._remote.pickling import Pickler  # noqa: E402
+from outlive._torch.remote.pickling import Pickler  # noqa: E402
 
 TARGETS = Path(__file__).parent / "targets"
 KINDS = """
@@ -214,7 +214,7 @@ def test_devices_that_were_written_down_follow_the_tensors():
 def test_a_target_without_pytorch_imports_none():
     program = (
         "import io, pickle, sys\n"
-        "from outlive._remote.pickling import Pickler\n"
+        "from outlive._torch.remote.pickling import Pickler\n"
         "class Target:\n"
         "    def __call__(self): return self.ops\n"
         "Pickler(file := io.BytesIO()).dump(Target())\n"

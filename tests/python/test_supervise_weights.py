@@ -13,7 +13,7 @@ from support import kill_worker, output_of, start_script
 from torch import nn
 
 import outlive as ol
-from outlive._remote.weights import plan
+from outlive._torch.remote.weights import plan
 
 SIZES = {
     "vocab_size": 50,
@@ -382,7 +382,7 @@ def test_the_host_holds_one_tensor_at_a_time_even_of_a_file_larger_than_its_memo
         file.truncate(file.tell() + ends["unused"][1])  # A hole, which takes no room on the disk.
     script = f"""
     import re, torch
-    from outlive._remote.weights import plan
+    from outlive._torch.remote.weights import plan
     def peak():
         return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
     empty = {{f"x{{i}}": torch.empty({size // 4}, device="meta") for i in range({count})}}

@@ -12,7 +12,7 @@ from support import ALL, COMPLEX, output_of, start_script
 from triton_kernels import own_triton_cache, tl, triton  # noqa: F401
 
 import outlive as ol
-from outlive._triton import arguments, compiler
+from outlive._device.triton import arguments, compiler
 
 
 @pytest.fixture(scope="module")
@@ -242,7 +242,7 @@ def test_a_triton_that_cannot_be_driven_is_refused(x, monkeypatch):
         variant(triton.jit(kernels.put.fn), x, 32)
     monkeypatch.setattr(triton, "__version__", "3.5.1")
     with pytest.raises(ol.UnsupportedError, match="cannot drive Triton 3.5.1; install"):
-        ol._triton._launching.__wrapped__()
+        ol._device.triton._launching.__wrapped__()
 
 
 def test_importing_outlive_does_not_import_triton():

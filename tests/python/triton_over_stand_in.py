@@ -14,7 +14,7 @@ import triton_kernels as kernels
 from triton_kernels import blocks, own_triton_cache, triton, tuned_increment  # noqa: F401
 
 import outlive as ol
-from outlive._triton import tuning
+from outlive._device.triton import tuning
 
 MACHINE = Path(os.environ["STAND_IN_DRIVER"])
 

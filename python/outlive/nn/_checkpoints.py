@@ -5,16 +5,17 @@ from collections.abc import Mapping
 
 import numpy.typing as npt
 
-from .. import _core, _dtypes
-from .._dtypes import HostArray, Tensor
+from .. import _core
+from .._base import dtypes
+from .._base.dtypes import HostArray, Tensor
 
 
 def to_tensors(parameters: Mapping[str, npt.ArrayLike]) -> dict[str, Tensor]:
-    return {name: _dtypes.to_tensor(each) for name, each in parameters.items()}
+    return {name: dtypes.to_tensor(each) for name, each in parameters.items()}
 
 
 def from_tensors(tensors: Mapping[str, Tensor]) -> dict[str, HostArray]:
-    return {name: _dtypes.from_tensor(each) for name, each in tensors.items()}
+    return {name: dtypes.from_tensor(each) for name, each in tensors.items()}
 
 
 def save_checkpoint(path: str | os.PathLike[str], parameters: Mapping[str, npt.ArrayLike]) -> None:

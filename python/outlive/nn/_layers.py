@@ -10,17 +10,19 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from .. import _core, _dtypes, _trace
-from .._array import Array, Operand
+from .. import _core
+from .._base import dtypes
+from .._base.context import current
+from .._base.dtypes import CODE, KIND, DTypeLike, ShapeLike, shape_of
+from .._base.errors import InvalidArgumentError
 from .._core import Initializer
-from .._dtypes import CODE, KIND, DTypeLike, ShapeLike, shape_of
-from .._errors import InvalidArgumentError
-from .._trace import Trace
-from .._transforms import in_a_trace
+from .._device.array import Array, Operand
+from .._spaces.trace import Trace
+from .._tracing.transforms import in_a_trace
 
 
 def _open(what: str) -> tuple[Trace, _core.Trip]:
-    trace = _trace.current.get()
+    trace = current.get()
     if trace is None or trace.trip is None:
         raise InvalidArgumentError(f"{what} can be called only by an nn.Model or an nn.Trainer")
     return trace, trace.trip
@@ -204,7 +206,7 @@ class Gpt:
 
     def __call__(self, tokens: Operand) -> Array:
         sizes = self.vocabulary, self.context, self.layers, self.width, self.heads
-        compute = None if self.compute is None else CODE[_dtypes.checked(self.compute)]
+        compute = None if self.compute is None else CODE[dtypes.checked(self.compute)]
         return _layer("gpt", self.name, tokens, *sizes, compute, self.cache)
 
 

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy.typing as npt
 
-from .. import _core, _dtypes, _trace
-from .._device import Device, device_of
-from .._dtypes import DType, DTypeLike, HostArray
-from .._errors import InvalidArgumentError, UnsupportedError
-from .._future import Future
-from .._job import Numerics, refuse_in_block
-from .._plan import Arguments, Plan
+from .. import _core
+from .._base import dtypes
+from .._base.context import current
+from .._base.dtypes import DType, DTypeLike, HostArray
+from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._device.device import Device, device_of
+from .._device.future import Future
+from .._device.job import Numerics, refuse_in_block
+from .._tracing.plan import Arguments, Plan
 from ._checkpoints import from_tensors
 from ._optimizers import Optimizer
 from ._recipe import Recipe
@@ -44,7 +46,7 @@ class Model:
         decoding: bool = False,
         device: Device | None = None,
         seed: int = 0,
-        dtype: DTypeLike = _dtypes.float32,
+        dtype: DTypeLike = dtypes.float32,
         numerics: Numerics = "repeatable",
         allow_tf32: bool = False,
     ) -> None:
@@ -56,7 +58,7 @@ class Model:
         self._optimizer = optimizer
         self._mode = "decoding" if decoding else "evaluation" if optimizer is None else "training"
         self._device = device
-        self._recipe = Recipe(seed, _dtypes.checked(dtype))
+        self._recipe = Recipe(seed, dtypes.checked(dtype))
         self._options = numerics, allow_tf32
         self._plans: dict[Hashable, Plan] = {}
         self._state: _core.State | None = None
@@ -93,7 +95,7 @@ class Model:
         return self._device, self._state
 
     def _prepare(self, arguments: Arguments) -> Plan:
-        if _trace.current.get() is not None:
+        if current.get() is not None:
             raise UnsupportedError("a Model cannot be traced; call its function")
         key = arguments.structure, arguments.types
         with self._lock:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
-from .. import _core, _dtypes
-from .._array import Array
-from .._trace import Trace
-from .._transforms import in_a_trace
+from .. import _core
+from .._base import dtypes
+from .._device.array import Array
+from .._spaces.trace import Trace
+from .._tracing.transforms import in_a_trace
 
 Schedule: TypeAlias = Callable[[Array], Array | float]
 
@@ -29,7 +30,7 @@ class Optimizer:
     def _rule(self, trace: Trace) -> _core.Optimizer:
         def rate(step: _core.Value) -> _core.Value:
             found = self.rate(trace.wrap(step)) if callable(self.rate) else self.rate
-            return trace.value(trace.array(found, _dtypes.float64))
+            return trace.value(trace.array(found, dtypes.float64))
 
         # Each class lists its fields in the order of the C++ struct.
         fields = [getattr(self, field.name) for field in dataclasses.fields(self)[2:]]
@@ -90,7 +91,7 @@ class Muon(Optimizer):
 
 def _schedule(function: Callable[..., _core.Value], *fields: Any) -> Schedule:
     def at(trace: Trace, step: Array) -> Array:
-        return trace.wrap(function(trace.value(trace.array(step, _dtypes.float64)), *fields))
+        return trace.wrap(function(trace.value(trace.array(step, dtypes.float64)), *fields))
 
     return lambda step: in_a_trace(at, step)
 

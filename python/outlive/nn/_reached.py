@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from .. import _core
-from .._array import Array
-from .._device import Device
+from .._device.array import Array
+from .._device.device import Device
 
 T = TypeVar("T")
 

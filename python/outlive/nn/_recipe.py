@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .. import _core, _dtypes
-from .._array import Array
-from .._dtypes import CODE, DType, HostArray
-from .._errors import InvalidArgumentError
-from .._plan import Arguments, Traced
-from .._trace import Trace
+from .. import _core
+from .._base import dtypes
+from .._base.dtypes import CODE, DType, HostArray
+from .._base.errors import InvalidArgumentError
+from .._device.array import Array
+from .._spaces.trace import Trace
+from .._tracing.plan import Arguments, Traced
 from ._optimizers import Optimizer
 
 _UNREPEATABLE = (
@@ -31,7 +32,7 @@ class _ChecksummedTrace(Trace):
         self.checksums: list[int] = []
 
     def constant(self, host: HostArray) -> Array:
-        self.checksums.append(zlib.crc32(_dtypes.bytes_of(host).data))
+        self.checksums.append(zlib.crc32(dtypes.bytes_of(host).data))
         return super().constant(host)
 
 

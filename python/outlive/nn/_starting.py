@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy.typing as npt
 
-from .. import _core, _dtypes
-from .._dtypes import DType, Tensor
-from .._plan import Traced
+from .. import _core
+from .._base import dtypes
+from .._base.dtypes import DType, Tensor
+from .._tracing.plan import Traced
 
 _OPTIMIZER = "optimizer."
 _KEY = "key"
@@ -17,23 +18,23 @@ _CACHE = ("keys", "values", "position")
 
 def dtypes_of(traced: Traced) -> dict[str, DType]:
     """The dtypes of all parameters and states, by name."""
-    return {name: _dtypes.OF_CODE[code] for name, code in _core.variables(traced.network).items()}
+    return {name: dtypes.OF_CODE[code] for name, code in _core.variables(traced.network).items()}
 
 
 def starting_point(
     traced: Traced, given: Mapping[str, npt.ArrayLike] | None, fresh: str | Sequence[str]
 ) -> _core.StartingPoint:
     """Takes all from `given`, except the parts that `fresh` names and those that weights lack."""
-    dtypes = dtypes_of(traced)
+    wanted = dtypes_of(traced)
     parts = [fresh] if isinstance(fresh, str) else list(fresh)
     if given is None:
-        return _core.starting_point(traced.network, {}, [*parts, *dtypes])
-    unused = _dtypes.to_tensor(0)  # An error lists only the names of these.
+        return _core.starting_point(traced.network, {}, [*parts, *wanted])
+    unused = dtypes.to_tensor(0)  # An error lists only the names of these.
     tensors = {
-        name: as_tensor(given[name], dtypes[name]) if name in dtypes else unused for name in given
+        name: as_tensor(given[name], wanted[name]) if name in wanted else unused for name in given
     }
     trained = set(traced.trained)
-    states = [name for name in dtypes if name not in trained]
+    states = [name for name in wanted if name not in trained]
     return _core.starting_point(traced.network, tensors, parts + _excused(states, tensors, parts))
 
 
@@ -57,6 +58,6 @@ def _excused(states: list[str], given: Mapping[str, Tensor], fresh: list[str]) -
 
 def as_tensor(given: npt.ArrayLike, dtype: DType) -> Tensor:
     """Floats of another precision are converted. The network refuses any other mismatch."""
-    host = _dtypes.on_host(given)
-    converts = _dtypes.KIND[host.dtype] == _dtypes.KIND[dtype] == "f"
-    return _dtypes.to_tensor(host.astype(dtype, copy=False) if converts else host)
+    host = dtypes.on_host(given)
+    converts = dtypes.KIND[host.dtype] == dtypes.KIND[dtype] == "f"
+    return dtypes.to_tensor(host.astype(dtype, copy=False) if converts else host)

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _core, _dtypes
-from .._array import Array
-from .._device import Device, device_of
-from .._dtypes import DTypeLike, HostArray
-from .._errors import ClosedError, InvalidArgumentError
-from .._job import Numerics, refuse_in_block
-from .._plan import Arguments, Plan
-from .._world import World
+from .. import _core
+from .._base import dtypes
+from .._base.dtypes import DTypeLike, HostArray
+from .._base.errors import ClosedError, InvalidArgumentError
+from .._device.array import Array
+from .._device.device import Device, device_of
+from .._device.job import Numerics, refuse_in_block
+from .._distributed.world import World
+from .._tracing.plan import Arguments, Plan
 from ._checkpoints import from_tensors
 from ._optimizers import Optimizer
 from ._reached import Mirror, sealed_on
@@ -59,7 +60,7 @@ class Trainer:
         device: Device | None = None,
         world: World | None = None,
         seed: int = 0,
-        dtype: DTypeLike = _dtypes.float32,
+        dtype: DTypeLike = dtypes.float32,
         numerics: Numerics = "repeatable",
         allow_tf32: bool = False,
         snapshot_interval: int = 1024,
@@ -71,7 +72,7 @@ class Trainer:
         if world is not None and world.device is not self.device:
             raise InvalidArgumentError("a Trainer runs on the device of its World")
         share = (world.rank, world.size) if world else None
-        self._recipe = Recipe(seed, _dtypes.checked(dtype), share=share)
+        self._recipe = Recipe(seed, dtypes.checked(dtype), share=share)
         self._options = numerics, allow_tf32
         traced = self._recipe.trace(loss, Arguments.of((), {}), "training", optimizer)
         start = starting_point(traced, parameters, fresh)

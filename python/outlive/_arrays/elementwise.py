@@ -1,0 +1,398 @@
+"""Operations on each element, with NumPy's broadcasting and promotion."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base import dtypes
+from .._base.dtypes import KIND, DType, HostArray, Shape
+from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._device.array import Array, Operand
+from .._spaces.dispatch import space_of
+from .._spaces.eager import Eager
+from .._spaces.space import Space
+from .._spaces.trace import Trace
+from .._spaces.tracer import Tracer
+
+__all__ = [
+    "abs",
+    "add",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "clip",
+    "conj",
+    "cos",
+    "divide",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor_divide",
+    "gelu",
+    "gelu_tanh",
+    "greater",
+    "greater_equal",
+    "imag",
+    "invert",
+    "isfinite",
+    "isnan",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "not_equal",
+    "power",
+    "real",
+    "relu",
+    "remainder",
+    "sigmoid",
+    "silu",
+    "sin",
+    "softplus",
+    "sqrt",
+    "square",
+    "subtract",
+    "tanh",
+    "where",
+]
+
+Rule = Callable[[DType], DType]
+
+
+def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
+    distinct = set(shapes) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise InvalidArgumentError(f"{operation}: the shapes {listed} do not broadcast") from None
+
+
+def _unify(space: Space, operands: Sequence[Operand], rule: Rule) -> list[Array | HostArray]:
+    """The operands in one dtype, with numbers left on the host."""
+    first = operands[0]
+    if type(first) is Array and isinstance(space, Eager):  # The usual case, in short.
+        code = first._view.dtype
+        alike = all(type(x) is Array and x._view.dtype is code for x in operands)
+        if alike and rule(first.dtype) == first.dtype:
+            return list(operands)  # type: ignore[arg-type]
+    given: list[Operand] = []
+    strong: list[DType] = []
+    weak: list[DType] = []
+    for each in operands:
+        if type(each) in dtypes.WEAK:
+            given.append(each)
+            weak.append(dtypes.WEAK[type(each)])
+        elif isinstance(each, Array) and each._form == "number":
+            given.append(each)
+            weak.append(each.dtype)
+        else:
+            x = dtypes.on_host(each) if isinstance(each, np.generic) else space.array(each)
+            given.append(x)
+            strong.append(x.dtype)
+    dtype = rule(dtypes.common(strong, weak))
+    with np.errstate(over="ignore"):
+        return [
+            space.array(x, dtype) if isinstance(x, Array) else np.asarray(x, dtype) for x in given
+        ]
+
+
+def _apply(
+    operation: str,
+    kinds: str,
+    *operands: Operand,
+    rule: Rule = lambda dtype: dtype,
+    result: Rule = lambda dtype: dtype,
+    for_masks: str | None = None,
+) -> Array:
+    space = space_of(*operands)
+    unified = _unify(space, operands, rule)
+    dtype = unified[0].dtype
+    if for_masks and KIND[dtype] == "b":
+        operation = for_masks
+    elif KIND[dtype] not in kinds or dtype in dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"{operation} does not take {dtype}; use astype")
+    shape = broadcast_shapes(operation, *(x.shape for x in unified))
+    return space.apply(operation, unified, result(dtype), shape)
+
+
+def _counting(dtype: DType) -> DType:
+    return dtypes.int8 if KIND[dtype] == "b" else dtype
+
+
+def _dividing(dtype: DType) -> DType:
+    return dtype if KIND[dtype] in "fc" else dtypes.float64
+
+
+def add(a: Operand, b: Operand, /) -> Array:
+    return _apply("add", "iufc", a, b, for_masks="maximum")
+
+
+def subtract(a: Operand, b: Operand, /) -> Array:
+    return _apply("subtract", "iufc", a, b)
+
+
+def multiply(a: Operand, b: Operand, /) -> Array:
+    return _apply("multiply", "iufc", a, b, for_masks="minimum")
+
+
+def divide(a: Operand, b: Operand, /) -> Array:
+    return _apply("divide", "fc", a, b, rule=_dividing)
+
+
+def floor_divide(a: Operand, b: Operand, /) -> Array:
+    return _apply("floor_divide", "iuf", a, b, rule=_counting)
+
+
+def remainder(a: Operand, b: Operand, /) -> Array:
+    return _apply("remainder", "iuf", a, b, rule=_counting)
+
+
+def power(a: Operand, b: Operand, /) -> Array:
+    """Where an array of integers holds a negative exponent, the quotient is truncated."""
+    if type(b) is int and isinstance(a, Array) and KIND[a.dtype] != "b":
+        if b < 0 and KIND[a.dtype] in "iu":
+            raise InvalidArgumentError(f"power: {a.dtype} cannot be raised to {b}; use astype")
+        if b == 2:  # Exact, and its derivative needs no logarithm.
+            return multiply(a, a)
+        if b < 2 and KIND[a.dtype] in "iu":  # A trace has no power of integers.
+            return multiply(a, 1) if b else add(multiply(a, 0), 1)
+        if KIND[a.dtype] in "iu":
+            even = power(power(a, b // 2), 2) if b > 3 else multiply(a, a)
+            return multiply(even, a) if b % 2 else even
+    return _apply("power", "iufc", a, b, rule=_counting)
+
+
+def maximum(a: Operand, b: Operand, /) -> Array:
+    return _apply("maximum", "biuf", a, b)
+
+
+def minimum(a: Operand, b: Operand, /) -> Array:
+    return _apply("minimum", "biuf", a, b)
+
+
+def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
+    """A Python int past the range of the dtype of `x` is no bound. At a bound, the derivative is
+    that of `x`.
+    """
+    space = space_of(x, min, max)
+    result = space.array(x)
+    if min is None and max is None:
+        return result.copy()
+    if KIND[result.dtype] in "iu":
+        limits = np.iinfo(result.dtype)
+        min, max = _bounded(min, "maximum", limits.min), _bounded(max, "minimum", limits.max)
+    given = [each for each in (min, max) if each is not None]
+    unified = _unify(space, [result, *given], lambda dtype: dtype)
+    result = smooth = space.array(unified.pop(0))
+    differentiable = isinstance(space, Trace) and KIND[result.dtype] == "f"
+    for present, limit, beyond in ((min, maximum, less), (max, minimum, greater)):
+        if present is not None:
+            bound = unified.pop(0)
+            bound = bound if isinstance(bound, Array) else bound[()]
+            result = limit(result, bound)
+            if differentiable:  # `maximum` would share the derivative with the bound at a tie.
+                smooth = where(beyond(smooth, bound), bound, smooth)
+    if differentiable:
+        assert isinstance(space, Trace)
+        return space.wrap(space.value(result).with_derivative_of(space.value(smooth)))
+    return result
+
+
+def _bounded(bound: Any, operation: str, limit: int) -> Any:
+    if type(bound) is int:
+        return (max if operation == "maximum" else min)(bound, limit)
+    if isinstance(bound, Tracer) and bound._form == "number" and KIND[bound.dtype] == "i":
+        return bound._operate(operation, bound, limit)
+    return bound
+
+
+def bitwise_and(a: Operand, b: Operand, /) -> Array:
+    return _apply("bitwise_and", "biu", a, b)
+
+
+def bitwise_or(a: Operand, b: Operand, /) -> Array:
+    return _apply("bitwise_or", "biu", a, b)
+
+
+def bitwise_xor(a: Operand, b: Operand, /) -> Array:
+    return _apply("bitwise_xor", "biu", a, b)
+
+
+def invert(x: Operand, /) -> Array:
+    return _apply("invert", "biu", x)
+
+
+_RELATIONS = {
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+}
+
+
+def _compare(operation: str, kinds: str, a: Operand, b: Operand) -> Array:
+    if not (type(a) is Array is type(b) and a._view.dtype is b._view.dtype):
+        space = space_of(a, b)
+        a, b = (
+            x if isinstance(x, Array | np.generic) or type(x) in dtypes.WEAK else space.array(x)
+            for x in (a, b)
+        )
+        if _is_whole(a) and _is_whole(b):
+            return _compare_integers(space, operation, a, b)
+    return _apply(operation, kinds, a, b, result=_mask)
+
+
+def _is_whole(x: Operand) -> bool:
+    if isinstance(x, Array):
+        return KIND[x.dtype] in "biu"
+    return isinstance(x, int | np.integer | np.bool_)
+
+
+def _compare_integers(space: Space, operation: str, a: Any, b: Any) -> Array:
+    """By their values, also where no dtype holds both."""
+    holds = _RELATIONS[operation]
+    sides: list[Any] = [space.array(x) if isinstance(x, Array) else int(x) for x in (a, b)]
+    arrays = [x for x in sides if isinstance(x, Array)]
+    if not arrays:
+        return space.full((), np.asarray(holds(*sides)))
+    dtype = dtypes.common(x.dtype for x in arrays)
+
+    def compare(operation: str, dtype: DType, *operands: Operand) -> Array:
+        return _apply(operation, "biu", *operands, rule=lambda _: dtype, result=_mask)
+
+    if KIND[dtype] == "f":  # One side is uint64, and the other has a sign.
+        signed = next(x for x in arrays if KIND[x.dtype] == "i")
+        if_negative = holds(*(-1 if x is signed else 0 for x in sides))
+        return where(less(signed, 0), if_negative, compare(operation, dtypes.uint64, *sides))
+    least, most = (0, 1) if KIND[dtype] == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if all(isinstance(x, Array) or least <= x <= most for x in sides):
+        return compare(operation, dtype, *sides)
+    # All elements give one answer. It still comes from the array, so that it fails if that has.
+    answer = holds(*(0 if isinstance(x, Array) else x for x in sides))
+    return compare("equal" if answer else "not_equal", dtype, *arrays, *arrays)
+
+
+def _mask(_: DType) -> DType:
+    return dtypes.bool_
+
+
+def equal(a: Operand, b: Operand, /) -> Array:
+    return _compare("equal", "biufc", a, b)
+
+
+def not_equal(a: Operand, b: Operand, /) -> Array:
+    return _compare("not_equal", "biufc", a, b)
+
+
+def less(a: Operand, b: Operand, /) -> Array:
+    return _compare("less", "biuf", a, b)
+
+
+def less_equal(a: Operand, b: Operand, /) -> Array:
+    return _compare("less_equal", "biuf", a, b)
+
+
+def greater(a: Operand, b: Operand, /) -> Array:
+    return less(b, a)
+
+
+def greater_equal(a: Operand, b: Operand, /) -> Array:
+    return less_equal(b, a)
+
+
+def isnan(x: Operand, /) -> Array:
+    return not_equal(x, x)
+
+
+def isfinite(x: Operand, /) -> Array:
+    own = space_of(x).array(x)
+    return equal(subtract(own, own), 0) if KIND[own.dtype] in "fc" else equal(own, own)
+
+
+def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
+    space = space_of(condition, a, b)
+    unified = _unify(space, (a, b), lambda dtype: dtype)
+    dtype = unified[0].dtype
+    if dtype in dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"where does not take {dtype}; use astype")
+    unified.append(space.array(condition, dtypes.bool_))
+    return space.apply(
+        "where", unified, dtype, broadcast_shapes("where", *(x.shape for x in unified))
+    )
+
+
+def negative(x: Operand, /) -> Array:
+    return _apply("negative", "iufc", x)
+
+
+def abs(x: Operand, /) -> Array:
+    own = space_of(x).array(x)
+    if KIND[own.dtype] in "bu":
+        return own.copy()
+    if KIND[own.dtype] == "i":
+        return maximum(own, negative(own))
+    return _apply("absolute", "fc", own, result=dtypes.real_part)
+
+
+def square(x: Operand, /) -> Array:
+    return _apply("multiply", "iufc", x, x, rule=_counting)
+
+
+def real(x: Operand, /) -> Array:
+    """Of a complex array, a copy."""
+    own = space_of(x).array(x)
+    return _apply("real", "c", own, result=dtypes.real_part) if KIND[own.dtype] == "c" else own
+
+
+def imag(x: Operand, /) -> Array:
+    space = space_of(x)
+    own = space.array(x)
+    if KIND[own.dtype] == "c":
+        return _apply("imag", "c", own, result=dtypes.real_part)
+    return space.full(own.shape, np.zeros((), own.dtype))
+
+
+def conj(x: Operand, /) -> Array:
+    own = space_of(x).array(x)
+    return _apply("conjugate", "c", own) if KIND[own.dtype] == "c" else own.copy()
+
+
+def _function(name: str, kinds: str = "f", about: str | None = None) -> Callable[[Operand], Array]:
+    def function(x: Operand, /) -> Array:
+        return _apply(name, kinds, x, rule=dtypes.inexact)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = about
+    return function
+
+
+sqrt = _function("sqrt", "fc")
+exp = _function("exp", "fc")
+log = _function("log", "fc")
+expm1 = _function("expm1")
+log1p = _function("log1p")
+tanh = _function("tanh")
+sin = _function("sin")
+cos = _function("cos")
+erf = _function("erf")
+sigmoid = _function("sigmoid")
+silu = _function("silu")
+softplus = _function("softplus")
+gelu = _function("gelu")
+gelu_tanh = _function("gelu_tanh", about="The approximation of gelu by tanh.")
+
+
+def relu(x: Operand, /) -> Array:
+    return _apply("relu", "iuf", x)

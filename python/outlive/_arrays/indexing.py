@@ -1,0 +1,245 @@
+"""NumPy's indexing: by integers, slices, None, an ellipsis, arrays of integers and masks."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .._base import dtypes
+from .._base.dtypes import KIND, HostArray, Shape
+from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._device.array import Array, Operand
+from .._spaces.dispatch import space_of
+from .._spaces.space import Space, arrays_in
+from .._spaces.trace import Trace
+from . import elementwise, shapes
+
+__all__ = ["take", "take_along_axis"]
+
+Part = slice | int | Array | HostArray | None
+
+
+def get(x: Array, key: Any) -> Array:
+    keys = key if isinstance(key, tuple) else (key,)
+    space = space_of(x, *keys)
+    found = _select(space, space.array(x), *_parse(key, x.shape))
+    return found if found.shape or any(each is ... for each in keys) else space.element(found)
+
+
+def put(x: Array, key: Any, value: Operand) -> None:
+    if x._form != "array":
+        raise UnsupportedError(
+            "a number cannot be written to, and `a[i]` is a copy of one; `a[i, ...]` is a view"
+        )
+    space = space_of(x, value)
+    own = space.array(x)
+    parts, together = _parse(key, x.shape)
+    if any(map(_is_array, parts)):
+        space.write(own, _changed(own, parts, together, value, add=False))
+        return
+    to = _select(space, own, parts, together)
+    if isinstance(value, Array) and value._form != "number":
+        space.write(to, _fitted(space.array(value), to.shape))
+    elif arrays_in([value]):
+        space.write(to, _fitted(space.array(value, x.dtype), to.shape))
+    else:
+        host = dtypes.on_host(value, x.dtype)
+        space.write(
+            to, host if host.shape in ((), to.shape) else _fitted(space.array(host), to.shape)
+        )
+
+
+class At:
+    """What `Array.at` gives."""
+
+    def __init__(self, x: Array, key: Any = ...) -> None:
+        self._x = x
+        self._key = key
+
+    def __getitem__(self, key: Any) -> At:
+        return At(self._x, key)
+
+    def set(self, value: Operand) -> Array:
+        """Of several values for one place, the last stays."""
+        return _changed(self._x, *_parse(self._key, self._x.shape), value, add=False)
+
+    def add(self, value: Operand) -> Array:
+        """Several values for one place add up."""
+        return _changed(self._x, *_parse(self._key, self._x.shape), value, add=True)
+
+
+def take(x: Operand, /, indices: Operand, axis: int | None = None) -> Array:
+    """False and True are 0 and 1. An index that the device finds out of range fails the result
+    with InvalidDataError.
+    """
+    space = space_of(x, indices)
+    own = space.array(x)
+    if axis is None:
+        own, axis = own.ravel(), 0
+    places = space.array(indices) if arrays_in([indices]) else np.asarray(indices)
+    if places.dtype == np.bool_ or (places.size == 0 and isinstance(indices, list | tuple)):
+        places = places.astype(np.int64)
+    return own[(*[slice(None)] * normalize_axis_index(axis, own.ndim), places)]
+
+
+def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Array:
+    space = space_of(x, indices)
+    own, places = space.array(x), space.array(indices)
+    if places.ndim != own.ndim:
+        raise InvalidArgumentError(
+            f"take_along_axis: the shapes {own.shape} and {places.shape} differ in rank"
+        )
+    if KIND[places.dtype] not in "iu":
+        raise IndexError(f"take_along_axis takes integers, not {places.dtype}; use astype")
+    key: list[Array | HostArray] = list(np.ix_(*(np.arange(n) for n in own.shape)))
+    key[normalize_axis_index(axis, own.ndim)] = places
+    return own[tuple(key)]
+
+
+def _fitted(value: Array, shape: Shape) -> Array:
+    while value.ndim > len(shape) and value.shape[0] == 1:
+        value = value[0, ...]
+    return shapes.broadcast_to(value, shape)
+
+
+def _changed(x: Array, parts: list[Part], together: bool, value: Operand, add: bool) -> Array:
+    space = space_of(x, value, *parts)
+    own = space.array(x)
+    places = _select(space, space.reshape(space.arange(own.size), own.shape), parts, together)
+    updates = _fitted(space.array(value, own.dtype), places.shape)
+    return space.reshape(
+        space.scatter(own.ravel(), places.ravel(), updates.ravel(), add), own.shape
+    )
+
+
+def _parse(key: Any, shape: Shape) -> tuple[list[Part], bool]:
+    """One part for each axis and each None; and whether the arrays and integers are neighbours."""
+    given = [_convert(each) for each in (key if isinstance(key, tuple) else (key,))]
+    spans = [_span(each) for each in given]
+    if sum(each is ... for each in given) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if sum(spans) > len(shape):
+        raise IndexError(f"the index has {sum(spans)} axes, and the shape {shape} has {len(shape)}")
+    if not any(each is ... for each in given):
+        given.append(...)
+    parts: list[Part] = []
+    for each in given:
+        axis = sum(part is not None for part in parts)
+        if each is ...:
+            parts += [slice(None)] * (len(shape) - sum(spans))
+        elif isinstance(each, np.ndarray) and each.dtype == np.bool_:
+            if each.shape != shape[axis : axis + each.ndim]:
+                raise IndexError(f"a mask of {each.shape} does not fit {shape} at axis {axis}")
+            parts += each.nonzero()
+        else:
+            if isinstance(each, int | np.ndarray):
+                _check(each, axis, shape[axis])
+            parts.append(each)
+    picking = [i for i, each in enumerate(given) if isinstance(each, int | Array | np.ndarray)]
+    return parts, not picking or picking[-1] - picking[0] < len(picking)
+
+
+def _convert(given: Any) -> Any:
+    if given is None or given is ... or isinstance(given, slice):
+        return given
+    if isinstance(given, list | tuple) and any(isinstance(each, Array) for each in given):
+        given = space_of(given).array(given)
+    if isinstance(given, Array) and KIND[given.dtype] in "iu":
+        return given
+    if not isinstance(given, Array | np.ndarray | bool | np.bool_) and hasattr(given, "__index__"):
+        return operator.index(given)
+    host = np.asarray(given)  # A mask is read, since it decides the shape.
+    if host.dtype.kind in "iu" or (host.size == 0 and isinstance(given, list | tuple)):
+        return host if host.dtype == np.uint64 else host.astype(np.int64)
+    if host.dtype.kind != "b" or host.ndim == 0:
+        raise IndexError(f"{given!r} is no integer, slice, array of integers or mask")
+    return host
+
+
+def _span(part: Any) -> int:
+    if isinstance(part, np.ndarray) and part.dtype == np.bool_:
+        return part.ndim
+    return 0 if part is None or part is ... else 1
+
+
+def _check(places: int | HostArray, axis: int, extent: int) -> None:
+    ends = (
+        (places,)
+        if isinstance(places, int)
+        else (places.min(), places.max())
+        if places.size
+        else ()
+    )
+    for place in ends:
+        if not -extent <= int(place) < extent:
+            raise IndexError(f"the index {place} is outside axis {axis}, whose extent is {extent}")
+
+
+def _is_array(part: Part) -> bool:
+    """A traced integer is none, since it selects what the integer would."""
+    if isinstance(part, Array):
+        return part._form in ("array", "element")
+    return isinstance(part, np.ndarray)
+
+
+def _select(space: Space, x: Array, parts: list[Part], together: bool) -> Array:
+    by_arrays = any(map(_is_array, parts))
+    shape: list[int] = []
+    picks: dict[int, Array | HostArray] = {}
+    axis = 0
+    for part in parts:
+        if part is None:
+            shape.append(1)
+            continue
+        whole = range(x.shape[axis])
+        if isinstance(part, slice):
+            if whole[part] != whole:
+                x = space.slice(x, axis, whole[part])
+            shape.append(x.shape[axis])
+        elif by_arrays:
+            picks[len(shape)] = np.asarray(part) if isinstance(part, int) else part
+            shape.append(len(whole))
+        elif isinstance(part, Array):
+            assert isinstance(space, Trace)
+            x = space.slice_at(x, axis, space.array(_flatten([part], [len(whole)])))
+        else:
+            x = space.slice(x, axis, range(whole[part], whole[part] + 1))
+        axis += 1
+    x = space.reshape(x, dtypes.shape_of(shape))
+    return _pick(space, x, picks, min(picks) if together else 0) if picks else x
+
+
+def _pick(space: Space, x: Array, picks: dict[int, Array | HostArray], at: int) -> Array:
+    """The axes of the indices, broadcast together, take the place `at` among those not picked."""
+    others = [axis for axis in range(x.ndim) if axis not in picks]
+    before, after = (tuple(x.shape[axis] for axis in side) for side in (others[:at], others[at:]))
+    extents = [x.shape[axis] for axis in picks]
+    shape = elementwise.broadcast_shapes("indexing", *(each.shape for each in picks.values()))
+    if 0 in shape:
+        return space.full((*before, *shape, *after), np.zeros((), x.dtype))
+    flat = space.array(_flatten(list(picks.values()), extents), dtypes.int64)
+    rows = space.permute(x, (*others[:at], *picks, *others[at:]))
+    rows = space.reshape(rows, (*before, math.prod(extents), *after))
+    taken = space.gather(rows, flat.ravel(), at)
+    return space.reshape(taken, dtypes.shape_of((*before, *shape, *after)))
+
+
+def _flatten(picks: list[Array | HostArray], extents: list[int]) -> Array | HostArray:
+    """One index for several axes. If any is out of range, so is this, lest it name another."""
+    flat: Any = None
+    inside: Any = True
+    for given, extent in zip(picks, extents, strict=True):
+        places = given.astype(np.int64)
+        if isinstance(places, Array):
+            places = elementwise.where((places < 0) & (places >= -extent), places + extent, places)
+            if len(picks) > 1:
+                inside = inside & (places >= 0) & (places < extent)
+        else:
+            places = np.asarray(np.where(places < 0, places + extent, places))
+        flat = places if flat is None else flat * extent + places
+    result: Array | HostArray = flat if inside is True else elementwise.where(inside, flat, -1)
+    return result

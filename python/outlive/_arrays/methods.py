@@ -1,0 +1,278 @@
+"""The operators and methods of Array, which are the package's functions.
+
+Those functions need the class, so their methods are set on it here. To a type checker, `Methods`
+is the base class of Array.
+"""
+
+# mypy: disable-error-code="misc"
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _core
+from .._base import dtypes
+from .._base.context import current, tracing
+from .._base.dtypes import DTypeLike, Shape, ShapeLike
+from .._base.errors import InvalidArgumentError
+from .._device import dlpack
+from .._device.array import Array, Axes, Operand
+from .._device.job import blocks
+from .._spaces.dispatch import space_of
+from . import display, elementwise, indexing, products, reductions, shapes
+
+Operator: TypeAlias = Callable[["Array", Operand], "Array"]
+
+_OPERANDS = (int, float, complex, list, tuple, np.ndarray, np.generic)
+
+
+def _operator(name: str, reflected: bool = False) -> Operator:
+    def method(self: Array, other: Operand) -> Array:
+        if not isinstance(other, (Array, *_OPERANDS)):
+            return NotImplemented  # type: ignore[no-any-return]
+        return self._operate(name, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _in_place(name: str) -> Operator:
+    def method(self: Array, other: Operand) -> Array:
+        result = self._operate(name, self, other)
+        if self._form != "array":  # As with any number, this only rebinds the name.
+            return result
+        if dtypes.KIND[result.dtype] != dtypes.KIND[self.dtype] or result.shape != self.shape:
+            raise InvalidArgumentError(
+                f"{name}: the result, {result._type()}, does not fit in place of {self._type()}; "
+                "write the operator out, as in `x = x + v`"
+            )
+        self[...] = result
+        return self
+
+    return method
+
+
+class Methods:  # noqa: PLW1641
+    def _operate(self: Array, name: str, *operands: Operand) -> Array:
+        """One of Python's operators, with this array among its operands."""
+        result: Array = getattr(elementwise, name)(*operands)
+        return result
+
+    def __repr__(self: Array) -> str:
+        with tracing(None):
+            return display.text(self)
+
+    def _repr_html_(self: Array) -> str:
+        with tracing(None):
+            return display.html(self)
+
+    def __copy__(self: Array) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self: Array, memo: object) -> Array:
+        return self.copy()
+
+    def __dlpack__(
+        self: Array,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A sealed array is shared read-only. Any other is copied, unless `copy` is False."""
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self: Array) -> tuple[int, int]:
+        return dlpack.place_of(self.device)
+
+    # Shapes and indices.
+
+    def __iter__(self: Array) -> Iterator[Array]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self: Array, value: Operand) -> bool:
+        return bool(elementwise.equal(self, value).any())
+
+    def __getitem__(self: Array, key: Any) -> Array:
+        return indexing.get(self, key)
+
+    def __setitem__(self: Array, key: Any, value: Operand) -> None:
+        indexing.put(self, key, value)
+
+    @property
+    def at(self: Array) -> indexing.At:
+        """`x.at[key].set(value)` and `.add(value)` give a changed copy."""
+        return indexing.At(self)
+
+    @property
+    def T(self: Array) -> Array:
+        return shapes.transpose(self)
+
+    @property
+    def mT(self: Array) -> Array:
+        """With its last two axes swapped."""
+        return shapes.swapaxes(self, -1, -2)
+
+    def transpose(self: Array, *axes: ShapeLike) -> Array:
+        return shapes.transpose(self, _one_shape(axes) if axes else None)
+
+    def reshape(self: Array, *shape: ShapeLike) -> Array:
+        return shapes.reshape(self, _one_shape(shape))
+
+    def ravel(self: Array) -> Array:
+        return shapes.reshape(self, -1)
+
+    def flatten(self: Array) -> Array:
+        return self.copy().ravel()
+
+    def squeeze(self: Array, axis: Axes = None) -> Array:
+        return shapes.squeeze(self, axis)
+
+    def astype(self: Array, dtype: DTypeLike) -> Array:
+        """A copy. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
+        space = space_of(self)
+        return space.cast(space.array(self), dtypes.checked(dtype))
+
+    def copy(self: Array) -> Array:
+        return self.astype(self.dtype)
+
+    # Arithmetic.
+
+    @property
+    def real(self: Array) -> Array:
+        return elementwise.real(self)
+
+    @property
+    def imag(self: Array) -> Array:
+        return elementwise.imag(self)
+
+    def conj(self: Array) -> Array:
+        return elementwise.conj(self)
+
+    def clip(
+        self: Array, min: Operand | None = None, max: Operand | None = None, **options: Any
+    ) -> Array:
+        return elementwise.clip(self, min, max, **_given(options))
+
+    def dot(self: Array, other: Operand) -> Array:
+        return products.dot(self, other)
+
+    def sum(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.sum(self, axis, keepdims=keepdims, **_given(options))
+
+    def prod(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.prod(self, axis, keepdims=keepdims, **_given(options))
+
+    def mean(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.mean(self, axis, keepdims=keepdims, **_given(options))
+
+    def var(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.var(self, axis, keepdims=keepdims, **_given(options))
+
+    def std(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.std(self, axis, keepdims=keepdims, **_given(options))
+
+    def max(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.max(self, axis, keepdims=keepdims, **_given(options))
+
+    def min(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.min(self, axis, keepdims=keepdims, **_given(options))
+
+    def any(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.any(self, axis, keepdims=keepdims, **_given(options))
+
+    def all(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        return reductions.all(self, axis, keepdims=keepdims, **_given(options))
+
+    def argmax(
+        self: Array, axis: int | None = None, *, keepdims: bool = False, **options: Any
+    ) -> Array:
+        return reductions.argmax(self, axis, keepdims=keepdims, **_given(options))
+
+    def argmin(
+        self: Array, axis: int | None = None, *, keepdims: bool = False, **options: Any
+    ) -> Array:
+        return reductions.argmin(self, axis, keepdims=keepdims, **_given(options))
+
+    def __matmul__(self: Array, other: Operand) -> Array:
+        # Small products are bound by the calls around them, so plain ones go straight through.
+        if type(other) is Array is type(self) and self._job is None is other._job:
+            device = self._device
+            if device is other._device and not blocks.get() and current.get() is None:
+                product = _core.multiply(device._session, None, self._view, other._view)
+                if product is not None:
+                    return Array._of(device, product)
+        if not isinstance(other, (Array, *_OPERANDS)):
+            return NotImplemented
+        return products.matmul(self, other)
+
+    def __rmatmul__(self: Array, other: Operand) -> Array:
+        return products.matmul(other, self)
+
+    def __neg__(self: Array) -> Array:
+        return self._operate("negative", self)
+
+    def __pos__(self: Array) -> Array:
+        return self.copy()
+
+    def __abs__(self: Array) -> Array:
+        return self._operate("abs", self)
+
+    def __invert__(self: Array) -> Array:
+        return self._operate("invert", self)
+
+    __add__ = _operator("add")
+    __sub__ = _operator("subtract")
+    __mul__ = _operator("multiply")
+    __truediv__ = _operator("divide")
+    __floordiv__ = _operator("floor_divide")
+    __mod__ = _operator("remainder")
+    __pow__ = _operator("power")
+    __and__ = _operator("bitwise_and")
+    __or__ = _operator("bitwise_or")
+    __xor__ = _operator("bitwise_xor")
+    __radd__ = _operator("add", reflected=True)
+    __rsub__ = _operator("subtract", reflected=True)
+    __rmul__ = _operator("multiply", reflected=True)
+    __rtruediv__ = _operator("divide", reflected=True)
+    __rfloordiv__ = _operator("floor_divide", reflected=True)
+    __rmod__ = _operator("remainder", reflected=True)
+    __rpow__ = _operator("power", reflected=True)
+    __rand__ = _operator("bitwise_and", reflected=True)
+    __ror__ = _operator("bitwise_or", reflected=True)
+    __rxor__ = _operator("bitwise_xor", reflected=True)
+    __iadd__ = _in_place("add")
+    __isub__ = _in_place("subtract")
+    __imul__ = _in_place("multiply")
+    __itruediv__ = _in_place("divide")
+    __ifloordiv__ = _in_place("floor_divide")
+    __imod__ = _in_place("remainder")
+    __ipow__ = _in_place("power")
+    __iand__ = _in_place("bitwise_and")
+    __ior__ = _in_place("bitwise_or")
+    __ixor__ = _in_place("bitwise_xor")
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+
+
+def _one_shape(given: tuple[Any, ...]) -> Shape:
+    return dtypes.shape_of(given[0] if len(given) == 1 else given)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """`numpy.sum(x)` calls `x.sum` with `out=None`."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+for _name, _member in vars(Methods).items():
+    if callable(_member):
+        _member.__name__, _member.__qualname__ = _name, f"Array.{_name}"
+    if callable(_member) or isinstance(_member, property):
+        setattr(Array, _name, _member)

@@ -1,0 +1,1 @@
+"""What needs no device: errors, dtypes, strides and nested containers."""

@@ -1,0 +1,1 @@
+"""A device, its jobs, futures and kernels, and arrays as memory that can be read."""

@@ -1,0 +1,148 @@
+"""A user's kernels, and their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from .. import _core
+from .._base import dtypes
+from .._base.context import refuse_in_trace
+from .._base.dtypes import ShapeLike
+from .._base.errors import InvalidArgumentError
+from .array import Array, Element
+from .future import Future
+
+if TYPE_CHECKING:
+    from .device import Device
+
+__all__ = ["Kernel", "TensorMap", "in_", "out"]
+
+# The grid of a Triton kernel, which may be a function of its arguments.
+Grid: TypeAlias = ShapeLike | Callable[[dict[str, Any]], ShapeLike]
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """For a `const __grid_constant__ hopper::TensorMap`, by which a kernel copies boxes of `array`.
+
+    `box` is what one copy moves along each axis. Each launch checks both.
+    """
+
+    array: Array
+    box: ShapeLike
+    swizzle: Literal["none", "bytes32", "bytes64", "bytes128"] = "none"
+
+
+@dataclass(frozen=True)
+class Use:
+    array: Array | TensorMap
+    overwritten: bool
+
+
+def in_(array: Array | TensorMap) -> Use:
+    """The kernel only reads `array`, though its parameter is not const."""
+    return Use(array, overwritten=False)
+
+
+def out(array: Array | TensorMap) -> Use:
+    """The kernel overwrites all of `array`, which may be stale. Its job can then be replayed."""
+    return Use(array, overwritten=True)
+
+
+class Kernel:
+    """From `Device.compile`. It outlives faults."""
+
+    def __init__(self, device: Device, name: str, compiled: _core.Kernel) -> None:
+        self.device = device
+        self.name = name
+        self._compiled = compiled
+
+    def __call__(
+        self,
+        *arguments: Array | TensorMap | Use | complex | np.generic | bytes | None,
+        grid: ShapeLike = 1,
+        block: ShapeLike = 1,
+        shared_bytes: int = 0,
+        cooperative: bool = False,
+        cluster: ShapeLike = 1,
+        trusted: bool = False,
+    ) -> Future[None]:
+        """Launches it, once each argument has been checked against its parameter.
+
+        An array is a pointer to its first element, and None a null one. An int suits any integer
+        that holds it. A float is a double, so a `float` takes a `numpy.float32`. A struct takes
+        bytes, or a NumPy record.
+
+        `trusted` promises that it stores only into its arguments. Otherwise, work that runs beside
+        it succeeds only once it has ended well.
+        """
+        refuse_in_trace(f"a launch of the kernel {self.name}")
+        return self.device._launch_command(
+            "jit::Launch",
+            kernel=self._compiled,
+            grid=three_extents("grid", grid),
+            block=three_extents("block", block),
+            arguments=[_argument(each) for each in arguments],
+            shared_bytes=shared_bytes,
+            cooperative=cooperative,
+            cluster=three_extents("cluster", cluster),
+            trusted=trusted,
+        )
+
+    def ptx(self) -> str:
+        return self._compiled.ptx().decode()
+
+    def cubin(self) -> bytes:
+        return self._compiled.cubin()
+
+    def __repr__(self) -> str:
+        return f"<outlive.Kernel {self.name} on {self.device.name}>"
+
+
+def three_extents(name: str, given: ShapeLike) -> tuple[int, ...]:
+    extents = dtypes.shape_of(given)
+    if len(extents) > 3:
+        raise InvalidArgumentError(f"a {name} has at most three extents, not {extents}")
+    return (*extents, 1, 1, 1)[:3]
+
+
+def check_use(given: object) -> None:
+    """Refuses a mark on what is no array, and a copy that a kernel might write."""
+    if isinstance(given.array if isinstance(given, Use) and given.overwritten else given, Element):
+        raise InvalidArgumentError(
+            "`a[i]` is a copy of one element: pass `a[i, ...]` or `a[i:]` to point into `a`, or "
+            "`in_(a[i])` if the kernel only reads that element"
+        )
+    if isinstance(given, Use) and not isinstance(given.array, Array | TensorMap):
+        raise InvalidArgumentError(f"in_ and out cannot take a {type(given.array).__name__}")
+
+
+def _argument(given: object) -> _core.Argument:
+    check_use(given)
+    mark = _core.Argument.operand
+    if isinstance(given, Use):
+        mark = _core.Argument.output if given.overwritten else _core.Argument.input
+        given = given.array
+    if isinstance(given, Array):
+        return mark(given._usable())
+    if isinstance(given, TensorMap):
+        box = dtypes.shape_of(given.box)
+        return mark(_core.TensorMap(given.array._usable(), box, given.swizzle))
+    if given is None:
+        return _core.Argument.null()
+    if isinstance(given, bytes | np.void):
+        data = given if isinstance(given, bytes) else given.tobytes()
+        return _core.Argument.by_value(np.frombuffer(data, np.uint8))
+    if isinstance(given, np.integer):
+        given = int(given)
+    if isinstance(given, int) and not -(2**63) <= given < 2**64:
+        raise InvalidArgumentError(f"{given} needs more than 64 bits; an __int128 takes bytes")
+    if isinstance(given, int | float | complex | np.generic):
+        return _core.Argument.number(dtypes.scalar(dtypes.on_host(given)))
+    raise InvalidArgumentError(
+        f"a kernel cannot take a {type(given).__name__}; host data has to be uploaded first"
+    )

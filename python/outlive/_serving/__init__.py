@@ -1,0 +1,1 @@
+"""What serves many requests: batchers, pipelines and pools of devices."""

@@ -1,0 +1,286 @@
+"""Primitives as nodes of a tape, while `jit`, `grad` or a model traces a function."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._base import dtypes
+from .._base.context import tracing
+from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
+from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.strides import after_broadcast, after_reshape, after_slice
+from .._device.array import Array, Form, Operand
+from .._device.device import Device
+from .._device.job import Numerics
+from .aliases import Alias, Memory, Put, Take
+from .numbers import Numbers
+from .space import Reduction, Space
+from .tracer import Tracer, escaped, form_of
+
+T = TypeVar("T")
+
+_OF_MASKS = {"bitwise_and": "minimum", "bitwise_or": "maximum", "bitwise_xor": "not_equal"}
+_STRICTEST_FIRST: tuple[Numerics, ...] = ("exact", "repeatable", "fast")
+_WRITE_TO_A_COPY = "write to a copy() of it, or use `x = x + v` or `x.at[key].set(v)`"
+
+
+class Trace(Space):
+    """An array that the function reaches by itself becomes an input, which each run reads anew.
+
+    With `effects` the function may write to its inputs, and Python may read those that it reaches;
+    see `Call`.
+    """
+
+    def __init__(self, effects: bool = False) -> None:
+        self.tape = _core.Tape()
+        self.inputs: list[_core.Value] = []
+        self.captured: dict[int, tuple[Array, Tracer]] = {}
+        self.trip: _core.Trip | None = None  # For layers, as is the dtype of their parameters.
+        self.dtype = dtypes.float32
+        self.share = 0, 1  # Which part of each batch is this rank's, and of how many.
+        self.numbers = Numbers()
+        self.device: Device | None = None  # The first that the function names.
+        self.numerics: set[Numerics] = set()  # Those of the jitted functions that it calls.
+        self.reads: dict[int, tuple[Array, HostArray]] = {}  # What Python has seen, and of which.
+        self.made: dict[int, _core.View] = {}  # The buffers that were uploaded meanwhile.
+        self.taken: list[HostArray] = []  # The NumPy arrays that it was given, for `Guards`.
+        self._stand_ins: dict[int, tuple[Array, Array]] = {}
+        self._effects = effects
+
+    def note_taken(self, host: HostArray) -> None:
+        if self._effects:
+            self.taken.append(host)
+
+    def run(self, function: Callable[[], T]) -> T:
+        with tracing(self):
+            return function()
+
+    @contextlib.contextmanager
+    def reaching(self, pairs: Sequence[tuple[Array, Array]]) -> Iterator[None]:
+        """Meanwhile, a function that reaches the first of a pair gets a copy of the second."""
+        outer = self._stand_ins
+        self._stand_ins = outer | {
+            id(x): (kept, Tracer(self, Alias(self.value(kept)), x._form)) for x, kept in pairs
+        }
+        try:
+            yield
+        finally:
+            self._stand_ins = outer
+
+    def options(self, numerics: Numerics, allow_tf32: bool) -> tuple[Numerics, bool]:
+        """The options of its plan: these, or the stricter ones of a function that it has called."""
+        strictest = min({numerics, *self.numerics}, key=_STRICTEST_FIRST.index)
+        return strictest, allow_tf32 and "exact" not in self.numerics
+
+    def input(self, dtype: DType, shape: Shape, form: Form = "array") -> Tracer:
+        _require_on_tape(dtype)
+        place = self.numbers.argument(len(self.inputs)) if form == "number" else -1
+        self.inputs.append(self.tape.input(f"input{len(self.inputs)}", CODE[dtype], shape))
+        return Tracer(self, Alias(self.inputs[-1], self._outside()), form, place)
+
+    def _outside(self) -> Memory:
+        refusal = f"a Model or a Trainer cannot write to an array it is given; {_WRITE_TO_A_COPY}"
+        return Memory("" if self._effects else refusal)
+
+    def value(self, x: Array) -> _core.Value:
+        return self._alias(x).read()
+
+    def _alias(self, x: Array) -> Alias:
+        own = self.adopt(x)
+        assert isinstance(own, Tracer)
+        return own._alias
+
+    def wrap(self, value: _core.Value) -> Array:
+        return Tracer(self, Alias(value))
+
+    def array(self, given: Operand, dtype: DType | None = None) -> Array:
+        if isinstance(given, Tracer) and given._form in ("number", "scalar"):
+            value = self.value(given)
+            if given._form == "number" and dtype is not None:
+                if KIND[dtype] in "iu":  # NumPy raises if it does not fit.
+                    self.numbers.step(lambda number: np.asarray(number, dtype), given._place)
+                elif KIND[dtype] == "f":  # NumPy rounds an int to a Python float first.
+                    value = value.cast(_core.DType.f64)
+            given = self.wrap(value)
+        return super().array(given, dtype)
+
+    def adopt(self, x: Array) -> Array:
+        if isinstance(x, Tracer):
+            if x._trace is not self:
+                raise escaped()
+            return x
+        if id(x) in self._stand_ins:
+            return self._stand_ins[id(x)][1]
+        if id(x) not in self.captured:
+            own = self.input(x.dtype, x.shape, x._form)
+            if id(x._base) in self.made:
+                own._alias.memory.read_only = (
+                    "a traced function uploads only once, so it cannot write to what it has "
+                    "uploaded; make that array with `asarray`"
+                )
+            self.captured[id(x)] = x, own
+        return self.captured[id(x)][1]
+
+    def read(self, x: Array) -> HostArray:
+        """The elements of a reached array, for Python. The trace holds only while they stay so."""
+        x = self._stand_ins.get(id(x), (x,))[0]
+        if not (self._effects or x.sealed):
+            raise UnsupportedError(
+                f"a Model or a Trainer would have Python read this {x._type()} only once; read it "
+                "beforehand, or upload it with sealed=True"
+            )
+        with tracing(None):
+            host = x.numpy()
+        if not x.sealed:
+            self.reads[id(x)] = x, host.copy()
+        return host
+
+    def retaken(self, x: Operand, take: Take) -> Tracer:
+        """`x` through another node of the tape, which has the same elements."""
+        own = self.adopt(x) if isinstance(x, Array) else self.array(x)
+        alias, form = self._alias(own), form_of(x)
+        place = -1
+        if form == "number":
+            place = x._place if isinstance(x, Tracer) else self.numbers.constant(x)
+        return Tracer(self, alias.view(take, lambda _, new: new, alias.strides), form, place)
+
+    def write(self, to: Array, value: Array | HostArray) -> None:
+        new = self.value(self.array(value, to.dtype))
+        self._alias(to).write(new if new.shape == to.shape else new.broadcast(to.shape))
+
+    def element(self, x: Array) -> Array:
+        return Tracer(self, Alias(self.value(x)), "element")
+
+    def constant(self, host: HostArray) -> Array:
+        _require_on_tape(host.dtype)
+        return self.wrap(self.tape.constant(dtypes.to_tensor(host)))
+
+    def full(self, shape: Shape, number: HostArray) -> Array:
+        _require_on_tape(number.dtype)
+        return self.wrap(self.tape.filled(shape, dtypes.scalar(number)))
+
+    def arange(self, count: int) -> Array:
+        return self.wrap(self.tape.arange(count))
+
+    def apply(
+        self, operation: str, operands: Sequence[Array | HostArray], result: DType, shape: Shape
+    ) -> Array:
+        on_masks = KIND[operands[0].dtype] == "b"
+        name = _OF_MASKS.get(operation, operation) if on_masks else operation
+        if not hasattr(_core.Value, name) or (name == "invert" and not on_masks):
+            raise UnsupportedError(
+                f"{operation} of {operands[0].dtype} cannot be traced; compute it outside `jit` "
+                "and `grad` or, of Python's numbers, name those in static_argnums"
+            )
+        return self.wrap(getattr(_core.Value, name)(*(self.value(self.array(x)) for x in operands)))
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        _require_on_tape(dtype)
+        return self.wrap(self.value(x).cast(CODE[dtype]))
+
+    def reduce(self, reduction: Reduction, x: Array, axes: Shape) -> Array:
+        return self.wrap(getattr(self.value(x), reduction)(axes))
+
+    def softmax(self, x: Array, axis: int, logarithm: bool) -> Array:
+        return self.wrap(self.value(x).softmax(axis, logarithm))
+
+    def _view(self, x: Array, take: Take, put: Put, strides: Shape) -> Array:
+        return Tracer(self, self._alias(x).view(take, put, strides))
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        alias = self._alias(x)
+        if [n for n in x.shape if n != 1] != [n for n in shape if n != 1]:
+            alias.memory.first.reshaped = True
+        strides = after_reshape(x.shape, alias.strides, shape)
+        if strides is None:
+            copy = Alias(alias.read().reshape(shape), Memory(origin=alias.memory.first))
+            return Tracer(self, copy)
+        return self._view(x, lambda whole: whole.reshape(shape), _put_reshaped, strides)
+
+    def permute(self, x: Array, order: Shape) -> Array:
+        strides = self._alias(x).strides
+        return self._view(
+            x,
+            lambda whole: whole.permute(order),
+            lambda _, new: new.permute(tuple(map(order.index, range(len(order))))),
+            tuple(strides[axis] for axis in order),
+        )
+
+    def broadcast(self, x: Array, shape: Shape) -> Array:
+        put = _put_reshaped if math.prod(shape) == x.size else _refuse_repeated
+        strides = after_broadcast(x.shape, self._alias(x).strides, shape)
+        return self._view(x, lambda whole: whole.broadcast(shape), put, strides)
+
+    def slice(self, x: Array, axis: int, places: range) -> Array:
+        if len(places) < 2:
+            places = range(places[0], places[0] + 1) if places else range(0)
+        start, end = places.start, places[-1] + 1 if places else 0
+
+        def indices() -> _core.Value:
+            return self.value(self.arange(len(places)) * places.step + start)
+
+        def take(whole: _core.Value) -> _core.Value:
+            if places.step < 0:  # A tape slices only forwards.
+                return whole.gather(indices(), axis)
+            return whole.slice(axis, start, end, places.step)
+
+        def put(old: _core.Value, new: _core.Value) -> _core.Value:
+            if places.step != 1:
+                return self._replaced(old, new, axis, indices())
+            before, after = old.slice(axis, 0, start, 1), old.slice(axis, end, old.shape[axis], 1)
+            parts = [each for each in (before, new, after) if each.shape[axis]]
+            return _core.Value.concatenate(parts, axis) if parts else old
+
+        return self._view(x, take, put, after_slice(self._alias(x).strides, axis, places))
+
+    def slice_at(self, x: Array, axis: int, index: Array) -> Array:
+        """A slice of length 1, at a traced int64."""
+        at = self.value(index).reshape((1,))
+        return self._view(
+            x,
+            lambda whole: whole.gather(at, axis),
+            lambda old, new: self._replaced(old, new, axis, at),
+            self._alias(x).strides,
+        )
+
+    def _replaced(
+        self, old: _core.Value, new: _core.Value, axis: int, indices: _core.Value
+    ) -> _core.Value:
+        extent = old.shape[axis]
+        news = self.value(self.arange(new.shape[axis]) + extent)
+        sources = self.tape.arange(extent).scatter(indices, news)
+        return _core.Value.concatenate([old, new], axis).gather(sources, axis)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        return self.wrap(_core.Value.concatenate([self.value(x) for x in parts], axis))
+
+    def gather(self, x: Array, indices: Array, axis: int) -> Array:
+        return self.wrap(self.value(x).gather(self.value(indices), axis))
+
+    def scatter(self, x: Array, indices: Array, updates: Array, add: bool) -> Array:
+        into = self.value(x).scatter_add if add else self.value(x).scatter
+        return self.wrap(into(self.value(indices), self.value(updates)))
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return self.wrap(self.value(a).matmul(self.value(b)))
+
+
+def _require_on_tape(dtype: DType) -> None:
+    if KIND[dtype] == "c" or dtype == dtypes.uint64 or dtype in dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(
+            f"{dtype} cannot be traced; convert it with astype outside `jit` and `grad`"
+        )
+
+
+def _put_reshaped(old: _core.Value, new: _core.Value) -> _core.Value:
+    return new.reshape(old.shape)
+
+
+def _refuse_repeated(old: _core.Value, new: _core.Value) -> NoReturn:
+    raise InvalidArgumentError(f"a broadcast array can only be read; {_WRITE_TO_A_COPY}")

@@ -1,0 +1,1 @@
+"""What runs PyTorch's programs. Importing it does not import PyTorch."""

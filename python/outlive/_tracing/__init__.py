@@ -1,0 +1,1 @@
+"""`jit`, the derivatives and the plans that they run."""

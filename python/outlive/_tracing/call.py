@@ -1,0 +1,144 @@
+"""A traced call, with what the function does to its caller's arrays and containers.
+
+A plan only computes new arrays. So the final value of each input that the function writes, and each
+array that it puts into a container of its arguments, are further outputs. They go to their places
+once the plan has been submitted.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from .. import _core
+from .._base import trees
+from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._device.array import Array
+from .._device.job import refuse_in_block
+from .._spaces.eager import Eager
+from .._spaces.trace import Trace
+from .._spaces.tracer import Tracer, form_of
+from .plan import Arguments, Plan, Traced
+
+Given = tuple[tuple[Any, ...], dict[str, Any]]  # Positional and keyword arguments.
+
+
+class Call:
+    """Its inputs are the leaves of the arguments, and then the arrays that the function reaches."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, trace: Trace | None = None
+    ) -> None:
+        self.trace = trace or Trace(effects=True)
+        self.traced = Traced(
+            self.trace, lambda *args, **kwargs: self._record(function, (args, kwargs)), arguments
+        )
+
+    def _record(self, function: Callable[..., Any], given: Given) -> tuple[Any, ...]:
+        watch, inputs = trees.Watch(given), trees.tree_leaves(given)
+        result = function(*given[0], **given[1])
+        inputs += [tracer for _, tracer in self.trace.captured.values()]
+        memories = [each._alias.memory for each in inputs]
+        self._written = [i for i, memory in enumerate(memories) if memory.writes]
+        self._contiguous = [i for i, x in enumerate(memories) if x.reshaped and x.touched]
+        self._edits, self._new = watch.edits()
+        stored = [each for each in self._new if _is_output(each)]
+        return result, [inputs[i] for i in self._written], stored
+
+    def holds(self) -> bool:
+        """Whether the arrays that Python read while tracing still have those elements."""
+        return all(x.numpy().tobytes() == seen.tobytes() for x, seen in self.trace.reads.values())
+
+    def run(self, plan: Plan, state: _core.State, arguments: Arguments, given: Given) -> Any:
+        if not (self._written or self._contiguous or self._edits.places):
+            return plan._run(state, arguments)[0]
+        inputs, parts = self._checked(given)
+        if any(not isinstance(inputs[i], Array) for i in self._written):
+            refuse_in_block(plan.device, "a jitted function's write to a NumPy array")
+        result, values, stored = plan._run(state, arguments)
+        space = Eager(plan.device)
+        for i, value in zip(self._written, values, strict=True):
+            if isinstance(inputs[i], Array):
+                space.write(inputs[i], value)
+            else:
+                np.copyto(inputs[i], value.numpy())
+        outputs, numbers = iter(stored), self.trace.numbers.evaluate(arguments.leaves)
+        new = (
+            next(outputs) if _is_output(x) else numbers[x._place] if isinstance(x, Tracer) else x
+            for x in self._new
+        )
+        self._edits.apply(parts, new)
+        return result
+
+    def interpret(self, arguments: Arguments, given: Given) -> Any:
+        self._checked(given)
+        traced = self.traced
+        return traced.results(traced.network.interpret(traced.entry, traced.tensors(arguments)))[0]
+
+    def _checked(self, given: Given) -> tuple[list[Any], list[Any]]:
+        """The inputs and the parts of the arguments, if the trace is right for these."""
+        inputs, parts = [*trees.tree_leaves(given), *self.traced.captured], trees.parts_of(given)
+        self._edits.check(parts)
+        for each in (inputs[i] for i in self._written):
+            _require_writable(each)
+        for each in (inputs[i] for i in self._contiguous):
+            if not (each._view.contiguous if isinstance(each, Array) else _is_contiguous(each)):
+                raise UnsupportedError(
+                    "a traced function reshapes an array that is not contiguous, and writes to "
+                    "one of the two, which may or may not share memory; pass a copy() of it"
+                )
+        read = [x for x, _ in self.trace.reads.values()]
+        if self._written and _overlap([*inputs, *read], set(self._written)):
+            raise UnsupportedError(
+                "a traced function writes to memory that it also has as another argument or "
+                "reached array, or reads with Python; pass it once, or pass a copy()"
+            )
+        return inputs, parts
+
+
+def _is_output(leaf: Any) -> bool:
+    """Python's numbers, and whatever else is no array, go into a container as they are."""
+    return isinstance(leaf, Array | np.ndarray) and form_of(leaf) != "number"
+
+
+def _is_contiguous(host: Any) -> bool:
+    return bool(np.asarray(host).flags.c_contiguous)
+
+
+def _require_writable(x: Any) -> None:
+    if isinstance(x, Array):
+        repeats = any(n > 1 and step == 0 for n, step in zip(x.shape, x.strides, strict=True))
+        what = "a sealed array" if x.sealed else "a broadcast array" if repeats and x.size else ""
+    elif isinstance(x, np.ndarray):
+        what = "" if x.flags.writeable else "a read-only NumPy array"
+    else:
+        what = f"a {type(x).__name__}"
+    if what:
+        raise InvalidArgumentError(
+            f"a traced function cannot write to {what}; write to a copy() of it, or use "
+            "`x = x + v` or `x.at[key].set(v)`"
+        )
+
+
+def _overlap(arrays: Sequence[Any], written: set[int]) -> bool:
+    """Whether one of the written arrays reaches into the range of addresses of any other."""
+    spans: dict[Hashable, list[tuple[int, int, bool]]] = collections.defaultdict(list)
+    for i, x in enumerate(arrays):
+        if isinstance(x, Array) and x.size:
+            reaches = [(n - 1) * step for n, step in zip(x.shape, x._view.strides, strict=True)]
+            low = x._offset + sum(each for each in reaches if each < 0)
+            spans[id(x._base)].append((low, low + sum(map(abs, reaches)) + 1, i in written))
+        elif isinstance(x, np.ndarray) and x.size:
+            spans["host"].append((*byte_bounds(x), i in written))
+    for in_one_buffer in spans.values():
+        any_end = written_end = 0
+        for low, high, is_written in sorted(in_one_buffer):
+            if low < (any_end if is_written else written_end):
+                return True
+            any_end = max(any_end, high)
+            written_end = max(written_end, high) if is_written else written_end
+    return False

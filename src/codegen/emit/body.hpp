@@ -94,6 +94,7 @@ class Body {
   // The rounds of row reductions, each of which needs only earlier ones.
   std::vector<std::vector<Id>> rounds() const;
 
+  const std::string& statements() const { return code_; }
   Part finish(Function geometry, const std::string& title) &&;
 
  private:

@@ -1,0 +1,308 @@
+#pragma once
+
+// Strided maps and reductions on a GPU. A thread takes a run of OUTLIVE_LANES neighbours along the
+// innermost axis.
+
+#include "codegen/kernels/gpu.cuh"
+#include "codegen/kernels/loops.cuh"
+
+namespace outlive::generated {
+
+constexpr int lanes = OUTLIVE_LANES;
+
+template <class T>
+using RunWords = Words<sizeof(T) * lanes>;
+
+template <class T>
+INLINE bool is_aligned_run(const T* at, i64 stride, int count) {
+  return stride == 1 && count == lanes && reinterpret_cast<u64>(at) % alignof(RunWords<T>) == 0;
+}
+
+template <class T, int slot>
+struct Input {
+  INLINE void advance(const Slot* slots, int axis, i64 steps) {
+    at += steps * slots[slot].strides[axis];
+  }
+  INLINE void load(const Slot* slots, int count) {
+    const i64 stride = slots[slot].strides[0];
+    if (is_aligned_run(at, stride, count)) {
+      words = *reinterpret_cast<const RunWords<T>*>(at);
+      return;
+    }
+    Pack<T, lanes> run{};
+    UNROLL(lanes)
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane < count) run.at[lane] = at[lane * stride];
+    }
+    words = math::bit_cast<RunWords<T>>(run);
+  }
+  INLINE T operator[](int lane) const { return math::bit_cast<Pack<T, lanes>>(words).at[lane]; }
+
+  const T* at;
+  RunWords<T> words;  // Not yet unpacked, which would wait for this load before the next began.
+};
+
+template <class T, int slot>
+struct Output {
+  INLINE void advance(const Slot* slots, int axis, i64 steps) {
+    at += steps * slots[slot].strides[axis];
+  }
+  INLINE void store(const Slot* slots, int count) const {
+    const i64 stride = slots[slot].strides[0];
+    if (is_aligned_run(at, stride, count)) {
+      *reinterpret_cast<RunWords<T>*>(at) = math::bit_cast<RunWords<T>>(run);
+      return;
+    }
+    UNROLL(lanes)
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane < count) at[lane * stride] = run.at[lane];
+    }
+  }
+  INLINE T& operator[](int lane) { return run.at[lane]; }
+
+  T* at;
+  Pack<T, lanes> run;
+};
+
+template <class T, int slot>
+struct Counter {
+  INLINE void advance(const Slot* slots, int axis, i64 steps) {
+    place += steps * slots[slot].strides[axis];
+  }
+  INLINE void load(const Slot* slots, int) {
+    first = slots[slot].value[0] + place;
+    stride = slots[slot].strides[0];
+  }
+  INLINE T operator[](int lane) const { return first + lane * stride; }
+
+  i64 place;
+  i64 first;
+  i64 stride;
+};
+
+// Moves the streams to the element `at` of some axes. Returns its coordinate along their first.
+template <class Task, class... Streams>
+INLINE i64 advance(const Task& task, AxisRange axes, u64 at, Streams&... streams) {
+  i64 innermost = 0;
+  UNROLL(1)
+  for (int axis = axes.first; axis < axes.end; ++axis) {
+    const u64 extent = task.loop.extents[axis];
+    const u64 rest = axis + 1 < axes.end ? at / extent : 0;
+    const i64 steps = i64(at - rest * extent);
+    (streams.each([&](auto& stream) { stream.advance(task.slots, axis, steps); }), ...);
+    if (axis == axes.first) innermost = steps;
+    at = rest;
+  }
+  return innermost;
+}
+
+template <class Task, class Streams>
+INLINE void load_all(const Task& task, Streams& streams, int count) {
+  streams.each([&](auto& stream) { stream.load(task.slots, count); });
+}
+
+template <class Task, class Streams>
+INLINE void store_all(const Task& task, Streams& streams, int count) {
+  streams.each([&](auto& stream) { stream.store(task.slots, count); });
+}
+
+// A row is the innermost axis, and each of its parts is one thread's run.
+template <class F, class Task>
+INLINE void map(const Task& task, typename F::Operands in, typename F::Results out) {
+  const Loop& loop = task.loop;
+  const u64 run = (u64(blockIdx.x) << loop.width_bits) + threadIdx.x;
+  if (run >= u64(loop.rows * loop.parts)) return;
+  const u64 row = loop.rows == 1 ? 0 : run / u64(loop.parts);
+  const i64 first = i64(run - row * loop.parts) * lanes;
+  const int count = int(lesser<i64>(lanes, loop.count - first));
+  advance(task, {0, 1}, first, in, out);
+  advance(task, loop.outer, row, in, out);
+  load_all(task, in, count);
+  UNROLL(F::is_long ? 1 : lanes)
+  for (int lane = 0; lane < lanes; ++lane) F::apply(in, out, lane);
+  store_all(task, out, count);
+}
+
+// A thread's share of a reduction: up to `each` terms or states of one row, from `first` on.
+struct Share {
+  INLINE explicit Share(const Loop& loop) {
+    const int low_bits = loop.across_rows ? loop.width_bits : loop.team_bits;
+    const unsigned low = threadIdx.x & ((1U << low_bits) - 1);
+    const unsigned high = threadIdx.x >> low_bits;
+    member = loop.across_rows ? high : low;
+    team = loop.across_rows ? low : high;
+    unit = (u64(blockIdx.x) << loop.width_bits) + team;
+
+    const u64 divisor = loop.across_rows ? loop.rows : loop.parts;
+    const u64 quotient = unit / divisor;
+    const u64 remainder = unit - quotient * divisor;
+    row = i64(loop.across_rows ? remainder : quotient);
+    each = loop.stage == Stage::states ? loops::gpu_states : lanes;
+    first = ((i64(loop.across_rows ? quotient : remainder) << loop.team_bits) + member) * each;
+    left =
+        row < loop.rows && first < loop.count ? int(lesser<i64>(loop.count - first, 1 << 30)) : 0;
+  }
+
+  INLINE int count() const { return lesser(left, each); }
+
+  unsigned member;  // Of its team.
+  unsigned team;    // In its block.
+  u64 unit;         // The team, among all of the launch.
+  i64 row;
+  i64 first;
+  int each;
+  int left;  // In the row, from `first` on.
+};
+
+// Combines `count` states, of which `state(i)` gives each. Those from `end` on are skipped.
+template <class F, int first, int count, class Source>
+INLINE typename F::State subtree(const Source& state, int end) {
+  if constexpr (count == 1) {
+    return state(first);
+  } else {
+    const auto earlier = subtree<F, first, count / 2>(state, end);
+    if (first + count / 2 >= end) return earlier;
+    return F::combine(earlier, subtree<F, first + count / 2, count / 2>(state, end));
+  }
+}
+
+// How many of `wanted` elements lie along the innermost axis, from the coordinate `start` on.
+INLINE int straight(const Loop& loop, i64 start, int wanted) {
+  return int(lesser<i64>(wanted, loop.extents[0] - start));
+}
+
+template <class F, class Task>
+INLINE typename F::State combine_terms(const Task& task, const Share& share,
+                                       const typename F::Operands& row) {
+  // A run that is short, or that bends round an axis, goes through local memory.
+  typename F::State terms[lanes];
+  const int count = share.count();
+  UNROLL(1)
+  for (int done = 0, piece = 0; done < count; done += piece) {
+    auto in = row;
+    piece =
+        straight(task.loop, advance(task, task.loop.inner, share.first + done, in), count - done);
+    load_all(task, in, piece);
+    if (piece == lanes) return subtree<F, 0, lanes>([&](int i) { return F::term(in, i); }, lanes);
+    UNROLL(lanes)
+    for (int lane = 0; lane < lanes - 1; ++lane) {
+      if (lane < piece) terms[done + lane] = F::term(in, lane);
+    }
+  }
+  UNROLL(1)
+  for (int step = 1; step < count; step *= 2) {
+    UNROLL(1)
+    for (int i = 0; i + step < count; i += 2 * step)
+      terms[i] = F::combine(terms[i], terms[i + step]);
+  }
+  return terms[0];
+}
+
+template <class State>
+INLINE State shuffled(State state, unsigned distance) {
+  u32 words[sizeof(State) / 4];
+  memcpy(words, &state, sizeof state);
+  UNROLL(sizeof(State) / 4)
+  for (u32& word : words) word = __shfl_xor_sync(~0U, word, distance);
+  memcpy(&state, words, sizeof state);
+  return state;
+}
+
+// The first member of each team gets the team's state. All threads of the block call this.
+template <class F>
+INLINE typename F::State combine_team(const Loop& loop, const Share& share,
+                                      typename F::State state) {
+  // A thread posts its state once at most, so no place is written while another thread reads it.
+  __shared__ typename F::State posted[loops::max_gpu_threads];
+  UNROLL(1)
+  for (unsigned step = 1; step < 1U << loop.team_bits; step *= 2) {
+    const unsigned distance = loop.across_rows ? step << loop.width_bits : step;
+    const unsigned place = share.member & (2 * step - 1);
+    const bool takes = place == 0 && share.left > int(step) * share.each;
+    auto later = state;
+    if (distance < 32) {
+      later = shuffled(state, distance);
+    } else {
+      if (place == step) posted[threadIdx.x] = state;
+      __syncthreads();
+      if (takes) later = posted[threadIdx.x + distance];
+    }
+    if (takes) state = F::combine(state, later);
+  }
+  return state;
+}
+
+template <class F, class Task>
+INLINE void apply_run(const Task& task, const Share& share, const typename F::Finished& finished,
+                      const typename F::Operands& row, typename F::Applied applied) {
+  advance(task, task.loop.outer, share.row, applied);
+  UNROLL(1)
+  for (int done = 0, piece = 0; done < share.count(); done += piece) {
+    auto in = row;
+    auto out = applied;
+    const i64 start = advance(task, task.loop.inner, share.first + done, in, out);
+    piece = straight(task.loop, start, share.count() - done);
+    load_all(task, in, piece);
+    UNROLL(F::is_long ? 1 : lanes)
+    for (int lane = 0; lane < lanes; ++lane) F::apply(finished, in, out, lane);
+    store_all(task, out, piece);
+  }
+}
+
+// `from` is what the launch before has left, and `to` is for the next.
+template <class F, class Task>
+INLINE void reduce(const Task& task, typename F::Operands in,
+                   typename F::FinishOperands finish_operands, typename F::Results results,
+                   typename F::Applied applied, const void* from, void* to) {
+  using State = typename F::State;
+  using Finished = typename F::Finished;
+  const Loop& loop = task.loop;
+  const Share share(loop);
+  const bool has_work = share.left > 0;
+  if (has_work && loop.stage != Stage::states) advance(task, loop.outer, share.row, in);
+
+  Finished finished{};
+  if (!F::applies || loop.stage != Stage::apply) {
+    State state{};
+    if (has_work && loop.stage == Stage::terms) {
+      state = combine_terms<F>(task, share, in);
+    } else if (has_work) {
+      const auto partial = [&](int i) {
+        const i64 at = state_index(loop, share.row, share.first + i, loop.count);
+        return static_cast<const State*>(from)[at];
+      };
+      state = subtree<F, 0, loops::gpu_states>(partial, share.count());
+    }
+    state = combine_team<F>(loop, share, state);
+
+    const bool leads = has_work && share.member == 0;
+    if (loop.parts > 1) {
+      if (leads) static_cast<State*>(to)[share.unit] = state;
+      return;
+    }
+    if (leads) {
+      advance(task, loop.outer, share.row, finish_operands, results);
+      load_all(task, finish_operands, 1);
+      finished = F::finish(state, finish_operands, results, 0);
+      store_all(task, results, 1);
+    }
+  }
+
+  if constexpr (F::applies) {
+    __shared__ Finished of_teams[loops::max_gpu_threads];
+    if (loop.stage == Stage::states) {
+      if (has_work && share.member == 0) static_cast<Finished*>(to)[share.row] = finished;
+      return;
+    }
+    if (loop.stage == Stage::terms) {
+      if (share.member == 0) of_teams[share.team] = finished;
+      __syncthreads();
+      finished = of_teams[share.team];
+    } else if (has_work) {
+      finished = static_cast<const Finished*>(from)[share.row];
+    }
+    if (has_work) apply_run<F>(task, share, finished, in, applied);
+  }
+}
+
+}  // namespace outlive::generated

@@ -187,3 +187,28 @@ def test_take_counts_with_bools(device):
         assert_same(interpreted(ol.take, x, indices), expected)
     with pytest.raises(IndexError, match="takes integers, not bool"):
         ol.take_along_axis(x, places)
+
+
+@pytest.mark.parametrize("dtype", [ol.float16, ol.bfloat16])
+def test_a_numpy_scalar_may_not_widen_a_traced_16_bit_array(dtype):
+    x, root = np.ones(3, dtype), np.sqrt(64)
+    for function in [
+        lambda x, _: x / root,
+        lambda x, _: root * x,
+        lambda x, given: x / given,
+        lambda x, _: x[0] / np.prod(x.shape),
+        lambda x, _: ol.where(x > 0, x, root),
+        lambda x, _: ol.clip(x, 0, root),
+    ]:
+        with pytest.raises(
+            ol.UnsupportedError, match=rf"traced {np.dtype(dtype)} .* float\(\.\.\."
+        ):
+            ol.jit(function).interpret(x, root)
+    for function, result in [
+        (lambda x: x / float(root), dtype),
+        (lambda x: x < root, bool),
+        (lambda x: x / np.float32(root), np.float32),
+        (lambda x: x.astype(np.float64) / root, np.float64),
+        (lambda x: ol.clip(x, np.zeros(3), root), np.float64),
+    ]:
+        assert ol.jit(function).interpret(x).dtype == result

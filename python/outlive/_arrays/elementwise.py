@@ -16,7 +16,7 @@ from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
 from .._spaces.space import Space
 from .._spaces.trace import Trace
-from .._spaces.tracer import Tracer
+from .._spaces.tracer import Tracer, refuse_widening
 
 __all__ = [
     "abs",
@@ -79,7 +79,9 @@ def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
         raise InvalidArgumentError(f"{operation}: the shapes {listed} do not broadcast") from None
 
 
-def _unify(space: Space, operands: Sequence[Operand], rule: Rule) -> list[Array | HostArray]:
+def _unify(
+    space: Space, operands: Sequence[Operand], rule: Rule, comparing: bool = False
+) -> list[Array | HostArray]:
     """The operands in one dtype, with numbers left on the host."""
     first = operands[0]
     if type(first) is Array and isinstance(space, Eager):  # The usual case, in short.
@@ -102,6 +104,8 @@ def _unify(space: Space, operands: Sequence[Operand], rule: Rule) -> list[Array 
             given.append(x)
             strong.append(x.dtype)
     dtype = rule(dtypes.common(strong, weak))
+    if dtype == dtypes.float64 and isinstance(space, Trace) and not comparing:
+        refuse_widening(operands)
     with np.errstate(over="ignore"):
         return [
             space.array(x, dtype) if isinstance(x, Array) else np.asarray(x, dtype) for x in given
@@ -117,7 +121,7 @@ def _apply(
     for_masks: str | None = None,
 ) -> Array:
     space = space_of(*operands)
-    unified = _unify(space, operands, rule)
+    unified = _unify(space, operands, rule, comparing=result is _mask)
     dtype = unified[0].dtype
     if for_masks and KIND[dtype] == "b":
         operation = for_masks

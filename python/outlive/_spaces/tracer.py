@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -135,6 +135,22 @@ def form_of(operand: object) -> Form:
     if type(operand) in dtypes.WEAK:
         return "number"
     return "scalar" if isinstance(operand, np.generic | int | float | complex) else "array"
+
+
+def refuse_widening(operands: Sequence[Any]) -> None:
+    """For operands that promote to float64. It is a mistake if one of NumPy's scalars alone takes
+    16-bit arrays there, since the rest of the plan would silently follow.
+    """
+    scalars = [x for x in operands if form_of(x) == "scalar"]
+    arrays = [x for x in operands if form_of(x) in ("array", "element")]
+    found = {getattr(x, "dtype", None) for x in arrays}
+    narrow = found & {dtypes.float16, dtypes.bfloat16}
+    if scalars and narrow and found <= narrow | {dtypes.bool_, dtypes.int8, dtypes.uint8}:
+        raise UnsupportedError(
+            f"the NumPy scalar {scalars[-1]!r} would turn a traced {narrow.pop()} array into "
+            "float64; make it a Python number, as with float(...) or math.sqrt(...), or convert "
+            "the array with astype if float64 is meant"
+        )
 
 
 def escaped() -> InvalidArgumentError:

@@ -2,6 +2,7 @@
 
 #include "core/internals.hpp"
 #include "device/runtime.hpp"
+#include "plan/call_commands.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -36,6 +37,12 @@ void JobLauncher::launch(const codegen::StridedKernel& kernel,
   command.arguments.push_back(jit::by_value(launch.task));
   for (const auto& pointer : launch.pointers) command.arguments.push_back(argument_for(pointer));
   job_.add(command);
+}
+
+void JobLauncher::check_indices(const View& status, std::string_view operation,
+                                std::int64_t extent) {
+  const codegen::calls::CheckIndices check{std::string(operation), extent};
+  codegen::add_command(job_, check, {&status, 1}, {});
 }
 
 }  // namespace outlive::detail

@@ -17,6 +17,9 @@ class OUTLIVE_API JobLauncher final : public codegen::Launcher {
   View allocate(DType dtype, const Shape& shape) override;
   void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override;
 
+  // Fails the job as `invalid_data` unless the one i64 of `status`, a bad index, is 0.
+  void check_indices(const View& status, std::string_view operation, std::int64_t extent);
+
  private:
   jit::Kernel compiled(const codegen::StridedKernel& kernel) const;
 

@@ -85,4 +85,18 @@ Compile emulating(Numerics numerics) {
   };
 }
 
+void EmulatingLauncher::launch(const detail::codegen::StridedKernel& kernel,
+                               const detail::codegen::StridedLaunch& launch) {
+  const auto source = [&](Backend /*backend*/) {
+    const jit::Source own = kernel.source(Backend::cuda);
+    jit::Source moved = detail::generated_source(Backend::cpu, threads_header + own.code,
+                                                 text("emulator::whole<{}>", own.name));
+    moved.options.insert(moved.options.end(),
+                         {"-O0", "-fcf-protection=none", "-fsanitize=alignment,bounds",
+                          "-fsanitize-undefined-trap-on-error"});
+    return moved;
+  };
+  on_cpu_.launch({"emulated " + kernel.name, source}, launch);
+}
+
 }  // namespace outlive::test

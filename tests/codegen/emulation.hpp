@@ -4,6 +4,7 @@
 
 #include "autodiff/cases/plan_checks.hpp"
 #include "codegen/blueprint.hpp"
+#include "codegen/strided/launcher.hpp"
 
 namespace outlive::test {
 
@@ -17,5 +18,19 @@ detail::codegen::Blueprint gpu_blueprint(const Network& network, const Entry& en
 Plan emulated(const Network& network, const Entry& entry, detail::codegen::Blueprint blueprint);
 
 Compile emulating(Numerics numerics);
+
+// Takes a GPU's strided kernels, and has a launcher of the CPU run them with threads.cuh.
+class EmulatingLauncher final : public detail::codegen::Launcher {
+ public:
+  explicit EmulatingLauncher(Launcher& on_cpu) : on_cpu_(on_cpu) {}
+
+  Backend backend() const override { return Backend::cuda; }
+  View allocate(DType dtype, const Shape& shape) override { return on_cpu_.allocate(dtype, shape); }
+  void launch(const detail::codegen::StridedKernel& kernel,
+              const detail::codegen::StridedLaunch& launch) override;
+
+ private:
+  Launcher& on_cpu_;
+};
 
 }  // namespace outlive::test

@@ -27,6 +27,7 @@ static Fiber fibers[1024];
 static void* scheduler[5];
 static uint3 thread;
 static uint3 block;
+static uint3 block_size;
 static void (*kernel)(void**);
 static void** arguments;
 static std::mutex turn;
@@ -66,6 +67,7 @@ static void run_block(void (*function)(void**), void** pointers, unsigned thread
   kernel = function;
   arguments = pointers;
   block = blockIdx;
+  block_size = {threads, 1, 1};
   do {
     for (unsigned ahead = 0; ahead < threads; ahead += warp_size) {
       const unsigned first = block.x % 2 == 0 ? threads - warp_size - ahead : ahead;
@@ -78,6 +80,23 @@ static void run_block(void (*function)(void**), void** pointers, unsigned thread
   } while (common_wait(0, threads) == Wait::barrier);
 }
 
+// A kernel for the CPU with the parameters of `function`. Its first thread runs the whole block.
+template <auto function>
+struct Whole;
+
+template <class... Parameters, void (*function)(Parameters...)>
+struct Whole<function> {
+  static void run(Parameters... given) {
+    auto call = [&] { function(given...); };
+    void* closure = &call;
+    if (threadIdx.x == 0)
+      run_block([](void** at) { (*static_cast<decltype(call)*>(*at))(); }, &closure, blockDim.x);
+  }
+};
+
+template <auto function>
+constexpr auto& whole = Whole<function>::run;
+
 }  // namespace emulator
 
 template <class T>
@@ -88,6 +107,33 @@ T __shfl_xor_sync(unsigned, T x, int step) {
   return x;
 }
 
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  emulator::fibers[emulator::thread.x].offered[0] = vote;
+  emulator::wait_for(emulator::Wait::shuffle);
+  // A warp's threads resume in order, so the first counts for all.
+  static unsigned votes;
+  if (emulator::thread.x % emulator::warp_size == 0) {
+    votes = 0;
+    for (unsigned lane = 0; lane < emulator::warp_size; ++lane)
+      votes |= unsigned(emulator::fibers[emulator::thread.x + lane].published[0]) << lane;
+  }
+  return votes;
+}
+
+inline void __syncwarp() { emulator::wait_for(emulator::Wait::shuffle); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+
+// Only one fiber runs at a time.
+template <class T>
+void atomicMax(T* address, T value) {
+  if (*address < value) *address = value;
+}
+template <class T>
+void atomicMin(T* address, T value) {
+  if (value < *address) *address = value;
+}
+
 #undef __shared__
 #undef __syncthreads
 #define __shared__ static
@@ -95,6 +141,7 @@ T __shfl_xor_sync(unsigned, T x, int step) {
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx emulator::thread
 #define blockIdx emulator::block
+#define blockDim emulator::block_size
 
 // A GPU's kernels have no such barrier, and it would keep the emulation from contracting.
 #define __builtin_assoc_barrier(x) (x)

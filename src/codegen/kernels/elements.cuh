@@ -301,6 +301,7 @@ namespace combine {
     }                                     \
   };
 OUTLIVE_COMBINING(add)
+OUTLIVE_COMBINING(multiply)
 OUTLIVE_COMBINING(maximum)
 OUTLIVE_COMBINING(minimum)
 #undef OUTLIVE_COMBINING

@@ -60,18 +60,26 @@ OUTLIVE_API Value normal(const Value& key, DType dtype, const Shape& shape);
 /// The key that follows either draw of this dtype and shape.
 OUTLIVE_API Value next_key(const Value& key, DType dtype, const Shape& shape);
 
-// Arithmetic. Integers wrap, and cannot be divided.
+// Arithmetic. Integers wrap, and `/` does not take them.
 
 OUTLIVE_API Value operator+(const Term& a, const Term& b);
 OUTLIVE_API Value operator-(const Term& a, const Term& b);
 OUTLIVE_API Value operator*(const Term& a, const Term& b);
 OUTLIVE_API Value operator/(const Term& a, const Term& b);
 OUTLIVE_API Value operator-(const Value& x);
+
+/// These two round toward minus infinity, as Python's do. An integer divided by zero gives zero.
+OUTLIVE_API Value floor_divide(const Term& a, const Term& b);
+OUTLIVE_API Value operator%(const Term& a, const Term& b);
+
 OUTLIVE_API Value power(const Term& a, const Term& b);
 OUTLIVE_API Value maximum(const Term& a, const Term& b);
 OUTLIVE_API Value minimum(const Term& a, const Term& b);
 OUTLIVE_API Value abs(const Value& x);
 OUTLIVE_API Value cast(const Value& x, DType dtype);
+
+/// The same bits as another dtype of that size. A 16-bit float is the low half of an i32 or a u32.
+OUTLIVE_API Value bitcast(const Value& x, DType dtype);
 
 // Comparisons give `boolean`.
 
@@ -81,13 +89,23 @@ OUTLIVE_API Value operator<(const Term& a, const Term& b);
 OUTLIVE_API Value operator<=(const Term& a, const Term& b);
 OUTLIVE_API Value operator>(const Term& a, const Term& b);
 OUTLIVE_API Value operator>=(const Term& a, const Term& b);
-OUTLIVE_API Value operator&(const Value& a, const Value& b);
-OUTLIVE_API Value operator|(const Value& a, const Value& b);
-OUTLIVE_API Value operator~(const Value& mask);
 OUTLIVE_API Value where(const Value& mask, const Term& a, const Term& b);
+
+// Bit operations take integers, and all but the shifts take `boolean` too. A count that is negative
+// or past the width shifts every bit out.
+
+OUTLIVE_API Value operator&(const Term& a, const Term& b);
+OUTLIVE_API Value operator|(const Term& a, const Term& b);
+OUTLIVE_API Value operator^(const Term& a, const Term& b);
+OUTLIVE_API Value operator~(const Value& x);
+OUTLIVE_API Value shift_left(const Term& x, const Term& count);
+OUTLIVE_API Value shift_right(const Term& x, const Term& count);
 
 // Functions.
 
+OUTLIVE_API Value floor(const Value& x);
+OUTLIVE_API Value ceil(const Value& x);
+OUTLIVE_API Value round(const Value& x);  ///< A tie goes to the even neighbour.
 OUTLIVE_API Value exp(const Value& x);
 OUTLIVE_API Value expm1(const Value& x);
 OUTLIVE_API Value log(const Value& x);
@@ -96,6 +114,7 @@ OUTLIVE_API Value sqrt(const Value& x);
 OUTLIVE_API Value tanh(const Value& x);
 OUTLIVE_API Value sin(const Value& x);
 OUTLIVE_API Value cos(const Value& x);
+OUTLIVE_API Value atan2(const Term& y, const Term& x);
 OUTLIVE_API Value erf(const Value& x);
 OUTLIVE_API Value relu(const Value& x);
 OUTLIVE_API Value gelu(const Value& x);

@@ -27,14 +27,14 @@ void bind_arithmetic(nb::class_<Value>& value) {
            {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"sqrt", sqrt}, {"tanh", tanh},
            {"sin", sin}, {"cos", cos}, {"erf", erf}, {"relu", relu}, {"gelu", gelu},
            {"gelu_tanh", gelu_tanh}, {"sigmoid", sigmoid}, {"silu", silu}, {"softplus", softplus},
-           {"stop_gradient", stop_gradient}}) {
+           {"floor", floor}, {"ceil", ceil}, {"round", round}, {"stop_gradient", stop_gradient}}) {
     value.def(name, function);
   }
   for (const auto& [name, function] : Table<Binary>{
            {"add", operator+}, {"subtract", operator-}, {"multiply", operator*},
            {"divide", operator/}, {"power", power}, {"maximum", maximum}, {"minimum", minimum},
            {"equal", equal}, {"not_equal", not_equal}, {"less", operator<},
-           {"less_equal", operator<=}}) {
+           {"less_equal", operator<=}, {"floor_divide", floor_divide}, {"remainder", operator%}, {"bitwise_and", operator&}, {"bitwise_or", operator|}, {"bitwise_xor", operator^}, {"shift_left", shift_left}, {"shift_right", shift_right}, {"atan2", atan2}}) {
     value.def(name, [call = function](const Value& a, const Value& b) { return call(a, b); });
   }
   for (const auto& [name, function] : Table<Reduction>{{"sum", sum},
@@ -52,6 +52,7 @@ void bind_arithmetic(nb::class_<Value>& value) {
       .def("where",
            [](const Value& a, const Value& b, const Value& mask) { return where(mask, a, b); })
       .def("cast", &outlive::cast)
+      .def("bitcast", bitcast)
       .def("softmax",
            [](const Value& x, int axis, bool logarithm) {
              return logarithm ? log_softmax(x, axis) : softmax(x, axis);

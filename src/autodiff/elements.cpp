@@ -41,14 +41,18 @@ Tensor narrow(const Type& type, std::vector<T> values) {
   return Tensor(values, type.shape).cast(type.dtype);
 }
 
-template std::vector<double> widen(const Tensor&);
-template std::vector<float> widen(const Tensor&);
-template std::vector<std::int64_t> widen(const Tensor&);
-template std::vector<std::uint64_t> widen(const Tensor&);
-template Tensor narrow(const Type&, std::vector<double>);
-template Tensor narrow(const Type&, std::vector<float>);
-template Tensor narrow(const Type&, std::vector<std::int64_t>);
-template Tensor narrow(const Type&, std::vector<std::uint64_t>);
+#define OUTLIVE_INSTANTIATE(T)                  \
+  template std::vector<T> widen(const Tensor&); \
+  template Tensor narrow(const Type&, std::vector<T>);
+OUTLIVE_INSTANTIATE(double)
+OUTLIVE_INSTANTIATE(float)
+OUTLIVE_INSTANTIATE(std::int8_t)
+OUTLIVE_INSTANTIATE(std::uint8_t)
+OUTLIVE_INSTANTIATE(std::int32_t)
+OUTLIVE_INSTANTIATE(std::uint32_t)
+OUTLIVE_INSTANTIATE(std::int64_t)
+OUTLIVE_INSTANTIATE(std::uint64_t)
+#undef OUTLIVE_INSTANTIATE
 
 Tensor take(const Tensor& from, const Window& window) {
   const std::size_t size = size_of(from.dtype());

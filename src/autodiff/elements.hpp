@@ -1,8 +1,7 @@
 #pragma once
 
 // How the interpreter computes. f64 is computed in double and the other floating-point dtypes in
-// float, each result being rounded once to its dtype. Integers and booleans are computed in 64
-// bits.
+// float, each result being rounded once to its dtype. A boolean is computed as a u8.
 
 #include <vector>
 
@@ -20,42 +19,27 @@ std::vector<T> widen(const Tensor& tensor);
 template <class T>
 Tensor narrow(const Type& type, std::vector<T> values);
 
-// These call `compute(T())` with the type that `dtype` is computed in. Sums and products of
-// integers want an unsigned `Integer`, which wraps.
+// These call `compute(T())` with the type that `dtype` is computed in.
 template <class Compute>
 Tensor in_floats(DType dtype, const Compute& compute) {
   return dtype == DType::f64 ? compute(0.0) : compute(0.0F);
 }
 
-template <class Integer, class Compute>
+template <class Compute>
+Tensor in_integers(DType dtype, const Compute& compute) {
+  switch (dtype) {
+    case DType::i8: return compute(std::int8_t());
+    case DType::i32: return compute(std::int32_t());
+    case DType::u32: return compute(std::uint32_t());
+    case DType::i64: return compute(std::int64_t());
+    case DType::u64: return compute(std::uint64_t());
+    default: return compute(std::uint8_t());
+  }
+}
+
+template <class Compute>
 Tensor in_numbers(DType dtype, const Compute& compute) {
-  return is_float(dtype) ? in_floats(dtype, compute) : compute(Integer());
-}
-
-template <class T, class Function, class... Rest>
-Tensor map_as(const Type& result, const Function& function, const Tensor& first,
-              const Rest&... rest) {
-  std::vector<T> values = widen<T>(first);
-  [&](const auto&... others) {
-    for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] = static_cast<T>(function(values[i], others[i]...));
-  }(widen<T>(rest)...);
-  return narrow(result, std::move(values));
-}
-
-// Element by element, over tensors of one dtype and shape.
-template <class Function, class... Rest>
-Tensor map_floats(const Type& result, const Function& function, const Tensor& first,
-                  const Rest&... rest) {
-  return in_floats(first.dtype(),
-                   [&]<class T>(T) { return map_as<T>(result, function, first, rest...); });
-}
-
-template <class Integer, class Function, class... Rest>
-Tensor map_numbers(const Type& result, const Function& function, const Tensor& first,
-                   const Rest&... rest) {
-  return in_numbers<Integer>(
-      first.dtype(), [&]<class T>(T) { return map_as<T>(result, function, first, rest...); });
+  return is_float(dtype) ? in_floats(dtype, compute) : in_integers(dtype, compute);
 }
 
 // A strided window on a tensor's elements.

@@ -18,12 +18,13 @@ using Types = std::span<const Type>;
 using Tensors = std::span<const Tensor>;
 
 inline constexpr DTypeSet float_dtypes{DType::f64, DType::f32, DType::f16, DType::bf16};
-inline constexpr DTypeSet index_dtypes{DType::i8, DType::u8, DType::i32, DType::u32, DType::i64};
-inline constexpr DTypeSet number_dtypes{DType::f64, DType::f32, DType::f16, DType::bf16, DType::i8,
-                                        DType::u8,  DType::i32, DType::u32, DType::i64};
-inline constexpr DTypeSet tape_dtypes{DType::f64, DType::f32,    DType::f16, DType::bf16,
-                                      DType::i8,  DType::u8,     DType::i32, DType::u32,
-                                      DType::i64, DType::boolean};
+inline constexpr DTypeSet index_dtypes = integer_dtypes;
+inline constexpr DTypeSet number_dtypes{DType::f64, DType::f32, DType::f16, DType::bf16,
+                                        DType::i8,  DType::u8,  DType::i32, DType::u32,
+                                        DType::i64, DType::u64};
+inline constexpr DTypeSet tape_dtypes{DType::f64, DType::f32, DType::f16,    DType::bf16,
+                                      DType::i8,  DType::u8,  DType::i32,    DType::u32,
+                                      DType::i64, DType::u64, DType::boolean};
 
 void require_among(std::string_view operation, const Type& type, DTypeSet dtypes);
 

@@ -14,9 +14,9 @@ std::string describe(const Node& node, const std::string& operands) {
       [&](const auto& op) {
         if constexpr (requires { op.attributes(); }) {
           if (const std::string fields = op.attributes(); !fields.empty())
-            return text("{}{} {}", op.name, operands, fields);
+            return text("{}{} {}", name_of(*node.op), operands, fields);
         }
-        return text("{}{}", op.name, operands);
+        return text("{}{}", name_of(*node.op), operands);
       },
       node.op->kind);
 }

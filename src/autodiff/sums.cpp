@@ -39,6 +39,29 @@ OUTLIVE_WITH_FMA void multiply_doubles(const double* a, const double* b, double*
 
 }  // namespace
 
+Tensor identity_of(Primitive combine, DType dtype) {
+  // A cast saturates, so for integers an infinity is an end of the range.
+  const double lowest = dtype == DType::boolean ? 0 : -math::infinity<double>();
+  return Tensor(combine == Primitive::add        ? -0.0
+                : combine == Primitive::multiply ? 1
+                : combine == Primitive::maximum  ? lowest
+                                                 : math::infinity<double>())
+      .cast(dtype);
+}
+
+Tensor reduce_rows(const Type& result, const Tensor& rows, Primitive combine) {
+  return in_numbers(rows.dtype(), [&]<class T>(T) {
+    std::vector<T> terms = widen<T>(rows);
+    std::vector<T> values(count_of(result.shape));
+    const std::size_t length = values.empty() ? 0 : terms.size() / values.size();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = pairwise(std::span(terms).subspan(i * length, length),
+                           [&](T a, T b) { return combined(combine, a, b); });
+    }
+    return narrow(result, std::move(values));
+  });
+}
+
 void multiply_matrices(const float* a, const float* b, float* c, std::int64_t m, std::int64_t k,
                        std::int64_t n) {
   multiply_floats(a, b, c, m, k, n);

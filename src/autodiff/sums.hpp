@@ -6,7 +6,7 @@
 #include <span>
 
 #include "autodiff/elements.hpp"
-#include "math/functions.hpp"
+#include "autodiff/primitive.hpp"
 
 namespace outlive::detail {
 
@@ -23,28 +23,20 @@ T pairwise(std::span<T> terms, const Combine& combine) {
   return terms.front();
 }
 
-// Each element of the result from the next `rows.size() / count` elements.
-template <class Integer, class Combine>
-Tensor reduce_rows(const Type& result, const Tensor& rows, const Combine& combine) {
-  return in_numbers<Integer>(rows.dtype(), [&]<class T>(T) {
-    std::vector<T> terms = widen<T>(rows);
-    std::vector<T> values(count_of(result.shape));
-    const std::size_t length = values.empty() ? 0 : terms.size() / values.size();
-    for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] = pairwise(std::span(terms).subspan(i * length, length), combine);
-    return narrow(result, std::move(values));
-  });
+// `combine` is `add`, `multiply`, `maximum` or `minimum`.
+template <class T>
+T combined(Primitive combine, T a, T b) {
+  return combine == Primitive::add        ? math::op::add(a, b)
+         : combine == Primitive::multiply ? math::op::multiply(a, b)
+         : combine == Primitive::maximum  ? math::op::maximum(a, b)
+                                          : math::op::minimum(a, b);
 }
 
-// A NaN wins, and -0 is less than +0, so neither depends on the order of its arguments.
-template <class T>
-T extreme_of(bool greatest, T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (math::is_nan(a) || math::is_nan(b)) return a + b;
-    if (a == b) return math::sign_bit(a) == greatest ? b : a;
-  }
-  return greatest ? std::max(a, b) : std::min(a, b);
-}
+// The element that changes nothing when it is combined with another.
+Tensor identity_of(Primitive combine, DType dtype);
+
+// Each element of the result from the next `rows.size() / count` elements.
+Tensor reduce_rows(const Type& result, const Tensor& rows, Primitive combine);
 
 // In a sum of products, each block of so many terms is one chain of fused multiply-adds from +0,
 // and the blocks are then added in order, to +0. A chain is what a tiled kernel computes in its

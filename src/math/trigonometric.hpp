@@ -93,4 +93,44 @@ OUTLIVE_MATH T cos(T x) {
   return sine_after(abs(x), 1);
 }
 
+// The sum of (-square)^k / (first + 2 k), up to a divisor of `last`.
+template <int first, int last, class T>
+OUTLIVE_MATH T arctangent_series(T square) {
+  constexpr auto coefficient = static_cast<T>(1.0 / first);
+  if constexpr (first >= last) {
+    return coefficient;
+  } else {
+    return fma(arctangent_series<first + 2, last>(square), -square, coefficient);
+  }
+}
+
+// The angle of the point (x, y). It is a multiple of pi / 4, plus or minus the arctangent of a
+// number up to 1 / 2.
+template <class T>
+OUTLIVE_MATH T atan2(T y, T x) {
+  if (x != x || y != y) return x + y;
+  const bool steep = abs(y) > abs(x);
+  T low = steep ? abs(x) : abs(y);
+  T high = steep ? abs(y) : abs(x);
+  if (high == 0 || high == infinity<T>()) {
+    low = high != 0 && low == high ? 1 : 0;
+    high = 1;
+  }
+  const bool diagonal = 2 * low > high;
+  const T scale = high > 1 ? T(0.5) : T(1);  // So that the sum cannot overflow.
+  const T ratio =
+      diagonal ? (low * scale - high * scale) / (low * scale + high * scale) : low / high;
+  const T square = ratio * ratio;
+  const T small =
+      fma(-ratio * square, arctangent_series<3, sizeof(T) == 8 ? 53 : 25>(square), ratio);
+
+  const int octant = steep ? 2 - int{diagonal} : int{diagonal};
+  const auto eighths = static_cast<T>(sign_bit(x) ? 4 - octant : octant);
+  constexpr auto eighth = static_cast<T>(two_pi / 8);
+  constexpr auto eighth_low = static_cast<T>(two_pi / 8 - eighth + 3.061616997868383e-17);
+  const T angle =
+      fma(eighths, eighth, fma(eighths, eighth_low, steep != sign_bit(x) ? -small : small));
+  return sign_bit(y) ? -angle : angle;
+}
+
 }  // namespace outlive::math

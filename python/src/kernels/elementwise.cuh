@@ -207,7 +207,7 @@ INLINE void compute(const Run<T>& run, const W* left, const W* right) {
         CASE(bitwise_or, W(a | b));
         CASE(bitwise_xor, W(a ^ b));
         CASE(invert, is<W, bool> ? W(!a) : W(~u64(a)));
-        LONG_CASE(power, op::whole_power(a, b));
+        LONG_CASE(power, op::power(a, b));
         default: return;
       }
     }

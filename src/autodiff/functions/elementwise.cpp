@@ -30,8 +30,9 @@ namespace {
 
 namespace ops = detail::ops;
 using detail::apply;
+using detail::Primitive;
 using detail::refuse;
-using Relation = ops::Compare::Relation;
+using ops::elementwise;
 
 // Brings two terms to one tape, dtype and shape. That shape also holds `mask`, if there is one.
 std::array<Value, 2> aligned(std::string_view operation, const Term& a, const Term& b,
@@ -63,67 +64,83 @@ std::array<Value, 2> aligned(std::string_view operation, const Term& a, const Te
   return {expand(a), expand(b)};
 }
 
-template <class Kind>
-Value combine(Kind op, const Term& a, const Term& b) {
-  const auto [left, right] = aligned(Kind::name, a, b);
-  return apply(op, {left, right});
+Value combine(Primitive function, const Term& a, const Term& b) {
+  const auto [left, right] = aligned(to_string(function), a, b);
+  return elementwise(function, {left, right});
 }
 
-Value mask_for(std::string_view operation, const Value& mask) {
-  detail::require_among(operation, detail::node_of(mask).type, {DType::boolean});
-  return mask;
+bool are_masks(const Term& a, const Term& b) {
+  const Term& typed = a.number ? b : a;
+  return !typed.number && typed.value.dtype() == DType::boolean;
 }
 
 }  // namespace
 
-Value operator+(const Term& a, const Term& b) { return combine(ops::Add(), a, b); }
-Value operator-(const Term& a, const Term& b) { return combine(ops::Subtract(), a, b); }
-Value operator*(const Term& a, const Term& b) { return combine(ops::Multiply(), a, b); }
-Value operator/(const Term& a, const Term& b) { return combine(ops::Divide(), a, b); }
-Value operator-(const Value& x) { return apply(ops::Negate(), {x}); }
-Value power(const Term& a, const Term& b) { return combine(ops::Power(), a, b); }
-Value maximum(const Term& a, const Term& b) { return combine(ops::Maximum(), a, b); }
-Value minimum(const Term& a, const Term& b) { return combine(ops::Minimum(), a, b); }
+Value operator+(const Term& a, const Term& b) { return combine(Primitive::add, a, b); }
+Value operator-(const Term& a, const Term& b) { return combine(Primitive::subtract, a, b); }
+Value operator*(const Term& a, const Term& b) { return combine(Primitive::multiply, a, b); }
+Value operator/(const Term& a, const Term& b) { return combine(Primitive::divide, a, b); }
+Value operator%(const Term& a, const Term& b) { return combine(Primitive::remainder, a, b); }
+Value operator-(const Value& x) { return elementwise(Primitive::negate, {x}); }
+Value floor_divide(const Term& a, const Term& b) { return combine(Primitive::floor_divide, a, b); }
+Value power(const Term& a, const Term& b) { return combine(Primitive::power, a, b); }
+Value maximum(const Term& a, const Term& b) { return combine(Primitive::maximum, a, b); }
+Value minimum(const Term& a, const Term& b) { return combine(Primitive::minimum, a, b); }
 
 Value abs(const Value& x) {
-  return detail::is_float(x.dtype()) ? apply(ops::Abs(), {x}) : where(x < 0, -x, x);
+  return detail::is_float(x.dtype()) ? elementwise(Primitive::abs, {x}) : where(x < 0, -x, x);
 }
 Value cast(const Value& x, DType dtype) {
   return x.dtype() == dtype ? x : apply(ops::Convert{dtype}, {x});
 }
+Value bitcast(const Value& x, DType dtype) { return apply(ops::Bitcast{dtype}, {x}); }
 
-Value equal(const Term& a, const Term& b) { return combine(ops::Compare{Relation::equal}, a, b); }
+Value equal(const Term& a, const Term& b) { return combine(Primitive::equal, a, b); }
 Value not_equal(const Term& a, const Term& b) { return ~equal(a, b); }
-Value operator<(const Term& a, const Term& b) {
-  return combine(ops::Compare{Relation::less}, a, b);
-}
-Value operator<=(const Term& a, const Term& b) {
-  return combine(ops::Compare{Relation::less_equal}, a, b);
-}
+Value operator<(const Term& a, const Term& b) { return combine(Primitive::less, a, b); }
+Value operator<=(const Term& a, const Term& b) { return combine(Primitive::less_equal, a, b); }
 Value operator>(const Term& a, const Term& b) { return b < a; }
 Value operator>=(const Term& a, const Term& b) { return b <= a; }
-Value operator&(const Value& a, const Value& b) {
-  return minimum(mask_for("and", a), mask_for("and", b));
+
+Value operator&(const Term& a, const Term& b) {
+  return combine(are_masks(a, b) ? Primitive::minimum : Primitive::bitwise_and, a, b);
 }
-Value operator|(const Value& a, const Value& b) {
-  return maximum(mask_for("or", a), mask_for("or", b));
+Value operator|(const Term& a, const Term& b) {
+  return combine(are_masks(a, b) ? Primitive::maximum : Primitive::bitwise_or, a, b);
 }
-Value operator~(const Value& mask) { return equal(mask_for("not", mask), false); }
+Value operator^(const Term& a, const Term& b) {
+  return are_masks(a, b) ? not_equal(a, b) : combine(Primitive::bitwise_xor, a, b);
+}
+Value operator~(const Value& x) {
+  if (x.dtype() == DType::boolean) return equal(x, false);
+  detail::require_among("not", detail::node_of(x).type, detail::integer_dtypes);
+  return -x - 1;
+}
+Value shift_left(const Term& x, const Term& count) {
+  return combine(Primitive::shift_left, x, count);
+}
+Value shift_right(const Term& x, const Term& count) {
+  return combine(Primitive::shift_right, x, count);
+}
 
 Value where(const Value& mask, const Term& a, const Term& b) {
   const auto [left, right] = aligned("where", a, b, &mask);
-  return apply(ops::Where(), {broadcast(mask, left.shape()), left, right});
+  return elementwise(Primitive::where, {broadcast(mask, left.shape()), left, right});
 }
 
-Value exp(const Value& x) { return apply(ops::Exp(), {x}); }
-Value expm1(const Value& x) { return apply(ops::Expm1(), {x}); }
-Value log(const Value& x) { return apply(ops::Log(), {x}); }
-Value log1p(const Value& x) { return apply(ops::Log1p(), {x}); }
-Value sqrt(const Value& x) { return apply(ops::Sqrt(), {x}); }
-Value tanh(const Value& x) { return apply(ops::Tanh(), {x}); }
-Value sin(const Value& x) { return apply(ops::Sin(), {x}); }
-Value cos(const Value& x) { return apply(ops::Cos(), {x}); }
-Value erf(const Value& x) { return apply(ops::Erf(), {x}); }
+Value floor(const Value& x) { return elementwise(Primitive::floor, {x}); }
+Value ceil(const Value& x) { return -floor(-x); }
+Value round(const Value& x) { return elementwise(Primitive::round, {x}); }
+Value exp(const Value& x) { return elementwise(Primitive::exp, {x}); }
+Value expm1(const Value& x) { return elementwise(Primitive::expm1, {x}); }
+Value log(const Value& x) { return elementwise(Primitive::log, {x}); }
+Value log1p(const Value& x) { return elementwise(Primitive::log1p, {x}); }
+Value sqrt(const Value& x) { return elementwise(Primitive::sqrt, {x}); }
+Value tanh(const Value& x) { return elementwise(Primitive::tanh, {x}); }
+Value sin(const Value& x) { return elementwise(Primitive::sin, {x}); }
+Value cos(const Value& x) { return elementwise(Primitive::cos, {x}); }
+Value atan2(const Term& y, const Term& x) { return combine(Primitive::atan2, y, x); }
+Value erf(const Value& x) { return elementwise(Primitive::erf, {x}); }
 
 Value relu(const Value& x) { return where(x <= 0, 0, x); }
 

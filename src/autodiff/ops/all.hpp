@@ -2,47 +2,29 @@
 
 #include <variant>
 
-#include "autodiff/ops/abs.hpp"
-#include "autodiff/ops/add.hpp"
 #include "autodiff/ops/arange.hpp"
+#include "autodiff/ops/bitcast.hpp"
 #include "autodiff/ops/broadcast.hpp"
-#include "autodiff/ops/compare.hpp"
 #include "autodiff/ops/concatenate.hpp"
 #include "autodiff/ops/constant.hpp"
 #include "autodiff/ops/convert.hpp"
 #include "autodiff/ops/convolution.hpp"
-#include "autodiff/ops/cos.hpp"
 #include "autodiff/ops/custom.hpp"
-#include "autodiff/ops/divide.hpp"
-#include "autodiff/ops/erf.hpp"
-#include "autodiff/ops/exp.hpp"
-#include "autodiff/ops/expm1.hpp"
+#include "autodiff/ops/elementwise.hpp"
 #include "autodiff/ops/extreme.hpp"
 #include "autodiff/ops/filled.hpp"
 #include "autodiff/ops/gather.hpp"
 #include "autodiff/ops/given.hpp"
-#include "autodiff/ops/log.hpp"
-#include "autodiff/ops/log1p.hpp"
 #include "autodiff/ops/mark.hpp"
 #include "autodiff/ops/matmul.hpp"
-#include "autodiff/ops/maximum.hpp"
-#include "autodiff/ops/minimum.hpp"
-#include "autodiff/ops/multiply.hpp"
-#include "autodiff/ops/negate.hpp"
 #include "autodiff/ops/pad.hpp"
 #include "autodiff/ops/permute.hpp"
 #include "autodiff/ops/pool.hpp"
-#include "autodiff/ops/power.hpp"
 #include "autodiff/ops/reshape.hpp"
 #include "autodiff/ops/scatter.hpp"
-#include "autodiff/ops/sin.hpp"
 #include "autodiff/ops/slice.hpp"
-#include "autodiff/ops/sqrt.hpp"
-#include "autodiff/ops/subtract.hpp"
 #include "autodiff/ops/sum.hpp"
-#include "autodiff/ops/tanh.hpp"
 #include "autodiff/ops/uniform.hpp"
-#include "autodiff/ops/where.hpp"
 
 namespace outlive::detail {
 
@@ -58,27 +40,20 @@ using OneOp = std::variant<Kinds...>;
 
 // The primitives. All else is composed of them.
 struct Op {
-  OneOp<ops::Given, ops::Constant, ops::Filled, ops::Arange, ops::Uniform, ops::Add, ops::Subtract,
-        ops::Multiply, ops::Divide, ops::Power, ops::Maximum, ops::Minimum, ops::Negate, ops::Abs,
-        ops::Exp, ops::Expm1, ops::Log, ops::Log1p, ops::Sqrt, ops::Tanh, ops::Sin, ops::Cos,
-        ops::Erf, ops::Compare, ops::Where, ops::Convert, ops::Custom, ops::Mark, ops::Reshape,
-        ops::Permute, ops::Broadcast, ops::Slice, ops::Pad, ops::Concatenate, ops::Sum,
-        ops::Extreme, ops::Gather, ops::Scatter, ops::Matmul, ops::Convolution, ops::Pool>
+  OneOp<ops::Given, ops::Constant, ops::Filled, ops::Arange, ops::Uniform, ops::Elementwise,
+        ops::Bitcast, ops::Convert, ops::Custom, ops::Mark, ops::Reshape, ops::Permute,
+        ops::Broadcast, ops::Slice, ops::Pad, ops::Concatenate, ops::Sum, ops::Extreme, ops::Gather,
+        ops::Scatter, ops::Matmul, ops::Convolution, ops::Pool>
       kind;
 };
 
 template <class Kind>
 Value apply(const Open& tape, Kind op, std::span<const Value> inputs) {
-  // Most nodes have an op without fields, and share one.
-  if constexpr (std::is_empty_v<Kind>) {
-    static const auto shared = std::make_shared<const Op>(Op{op});
-    return append(tape, shared, inputs);
-  } else {
-    return append(tape, std::make_shared<const Op>(Op{std::move(op)}), inputs);
-  }
+  return append(tape, std::make_shared<const Op>(Op{std::move(op)}), inputs);
 }
 
 inline std::string_view name_of(const Op& op) {
+  if (const auto* map = std::get_if<ops::Elementwise>(&op.kind)) return to_string(map->function);
   return std::visit([](const auto& kind) { return kind.name; }, op.kind);
 }
 

@@ -20,9 +20,8 @@ struct Extreme {
 
   Tensor value(Tensors in, const Type& out) const {
     const Shape& shape = in[0].shape();
-    return reduce_rows<std::int64_t>(out,
-                                     take(in[0], permuted(shape, reduced.last_in(shape.size()))),
-                                     [&](auto a, auto b) { return extreme_of(greatest, a, b); });
+    return reduce_rows(out, take(in[0], permuted(shape, reduced.last_in(shape.size()))),
+                       greatest ? Primitive::maximum : Primitive::minimum);
   }
 
   // Ties share it evenly, and a NaN gives NaN to all.

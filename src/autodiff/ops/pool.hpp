@@ -28,8 +28,7 @@ struct Pool {
         for (const std::int64_t at : covered)
           rows.push_back(at < 0 ? padding : image[channel * area + at]);
       }
-      return reduce_rows<std::int64_t>(
-          out, rows, [&](auto a, auto b) { return greatest ? extreme_of(true, a, b) : a + b; });
+      return reduce_rows(out, rows, greatest ? Primitive::maximum : Primitive::add);
     });
   }
 

@@ -22,12 +22,12 @@ struct Scatter {
   }
 
   Tensor value(Tensors in, const Type& out) const {
-    return in_numbers<std::uint64_t>(out.dtype, [&]<class T>(T) {
+    return in_numbers(out.dtype, [&]<class T>(T) {
       const std::vector<T> updates = widen<T>(in[0]);
       std::vector<T> values(count_of(whole));
       indexing.for_each(name, whole, in[1], [&](std::int64_t picked, std::int64_t at) {
         values[at] =
-            greatest ? std::max(values[at], updates[picked]) : values[at] + updates[picked];
+            combined(greatest ? Primitive::maximum : Primitive::add, values[at], updates[picked]);
       });
       return narrow(out, std::move(values));
     });

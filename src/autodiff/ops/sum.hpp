@@ -15,8 +15,8 @@ struct Sum {
 
   Tensor value(Tensors in, const Type& out) const {
     const Shape& shape = in[0].shape();
-    return reduce_rows<std::uint64_t>(
-        out, take(in[0], permuted(shape, reduced.last_in(shape.size()))), std::plus());
+    return reduce_rows(out, take(in[0], permuted(shape, reduced.last_in(shape.size()))),
+                       Primitive::add);
   }
 
   Value derivative(const Pullback& pullback) const {

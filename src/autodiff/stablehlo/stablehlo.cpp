@@ -4,6 +4,7 @@
 
 #include "autodiff/ops/all.hpp"
 #include "autodiff/schedule.hpp"
+#include "autodiff/stablehlo/elementwise.hpp"
 #include "autodiff/stablehlo/philox.hpp"
 #include "core/arithmetic_mode.hpp"
 #include "core/quoting.hpp"
@@ -15,52 +16,6 @@ namespace {
 constexpr const char* highest_precision =
     "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
 
-// The ops that are one op there too. A new op must be here, or have an overload below.
-template <class Kind>
-constexpr const char* twin = nullptr;
-template <>
-constexpr const char* twin<ops::Add> = "add";
-template <>
-constexpr const char* twin<ops::Subtract> = "subtract";
-template <>
-constexpr const char* twin<ops::Multiply> = "multiply";
-template <>
-constexpr const char* twin<ops::Divide> = "divide";
-template <>
-constexpr const char* twin<ops::Power> = "power";
-template <>
-constexpr const char* twin<ops::Maximum> = "maximum";
-template <>
-constexpr const char* twin<ops::Minimum> = "minimum";
-template <>
-constexpr const char* twin<ops::Negate> = "negate";
-template <>
-constexpr const char* twin<ops::Abs> = "abs";
-template <>
-constexpr const char* twin<ops::Exp> = "exponential";
-template <>
-constexpr const char* twin<ops::Expm1> = "exponential_minus_one";
-template <>
-constexpr const char* twin<ops::Log> = "log";
-template <>
-constexpr const char* twin<ops::Log1p> = "log_plus_one";
-template <>
-constexpr const char* twin<ops::Sqrt> = "sqrt";
-template <>
-constexpr const char* twin<ops::Tanh> = "tanh";
-template <>
-constexpr const char* twin<ops::Sin> = "sine";
-template <>
-constexpr const char* twin<ops::Cos> = "cosine";
-template <>
-constexpr const char* twin<ops::Erf> = "chlo.erf";
-template <>
-constexpr const char* twin<ops::Where> = "select";
-template <>
-constexpr const char* twin<ops::Convert> = "convert";
-template <>
-constexpr const char* twin<ops::Reshape> = "reshape";
-
 std::string pairs(const Shape& low, const Shape& high) {
   std::string rows;
   for (std::size_t axis = 0; axis < low.size(); ++axis)
@@ -70,12 +25,10 @@ std::string pairs(const Shape& low, const Shape& high) {
 
 // Translates one node.
 struct Translation {
-  template <class Kind>
-    requires(twin<Kind> != nullptr)
-  Name operator()(const Kind& /*op*/) const {
-    return block.add(twin<Kind>, in, out);
-  }
-
+  Name operator()(const ops::Elementwise& op) const { return elementwise(block, op.function, in); }
+  Name operator()(const ops::Convert& /*op*/) const { return block.convert(in[0], out.dtype); }
+  Name operator()(const ops::Bitcast& /*op*/) const { return bitcast(block, in[0], out.dtype); }
+  Name operator()(const ops::Reshape& /*op*/) const { return block.reshape(in[0], out.shape); }
   Name operator()(const ops::Given& /*op*/) const { return in[0]; }
   Name operator()(const ops::Custom& /*op*/) const { return in[0]; }
   Name operator()(const ops::Mark& /*op*/) const { return in[0]; }
@@ -87,13 +40,6 @@ struct Translation {
   Name operator()(const ops::Uniform& /*op*/) const { return mlir::uniform(block, in[0], out); }
   Name operator()(const ops::Permute& op) const { return block.transpose(in[0], op.order); }
   Name operator()(const ops::Broadcast& /*op*/) const { return block.broadcast(in[0], out.shape); }
-
-  Name operator()(const ops::Compare& op) const {
-    constexpr std::array directions{"EQ", "LT", "LE"};
-    return block.add("compare", in, out,
-                     text("comparison_direction = #stablehlo<comparison_direction {}>",
-                          directions[static_cast<std::size_t>(op.relation)]));
-  }
 
   Name operator()(const ops::Slice& op) const {
     return block.slice(in[0], op.run.axis, op.run.begin, op.run.count, op.run.step);

@@ -7,6 +7,8 @@ namespace {
 std::string work_of(const Node& node) {
   if (const auto* map = node.if_is<kind::Map>())
     return map->function == Primitive::same ? "" : std::string(to_string(map->function));
+  if (node.is<kind::Convert>()) return "convert";
+  if (node.is<kind::Bitcast>()) return "bitcast";
   if (node.is<kind::Select>()) return "pad";
   if (node.is<kind::Draw>()) return "uniform";
   if (node.is<kind::Gather>()) return "gather";
@@ -134,7 +136,8 @@ std::string Body::canonical(Id id, const std::string& name) {
   const Id base = ir.base(id);
   const Node& node = ir[base];
   const bool arithmetic =
-      node.is<kind::Map, kind::Fold, kind::Segments, kind::Product>() || node.is_reduction();
+      node.is<kind::Map, kind::Convert, kind::Fold, kind::Segments, kind::Product>() ||
+      node.is_reduction();
   if (!target.exact() || !is_float(node.dtype) || !arithmetic || !is_own(base)) return name;
   return let(type_name(node.dtype), text("canonical({})", name));
 }

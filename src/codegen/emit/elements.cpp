@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "autodiff/sums.hpp"
 #include "codegen/emit/body.hpp"
 
 namespace outlive::detail::codegen {
@@ -12,7 +13,7 @@ std::string literal_of(const Tensor& element) {
   const std::string type = type_name(element.dtype());
   if (!is_float(element.dtype())) {
     const auto value = element.item<std::int64_t>();
-    return value == INT64_MIN ? "(-9223372036854775807LL - 1)" : text("{}({})", type, value);
+    return value == INT64_MIN ? type + "(-9223372036854775807LL - 1)" : text("{}({})", type, value);
   }
   std::uint64_t bits = 0;
   std::memcpy(&bits, element.bytes().data(), element.bytes().size());
@@ -56,9 +57,15 @@ struct Body::Element {
   std::string operator()(const kind::Map& map) const {
     std::vector<std::string> operands(node.inputs.size());
     for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = input(i, at);
-    return body.let(type, text("op::{}{}({})", map.function,
-                               map.function == Primitive::convert ? "<" + type + ">" : "",
-                               joined(operands, ", ")));
+    return body.let(type, text("op::{}({})", map.function, joined(operands, ", ")));
+  }
+
+  std::string operator()(const kind::Convert& /*convert*/) const {
+    return body.let(type, text("op::convert<{}>({})", type, input(0, at)));
+  }
+
+  std::string operator()(const kind::Bitcast& /*bitcast*/) const {
+    return body.let(type, text("op::bitcast<{}>({})", type, body.moved(node.inputs[0], at)));
   }
 
   std::string operator()(const kind::Draw& /*draw*/) const {
@@ -139,9 +146,7 @@ std::string Body::compute(Id id, const Expr& at) {
 }
 
 std::string Body::identity(const Node& node) {
-  const double beyond = node.combine() == Primitive::maximum ? -HUGE_VAL : HUGE_VAL;
-  if (node.dtype == DType::boolean) return beyond > 0 ? "true" : "false";
-  return literal_of(Tensor(node.combine() == Primitive::add ? -0.0 : beyond).cast(node.dtype));
+  return literal_of(identity_of(node.combine(), node.dtype));
 }
 
 std::string Body::combine(const Node& node, const std::string& a, const std::string& b) {

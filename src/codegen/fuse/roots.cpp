@@ -134,7 +134,9 @@ class Finder {
       visit(node.inputs[0], gather->place.at(*at) + index * gather->stride);
       return visit(node.inputs[1], at);
     }
-    const bool aligned = node.is<kind::Copy, kind::Select, kind::Map>() || node.is_reduction();
+    const bool aligned =
+        node.is<kind::Copy, kind::Select, kind::Map, kind::Convert, kind::Bitcast>() ||
+        node.is_reduction();
     for (const Id input : node.inputs) visit(input, aligned ? at : std::nullopt);
   }
 

@@ -78,7 +78,7 @@ Id Ir::convert(Id x, DType dtype) {
   if (node.dtype == dtype) return x;
   if (const auto* same = node.if_is<kind::Literal>())
     return literal(same->element.cast(dtype), node.size);
-  return map(Primitive::convert, {x}, dtype);
+  return add({kind::Convert{}, dtype, node.size, {x}});
 }
 
 Id Ir::widen(Id x) {

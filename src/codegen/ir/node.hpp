@@ -6,9 +6,9 @@
 #include <outlive/host_tensor.hpp>
 
 #include "autodiff/elements.hpp"
+#include "autodiff/primitive.hpp"
 #include "codegen/ir/calls.hpp"
 #include "codegen/ir/expr.hpp"
-#include "codegen/ir/primitive.hpp"
 
 namespace outlive::detail::codegen {
 
@@ -69,6 +69,12 @@ struct Select {
 struct Map {
   Primitive function;
 };
+
+// x, rounded to the node's dtype.
+struct Convert {};
+
+// The bits of x, as the node's dtype.
+struct Bitcast {};
 
 // Uniform numbers, from a key.
 struct Draw {};
@@ -149,10 +155,11 @@ struct Result {
 
 }  // namespace kind
 
-using Kind = std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View,
-                          kind::Copy, kind::Select, kind::Map, kind::Draw, kind::Gather, kind::Fold,
-                          kind::Search, kind::Segments, kind::Rows, kind::Columns, kind::Product,
-                          kind::Merge, kind::Call, kind::Result>;
+using Kind =
+    std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View, kind::Copy,
+                 kind::Select, kind::Map, kind::Convert, kind::Bitcast, kind::Draw, kind::Gather,
+                 kind::Fold, kind::Search, kind::Segments, kind::Rows, kind::Columns, kind::Product,
+                 kind::Merge, kind::Call, kind::Result>;
 
 struct Node {
   Kind kind;

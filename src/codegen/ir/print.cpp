@@ -22,6 +22,8 @@ std::string words(const kind::Index& index) { return text("index [{}]", index.pl
 std::string words(const kind::View& view) { return text("view [{}]", view.place.code()); }
 std::string words(const kind::Copy& /*copy*/) { return "copy"; }
 std::string words(const kind::Map& map) { return std::string(to_string(map.function)); }
+std::string words(const kind::Convert& /*convert*/) { return "convert"; }
+std::string words(const kind::Bitcast& /*bitcast*/) { return "bitcast"; }
 std::string words(const kind::Draw& /*draw*/) { return "draw"; }
 std::string words(const kind::Search& search) { return "search " + words(search.keys); }
 std::string words(const kind::Result& result) { return text("result {}", result.which); }

@@ -4,10 +4,8 @@
 // `repeatable` and 2 for `fast`; the CPU has the functions of `exact` in each. A node may be
 // computed again in another pass or kernel, so its bits must depend on its operands alone.
 
-#include "math/functions.hpp"
 #include "math/philox.hpp"
-#include "math/power.hpp"
-#include "math/trigonometric.hpp"
+#include "math/primitives.hpp"
 
 #define PRAGMA(text) _Pragma(#text)
 #ifdef __CUDACC_RTC__
@@ -55,6 +53,7 @@ constexpr math::Type type_of = is<T, f64>    ? math::Type::f64
                                : is<T, i32>  ? math::Type::i32
                                : is<T, u32>  ? math::Type::u32
                                : is<T, i64>  ? math::Type::i64
+                               : is<T, u64>  ? math::Type::u64
                                              : math::Type::boolean;
 
 template <class T>
@@ -104,119 +103,9 @@ INLINE i64 merged_place(const i64* keys, i64 at) {
 
 namespace op {
 
-// Integers wrap.
-template <class T>
-INLINE auto wrapping(T x) {
-  if constexpr (is_real<T>) {
-    return x;
-  } else if constexpr (sizeof(T) == 8) {
-    return u64(x);
-  } else {
-    return u32(x);
-  }
-}
-
-template <class T>
-INLINE T same(T x) {
-  return x;
-}
-template <class T>
-INLINE T add(T a, T b) {
-  return T(wrapping(a) + wrapping(b));
-}
-template <class T>
-INLINE T subtract(T a, T b) {
-  return T(wrapping(a) - wrapping(b));
-}
-template <class T>
-INLINE T multiply(T a, T b) {
-#if !defined(__CUDACC_RTC__) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
-  // Where sums and differences of products alternate, GCC 12.2 fuses them as it vectorises, in
-  // spite of -ffp-contract=off. It does not look through this barrier.
-  if constexpr (is_real<T>) return __builtin_assoc_barrier(a * b);
-#endif
-  return T(wrapping(a) * wrapping(b));
-}
-template <class T>
-INLINE T negate(T x) {
-  return T(-wrapping(x));
-}
-template <class T>
-INLINE T divide(T a, T b) {
-  return a / b;
-}
-template <class T>
-INLINE T where(bool mask, T a, T b) {
-  return mask ? a : b;
-}
-
-// NVRTC leaves arithmetic on constants unfolded where it gives a NaN, and then takes that result
-// for equal to itself. This hides from it that two operands are the same, and costs no instruction.
-template <class T>
-INLINE T opaque(T x) {
-#ifdef __CUDACC_RTC__
-  if constexpr (is<T, f64>) asm("" : "+d"(x));
-  if constexpr (is<T, f32>) asm("" : "+f"(x));
-#endif
-  return x;
-}
-template <class T>
-INLINE bool equal(T a, T b) {
-  return opaque(a) == b;
-}
-template <class T>
-INLINE bool less(T a, T b) {
-  return a < b;
-}
-template <class T>
-INLINE bool less_equal(T a, T b) {
-  return opaque(a) <= b;
-}
-
-// A NaN wins, and -0 is less than +0.
-template <bool greatest, class T>
-INLINE T extreme(T a, T b) {
-  const T chosen = (greatest ? a < b : b < a) ? b : a;
-  if constexpr (is_real<T>) {
-    using Word = typename math::Binary<T>::Word;
-    const Word left = math::bit_cast<Word>(a);
-    const Word right = math::bit_cast<Word>(b);
-    const T tied = math::bit_cast<T>(greatest ? left & right : left | right);
-    return b != b ? b : a == b ? tied : chosen;
-  } else {
-    return chosen;
-  }
-}
-template <class T>
-INLINE T maximum(T a, T b) {
-  return extreme<true>(a, b);
-}
-template <class T>
-INLINE T minimum(T a, T b) {
-  return extreme<false>(a, b);
-}
-
-#define OUTLIVE_FUNCTION(name) \
-  template <class T>           \
-  INLINE T name(T x) {         \
-    return math::name(x);      \
-  }
-OUTLIVE_FUNCTION(abs)
-OUTLIVE_FUNCTION(sqrt)
-OUTLIVE_FUNCTION(exp)
-OUTLIVE_FUNCTION(expm1)
-OUTLIVE_FUNCTION(log)
-OUTLIVE_FUNCTION(log1p)
-OUTLIVE_FUNCTION(tanh)
-OUTLIVE_FUNCTION(sin)
-OUTLIVE_FUNCTION(cos)
-OUTLIVE_FUNCTION(erf)
-#undef OUTLIVE_FUNCTION
-
-template <class T>
-INLINE T power(T a, T b) {
-  return math::pow(a, b);
-}
+#define OUTLIVE_USING(name, ...) using math::op::name;
+OUTLIVE_PRIMITIVES(OUTLIVE_USING)
+#undef OUTLIVE_USING
 
 // These are chosen over the templates.
 #ifdef __CUDACC_RTC__
@@ -285,6 +174,18 @@ INLINE To convert(From x) {
     To converted;
     math::store(type_of<To>, &converted, math::load(type_of<From>, &x));
     return converted;
+  }
+}
+
+// A 16-bit float is the low half of a 32-bit integer.
+template <class To, class From>
+INLINE To bitcast(From x) {
+  if constexpr (is_half<From>) {
+    return To(x.bits);
+  } else if constexpr (is_half<To>) {
+    return {static_cast<unsigned short>(x)};
+  } else {
+    return math::bit_cast<To>(x);
   }
 }
 

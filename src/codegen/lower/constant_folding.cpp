@@ -41,7 +41,7 @@ std::optional<Id> fold_constant(Ir& ir, const Site& site) {
   const bool small = !uniform && site.size() <= max_folded_size && all_inputs(is_small_and_known);
   return std::visit(
       [&]<class Op>(const Op& op) -> std::optional<Id> {
-        if constexpr (Elementwise<Op> || OneOf<Op, ops::Compare>) {
+        if constexpr (OneOf<Op, ops::Elementwise>) {
           if (uniform)
             return ir.literal(op.value(single_elements(ir, site), {site.dtype(), {}}), site.size());
         }

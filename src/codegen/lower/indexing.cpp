@@ -26,10 +26,12 @@ std::optional<Bounds> combined(Primitive function, const Bounds& a, const Bounds
     case Primitive::multiply:
       if (a.low < 0 || b.low < 0) return std::nullopt;
       return Bounds{a.low * b.low, a.high * b.high};
+    case Primitive::remainder:
+      if (b.low < 1) return std::nullopt;
+      return Bounds{0, b.high - 1};
     case Primitive::minimum: return Bounds{std::min(a.low, b.low), std::min(a.high, b.high)};
     case Primitive::maximum: return Bounds{std::max(a.low, b.low), std::max(a.high, b.high)};
-    case Primitive::where:
-    case Primitive::convert: return Bounds{std::min(a.low, b.low), std::max(a.high, b.high)};
+    case Primitive::where: return Bounds{std::min(a.low, b.low), std::max(a.high, b.high)};
     default: return std::nullopt;
   }
 }
@@ -55,13 +57,14 @@ Bounds bounds_of(const Ir& ir, Id x, int depth = 10) {
   }
   if (depth == 0) return any;
   if (node.is<kind::Gather>()) return bounds_of(ir, node.inputs[0], depth - 1);
-  if (!node.is<kind::Map>() || is_float(ir[node.inputs.back()].dtype)) return any;
+  if (!node.is<kind::Map, kind::Convert>() || is_float(ir[node.inputs.back()].dtype)) return any;
   const Bounds last = bounds_of(ir, node.inputs.back(), depth - 1);
+  constexpr Bounds held_exactly{-0x1p52, 0x1p52};
+  if (node.is<kind::Convert>()) return last.lies_in(any) && last.lies_in(held_exactly) ? last : any;
   const std::size_t count = node.inputs.size();
   const Primitive function = node.as<kind::Map>().function;
   const auto found =
       combined(function, count > 1 ? bounds_of(ir, node.inputs[count - 2], depth - 1) : last, last);
-  constexpr Bounds held_exactly{-0x1p52, 0x1p52};
   const bool may_wrap = function != Primitive::minimum && function != Primitive::maximum &&
                         function != Primitive::where;
   return found && found->lies_in(any) && (!may_wrap || found->lies_in(held_exactly)) ? *found : any;

@@ -34,21 +34,17 @@ class Rules : Site {
     return ir_.add({kind::Draw{}, dtype(), size(), {in(0)}});
   }
 
-  template <Elementwise Op>
-  Id operator()(const Op& /*op*/) {
-    constexpr Primitive function = *primitive_named(Op::name);
-    if (function == Primitive::add) {
+  Id operator()(const ops::Elementwise& op) {
+    if (op.function == Primitive::add) {
       if (const auto served = fusion_.bias(*this)) return *served;
     }
-    return ir_.convert(ir_.map(function, widened_inputs()), dtype());
+    if (is_comparison(op.function)) return ir_.map(op.function, widened_inputs(), DType::boolean);
+    return ir_.convert(ir_.map(op.function, widened_inputs()), dtype());
   }
 
-  Id operator()(const ops::Compare& op) {
-    constexpr std::array relations{Primitive::equal, Primitive::less, Primitive::less_equal};
-    return ir_.map(relations[static_cast<std::size_t>(op.relation)], widened_inputs(),
-                   DType::boolean);
+  Id operator()(const ops::Bitcast& /*op*/) {
+    return ir_.add({kind::Bitcast{}, dtype(), size(), {in(0)}});
   }
-
   Id operator()(const ops::Convert& op) { return ir_.convert(in(0), op.dtype); }
   Id operator()(const OneOf<ops::Custom, ops::Reshape> auto& /*op*/) { return in(0); }
   Id operator()(const ops::Permute& op) { return ir_.view(in(0), permuted(shape(0), op.order)); }

@@ -28,10 +28,6 @@ struct Site {
   const Shape& shape(std::size_t which) const { return tape[node().inputs[which]].type.shape; }
 };
 
-// An op of the tape that is one Primitive.
-template <class Op>
-concept Elementwise = primitive_named(Op::name).has_value();
-
 // constant_folding.cpp
 
 // The node's value, if its inputs are known and it is small or the same in every element.

@@ -25,7 +25,7 @@ void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
   if (is_screen(ir, node)) return hold(ir, node.inputs[1], may_gather, held);
   const auto is_free = [&](Id input) { return ir[ir.base(input)].is_leaf(); };
   if ((node.is<kind::Gather>() && may_gather) ||
-      (node.applies(Primitive::convert) && is_free(node.inputs[0]))) {
+      (node.is<kind::Convert>() && is_free(node.inputs[0]))) {
     for (const Id input : node.inputs) hold(ir, input, /*may_gather=*/false, held);
   } else {
     held.push_back(base);

@@ -16,11 +16,15 @@ from . import sparse as sparse
 from ._arrays import methods as _methods
 from ._arrays.constants import *
 from ._arrays.creation import *
+from ._arrays.cumulative import *
 from ._arrays.elementwise import *
+from ._arrays.histograms import *
 from ._arrays.indexing import *
 from ._arrays.products import *
 from ._arrays.reductions import *
+from ._arrays.searching import *
 from ._arrays.shapes import *
+from ._arrays.sorting import *
 from ._base import wheels as _wheels
 from ._base.errors import *
 from ._base.trees import *

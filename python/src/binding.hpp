@@ -161,6 +161,7 @@ void bind_remote(nb::module_& module);
 void bind_commands(nb::module_& module);
 void bind_fleet(nb::module_& module);
 void bind_elementwise(nb::module_& module);
+void bind_rows(nb::module_& module);
 void bind_tapes(nb::module_& module);
 void bind_layers(nb::module_& module);
 

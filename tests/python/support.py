@@ -76,6 +76,22 @@ def samples(draw, dtypes=NUMPYS, shape=shapes, special=False):
     return draw(laid_out(values(draw(seeds), extents, draw(st.sampled_from(dtypes)), special)))
 
 
+@st.composite
+def array_keys(draw, shape):
+    """Slices, integers, masks and arrays of indices, in any order."""
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    common = draw(st.sampled_from([(), (0,), (3,), (2, 2)]))
+    key = []
+    for extent in shape:
+        kinds = [st.slices(extent), st.integers(-extent, extent - 1)]
+        key.append(draw(st.one_of(*kinds, st.just(rng.integers(-extent, extent, common)))))
+        key += [None] * (draw(st.integers(0, 5)) == 0)
+    mask = rng.random(shape[: draw(st.integers(1, len(shape)))]) < 0.5
+    return draw(
+        st.sampled_from([tuple(key), tuple(key), (..., key[0] if len(shape) == 1 else [0]), mask])
+    )
+
+
 def epsilon(dtype):
     return 2.0**-7 if dtype == ol.bfloat16 else float(np.finfo(dtype).eps)
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from support import ALL, TRACED, assert_same, samples, values
+from support import ALL, TRACED, array_keys, assert_same, samples, values
 
 import outlive as ol
 
@@ -18,22 +18,6 @@ def agree(device, sample, function):
 
 def basic_keys(sample):
     return hnp.basic_indices(sample.host.shape, allow_newaxis=True, max_dims=6)
-
-
-@st.composite
-def array_keys(draw, shape):
-    """Slices, integers, masks and arrays of indices, in any order."""
-    rng = np.random.default_rng(draw(st.integers(0, 999)))
-    common = draw(st.sampled_from([(), (0,), (3,), (2, 2)]))
-    key = []
-    for extent in shape:
-        kinds = [st.slices(extent), st.integers(-extent, extent - 1)]
-        key.append(draw(st.one_of(*kinds, st.just(rng.integers(-extent, extent, common)))))
-        key += [None] * (draw(st.integers(0, 5)) == 0)
-    mask = rng.random(shape[: draw(st.integers(1, len(shape)))]) < 0.5
-    return draw(
-        st.sampled_from([tuple(key), tuple(key), (..., key[0] if len(shape) == 1 else [0]), mask])
-    )
 
 
 filled = hnp.array_shapes(max_dims=3, max_side=4)

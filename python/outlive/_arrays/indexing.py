@@ -11,12 +11,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._base import dtypes
 from .._base.dtypes import KIND, HostArray, Shape
-from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.errors import InvalidArgumentError
 from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
+from .._spaces.eager import Eager
 from .._spaces.space import Space, arrays_in
 from .._spaces.trace import Trace
-from . import elementwise, shapes
+from . import elementwise, searching
 
 __all__ = ["take", "take_along_axis"]
 
@@ -26,50 +27,10 @@ Part = slice | int | Array | HostArray | None
 def get(x: Array, key: Any) -> Array:
     keys = key if isinstance(key, tuple) else (key,)
     space = space_of(x, *keys)
-    found = _select(space, space.array(x), *_parse(key, x.shape))
+    if is_mask(key) and key.shape == x.shape and isinstance(space, Eager):
+        return space.compress("indexing by a mask", space.array(key), space.array(x))
+    found = _select(space, space.array(x), *parse(key, x.shape))
     return found if found.shape or any(each is ... for each in keys) else space.element(found)
-
-
-def put(x: Array, key: Any, value: Operand) -> None:
-    if x._form != "array":
-        raise UnsupportedError(
-            "a number cannot be written to, and `a[i]` is a copy of one; `a[i, ...]` is a view"
-        )
-    space = space_of(x, value)
-    own = space.array(x)
-    parts, together = _parse(key, x.shape)
-    if any(map(_is_array, parts)):
-        space.write(own, _changed(own, parts, together, value, add=False))
-        return
-    to = _select(space, own, parts, together)
-    if isinstance(value, Array) and value._form != "number":
-        space.write(to, _fitted(space.array(value), to.shape))
-    elif arrays_in([value]):
-        space.write(to, _fitted(space.array(value, x.dtype), to.shape))
-    else:
-        host = dtypes.on_host(value, x.dtype)
-        space.write(
-            to, host if host.shape in ((), to.shape) else _fitted(space.array(host), to.shape)
-        )
-
-
-class At:
-    """What `Array.at` gives."""
-
-    def __init__(self, x: Array, key: Any = ...) -> None:
-        self._x = x
-        self._key = key
-
-    def __getitem__(self, key: Any) -> At:
-        return At(self._x, key)
-
-    def set(self, value: Operand) -> Array:
-        """Of several values for one place, the last stays."""
-        return _changed(self._x, *_parse(self._key, self._x.shape), value, add=False)
-
-    def add(self, value: Operand) -> Array:
-        """Several values for one place add up."""
-        return _changed(self._x, *_parse(self._key, self._x.shape), value, add=True)
 
 
 def take(x: Operand, /, indices: Operand, axis: int | None = None) -> Array:
@@ -100,23 +61,7 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Array:
     return own[tuple(key)]
 
 
-def _fitted(value: Array, shape: Shape) -> Array:
-    while value.ndim > len(shape) and value.shape[0] == 1:
-        value = value[0, ...]
-    return shapes.broadcast_to(value, shape)
-
-
-def _changed(x: Array, parts: list[Part], together: bool, value: Operand, add: bool) -> Array:
-    space = space_of(x, value, *parts)
-    own = space.array(x)
-    places = _select(space, space.reshape(space.arange(own.size), own.shape), parts, together)
-    updates = _fitted(space.array(value, own.dtype), places.shape)
-    return space.reshape(
-        space.scatter(own.ravel(), places.ravel(), updates.ravel(), add), own.shape
-    )
-
-
-def _parse(key: Any, shape: Shape) -> tuple[list[Part], bool]:
+def parse(key: Any, shape: Shape) -> tuple[list[Part], bool]:
     """One part for each axis and each None; and whether the arrays and integers are neighbours."""
     given = [_convert(each) for each in (key if isinstance(key, tuple) else (key,))]
     spans = [_span(each) for each in given]
@@ -132,15 +77,27 @@ def _parse(key: Any, shape: Shape) -> tuple[list[Part], bool]:
         if each is ...:
             parts += [slice(None)] * (len(shape) - sum(spans))
         elif isinstance(each, np.ndarray) and each.dtype == np.bool_:
-            if each.shape != shape[axis : axis + each.ndim]:
-                raise IndexError(f"a mask of {each.shape} does not fit {shape} at axis {axis}")
+            check_mask(each, shape, axis)
             parts += each.nonzero()
+        elif is_mask(each):
+            check_mask(each, shape, axis)
+            parts += searching.coordinates("indexing by a mask", each)
         else:
             if isinstance(each, int | np.ndarray):
                 _check(each, axis, shape[axis])
             parts.append(each)
     picking = [i for i, each in enumerate(given) if isinstance(each, int | Array | np.ndarray)]
     return parts, not picking or picking[-1] - picking[0] < len(picking)
+
+
+def is_mask(part: Any) -> bool:
+    """Whether it is a mask on a device or in a trace."""
+    return isinstance(part, Array) and KIND[part.dtype] == "b" and part.ndim > 0
+
+
+def check_mask(mask: Array | HostArray, shape: Shape, axis: int) -> None:
+    if mask.shape != shape[axis : axis + mask.ndim]:
+        raise IndexError(f"a mask of {mask.shape} does not fit {shape} at axis {axis}")
 
 
 def _convert(given: Any) -> Any:
@@ -150,9 +107,11 @@ def _convert(given: Any) -> Any:
         given = space_of(given).array(given)
     if isinstance(given, Array) and KIND[given.dtype] in "iu":
         return given
+    if is_mask(given) and isinstance(space_of(given), Eager):
+        return given
     if not isinstance(given, Array | np.ndarray | bool | np.bool_) and hasattr(given, "__index__"):
         return operator.index(given)
-    host = np.asarray(given)  # A mask is read, since it decides the shape.
+    host = np.asarray(given)  # A trace reads a mask that it reaches, since it decides the shape.
     if host.dtype.kind in "iu" or (host.size == 0 and isinstance(given, list | tuple)):
         return host if host.dtype == np.uint64 else host.astype(np.int64)
     if host.dtype.kind != "b" or host.ndim == 0:
@@ -161,7 +120,7 @@ def _convert(given: Any) -> Any:
 
 
 def _span(part: Any) -> int:
-    if isinstance(part, np.ndarray) and part.dtype == np.bool_:
+    if isinstance(part, Array | np.ndarray) and part.dtype == np.bool_:
         return part.ndim
     return 0 if part is None or part is ... else 1
 
@@ -187,6 +146,12 @@ def _is_array(part: Part) -> bool:
 
 
 def _select(space: Space, x: Array, parts: list[Part], together: bool) -> Array:
+    x, picks = narrow(space, x, parts)
+    return _pick(space, x, picks, min(picks) if together else 0) if picks else x
+
+
+def narrow(space: Space, x: Array, parts: list[Part]) -> tuple[Array, dict[int, Array | HostArray]]:
+    """The view that all but the arrays select, and the indices for some of its axes."""
     by_arrays = any(map(_is_array, parts))
     shape: list[int] = []
     picks: dict[int, Array | HostArray] = {}
@@ -205,12 +170,11 @@ def _select(space: Space, x: Array, parts: list[Part], together: bool) -> Array:
             shape.append(len(whole))
         elif isinstance(part, Array):
             assert isinstance(space, Trace)
-            x = space.slice_at(x, axis, space.array(_flatten([part], [len(whole)])))
+            x = space.slice_at(x, axis, space.array(flatten([part], [len(whole)])))
         else:
             x = space.slice(x, axis, range(whole[part], whole[part] + 1))
         axis += 1
-    x = space.reshape(x, dtypes.shape_of(shape))
-    return _pick(space, x, picks, min(picks) if together else 0) if picks else x
+    return space.reshape(x, dtypes.shape_of(shape)), picks
 
 
 def _pick(space: Space, x: Array, picks: dict[int, Array | HostArray], at: int) -> Array:
@@ -221,15 +185,17 @@ def _pick(space: Space, x: Array, picks: dict[int, Array | HostArray], at: int) 
     shape = elementwise.broadcast_shapes("indexing", *(each.shape for each in picks.values()))
     if 0 in shape:
         return space.full((*before, *shape, *after), np.zeros((), x.dtype))
-    flat = space.array(_flatten(list(picks.values()), extents), dtypes.int64)
+    flat = space.array(flatten(list(picks.values()), extents), dtypes.int64)
     rows = space.permute(x, (*others[:at], *picks, *others[at:]))
     rows = space.reshape(rows, (*before, math.prod(extents), *after))
     taken = space.gather(rows, flat.ravel(), at)
     return space.reshape(taken, dtypes.shape_of((*before, *shape, *after)))
 
 
-def _flatten(picks: list[Array | HostArray], extents: list[int]) -> Array | HostArray:
-    """One index for several axes. If any is out of range, so is this, lest it name another."""
+def flatten(
+    picks: list[Array | HostArray], extents: list[int], outside: int = -1
+) -> Array | HostArray:
+    """One index for several axes. If any is out of range it is `outside`, lest it name another."""
     flat: Any = None
     inside: Any = True
     for given, extent in zip(picks, extents, strict=True):
@@ -241,5 +207,5 @@ def _flatten(picks: list[Array | HostArray], extents: list[int]) -> Array | Host
         else:
             places = np.asarray(np.where(places < 0, places + extent, places))
         flat = places if flat is None else flat * extent + places
-    result: Array | HostArray = flat if inside is True else elementwise.where(inside, flat, -1)
+    result: Array | HostArray = flat if inside is True else elementwise.where(inside, flat, outside)
     return result

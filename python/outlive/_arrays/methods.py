@@ -22,7 +22,18 @@ from .._device import dlpack
 from .._device.array import Array, Axes, Operand
 from .._device.job import blocks
 from .._spaces.dispatch import space_of
-from . import display, elementwise, indexing, products, reductions, shapes
+from . import (
+    cumulative,
+    display,
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    searching,
+    shapes,
+    sorting,
+    updates,
+)
 
 Operator: TypeAlias = Callable[["Array", Operand], "Array"]
 
@@ -100,12 +111,12 @@ class Methods:  # noqa: PLW1641
         return indexing.get(self, key)
 
     def __setitem__(self: Array, key: Any, value: Operand) -> None:
-        indexing.put(self, key, value)
+        updates.put(self, key, value)
 
     @property
-    def at(self: Array) -> indexing.At:
-        """`x.at[key].set(value)` and `.add(value)` give a changed copy."""
-        return indexing.At(self)
+    def at(self: Array) -> updates.At:
+        """`x.at[key].set(value)` gives a changed copy, as do `add`, `multiply`, `max` and `min`."""
+        return updates.At(self)
 
     @property
     def T(self: Array) -> Array:
@@ -196,6 +207,33 @@ class Methods:  # noqa: PLW1641
         self: Array, axis: int | None = None, *, keepdims: bool = False, **options: Any
     ) -> Array:
         return reductions.argmin(self, axis, keepdims=keepdims, **_given(options))
+
+    def cumsum(
+        self: Array, axis: int | None = None, dtype: DTypeLike | None = None, **options: Any
+    ) -> Array:
+        return cumulative.cumsum(self, axis, dtype, **_given(options))
+
+    def cumprod(
+        self: Array, axis: int | None = None, dtype: DTypeLike | None = None, **options: Any
+    ) -> Array:
+        return cumulative.cumprod(self, axis, dtype, **_given(options))
+
+    def sort(self: Array, axis: int = -1, kind: str | None = None, **options: Any) -> None:
+        """In place, as NumPy's is."""
+        self[...] = sorting.sort(self, axis, kind, **_given(options))
+
+    def argsort(
+        self: Array, axis: int | None = -1, kind: str | None = None, **options: Any
+    ) -> Array:
+        return sorting.argsort(self, axis, kind, **_given(options))
+
+    def searchsorted(
+        self: Array, v: Operand, side: Any = "left", sorter: Operand | None = None
+    ) -> Array:
+        return searching.searchsorted(self, v, side, sorter)
+
+    def nonzero(self: Array) -> tuple[Array, ...]:
+        return searching.nonzero(self)
 
     def __matmul__(self: Array, other: Operand) -> Array:
         # Small products are bound by the calls around them, so plain ones go straight through.

@@ -51,7 +51,7 @@ def _reduce(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Array
     return space.reshape(made, kept) if keepdims else made
 
 
-def _widest(space: Space, dtype: DType) -> DType:
+def widest(space: Space, dtype: DType) -> DType:
     if KIND[dtype] == "u" and not isinstance(space, Trace):
         return dtypes.uint64
     return dtypes.int64 if KIND[dtype] in "biu" else dtype
@@ -62,7 +62,7 @@ def _accumulate(
 ) -> Array:
     space = space_of(x)
     own = space.array(x)
-    chosen = _widest(space, own.dtype) if dtype is None else dtypes.checked(dtype)
+    chosen = widest(space, own.dtype) if dtype is None else dtypes.checked(dtype)
     if KIND[chosen] == "b":
         return (any if reduction == "sum" else all)(own, axis, keepdims=keepdims)
     return _reduce(reduction, space.array(own, chosen), axis, keepdims)

@@ -14,8 +14,8 @@ from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
 from .._base.errors import InvalidArgumentError
 from .._base.strides import after_broadcast, after_reshape, after_slice
 from .._device.array import Array, Element
-from .._device.commands import Commands
-from .space import Reduction, Space
+from .rows import EagerRows
+from .space import Reduction
 
 _COMBINING = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _REDUCING = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
@@ -24,8 +24,8 @@ _REDUCING = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
 _MAX_TRACKED_RUNS = 1 << 16
 
 
-class Eager(Commands, Space):
-    # `_tracing.planned` puts "gather" and "scatter" here.
+class Eager(EagerRows):
+    # `_tracing.planned` puts "gather" here.
     planned: ClassVar[dict[str, Callable[..., Array]]] = {}
 
     def element(self, x: Array) -> Array:
@@ -152,9 +152,6 @@ class Eager(Commands, Space):
 
     def gather(self, x: Array, indices: Array, axis: int) -> Array:
         return self.contiguous(self.planned["gather"](self, x, indices, axis))
-
-    def scatter(self, x: Array, indices: Array, updates: Array, add: bool) -> Array:
-        return self.planned["scatter"](self, x, indices, updates, add)
 
     def matmul(self, a: Array, b: Array) -> Array:
         product = _core.multiply(self.session, self.draft, a._usable(), b._usable())

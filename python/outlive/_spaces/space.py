@@ -14,6 +14,9 @@ from .._base.dtypes import DType, HostArray, Shape
 from .._device.array import Array, Operand
 
 Reduction: TypeAlias = Literal["sum", "prod", "max", "min", "mean", "logsumexp", "argmax"]
+Combiner: TypeAlias = Literal["add", "multiply", "maximum", "minimum"]
+Update: TypeAlias = Literal["set"] | Combiner
+Sorted: TypeAlias = Literal["values", "positions"]
 
 
 class Space(abc.ABC):
@@ -89,8 +92,29 @@ class Space(abc.ABC):
         """By a vector of int64. One that is negative or past the end fails the work."""
 
     @abc.abstractmethod
-    def scatter(self, x: Array, indices: Array, updates: Array, add: bool) -> Array:
-        """Of three vectors."""
+    def scatter(
+        self,
+        update: Update,
+        into: Array,
+        axes: range,
+        indices: Array,
+        updates: Array,
+        distinct: bool = False,
+    ) -> None:
+        """Updates `into` in place, in the order of a vector of int64. No array is empty.
+
+        An index counts over `axes` in row-major order, and `updates` has one axis in their place.
+        `distinct` promises that no index occurs twice.
+        """
+
+    @abc.abstractmethod
+    def sort(
+        self, x: Array, axis: int, descending: bool, count: int, wanted: tuple[Sorted, ...]
+    ) -> list[Array]:
+        """The first `count` elements in stable order, or their positions, as each is `wanted`."""
+
+    @abc.abstractmethod
+    def cumulative(self, combiner: Combiner, x: Array, axis: int) -> Array: ...
 
     @abc.abstractmethod
     def matmul(self, a: Array, b: Array) -> Array:

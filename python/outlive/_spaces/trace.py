@@ -20,7 +20,7 @@ from .._device.device import Device
 from .._device.job import Numerics
 from .aliases import Alias, Memory, Put, Take
 from .numbers import Numbers
-from .space import Reduction, Space
+from .space import Combiner, Reduction, Sorted, Space, Update
 from .tracer import Tracer, escaped, form_of
 
 T = TypeVar("T")
@@ -263,9 +263,32 @@ class Trace(Space):
     def gather(self, x: Array, indices: Array, axis: int) -> Array:
         return self.wrap(self.value(x).gather(self.value(indices), axis))
 
-    def scatter(self, x: Array, indices: Array, updates: Array, add: bool) -> Array:
-        into = self.value(x).scatter_add if add else self.value(x).scatter
-        return self.wrap(into(self.value(indices), self.value(updates)))
+    def scatter(
+        self,
+        update: Update,
+        into: Array,
+        axes: range,
+        indices: Array,
+        updates: Array,
+        distinct: bool = False,
+    ) -> None:
+        shape, at = into.shape, axes.start
+        joined = (*shape[:at], math.prod(shape[at : axes.stop]), *shape[axes.stop :])
+        old = self.value(into).reshape(joined)
+        if update not in ("set", "add"):
+            raise UnsupportedError(f"at[].{update} cannot be traced")
+        order = (at, *range(1, at), *range(min(at, 1)), *range(at + 1, len(joined)))
+        change = _core.Value.scatter if update == "set" else _core.Value.scatter_add
+        new = change(old.permute(order), self.value(indices), self.value(updates).permute(order))
+        self.write(into, self.wrap(new.permute(order).reshape(shape)))
+
+    def sort(
+        self, x: Array, axis: int, descending: bool, count: int, wanted: tuple[Sorted, ...]
+    ) -> list[Array]:
+        raise UnsupportedError("a sort cannot be traced")
+
+    def cumulative(self, combiner: Combiner, x: Array, axis: int) -> Array:
+        raise UnsupportedError("a cumulative operation cannot be traced")
 
     def matmul(self, a: Array, b: Array) -> Array:
         return self.wrap(self.value(a).matmul(self.value(b)))

@@ -19,15 +19,11 @@ def _gather(x: Array, indices: Array, axis: int) -> Array:
     return space_of().gather(x, indices, axis)
 
 
-def _scatter(x: Array, indices: Array, updates: Array, add: bool) -> Array:
-    return space_of().scatter(x, indices, updates, add)
-
-
 def _compiled(space: Eager, function: Callable[..., Array]) -> Callable[..., Array]:
     """Kept by the device, since plans kept here would hold every device open."""
     kept = space.device._jitted
     if function not in kept:
-        kept[function] = transforms.jit(function, static_argnames=("axis", "add"))
+        kept[function] = transforms.jit(function, static_argnames=("axis",))
     return kept[function]
 
 
@@ -36,14 +32,6 @@ def gather(space: Eager, x: Array, indices: Array, axis: int) -> Array:
     padded = _pad(space, indices, last=True)
     taken = _by_parts(space, lambda part: _compiled(space, _gather)(part, padded, axis), x)
     return space.slice(taken, axis, range(count))
-
-
-def scatter(space: Eager, x: Array, indices: Array, updates: Array, add: bool) -> Array:
-    # A last update that is put again, or a zero that is added, changes nothing.
-    at, padded = _pad(space, indices, last=True), _pad(space, updates, last=not add)
-    return _by_parts(
-        space, lambda into, part: _compiled(space, _scatter)(into, at, part, add), x, padded
-    )
 
 
 def _pad(space: Eager, vector: Array, last: bool) -> Array:
@@ -76,4 +64,4 @@ def _by_parts(space: Eager, move: Callable[..., Array], *arrays: Array) -> Array
     return space.array(move(*map(functools.partial(space.array, dtype=wide), arrays)), dtype)
 
 
-Eager.planned.update(gather=gather, scatter=scatter)
+Eager.planned.update(gather=gather)

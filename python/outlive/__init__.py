@@ -3,6 +3,7 @@
 Importing it touches no GPU and starts nothing.
 """
 
+import types as _types
 import typing as _typing
 
 # A module lists in its `__all__` the names that users get from it.
@@ -17,14 +18,22 @@ from ._arrays import methods as _methods
 from ._arrays.constants import *
 from ._arrays.creation import *
 from ._arrays.cumulative import *
+from ._arrays.datatypes import *
+from ._arrays.diagonals import *
 from ._arrays.elementwise import *
+from ._arrays.grids import *
 from ._arrays.histograms import *
 from ._arrays.indexing import *
+from ._arrays.padding import *
 from ._arrays.products import *
 from ._arrays.reductions import *
 from ._arrays.searching import *
 from ._arrays.shapes import *
 from ._arrays.sorting import *
+from ._arrays.stacking import *
+from ._arrays.standard import *
+from ._arrays.statistics import *
+from ._base import calls as _calls
 from ._base import wheels as _wheels
 from ._base.errors import *
 from ._base.trees import *
@@ -56,3 +65,5 @@ if not _typing.TYPE_CHECKING:  # A type checker cannot evaluate this, and follow
     for _each in map(globals().get, __all__):
         if getattr(_each, "__module__", "").startswith("outlive._"):
             _each.__module__ = __name__
+            if isinstance(_each, _types.FunctionType):
+                _calls.rename(_each, _each.__name__)

@@ -10,6 +10,7 @@ import math
 
 from ._arrays import elementwise, reductions
 from ._base import dtypes
+from ._base.calls import called, invalid
 from ._base.dtypes import KIND, Shape, ShapeLike
 from ._base.errors import InvalidArgumentError, UnsupportedError
 from ._device.array import Array, Operand
@@ -30,7 +31,7 @@ def _floats(*operands: Operand | None) -> tuple[Space, Array]:
     assert operands[0] is not None
     x = space.array(operands[0])
     if KIND[x.dtype] != "f":
-        raise UnsupportedError(f"a layer takes floats, not {x.dtype}; use astype")
+        raise UnsupportedError(f"{called()} takes floats, not {x.dtype}; use astype")
     return space, x
 
 
@@ -42,9 +43,9 @@ def _each_axis(name: str, given: ShapeLike, x: Array) -> Shape:
     numbers = dtypes.shape_of(given)
     spatial = x.ndim - 2
     if not 1 <= spatial <= 3:
-        raise InvalidArgumentError(f"an image has 1 to 3 spatial axes, and this one is {x.shape}")
+        raise invalid(f"an image has 1 to 3 spatial axes, and this one is {x.shape}")
     if len(numbers) not in (1, spatial) or min(numbers) < (name != "padding"):
-        raise InvalidArgumentError(f"the {name} {given} does not suit an image of {x.shape}")
+        raise invalid(f"the {name} {given} does not suit an image of {x.shape}")
     return numbers * (spatial // len(numbers))
 
 
@@ -206,9 +207,7 @@ def _norm(
             keeps = x.dtype.itemsize == 2 and own.dtype == dtypes.float32
             given[name] = own if keeps else space.array(own, x.dtype)
             if own.shape != shape:
-                raise InvalidArgumentError(
-                    f"the {name} is {own.shape}, and {x.shape} needs {shape}"
-                )
+                raise invalid(f"the {name} is {own.shape}, and {x.shape} needs {shape}")
     if isinstance(space, Eager):
         y = space.empty(x.shape, x.dtype)
         space.issue(f"dnn::{command}", x=x, y=y, epsilon=epsilon, **given, **fields)
@@ -236,7 +235,7 @@ def _norm(
 
 def _trailing(x: Array, last_axes: int) -> int:
     if not 1 <= last_axes <= x.ndim:
-        raise InvalidArgumentError(f"the shape {x.shape} has no last {last_axes} axes")
+        raise invalid(f"the shape {x.shape} has no last {last_axes} axes")
     return last_axes
 
 
@@ -273,7 +272,7 @@ def group_norm(
 ) -> Array:
     space, own = _floats(x, weight, bias)
     if own.ndim < 2 or groups < 1 or own.shape[1] % groups:
-        raise InvalidArgumentError(f"the channels of {own.shape} do not make {groups} groups")
+        raise invalid(f"the channels of {own.shape} do not make {groups} groups")
     return _norm("GroupNorm", space, own, epsilon, {"weight": weight, "bias": bias}, groups=groups)
 
 

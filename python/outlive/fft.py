@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-
-from ._arrays import shapes
+from ._arrays import padding, shapes
 from ._arrays.creation import asarray
 from ._base import dtypes
+from ._base.calls import invalid, normalize_axis_index, normalize_axis_tuple
 from ._base.dtypes import KIND, Shape
-from ._base.errors import InvalidArgumentError, UnsupportedError
+from ._base.errors import UnsupportedError
 from ._device.array import Array, Axes, Operand
 from ._spaces.dispatch import eager_for
 from ._spaces.eager import Eager
@@ -102,7 +101,7 @@ def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: No
         given = range(x.ndim) if lengths is None else range(-len(lengths), 0)
     axes = [normalize_axis_index(axis, x.ndim) for axis in given]
     if len(set(axes)) != len(axes) or (lengths is not None and len(lengths) != len(axes)):
-        raise InvalidArgumentError(f"{kind}: the lengths {lengths} do not suit the axes {given}")
+        raise invalid(f"the lengths {lengths} do not suit the axes {given}")
     sizes = [x.shape[axis] for axis in axes]
     if kind == "irfft" and sizes:
         sizes[-1] = 2 * (sizes[-1] - 1)
@@ -111,7 +110,7 @@ def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: No
             own if n == -1 and len(axes) > 1 else n for n, own in zip(lengths, sizes, strict=True)
         ]
     if any(n < 1 for n in sizes) or (not axes and "r" in kind):
-        raise InvalidArgumentError(f"{kind}: a transform cannot have the lengths {sizes}")
+        raise invalid(f"a transform cannot have the lengths {sizes}")
 
     single_or_double = dtypes.for_libraries(x.dtype)
     spectral = dtypes.promote(single_or_double, dtypes.complex64)
@@ -141,4 +140,4 @@ def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: No
 def _resize(space: Eager, x: Array, axis: int, size: int) -> Array:
     if size <= x.shape[axis]:
         return space.slice(x, axis, range(size))
-    return shapes.pad(x, [(0, size - n if i == axis else 0) for i, n in enumerate(x.shape)])
+    return padding.pad(x, [(0, size - n if i == axis else 0) for i, n in enumerate(x.shape)])

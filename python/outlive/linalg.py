@@ -11,10 +11,10 @@ import math
 from typing import Literal, NamedTuple, overload
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from ._arrays import creation, elementwise, reductions, shapes
+from ._arrays import diagonals, elementwise, reductions, shapes
 from ._base import dtypes
+from ._base.calls import normalize_axis_tuple
 from ._base.dtypes import KIND, DType, Shape
 from ._base.errors import InvalidArgumentError, NumericalError, UnsupportedError
 from ._device.array import Array, Axes, Operand
@@ -127,7 +127,7 @@ def solve(a: Operand, b: Operand) -> Array:
 
 def inv(a: Operand) -> Array:
     batch = _Batch("inv", a)
-    return solve(batch.a, creation.eye(batch.rows, dtype=batch.dtype, device=batch.space.device))
+    return solve(batch.a, diagonals.eye(batch.rows, dtype=batch.dtype, device=batch.space.device))
 
 
 def cholesky(a: Operand, /, *, upper: bool = False) -> Array:

@@ -1,7 +1,10 @@
-"""The dtypes, which are NumPy's."""
+"""The dtypes, which are NumPy's, and the constants."""
+
+from math import e, inf, nan, pi
 
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 from numpy import (
+    bool,
     bool_,
     complex64,
     complex128,
@@ -11,6 +14,7 @@ from numpy import (
     int8,
     int32,
     int64,
+    newaxis,
     uint8,
     uint32,
     uint64,
@@ -18,6 +22,7 @@ from numpy import (
 
 __all__ = [
     "bfloat16",
+    "bool",
     "bool_",
     "complex64",
     "complex128",
@@ -32,4 +37,9 @@ __all__ = [
     "uint8",
     "uint32",
     "uint64",
+    "e",
+    "inf",
+    "nan",
+    "newaxis",
+    "pi",
 ]

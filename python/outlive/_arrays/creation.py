@@ -7,17 +7,19 @@ import math
 import numpy as np
 
 from .._base import dtypes
+from .._base.calls import invalid
+from .._base.context import current
 from .._base.dtypes import DTypeLike, ShapeLike
-from .._base.errors import InvalidArgumentError
 from .._device.array import Array, Operand
-from .._device.device import Device
+from .._device.device import Device, device_of
 from .._spaces.dispatch import space_of
-from .shapes import broadcast_to
+from .shapes import broadcast_to, extents_of
 
 __all__ = [
     "arange",
     "asarray",
-    "eye",
+    "empty",
+    "empty_like",
     "full",
     "full_like",
     "ones",
@@ -27,10 +29,29 @@ __all__ = [
 ]
 
 
-def asarray(x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None) -> Array:
-    """`x` itself, if it is such an array already."""
+def asarray(
+    x: Operand,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """`x` itself, if it is such an array already, unless `copy` is True. False forbids a copy."""
     chosen = None if dtype is None else dtypes.checked(dtype)
-    return space_of(x, device=device).array(x, chosen)
+    moves = isinstance(x, Array) and device is not None and _device_of(x) not in (None, device)
+    is_ready = isinstance(x, Array) and not moves and (chosen is None or chosen == x.dtype)
+    if copy is False and not is_ready:
+        raise invalid("host data, another dtype or another device needs a copy, but copy is False")
+    if moves and current.get() is None:
+        return device_of(device).upload(x, chosen)
+    space = space_of(x, device=device)
+    own = space.array(x, chosen)
+    return space.cast(own, own.dtype) if copy and is_ready else own
+
+
+def _device_of(x: object) -> Device | None:
+    """Neither a traced array nor NumPy's has one."""
+    return getattr(x, "_device", None)
 
 
 def full(
@@ -40,33 +61,55 @@ def full(
     *,
     device: Device | None = None,
 ) -> Array:
-    extents = dtypes.shape_of(shape)
+    extents = extents_of(shape)
     space = space_of(fill_value, device=device)
     if isinstance(fill_value, Array) or np.ndim(fill_value):
         return broadcast_to(asarray(fill_value, dtype, device=device), extents).copy()
     return space.full(extents, dtypes.on_host(fill_value, dtype))
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike = float, *, device: Device | None = None) -> Array:
-    return full(shape, 0, dtype, device=device)
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    return full(shape, 0, float if dtype is None else dtype, device=device)
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike = float, *, device: Device | None = None) -> Array:
-    return full(shape, 1, dtype, device=device)
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    return full(shape, 1, float if dtype is None else dtype, device=device)
 
 
-def full_like(x: Operand, fill_value: complex, dtype: DTypeLike | None = None) -> Array:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """It holds zeros, so that no result depends on what the memory held before."""
+    return zeros(shape, dtype, device=device)
+
+
+def full_like(
+    x: Operand, fill_value: complex, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
     like = x if isinstance(x, Array) else np.asarray(x)
-    device = getattr(like, "_device", None)  # Neither a traced array nor NumPy's has one.
-    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, device=device)
+    chosen = like.dtype if dtype is None else dtype
+    return full(like.shape, fill_value, chosen, device=device or _device_of(like))
 
 
-def zeros_like(x: Operand, dtype: DTypeLike | None = None) -> Array:
-    return full_like(x, 0, dtype)
+def zeros_like(
+    x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    return full_like(x, 0, dtype, device=device)
 
 
-def ones_like(x: Operand, dtype: DTypeLike | None = None) -> Array:
-    return full_like(x, 1, dtype)
+def ones_like(x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None) -> Array:
+    return full_like(x, 1, dtype, device=device)
+
+
+def empty_like(
+    x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """It holds zeros."""
+    return full_like(x, 0, dtype, device=device)
 
 
 def arange(
@@ -80,7 +123,7 @@ def arange(
     if stop is None:
         start, stop = 0, start
     if step == 0:
-        raise InvalidArgumentError("arange: the step is 0")
+        raise invalid("the step is 0")
     whole = all(isinstance(each, int | np.integer) for each in (start, stop, step))
     count = int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step)
     space = space_of(device=device)
@@ -89,15 +132,3 @@ def arange(
         number = int if whole else float
         places = places * number(step) + number(start)
     return space.array(places, None if dtype is None else dtypes.checked(dtype))
-
-
-def eye(
-    N: int,
-    M: int | None = None,
-    k: int = 0,
-    dtype: DTypeLike = float,
-    *,
-    device: Device | None = None,
-) -> Array:
-    rows = arange(k, k + N, device=device).reshape(N, 1)
-    return (rows == arange(N if M is None else M, device=device)).astype(dtype)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from .._base import dtypes
+from .._base.calls import normalize_axis_index
 from .._base.dtypes import KIND, DTypeLike
 from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Operand
@@ -32,7 +32,7 @@ def _running(
         raise InvalidArgumentError(f"{operation}: the shape {own.shape} needs an axis")
     if axis is None or own.ndim == 0:
         own = own.ravel()
-    axis = normalize_axis_index(axis or 0, own.ndim, operation)
+    axis = normalize_axis_index(axis or 0, own.ndim)
     chosen = reductions.widest(space, own.dtype) if dtype is None else dtypes.checked(dtype)
     if chosen in dtypes.EIGHT_BIT_FLOATS:
         raise UnsupportedError(f"{operation} does not take {chosen}; use astype")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
+from .._base.calls import called
 from .._base.dtypes import KIND, DType, HostArray, Shape
 from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Operand
@@ -76,7 +77,9 @@ def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(map(str, shapes))
-        raise InvalidArgumentError(f"{operation}: the shapes {listed} do not broadcast") from None
+        raise InvalidArgumentError(
+            f"{called(operation)}: the shapes {listed} do not broadcast"
+        ) from None
 
 
 def _unify(
@@ -126,7 +129,7 @@ def _apply(
     if for_masks and KIND[dtype] == "b":
         operation = for_masks
     elif KIND[dtype] not in kinds or dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"{operation} does not take {dtype}; use astype")
+        raise UnsupportedError(f"{called(operation)} does not take {dtype}; use astype")
     shape = broadcast_shapes(operation, *(x.shape for x in unified))
     return space.apply(operation, unified, result(dtype), shape)
 
@@ -330,7 +333,7 @@ def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
     unified = _unify(space, (a, b), lambda dtype: dtype)
     dtype = unified[0].dtype
     if dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"where does not take {dtype}; use astype")
+        raise UnsupportedError(f"{called()} does not take {dtype}; use astype")
     unified.append(space.array(condition, dtypes.bool_))
     return space.apply(
         "where", unified, dtype, broadcast_shapes("where", *(x.shape for x in unified))

@@ -7,9 +7,9 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from .._base import dtypes
+from .._base.calls import named, normalize_axis_index
 from .._base.dtypes import KIND, HostArray, Shape
 from .._base.errors import InvalidArgumentError
 from .._device.array import Array, Operand
@@ -66,9 +66,11 @@ def parse(key: Any, shape: Shape) -> tuple[list[Part], bool]:
     given = [_convert(each) for each in (key if isinstance(key, tuple) else (key,))]
     spans = [_span(each) for each in given]
     if sum(each is ... for each in given) > 1:
-        raise IndexError("an index can have only one ellipsis")
+        raise IndexError(named("an index can have only one ellipsis"))
     if sum(spans) > len(shape):
-        raise IndexError(f"the index has {sum(spans)} axes, and the shape {shape} has {len(shape)}")
+        raise IndexError(
+            named(f"the index has {sum(spans)} axes, and the shape {shape} has {len(shape)}")
+        )
     if not any(each is ... for each in given):
         given.append(...)
     parts: list[Part] = []
@@ -97,7 +99,7 @@ def is_mask(part: Any) -> bool:
 
 def check_mask(mask: Array | HostArray, shape: Shape, axis: int) -> None:
     if mask.shape != shape[axis : axis + mask.ndim]:
-        raise IndexError(f"a mask of {mask.shape} does not fit {shape} at axis {axis}")
+        raise IndexError(named(f"a mask of {mask.shape} does not fit {shape} at axis {axis}"))
 
 
 def _convert(given: Any) -> Any:
@@ -115,7 +117,7 @@ def _convert(given: Any) -> Any:
     if host.dtype.kind in "iu" or (host.size == 0 and isinstance(given, list | tuple)):
         return host if host.dtype == np.uint64 else host.astype(np.int64)
     if host.dtype.kind != "b" or host.ndim == 0:
-        raise IndexError(f"{given!r} is no integer, slice, array of integers or mask")
+        raise IndexError(named(f"{given!r} is no integer, slice, array of integers or mask"))
     return host
 
 
@@ -135,7 +137,9 @@ def _check(places: int | HostArray, axis: int, extent: int) -> None:
     )
     for place in ends:
         if not -extent <= int(place) < extent:
-            raise IndexError(f"the index {place} is outside axis {axis}, whose extent is {extent}")
+            raise IndexError(
+                named(f"the index {place} is outside axis {axis}, whose extent is {extent}")
+            )
 
 
 def _is_array(part: Part) -> bool:

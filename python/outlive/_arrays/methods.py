@@ -8,30 +8,38 @@ is the base class of Array.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import _core
 from .._base import dtypes
+from .._base.calls import invalid, rename
 from .._base.context import current, tracing
 from .._base.dtypes import DTypeLike, Shape, ShapeLike
 from .._base.errors import InvalidArgumentError
 from .._device import dlpack
 from .._device.array import Array, Axes, Operand
+from .._device.device import Device
 from .._device.job import blocks
 from .._spaces.dispatch import space_of
 from . import (
+    creation,
     cumulative,
+    diagonals,
     display,
     elementwise,
     indexing,
+    overrides,
     products,
     reductions,
     searching,
     shapes,
     sorting,
+    stacking,
+    standard,
     updates,
 )
 
@@ -99,6 +107,29 @@ class Methods:  # noqa: PLW1641
     def __dlpack_device__(self: Array) -> tuple[int, int]:
         return dlpack.place_of(self.device)
 
+    def __array_namespace__(self: Array, /, *, api_version: str | None = None) -> ModuleType:
+        return standard.namespace(api_version)
+
+    def __array_function__(
+        self: Array,
+        function: Any,
+        types: Collection[type],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        return overrides.call_function(self, function, types, args, kwargs)
+
+    def __array_ufunc__(
+        self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
+    ) -> Any:
+        return overrides.call_ufunc(self, ufunc, method, inputs, kwargs)
+
+    def to_device(self: Array, device: Device, /, *, stream: None = None) -> Array:
+        """Itself if it is there already, and otherwise a copy."""
+        if stream is not None:
+            raise invalid("a device chooses its own streams, so stream must be None")
+        return creation.asarray(self, device=device)
+
     # Shapes and indices.
 
     def __iter__(self: Array) -> Iterator[Array]:
@@ -125,16 +156,16 @@ class Methods:  # noqa: PLW1641
     @property
     def mT(self: Array) -> Array:
         """With its last two axes swapped."""
-        return shapes.swapaxes(self, -1, -2)
+        return shapes.matrix_transpose(self)
 
     def transpose(self: Array, *axes: ShapeLike) -> Array:
         return shapes.transpose(self, _one_shape(axes) if axes else None)
 
-    def reshape(self: Array, *shape: ShapeLike) -> Array:
-        return shapes.reshape(self, _one_shape(shape))
+    def reshape(self: Array, *shape: ShapeLike, copy: bool | None = None) -> Array:
+        return shapes.reshape(self, _one_shape(shape), copy=copy)
 
     def ravel(self: Array) -> Array:
-        return shapes.reshape(self, -1)
+        return shapes.ravel(self)
 
     def flatten(self: Array) -> Array:
         return self.copy().ravel()
@@ -142,10 +173,24 @@ class Methods:  # noqa: PLW1641
     def squeeze(self: Array, axis: Axes = None) -> Array:
         return shapes.squeeze(self, axis)
 
-    def astype(self: Array, dtype: DTypeLike) -> Array:
+    def swapaxes(self: Array, axis1: int, axis2: int) -> Array:
+        return shapes.swapaxes(self, axis1, axis2)
+
+    def repeat(self: Array, repeats: Operand, axis: int | None = None) -> Array:
+        return stacking.repeat(self, repeats, axis)
+
+    def diagonal(self: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        return diagonals.diagonal(self, offset, axis1, axis2)
+
+    def trace(
+        self: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, **options: Any
+    ) -> Array:
+        return diagonals.trace(self, offset, axis1, axis2, **_given(options))
+
+    def astype(self: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
         """A copy. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
         space = space_of(self)
-        return space.cast(space.array(self), dtypes.checked(dtype))
+        return (space.cast if copy else space.array)(space.array(self), dtypes.checked(dtype))
 
     def copy(self: Array) -> Array:
         return self.astype(self.dtype)
@@ -310,7 +355,8 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 for _name, _member in vars(Methods).items():
-    if callable(_member):
-        _member.__name__, _member.__qualname__ = _name, f"Array.{_name}"
-    if callable(_member) or isinstance(_member, property):
+    if isinstance(_member, FunctionType):
+        rename(_member, _name)
+        _member.__qualname__ = f"Array.{_name}"
+    if isinstance(_member, FunctionType | property):
         setattr(Array, _name, _member)

@@ -10,15 +10,16 @@ import numpy as np
 
 from .. import _core
 from .._base import dtypes
+from .._base.calls import called, invalid, normalize_axis_index, normalize_axis_tuple
 from .._base.dtypes import KIND
 from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
 from .._spaces.space import Space
-from . import elementwise, reductions
+from . import elementwise, reductions, shapes
 
-__all__ = ["dot", "einsum", "matmul", "outer", "vdot"]
+__all__ = ["dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 Term = tuple[Array, str]  # With a label for each axis.
 
@@ -28,7 +29,7 @@ def _unified(operation: str, operands: Sequence[Operand]) -> tuple[Space, list[A
     own = [space.array(each) for each in operands]
     dtype = dtypes.common(each.dtype for each in own)
     if dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"{operation} does not take {dtype}; use astype")
+        raise UnsupportedError(f"{called(operation)} does not take {dtype}; use astype")
     return space, [space.array(each, dtype) for each in own]
 
 
@@ -36,7 +37,7 @@ def matmul(a: Operand, b: Operand, /) -> Array:
     """Integers take memory for all of their terms at once."""
     space, (left, right) = _unified("matmul", (a, b))
     if not (left.ndim and right.ndim) or left.shape[-1] != right.shape[-min(2, right.ndim)]:
-        raise InvalidArgumentError(f"matmul: the shapes {left.shape} and {right.shape} do not fit")
+        raise invalid(f"the shapes {left.shape} and {right.shape} do not fit")
     batch = elementwise.broadcast_shapes("matmul", left.shape[:-2], right.shape[:-2])
     shape = (*batch, *left.shape[-2:-1], *(right.shape[-1:] if right.ndim > 1 else ()))
     left = left if left.ndim > 1 else left[None]
@@ -54,6 +55,8 @@ def dot(a: Operand, b: Operand, /) -> Array:
         return left * right
     if right.ndim < 3:
         return matmul(left, right)
+    if left.shape[-1] != right.shape[-2]:
+        raise invalid(f"the shapes {left.shape} and {right.shape} do not fit")
     outer = string.ascii_uppercase[: right.ndim - 2]
     return einsum(f"...k,{outer}kn->...{outer}n", left, right)
 
@@ -61,6 +64,8 @@ def dot(a: Operand, b: Operand, /) -> Array:
 def vdot(a: Operand, b: Operand, /) -> Array:
     """Of all elements, with those of `a` conjugated."""
     space, (left, right) = _unified("vdot", (a, b))
+    if left.size != right.size:
+        raise invalid(f"the shapes {left.shape} and {right.shape} differ in size")
     left, right = left.ravel(), right.ravel()
     if isinstance(space, Eager) and KIND[left.dtype] in "fc" and left.dtype.itemsize > 2:
         x, y = (each if each.strides[0] else each.copy() for each in (left, right))
@@ -73,6 +78,59 @@ def vdot(a: Operand, b: Operand, /) -> Array:
 def outer(a: Operand, b: Operand, /) -> Array:
     _, (left, right) = _unified("outer", (a, b))
     return left.reshape(-1, 1) * right.ravel()
+
+
+def inner(a: Operand, b: Operand, /) -> Array:
+    """The sums of products over the last axis of each."""
+    _, (left, right) = _unified("inner", (a, b))
+    return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
+
+
+def kron(a: Operand, b: Operand, /) -> Array:
+    """For each element of `a`, a block that is `b` times that element."""
+    _, (left, right) = _unified("kron", (a, b))
+    rank = max(left.ndim, right.ndim)
+    blocks, within = ((1,) * (rank - x.ndim) + x.shape for x in (left, right))
+    left = left.reshape([n for extent in blocks for n in (extent, 1)])
+    right = right.reshape([n for extent in within for n in (1, extent)])
+    return (left * right).reshape([m * n for m, n in zip(blocks, within, strict=True)])
+
+
+def tensordot(a: Operand, b: Operand, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Array:
+    """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists."""
+    space, (left, right) = _unified("tensordot", (a, b))
+    if not isinstance(axes, Sequence):
+        if axes < 0:
+            raise invalid(f"the number of axes, {axes}, is negative")
+        axes = range(-axes, 0), range(axes)
+    if len(axes) != 2:
+        raise invalid(f"axes is a number or a pair, not {axes}")
+    mine, theirs = (
+        normalize_axis_tuple(axes[0], left.ndim),
+        normalize_axis_tuple(axes[1], right.ndim),
+    )
+    summed = [left.shape[axis] for axis in mine]
+    if summed != [right.shape[axis] for axis in theirs]:
+        raise invalid(f"the axes {mine} of {left.shape} and {theirs} of {right.shape} do not fit")
+    left = shapes.moveaxis(left, mine, range(-len(mine), 0))
+    right = shapes.moveaxis(right, theirs, range(len(theirs)))
+    rows, columns = left.shape[: left.ndim - len(mine)], right.shape[len(theirs) :]
+    left = space.reshape(left, (math.prod(rows), math.prod(summed)))
+    right = space.reshape(right, (math.prod(summed), math.prod(columns)))
+    return space.reshape(matmul(left, right), dtypes.shape_of(rows + columns))
+
+
+def vecdot(a: Operand, b: Operand, /, *, axis: int = -1) -> Array:
+    """The dot products along `axis`, with `a` conjugated. The other axes broadcast."""
+    space, (left, right) = _unified("vecdot", (a, b))
+    first, second = (x.shape[normalize_axis_index(axis, x.ndim)] for x in (left, right))
+    if first != second:
+        raise invalid(f"the shapes {left.shape} and {right.shape} differ along axis {axis}")
+    dtype = left.dtype
+    wide = dtypes.promote(dtype, dtypes.float32) if KIND[dtype] == "f" else dtype
+    left, right = (shapes.moveaxis(space.array(x, wide), axis, -1) for x in (left, right))
+    terms = (left.conj() if KIND[dtype] == "c" else left) * right
+    return space.array(reductions.sum(terms, -1, wide), dtype)
 
 
 def einsum(subscripts: str, /, *operands: Operand, optimize: object = True) -> Array:

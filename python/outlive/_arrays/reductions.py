@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._base import dtypes
+from .._base.calls import called, invalid, normalize_axis_index, normalize_axis_tuple
 from .._base.dtypes import KIND, DType, DTypeLike, Shape
-from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.errors import UnsupportedError
 from .._device.array import Array, Axes, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.space import Reduction, Space
@@ -43,9 +43,9 @@ def _axes(x: Array, axis: Axes) -> Shape:
 def _reduce(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Array:
     space, axes = space_of(x), _axes(x, axis)
     if x.dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"{reduction} does not take {x.dtype}; use astype")
+        raise UnsupportedError(f"{called()} does not take {x.dtype}; use astype")
     if reduction in ("max", "min", "argmax") and builtins.any(x.shape[i] == 0 for i in axes):
-        raise InvalidArgumentError(f"{reduction}: an axis of the shape {x.shape} has no elements")
+        raise invalid(f"an axis of the shape {x.shape} has no elements")
     made = space.reduce(reduction, x, axes)
     kept = tuple(1 if i in axes else extent for i, extent in enumerate(x.shape))
     return space.reshape(made, kept) if keepdims else made
@@ -138,13 +138,24 @@ def _spread(x: Operand, axis: Axes, ddof: float, keepdims: bool, root: bool) -> 
     return space.array(shaped, dtypes.real_part(own.dtype))
 
 
-def var(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    return _spread(x, axis, ddof, keepdims, root=False)
+def _either(ddof: float, correction: float) -> float:
+    """The array API's name for `ddof` is `correction`."""
+    if ddof and correction:
+        raise invalid("ddof and correction are two names for one number, so give only one")
+    return ddof or correction
 
 
-def std(x: Operand, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+def var(
+    x: Operand, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
+) -> Array:
+    return _spread(x, axis, _either(ddof, correction), keepdims, root=False)
+
+
+def std(
+    x: Operand, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
+) -> Array:
     """Where it is 0, so is its derivative."""
-    return _spread(x, axis, ddof, keepdims, root=True)
+    return _spread(x, axis, _either(ddof, correction), keepdims, root=True)
 
 
 def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from .._base import dtypes
+from .._base.calls import normalize_axis_index
 from .._base.dtypes import KIND
 from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Operand
@@ -44,7 +44,7 @@ def _sorted(
         raise UnsupportedError(f"{operation} does not take {own.dtype}; use astype")
     if axis is None:
         own, axis = own.ravel(), 0
-    axis = normalize_axis_index(axis, own.ndim, operation)
+    axis = normalize_axis_index(axis, own.ndim)
     extent = own.shape[axis]
     count = extent if count is None else count
     if not 0 <= count <= extent:
@@ -141,7 +141,7 @@ class _Runs:
             self._sorted, *order = _sorted(operation, own, None, False, wanted)
             self._order = order[0] if order else None
         else:
-            self._axis = normalize_axis_index(axis, own.ndim, operation)
+            self._axis = normalize_axis_index(axis, own.ndim)
             self._shape = (own.shape[self._axis],)
             slices = shapes.moveaxis(own, self._axis, 0)
             columns = list(slices.reshape(len(slices), math.prod(slices.shape[1:])).T)

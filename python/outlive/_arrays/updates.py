@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
+from .._base.calls import invalid
 from .._base.dtypes import KIND, HostArray, Shape
 from .._base.errors import UnsupportedError
+from .._base.strides import overlaps_itself
 from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
@@ -23,6 +25,8 @@ def put(x: Array, key: Any, value: Operand) -> None:
             "a number cannot be written to, and `a[i]` is a copy of one; `a[i, ...]` is a view"
         )
     space = space_of(x, value, key)
+    if x.sealed and isinstance(space, Eager):  # A trace learns only at each call what it writes to.
+        raise invalid("a sealed array cannot be written; write to a copy() of it")
     _update(space, "set", space.array(x), key, value)
 
 
@@ -104,6 +108,8 @@ def _update(space: Space, update: Update, x: Array, key: Any, value: Operand) ->
 
 
 def _write(space: Space, to: Array, value: Operand) -> None:
+    if isinstance(space, Eager) and overlaps_itself(to.shape, to._view.strides):
+        raise invalid("a broadcast array can only be read, since its elements overlap")
     if isinstance(value, Array) and value._form != "number":
         space.write(to, _fitted(space.array(value), to.shape))
     elif arrays_in([value]):

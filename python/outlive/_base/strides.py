@@ -44,3 +44,10 @@ def after_reshape(old: Shape, strides: Shape, new: Shape) -> Shape | None:
         found.append(step)
         left, step = left // extent, step * extent
     return tuple(reversed(found))
+
+
+def overlaps_itself(shape: Shape, strides: Shape) -> bool:
+    """Whether a broadcast has made several elements one."""
+    return 0 not in shape and any(
+        n > 1 and not step for n, step in zip(shape, strides, strict=True)
+    )

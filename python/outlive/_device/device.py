@@ -386,8 +386,8 @@ def is_open(device: Device) -> bool:
     return device._number in _open
 
 
-def any_is_open() -> bool:
-    return bool(_open)
+def open_devices() -> list[Device]:
+    return list(_open.values())
 
 
 def device_of(given: Device | None, operands: Iterable[object] = ()) -> Device:

@@ -9,8 +9,9 @@ import numpy as np
 
 from .. import _core
 from .._base import dtypes
+from .._base.calls import reword
 from .._base.dtypes import CODE, HostArray, Shape
-from .._base.errors import InvalidArgumentError
+from .._base.errors import Error, InvalidArgumentError
 from . import driver
 from .array import Array
 from .commands import Commands
@@ -113,7 +114,11 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
 def _map(x: Array) -> _core.Mapping:
     view = x._usable()
     refuse_in_block(x.device, "an export by DLPack")
-    return _core.map(x.device._session, view)
+    try:
+        return _core.map(x.device._session, view)
+    except Error as error:
+        reword(error)
+        raise
 
 
 def row_major(shape: Shape) -> Shape:

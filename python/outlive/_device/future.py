@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from .. import _core
+from .._base.calls import reword
 from .._base.errors import Error
 from . import inbox
 
@@ -53,7 +54,12 @@ class Future(Generic[T]):
         """
         if not self._sent().wait(timeout):
             raise TimeoutError(f"the work has not ended within {timeout} s")
-        return self._convert(self._pending.result())
+        try:
+            value = self._pending.result()
+        except Error as error:
+            reword(error)
+            raise
+        return self._convert(value)
 
     def exception(self, timeout: float | None = None) -> Error | None:
         """Waits, then returns the error, if there is one."""

@@ -12,7 +12,7 @@ from .._base import dtypes
 from .._base.dtypes import DTypeLike, Shape, ShapeLike
 from .._base.errors import AbortedError, ClosedError, InvalidArgumentError
 from .._device.array import Array, Operand
-from .._device.device import Device, any_is_open, default_device, device_of
+from .._device.device import Device, default_device, device_of, open_devices
 from .._device.future import Future
 from .._device.job import refuse_in_block
 from .._spaces.dispatch import eager_for
@@ -73,7 +73,7 @@ class World:
 
         Without `device` it takes the default one, or opens `local_device()` if none is open.
         """
-        if device is None and not any_is_open():
+        if device is None and not open_devices():
             device = default_device(local_device())
         device = device_of(device)
         return World._seated(device, _core.join(device._session, abort_timeout))

@@ -11,7 +11,6 @@ import numpy as np
 from .. import _core
 from .._base import dtypes
 from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
-from .._base.errors import InvalidArgumentError
 from .._base.strides import after_broadcast, after_reshape, after_slice
 from .._device.array import Array, Element
 from .rows import EagerRows
@@ -138,9 +137,6 @@ class Eager(EagerRows):
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
         before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
-        if any((x.shape[:axis], x.shape[axis + 1 :]) != (before, after) for x in parts):
-            shapes = ", ".join(str(x.shape) for x in parts)
-            raise InvalidArgumentError(f"cannot join the shapes {shapes} along axis {axis}")
         made = self.empty((*before, sum(x.shape[axis] for x in parts), *after), parts[0].dtype)
         if self.draft is not None and math.prod(before) > _MAX_TRACKED_RUNS:
             self.write(made, np.zeros((), made.dtype))  # So that the job stays replayable.

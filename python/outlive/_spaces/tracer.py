@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._base import dtypes
+from .._base.calls import named
 from .._base.context import current
 from .._base.dtypes import KIND, DType, Shape
 from .._base.errors import InvalidArgumentError, UnsupportedError
@@ -77,11 +78,12 @@ class Tracer(Array):
     def _usable(self) -> NoReturn:
         if self._trace is not current.get():
             raise escaped()
-        raise UnsupportedError(
+        cause = (
             f"a traced {self._type()} has no elements yet, so Python cannot read it or branch on "
             "it, and only the differentiable operations take it; see `where`, `asarray` and "
             "`static_argnums`"
         )
+        raise UnsupportedError(named(cause))
 
     def _operate(self, name: str, *operands: Operand) -> Array:
         """An operator gives a number of numbers, and one of NumPy's if any of them is."""
@@ -89,9 +91,11 @@ class Tracer(Array):
         if forms == {"number"}:
             return self._as_in_python(name, operands)
         result = super()._operate(name, *operands)
-        if forms <= {"number", "scalar"}:
-            return Tracer(self._trace, Alias(self._trace.value(result)), "scalar")
-        return result
+        assert isinstance(result, Tracer)
+        return result._as_scalar() if forms <= {"number", "scalar"} else result
+
+    def _as_scalar(self) -> Tracer:
+        return Tracer(self._trace, Alias(self._value), "scalar")
 
     def _as_in_python(self, name: str, operands: tuple[Any, ...]) -> Array:
         trace, function = self._trace, _IN_PYTHON[name]

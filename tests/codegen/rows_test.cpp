@@ -10,6 +10,7 @@
 
 #include "autodiff/sums.hpp"
 #include "codegen/emulation.hpp"
+#include "math/primitives.hpp"
 #include "plan/job_launcher.hpp"
 #include "plan/state.hpp"
 #include "support/backends.hpp"
@@ -45,12 +46,12 @@ T combined(Combiner combiner, T a, T b) {
     if (combiner == Combiner::add) return a + b;
     if (combiner == Combiner::multiply) return a * b;
   }
-  return detail::extreme_of(combiner == Combiner::maximum, a, b);
+  return combiner == Combiner::maximum ? math::op::maximum(a, b) : math::op::minimum(a, b);
 }
 
 // Calls `compute` with the elements in the type that they are combined in.
 Tensor computed(const Tensor& x, const Shape& shape, const auto& compute) {
-  return detail::in_numbers<std::int64_t>(x.dtype(), [&]<class T>(T) {
+  return detail::in_numbers(x.dtype(), [&]<class T>(T) {
     return detail::narrow<T>({x.dtype(), shape}, compute(detail::widen<T>(x)));
   });
 }

@@ -161,9 +161,10 @@ __global__ void __launch_bounds__(tile_threads)
 }
 
 // One pass over long rows, given the counts summed along the tiles. The tile is first put in order
-// in shared memory, so that neighbouring threads write neighbouring elements.
+// in shared memory, so that neighbouring threads write neighbouring elements. Two blocks to a
+// multiprocessor spill no registers, and on an H100 move random pairs faster than three or four.
 template <class Word>
-__global__ void __launch_bounds__(tile_threads, sizeof(Word) == 8 ? 2 : 3)
+__global__ void __launch_bounds__(tile_threads, 2)
     move_by_digit(SortTask task, const void* given, const u32* origins, const u32* counts,
                   void* values, u32* new_origins, i64* positions) {
   __shared__ Ranking ranking;

@@ -11,7 +11,7 @@ find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
 add_library(outlive_objects OBJECT)
 outlive_add_folders(outlive_objects
   core os actor autodiff autodiff/* codegen codegen/* command command/* toolchain backend
-  backend/tensor backend/cpu backend/cpu/* worker/graph worker device device/* plan io nn service
+  backend/dnn backend/solver backend/tensor backend/cpu backend/cpu/* worker/graph worker device device/* plan io nn service
   service/world)
 target_include_directories(outlive_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
@@ -22,7 +22,8 @@ target_link_libraries(outlive_objects PUBLIC fmt::fmt-header-only PRIVATE Eigen3
 target_compile_definitions(outlive_objects PUBLIC OUTLIVE_VERSION="${PROJECT_VERSION}")
 outlive_precompile(outlive_objects <fmt/core.h>)
 outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
-outlive_embed_table(device_sources math/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
+outlive_embed_table(device_sources math/*.hpp core/finding.hpp core/sparse_places.hpp
+                    backend/kernels/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
                     codegen/kernels/*.cuh)
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
 outlive_embed_table(python_kernels ../python/src/kernels/*.cuh ../python/src/kernels/task.hpp)

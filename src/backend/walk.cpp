@@ -8,12 +8,12 @@
 
 namespace outlive::detail {
 
-static_assert(math::Walk::max_rank == max_rank);
+static_assert(Walk::max_rank == max_rank);
 
-math::Walk plan_walk(const View& from, const View& to) {
+Walk plan_walk(const View& from, const View& to) {
   const std::int64_t from_size = element_size(from.dtype());
   const std::int64_t to_size = element_size(to.dtype());
-  math::Walk walk{.from = address(from), .to = address(to), .count = to.size()};
+  Walk walk{.from = address(from), .to = address(to), .count = to.size()};
 
   std::array<std::size_t, max_rank> order{};
   std::iota(order.begin(), order.end(), 0);

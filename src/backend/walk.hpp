@@ -2,16 +2,16 @@
 
 #include <outlive/view.hpp>
 
-#include "math/walk.hpp"
+#include "backend/kernels/walk.hpp"
 
 namespace outlive::detail {
 
 // The shortest loop nest over two of a worker's views, with `to`'s smallest stride innermost. Its
 // rank is at least 1.
-math::Walk plan_walk(const View& from, const View& to);
+Walk plan_walk(const View& from, const View& to);
 
 // Whether the innermost axis steps through adjacent elements of `size` bytes on both sides.
-inline bool packed_inside(const math::Walk& walk, std::int64_t size) {
+inline bool packed_inside(const Walk& walk, std::int64_t size) {
   return walk.from_strides[0] == size && walk.to_strides[0] == size;
 }
 

@@ -76,19 +76,6 @@ void check_scale(const char* name, const std::optional<View>& scale, Named of) {
   }
 }
 
-math::Plane plane_of(const std::optional<View>& view) {
-  if (!view) return {};
-  math::Plane plane{.data = address(*view), .type = math_type(view->dtype())};
-  for (std::size_t axis = 0; axis < view->rank(); ++axis) {
-    plane.strides[3 - view->rank() + axis] = view->strides()[axis] * element_size(view->dtype());
-  }
-  return plane;
-}
-
-float* number_of(const std::optional<View>& view) {
-  return view ? reinterpret_cast<float*>(address(*view)) : nullptr;
-}
-
 }  // namespace
 
 FusedProduct::FusedProduct(const blaslt::Matmul& command) : Matmul(command) {
@@ -116,26 +103,6 @@ FusedProduct::FusedProduct(const blaslt::WeightGradient& command)
       pass(Pass::weight_gradient),
       dbias(command.dbias) {
   if (beta != 0) c = d;
-}
-
-math::Epilogue FusedProduct::epilogue(const View& product) const {
-  return {.product = plane_of(product),
-          .c = plane_of(c),
-          .bias = plane_of(bias),
-          .aux = plane_of(aux),
-          .d = plane_of(d),
-          .rows = d.shape()[d.rank() - 2],
-          .columns = d.shape()[d.rank() - 1],
-          .count = d.size(),
-          .alpha = alpha,
-          .beta = beta,
-          .a_scale = number_of(scales.a),
-          .b_scale = number_of(scales.b),
-          .d_scale = number_of(scales.d),
-          .d_max = number_of(d_max),
-          .relu = activation == Activation::relu,
-          .gelu = activation == Activation::gelu_tanh,
-          .backward = pass == Pass::input_gradient};
 }
 
 void Definition<blaslt::Matmul>::check(const Recorder& recorder, const blaslt::Matmul& command) {

@@ -3,7 +3,6 @@
 #include <outlive/blaslt.hpp>
 
 #include "command/wire.hpp"
-#include "math/epilogue.hpp"
 
 namespace outlive::detail {
 
@@ -18,10 +17,6 @@ struct FusedProduct : blaslt::Matmul {
   FusedProduct(const blaslt::WeightGradient& command);
 
   DType accumulator() const { return accumulator_of(a.dtype()); }
-
-  // Turns `product`, which is a b with the shape of d, into the command's outputs but the gradient
-  // of the bias.
-  math::Epilogue epilogue(const View& product) const;
 
   Pass pass = Pass::forward;
   std::optional<View> dbias;

@@ -141,7 +141,7 @@ struct alignas(64) JobStatus {
   Mark failed;
   Mark found;  // The device has a place of its own, since it may write when the host does.
   WireError error;
-  math::Finding finding;
+  Finding finding;
   std::uint64_t start_stamp = 0;
   std::uint64_t end_stamp = 0;
 

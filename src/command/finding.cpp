@@ -5,8 +5,8 @@
 
 namespace outlive::detail {
 
-math::Finding Diagnosis::finding(std::int64_t member, std::int64_t status) const {
-  math::Finding result{member, status, static_cast<unsigned char>(kind)};
+Finding Diagnosis::finding(std::int64_t member, std::int64_t status) const {
+  Finding result{member, status, static_cast<unsigned char>(kind)};
   pattern.copy(result.pattern, sizeof result.pattern);
   return result;
 }
@@ -15,7 +15,7 @@ Error Diagnosis::error(std::int64_t member, std::int64_t status) const {
   return decode(finding(member, status));
 }
 
-Error decode(math::Finding finding) {
+Error decode(Finding finding) {
   std::string message(finding.pattern, std::ranges::find(finding.pattern, '\0'));
   const auto fill_in = [&](std::string_view field, long long value) {
     if (const auto at = message.find(field); at != std::string::npos) {

@@ -5,7 +5,7 @@
 
 #include <outlive/error.hpp>
 
-#include "math/finding.hpp"
+#include "core/finding.hpp"
 
 namespace outlive::detail {
 
@@ -17,11 +17,11 @@ struct Diagnosis {
   // less one, since a word that names a position has to count from 1.
   std::string_view pattern;
 
-  math::Finding finding(std::int64_t member = 0, std::int64_t status = 0) const;
+  Finding finding(std::int64_t member = 0, std::int64_t status = 0) const;
   Error error(std::int64_t member, std::int64_t status) const;
 };
 
 // Makes sense of any bytes.
-Error decode(math::Finding finding);
+Error decode(Finding finding);
 
 }  // namespace outlive::detail

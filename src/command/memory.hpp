@@ -21,7 +21,7 @@ struct Touch {
 // Fails its job with `finding` unless the one i64 of `status` is 0.
 struct Check {
   View status{};
-  math::Finding finding{};
+  Finding finding{};
 };
 
 // Notes the device's clock, in nanoseconds. The worker issues these itself, around a timed job.

@@ -72,7 +72,7 @@ HostPattern pack_pattern(const Shape& shape, bool wide, const std::vector<std::i
 
 HostPattern transposed_pattern(const HostPattern& pattern) {
   const SparseLayout& layout = pattern.layout;
-  const math::Places places = pattern.places();
+  const Places places = pattern.places();
   return build_pattern(
       {layout.columns, layout.rows}, layout.wide, layout.values, [&](const auto& add) {
         for (std::int64_t row = 0; row < layout.rows; ++row) {
@@ -90,8 +90,8 @@ HostPattern product_pattern(const HostPattern& a, const HostPattern& b) {
     refuse("of_product: a is {}, so b must have {} rows, but is {}", a.layout.shape(),
            a.layout.columns, b.layout.shape());
   }
-  const math::Places left = a.places();
-  const math::Places right = b.places();
+  const Places left = a.places();
+  const Places right = b.places();
   std::vector<std::int64_t> starts{0};
   std::vector<Cell> cells;
   std::vector<bool> taken(b.layout.columns);

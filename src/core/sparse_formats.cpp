@@ -9,9 +9,7 @@ namespace {
 // So that no count of bytes overflows.
 constexpr std::int64_t max_extent = std::int64_t{1} << 56;
 
-math::IndexArray array_of(const Source& source) {
-  return {source.data, source.dtype == DType::i64};
-}
+IndexArray array_of(const Source& source) { return {source.data, source.dtype == DType::i64}; }
 
 void check_shape(const char* format, const Shape& shape) {
   const auto fits = [](std::int64_t extent) { return extent >= 0 && extent <= max_extent; };
@@ -21,9 +19,9 @@ void check_shape(const char* format, const Shape& shape) {
 }
 
 // `name` is what the indices count, such as "columns".
-math::IndexArray checked_indices(const char* format, const char* name, const Source& source,
-                                 std::int64_t extent) {
-  const math::IndexArray indices = array_of(source);
+IndexArray checked_indices(const char* format, const char* name, const Source& source,
+                           std::int64_t extent) {
+  const IndexArray indices = array_of(source);
   for (std::int64_t i = 0; i < source.count; ++i) {
     if (indices[i] < 0 || indices[i] >= extent) {
       refuse("{}: {}[{}] is {}, but there are {} {}", format, name, i, indices[i], extent, name);
@@ -64,8 +62,8 @@ class Compressed {
   }
 
  private:
-  math::IndexArray offsets_;
-  math::IndexArray indices_;
+  IndexArray offsets_;
+  IndexArray indices_;
   std::int64_t lines_;
 };
 
@@ -91,8 +89,8 @@ HostPattern coo_pattern(const Shape& shape, const Source& rows, const Source& co
   if (rows.count != columns.count) {
     refuse("coo: rows has {} indices, but columns has {}", rows.count, columns.count);
   }
-  const math::IndexArray row = checked_indices("coo", "rows", rows, shape[0]);
-  const math::IndexArray column = checked_indices("coo", "columns", columns, shape[1]);
+  const IndexArray row = checked_indices("coo", "rows", rows, shape[0]);
+  const IndexArray column = checked_indices("coo", "columns", columns, shape[1]);
   return build_pattern(shape, row.wide || column.wide, rows.count, [&](const auto& add) {
     for (std::int64_t i = 0; i < rows.count; ++i) add(row[i], column[i], i);
   });

@@ -5,11 +5,11 @@
 #include <outlive/dtype.hpp>
 
 #include "core/layout.hpp"
-#include "math/sparse.hpp"
+#include "core/sparse_places.hpp"
 
 namespace outlive::detail {
 
-// Describes a pattern's one array of indices, which holds the arrays of `math::Places` in turn.
+// Describes a pattern's one array of indices, which holds the arrays of `Places` in turn.
 struct SparseLayout {
   std::uint64_t id = 0;  // Equal only where offsets and columns are. An address can be reused.
   std::int64_t rows = 0;
@@ -30,16 +30,16 @@ struct SparseLayout {
   std::int64_t runs_start() const { return sources_start() + (canonical ? 0 : values); }
   std::int64_t length() const { return runs_start() + (has_duplicates() ? entries + 1 : 0); }
 
-  math::Places places(const void* indices) const {
+  Places places(const void* indices) const {
     const auto from = [&](std::int64_t start) {
-      return math::IndexArray{static_cast<const char*>(indices) + start * (wide ? 8 : 4), wide};
+      return IndexArray{static_cast<const char*>(indices) + start * (wide ? 8 : 4), wide};
     };
     return {.rows = rows,
             .entries = entries,
             .offsets = from(0),
             .columns = from(columns_start()),
-            .sources = canonical ? math::IndexArray() : from(sources_start()),
-            .runs = has_duplicates() ? from(runs_start()) : math::IndexArray()};
+            .sources = canonical ? IndexArray() : from(sources_start()),
+            .runs = has_duplicates() ? from(runs_start()) : IndexArray()};
   }
 
   // The same places with one value each. It describes the start of the same array.

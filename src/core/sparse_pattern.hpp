@@ -16,7 +16,7 @@ struct HostPattern {
   SparseLayout layout;
   std::shared_ptr<const std::vector<std::byte>> indices;
 
-  math::Places places() const { return layout.places(indices->data()); }
+  Places places() const { return layout.places(indices->data()); }
 };
 
 // These refuse arrays that do not describe a matrix of the shape.

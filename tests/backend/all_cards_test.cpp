@@ -20,13 +20,7 @@ constexpr std::array cards{80, 89, 90, 100, 120};
 // One instance of each template, and one kernel of a file that has no template.
 std::map<std::string, std::vector<std::string>> kernels_by_file() {
   std::map<std::string, std::vector<std::string>> kernels{
-      {"blaslt.cuh", {"finish_product"}},
-      {"dnn.cuh",
-       {"map<Activate, bf16<8>>", "map<ActivateBackward, f16<1>>", "map<Drop, f64<2>>",
-        "map<Mask, f32<1>>", "map<Repair, bf16<8>>", "map<Pool, f32<1>>",
-        "map<PoolBackward, f16<1>>", "fold<Softmax, f64<2>, true>",
-        "fold<SoftmaxBackward, f16<1>, false>", "fold<Normalize, bf16<8>, false>",
-        "fold<NormalizeBackward, f32<4>, true>", "fold<SumChannels, f16<8>, true>"}},
+      {"attention_repair.cuh", {"repair_attention<f16, f32>"}},
       {"fft.cuh", {"fix_transform"}},
       {"graph.cuh", {"steer"}},
       {"memory.cuh", {"move_elements"}},
@@ -38,8 +32,7 @@ std::map<std::string, std::vector<std::string>> kernels_by_file() {
         "run_tasks<ListMembers>"}},
       {"solver_transfer.cuh", {"transfer_matrices<Number<double, 2>>"}},
       {"sparse.cuh", {"run_sparse_task"}},
-      {"status.cuh", {"scan_status"}},
-      {"tensor.cuh", {"scale_tiles<f16>", "map<complex64>", "fold<bf16, Operation::add, 2>"}}};
+      {"status.cuh", {"scan_status"}}};
   for (int law = 0; law <= static_cast<int>(math::Law::discrete); ++law)
     kernels["random.cuh"].push_back(text("draw<{}, 1, 4>", law));
   return kernels;

@@ -6,7 +6,7 @@
 #include "backend/cuda/kernels/memory.hpp"
 #include "backend/cuda/kernels/small_product.hpp"
 #include "backend/cuda/kernels/status.hpp"
-#include "math/epilogue.hpp"
+#include "backend/kernels/attention_repair.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
@@ -18,7 +18,11 @@ TEST(OwnKernels, ThoseThatAreBuiltAtTheStartCompile) {
   expect_kernel_takes<StatusScan>(own_source("status.cuh", "scan_status"));
   expect_kernel_takes<Steering>(own_source("graph.cuh", "steer"));
   expect_kernel_takes<Forwarding>(own_source("graph.cuh", "forward_finding"));
-  expect_kernel_takes<math::Epilogue>(own_source("blaslt.cuh", "finish_product"));
+}
+
+TEST(OwnKernels, AttentionsRepairCompiles) {
+  const jit::Source source = own_source("attention_repair.cuh", "repair_attention<bf16, f32>");
+  EXPECT_EQ(own_parameters_for({7, 5}, source).at(0).type.size, sizeof(neural::Repair));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #ifdef OUTLIVE_HAS_CUDA
 
 #include "backend/cuda/kernels/solver.hpp"
-#include "command/solver/routines.hpp"
+#include "backend/solver/routines.hpp"
 #include "support/own_kernels.hpp"
 
 namespace outlive::detail::linalg {

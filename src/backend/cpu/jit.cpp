@@ -17,15 +17,6 @@ namespace {
 
 std::string path_of(const File& file) { return text("/proc/self/fd/{}", file.get()); }
 
-void launch(Kernel& kernel, const PackedLaunch& shape, const std::vector<std::byte>& arguments) {
-  // A block of one thread is a task, and worth a core.
-  const std::int64_t cost = shape.threads() == 1 ? INT32_MAX : shape.threads();
-  parallel_for(shape.blocks(), cost, [&](std::int64_t first, std::int64_t last) {
-    const KernelScope scope;
-    kernel.entry()(shape.grid.data(), shape.block.data(), arguments.data(), first, last);
-  });
-}
-
 class JitActor final : public Serves<JitActor, PackedLaunch> {
  public:
   explicit JitActor(KernelTable<Kernel>& kernels) : kernels_(kernels) {}
@@ -40,7 +31,7 @@ class JitActor final : public Serves<JitActor, PackedLaunch> {
     ThreadStream::run(
         call, [&kernel = kernels_.at(command.kernel), command,
                arguments = std::vector(command.arguments.begin(), command.arguments.end())] {
-          launch(kernel, command, arguments);
+          kernel.run(command.grid, command.block, arguments);
         });
   }
 
@@ -50,7 +41,7 @@ class JitActor final : public Serves<JitActor, PackedLaunch> {
 
 }  // namespace
 
-Kernel::Entry* Kernel::entry() {
+Kernel::Entry* Kernel::load() {
   const std::scoped_lock lock(mutex_);
   if (handle_ == nullptr) {
     const StandardArithmetic standard;
@@ -66,6 +57,17 @@ Kernel::Entry* Kernel::entry() {
           reason != nullptr ? reason : "it has no entry point");
   }
   return entry_;
+}
+
+void Kernel::run(const std::array<std::uint32_t, 3>& grid,
+                 const std::array<std::uint32_t, 3>& block, std::span<const std::byte> arguments) {
+  // A block of one thread is a task, and worth a core.
+  const std::int64_t threads = std::int64_t{block[0]} * block[1] * block[2];
+  parallel_for(std::int64_t{grid[0]} * grid[1] * grid[2], threads == 1 ? INT32_MAX : threads,
+               [&](std::int64_t first, std::int64_t last) {
+                 const KernelScope scope;
+                 load()(grid.data(), block.data(), arguments.data(), first, last);
+               });
 }
 
 Kernel::~Kernel() {

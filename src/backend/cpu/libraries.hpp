@@ -22,7 +22,12 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel();
 
-  Entry* entry();
+  // Opens it if it is not open yet. Throws if that fails.
+  Entry* load();
+
+  // Runs all blocks, on all cores. `arguments` are laid out like the members of a struct.
+  void run(const std::array<std::uint32_t, 3>& grid, const std::array<std::uint32_t, 3>& block,
+           std::span<const std::byte> arguments);
 
  private:
   std::string binary_;
@@ -32,16 +37,18 @@ class Kernel {
   Entry* entry_ = nullptr;
 };
 
+class StridedKernels;
+
 std::unique_ptr<LibraryActor> start_memory();
 std::unique_ptr<LibraryActor> start_jit(KernelTable<Kernel>& kernels);
 std::unique_ptr<LibraryActor> start_blas();
-std::unique_ptr<LibraryActor> start_blaslt();
-std::unique_ptr<LibraryActor> start_dnn();
+std::unique_ptr<LibraryActor> start_blaslt(StridedKernels& kernels);
+std::unique_ptr<LibraryActor> start_dnn(StridedKernels& kernels);
 std::unique_ptr<LibraryActor> start_fft();
 std::unique_ptr<LibraryActor> start_random();
 std::unique_ptr<LibraryActor> start_solver();
 std::unique_ptr<LibraryActor> start_sparse();
-std::unique_ptr<LibraryActor> start_tensor();
+std::unique_ptr<LibraryActor> start_tensor(StridedKernels& kernels);
 std::unique_ptr<LibraryActor> start_custom();
 std::unique_ptr<LibraryActor> start_collective();
 
@@ -57,6 +64,9 @@ struct Dense {
   std::vector<T> values;
   View view;
 };
+
+// Runs a Copy on all cores.
+void copy_now(const View& from, const View& to);
 
 // Runs a Cast on the calling thread.
 void cast_now(const View& from, const View& to);

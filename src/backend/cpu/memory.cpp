@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backend/cpu/libraries.hpp"
+#include "backend/cpu/parallel.hpp"
 #include "backend/cpu/stream.hpp"
 #include "backend/walk.hpp"
 #include "command/managed.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 // Calls `visit(from, to)` at the start of each pass along the innermost axis.
 template <class Visit>
-void for_each_row(const math::Walk& walk, const Visit& visit) {
+void for_each_row(const Walk& walk, const Visit& visit) {
   if (walk.count == 0) return;
   for (std::int64_t row = 0; row < walk.count / walk.extents[0]; ++row) {
     const char* from = walk.from;
@@ -27,7 +28,7 @@ void for_each_row(const math::Walk& walk, const Visit& visit) {
 }
 
 template <class Visit>
-void for_each_element(const math::Walk& walk, const Visit& visit) {
+void for_each_element(const Walk& walk, const Visit& visit) {
   for_each_row(walk, [&](const char* from, char* to) {
     const std::int64_t count = walk.extents[0];
     const std::int64_t from_stride = walk.from_strides[0];
@@ -37,11 +38,11 @@ void for_each_element(const math::Walk& walk, const Visit& visit) {
 }
 
 template <std::size_t size>
-void copy_elements(const math::Walk& walk) {
+void copy_elements(const Walk& walk) {
   for_each_element(walk, [](const char* from, char* to) { std::memcpy(to, from, size); });
 }
 
-void copy(const math::Walk& walk, std::int64_t size) {
+void copy(const Walk& walk, std::int64_t size) {
   const auto row_bytes = static_cast<std::size_t>(walk.extents[0] * size);
   if (packed_inside(walk, size)) {
     return for_each_row(walk,
@@ -60,7 +61,7 @@ void fill(const Fill& command) {
   const std::int64_t size = element_size(command.to.dtype());
   std::array<char, 16> element{};
   Internals::store(command.value, command.to.dtype(), element.data());
-  math::Walk walk = plan_walk(command.to, command.to);
+  Walk walk = plan_walk(command.to, command.to);
   walk.from = element.data();
   std::ranges::fill(walk.from_strides, 0);
   if (walk.to_strides[0] != size ||
@@ -99,7 +100,7 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
 
   static void run(const Check& command, const Call& call) {
     ThreadStream::run(call, [command] {
-      math::Finding finding = command.finding;
+      Finding finding = command.finding;
       finding.status = math::read<std::int64_t>(address(command.status));
       if (finding.status != 0) throw decode(finding);
     });
@@ -113,6 +114,21 @@ class MemoryActor final : public Serves<MemoryActor, Upload, Download, Copy, Fil
 };
 
 }  // namespace
+
+void copy_now(const View& from, const View& to) {
+  const Walk whole = plan_walk(from, to);
+  if (whole.count == 0) return;
+  const int outermost = whole.rank - 1;
+  const std::int64_t step = whole.count / whole.extents[outermost];
+  parallel_for(whole.extents[outermost], step, [&](std::int64_t first, std::int64_t last) {
+    Walk part = whole;
+    part.from += first * whole.from_strides[outermost];
+    part.to += first * whole.to_strides[outermost];
+    part.extents[outermost] = last - first;
+    part.count = (last - first) * step;
+    copy(part, element_size(to.dtype()));
+  });
+}
 
 void cast_now(const View& from, const View& to) {
   for_each_element(plan_walk(from, to), [&](const char* source, char* target) {

@@ -5,6 +5,7 @@
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/stream.hpp"
+#include "backend/cpu/strided/kernels.hpp"
 #include "core/format.hpp"
 #include "os/resources.hpp"
 #include "toolchain/cpu_compiler.hpp"
@@ -26,6 +27,7 @@ class CpuEngine final : public Engine {
       : device_(boot.device_arena, device_base),
         host_(boot.host_arena),
         managed_(std::max(boot.managed_arena, slab_granule)),
+        strided_kernels_(boot.cache_directory.data()),
         events_(boot.slots) {}
 
   void enter_thread() override {}
@@ -61,13 +63,13 @@ class CpuEngine final : public Engine {
       case Library::memory: return start_memory();
       case Library::jit: return start_jit(kernels_);
       case Library::blas: return start_blas();
-      case Library::blaslt: return start_blaslt();
-      case Library::dnn: return start_dnn();
+      case Library::blaslt: return start_blaslt(strided_kernels_);
+      case Library::dnn: return start_dnn(strided_kernels_);
       case Library::fft: return start_fft();
       case Library::random: return start_random();
       case Library::solver: return start_solver();
       case Library::sparse: return start_sparse();
-      case Library::tensor: return start_tensor();
+      case Library::tensor: return start_tensor(strided_kernels_);
       case Library::custom: return start_custom();
       case Library::collective: return start_collective();
       case Library::cutensor: break;  // Its commands are refused before they are sent.
@@ -89,6 +91,7 @@ class CpuEngine final : public Engine {
   AddressSpace host_;
   AddressSpace managed_;
   KernelTable<Kernel> kernels_;
+  StridedKernels strided_kernels_;
   std::vector<Event> events_;
 };
 

@@ -1,7 +1,7 @@
 # The CUDA backend's part of src/CMakeLists.txt.
 
 outlive_add_folders(outlive_objects backend/cuda backend/cuda/blaslt backend/cuda/graph
-                    backend/cuda/random backend/cuda/solver backend/cuda/sparse backend/cuda/tensor)
+                    backend/cuda/random backend/cuda/solver backend/cuda/sparse)
 target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CUDA_INCLUDE})
 
 if(OUTLIVE_CUDNN_INCLUDE AND OUTLIVE_CUDNN_FRONTEND_INCLUDE)

@@ -22,7 +22,7 @@ void copy_bytes(const void* from, void* to, std::int64_t bytes, const Call& call
 
 // Joins neighbours along a packed innermost axis into words of up to 16 bytes.
 void widen(Move& move) {
-  math::Walk& walk = move.walk;
+  Walk& walk = move.walk;
   if (!packed_inside(walk, move.size)) return;
   auto sizes = static_cast<std::int64_t>(device_pointer(walk.from) | device_pointer(walk.to)) |
                walk.extents[0] * move.size | 16;
@@ -76,7 +76,7 @@ void MemoryActor::transfer(const Copy& command, bool to_host, const Call& call) 
 void MemoryActor::run(const Copy& command, const Call& call) {
   Move move{.size = static_cast<int>(element_size(command.to.dtype())),
             .walk = plan_walk(command.from, command.to)};
-  const math::Walk& walk = move.walk;
+  const Walk& walk = move.walk;
   if (walk.count == 0) return;
   if (walk.rank == 1 && packed_inside(walk, move.size)) {
     return copy_bytes(walk.from, walk.to, walk.count * move.size, call);

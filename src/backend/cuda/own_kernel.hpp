@@ -34,12 +34,12 @@ class OwnKernel {
     launch_packed(call, geometry, std::as_bytes(std::span(&argument, 1)));
   }
 
-  std::int64_t multiprocessors() const { return multiprocessors_; }
+  // For a kernel with several parameters, which are laid out like the members of a struct.
+  void launch_packed(const Call& call, const Geometry& geometry,
+                     std::span<const std::byte> argument);
 
  private:
   Geometry for_tasks(std::int64_t tasks) const;
-  void launch_packed(const Call& call, const Geometry& geometry,
-                     std::span<const std::byte> argument);
 
   Kernel kernel_;
   std::int64_t multiprocessors_;

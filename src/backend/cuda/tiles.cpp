@@ -19,7 +19,7 @@ int bits_for(std::int64_t count) {
 
 // Makes `walk` step through squares of 2-byte elements, if each of their rows and columns is an
 // aligned word. `written` and `read` are the innermost axes of the two views.
-void try_squares(Tiles& tiles, math::Walk& walk, int written, int read) {
+void try_squares(Tiles& tiles, Walk& walk, int written, int read) {
   if (tiles.size != 2 || walk.to_strides[written] != 2 || walk.from_strides[read] != 2) return;
   auto sizes = static_cast<std::int64_t>(device_pointer(walk.from) | device_pointer(walk.to)) |
                2 * (walk.extents[written] | walk.extents[read]);
@@ -50,7 +50,7 @@ void choose_shape(Tiles& tiles) {
 
 }  // namespace
 
-std::optional<Tiles> plan_tiles(math::Walk walk, int size) {
+std::optional<Tiles> plan_tiles(Walk walk, int size) {
   if (walk.count < fewest_elements) return std::nullopt;
   const auto step = [&](int axis) { return std::abs(walk.from_strides[axis]); };
   std::vector<int> by_output;
@@ -72,7 +72,7 @@ std::optional<Tiles> plan_tiles(math::Walk walk, int size) {
     const int axis = (reads ? by_input : by_output).front();
     std::erase(by_input, axis);
     std::erase(by_output, axis);
-    math::Walk& side = reads ? tiles.read : tiles.written;
+    Walk& side = reads ? tiles.read : tiles.written;
     side.count *= side.extents[side.rank] = walk.extents[axis];
     side.from_strides[side.rank] = walk.from_strides[axis];
     side.to_strides[side.rank++] = walk.to_strides[axis];

@@ -9,7 +9,7 @@ namespace outlive::detail::cuda {
 
 // Nothing if the walk already reads and writes neighbours together, or is too short to gain.
 // Elements have `size` bytes.
-std::optional<Tiles> plan_tiles(math::Walk walk, int size);
+std::optional<Tiles> plan_tiles(Walk walk, int size);
 
 OwnKernel::Geometry geometry_of(const Tiles& tiles);
 

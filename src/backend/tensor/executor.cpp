@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/strides.hpp"
 #include "backend/tensor/widening.hpp"
 
 namespace outlive::detail::tensors {
@@ -18,7 +19,7 @@ void Executor::run(const tensor::Einsum& command, const Plan& plan) {
       return restrided(array, place.shape, place.strides);
     }
     const auto [entry, is_new] = temporaries.try_emplace(place.array);
-    if (is_new) entry->second = allocate(checked_bytes(dtype, place.shape));
+    if (is_new) entry->second = runner_.reserve(checked_bytes(dtype, place.shape));
     return restrided(view_at(entry->second.get(), dtype, {}), place.shape, place.strides);
   };
   for (const Step& step : plan) {
@@ -31,15 +32,17 @@ void Executor::run(const tensor::Einsum& command, const Plan& plan) {
 
 void Executor::run_widened(const tensor::Einsum& command, const Plan& plan) {
   std::vector<std::shared_ptr<void>> memory;
-  const tensor::Einsum wide = widened(
-      command, [&](std::int64_t bytes) { return memory.emplace_back(allocate(bytes)).get(); });
+  const tensor::Einsum wide = widened(command, [&](std::int64_t bytes) {
+    return memory.emplace_back(runner_.reserve(bytes)).get();
+  });
   for (std::size_t i = 0; i < wide.operands.size(); ++i) {
     const View distinct = without_repeats(command.operands[i]);
-    convert(distinct, restrided(wide.operands[i], distinct.shape(), wide.operands[i].strides()));
+    runner_.convert(distinct,
+                    restrided(wide.operands[i], distinct.shape(), wide.operands[i].strides()));
   }
-  if (!is_zero(command.beta)) convert(command.to, wide.to);
+  if (!is_zero(command.beta)) runner_.convert(command.to, wide.to);
   run(wide, plan);
-  convert(wide.to, command.to);
+  runner_.convert(wide.to, command.to);
 }
 
 void Executor::run(const Step& step, std::vector<View> inputs, const View& to,
@@ -89,14 +92,6 @@ void Executor::run(const tensor::Elementwise& command) {
                                {command.b.broadcast(shape), command.beta, command.operation}};
   if (command.c) terms.push_back({command.c->broadcast(shape), command.gamma, command.c_operation});
   map({std::move(terms), command.to});
-}
-
-View without_repeats(const View& view) {
-  Shape shape = view.shape();
-  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
-    if (view.strides()[axis] == 0) shape[axis] = 1;
-  }
-  return restrided(view, shape, view.strides());
 }
 
 }  // namespace outlive::detail::tensors

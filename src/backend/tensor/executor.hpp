@@ -4,6 +4,7 @@
 
 #include <outlive/blas.hpp>
 
+#include "backend/runner.hpp"
 #include "backend/tensor/plan.hpp"
 #include "command/tensor/commands.hpp"
 
@@ -41,6 +42,7 @@ struct Fold {
 // Lives for one command. No operation is given an empty output.
 class Executor {
  public:
+  explicit Executor(Runner& runner) : runner_(runner) {}
   virtual ~Executor() = default;
 
   void run(const tensor::Einsum& command, const Plan& plan);
@@ -49,11 +51,9 @@ class Executor {
   void run(const tensor::Elementwise& command);
 
  protected:
-  // Aligned for any dtype, and good for the work that is issued while it lives.
-  virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
+  Runner& runner() const { return runner_; }
 
  private:
-  virtual void convert(const View& from, const View& to) = 0;
   virtual void map(Map map) = 0;
   virtual void fold(Fold fold) = 0;
 
@@ -63,14 +63,8 @@ class Executor {
   void run_widened(const tensor::Einsum& command, const Plan& plan);
   void run(const Step& step, std::vector<View> inputs, const View& to,
            const tensor::Einsum& command);
+
+  Runner& runner_;
 };
-
-// `view`'s memory, seen another way.
-inline View restrided(const View& view, const Shape& shape, const Shape& strides) {
-  return Internals::make_view(nullptr, Internals::offset(view), view.dtype(), shape, strides);
-}
-
-// With an extent of 1 along each axis that it is broadcast along.
-View without_repeats(const View& view);
 
 }  // namespace outlive::detail::tensors

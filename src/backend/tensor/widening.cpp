@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/tensor/executor.hpp"
+#include "backend/strides.hpp"
 #include "command/tensor/order.hpp"
 
 namespace outlive::detail::tensors {

@@ -39,6 +39,10 @@ class OUTLIVE_API Launcher {
 
   virtual Backend backend() const = 0;
 
+  // Whether a GPU's maps and reductions use CUDA's own exp, log, tanh and erf, as `repeatable`
+  // does. They are faster than those of `exact`, and have other bits.
+  virtual bool uses_cuda_functions() const { return false; }
+
   // Row-major, aligned to 16 bytes and not zeroed. It lasts until the operation's work has run.
   virtual View allocate(DType dtype, const Shape& shape) = 0;
 

@@ -193,7 +193,7 @@ std::string leading_identifier(std::string_view name) {
 
 }  // namespace
 
-jit::Source LoopCode::source(Backend backend, int lanes) const {
+jit::Source LoopCode::source(Backend backend, int lanes, bool cuda_functions) const {
   const bool on_gpu = backend == Backend::cuda;
   const std::string kernel = leading_identifier(name);
   std::string code = text(
@@ -206,8 +206,8 @@ jit::Source LoopCode::source(Backend backend, int lanes) const {
   jit::Source made = generated_source(backend, std::move(code), "outlive::generated::" + kernel);
   if (on_gpu) {
     // NVRTC takes a generic lambda for a function of the host, unless it is told otherwise.
-    made.options.insert(made.options.end(),
-                        {"-DOUTLIVE_NUMERICS=0", "-w", "--minimal", "-default-device"});
+    made.options.insert(made.options.end(), {text("-DOUTLIVE_NUMERICS={:d}", cuda_functions), "-w",
+                                             "--minimal", "-default-device"});
   }
   return made;
 }

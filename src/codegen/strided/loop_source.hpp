@@ -12,7 +12,7 @@ inline bool is_stored(const View& result) { return result.size() > 0; }
 
 // All of a kernel but what depends on the backend.
 struct LoopCode {
-  jit::Source source(Backend backend, int lanes) const;
+  jit::Source source(Backend backend, int lanes, bool cuda_functions) const;
 
   std::string name;
   std::string definitions;  // The members of the struct `F`.

@@ -97,7 +97,9 @@ class ReductionLaunches {
         lanes_(lanes_of_reduction(arrays.operands)),
         layout_(what.name, arrays.shape),
         loop_(layout_.loop()),
-        kernel_{what.name, [this](Backend backend) { return code_->source(backend, lanes_); }} {
+        kernel_{what.name, [this](Backend backend) {
+                  return code_->source(backend, lanes_, launcher_.uses_cuda_functions());
+                }} {
     lay_out();
     append_signature(kernel_.name, arrays.operands);
     append_signature(kernel_.name, arrays.finish_operands);
@@ -243,7 +245,7 @@ void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> opera
   loop.parts = ceiling(loop.count, on_gpu ? lanes : 1 << loop_task_bits);
 
   const auto source = [&](Backend backend) {
-    return map_code(what, operands, results).source(backend, lanes);
+    return map_code(what, operands, results).source(backend, lanes, launcher.uses_cuda_functions());
   };
   StridedKernel kernel{what.name, std::cref(source)};
   append_signature(kernel.name, operands);

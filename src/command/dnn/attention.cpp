@@ -18,7 +18,7 @@ void check_bias(const Recorder& recorder, const Attending& attention) {
         "Pass one of {}, with 0 where a key is seen and -inf where it is hidden",
         recorder.name(), bias.dtype(), attention.q.dtype());
   }
-  Shape shape{attention.batch(), attention.heads(), attention.queries(), attention.keys()};
+  Shape shape = attention.scores_shape();
   for (std::size_t axis = 0; bias.rank() == shape.size() && axis < shape.size(); ++axis) {
     if (bias.shape()[axis] == 1) shape[axis] = 1;
   }

@@ -3,15 +3,12 @@
 #include <outlive/dnn.hpp>
 
 #include "command/wire.hpp"
-#include "math/dnn_mask.hpp"
 
 namespace outlive::detail {
 
 class Recorder;
 
 namespace neural {
-
-class Runner;
 
 // Attention, forward or backward.
 struct Attending : dnn::Attention {
@@ -35,6 +32,7 @@ struct Attending : dnn::Attention {
   std::int64_t heads() const { return q.shape()[1]; }
   std::int64_t queries() const { return q.shape()[2]; }
   std::int64_t keys() const { return k.shape()[2]; }
+  Shape scores_shape() const { return {batch(), heads(), queries(), keys()}; }
 
   double factor() const;
 
@@ -46,16 +44,6 @@ struct Attending : dnn::Attention {
 
   std::optional<Gradients> gradients;
 };
-
-// To products and a softmax, in f32 or f64.
-void lower(Runner& runner, const Attending& attention);
-
-// These two take operands that are staged: in one working dtype, with adjacent features, and with
-// a dense bias and logsumexp.
-math::dnn::Sight sight_of(const Attending& staged);
-
-// Takes out of the results whatever hidden keys have left there. It follows each engine's work.
-void repair(Runner& runner, const Attending& staged);
 
 struct AttentionDefinition {
   static void shared_fields(auto& visitor, auto& command) {

@@ -1,6 +1,5 @@
 #include "command/dnn/convolution.hpp"
 
-#include "command/dnn/runner.hpp"
 #include "command/recorder.hpp"
 #include "core/format.hpp"
 
@@ -52,42 +51,6 @@ Convolving::Convolving(const dnn::ConvolutionWeightGradient& command)
 
 Slides Convolving::slides() const {
   return sliding.over(row(opcode).name, names_in(opcode).x, x.shape());
-}
-
-Convolving Convolving::staged(Runner& runner, bool channels_last, DType dtype) const {
-  const Order order = image_order(x.rank(), channels_last);
-  Convolving dense = *this;
-  dense.x = runner.stage(x, access_in(Opcode::convolution_input_gradient), order, dtype);
-  dense.weight = runner.stage(weight, access_in(Opcode::convolution_weight_gradient), order, dtype);
-  dense.y = runner.stage(y, access_in(Opcode::convolution), order, dtype);
-  if (bias) {
-    dense.bias = runner.stage(*bias, access_in(Opcode::convolution_weight_gradient), {}, dtype);
-  }
-  return dense;
-}
-
-bool Convolving::serve_if_empty(Runner& runner) const {
-  if (x.size() > 0) return false;
-  if (opcode == Opcode::convolution_weight_gradient) {
-    runner.clear(weight);
-    runner.clear(bias);
-  }
-  return true;
-}
-
-void Convolving::complete(Runner& runner) const {
-  if (!bias && activation == dnn::Function::identity) return;
-  const std::int64_t channels = y.shape()[1];
-  const std::int64_t plane = y.strides()[1];
-  const pass::Parameter biases{bias ? address(*bias) : nullptr};
-  if (opcode == Opcode::convolution) {
-    return runner.map(
-        pass::Activate{address(y), address(y), static_cast<pass::Function>(activation), biases,
-                       channels, plane},
-        y.dtype(), y.size(), plane > 1 ? plane : channels);
-  }
-  runner.fold(pass::SumChannels{{}, address(y), biases}, y.dtype(),
-              {.rows = y.size() / channels / plane, .groups = channels, .columns = plane}, 0);
 }
 
 void ConvolutionDefinition::check(const Recorder& recorder, const Convolving& command) {

@@ -11,8 +11,6 @@ class Recorder;
 
 namespace neural {
 
-class Runner;
-
 // A convolution or either gradient. Each finds one of x, weight and y from the other two, where a
 // gradient takes the place of its variable.
 struct Convolving {
@@ -20,18 +18,7 @@ struct Convolving {
   Convolving(const dnn::ConvolutionInputGradient& command);
   Convolving(const dnn::ConvolutionWeightGradient& command);
 
-  Access access_in(Opcode writer) const { return opcode == writer ? Access::write : Access::read; }
   Slides slides() const;
-
-  // The same, with x, weight and y dense and of `dtype`.
-  Convolving staged(Runner& runner, bool channels_last, DType dtype) const;
-
-  // Serves an empty batch, and says whether it was one.
-  bool serve_if_empty(Runner& runner) const;
-
-  // What is left after the products, for operands that are staged: the bias and the activation, or
-  // the bias's gradient.
-  void complete(Runner& runner) const;
 
   Opcode opcode;
   View x;

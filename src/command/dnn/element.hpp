@@ -10,19 +10,6 @@ namespace outlive::detail {
 
 class Recorder;
 
-namespace neural {
-
-class Runner;
-
-void lower(Runner& runner, const dnn::Activation& command);
-void lower(Runner& runner, const dnn::ActivationBackward& command);
-void lower(Runner& runner, const dnn::Softmax& command);
-void lower(Runner& runner, const dnn::SoftmaxBackward& command);
-void lower(Runner& runner, const dnn::Dropout& command);
-void lower(Runner& runner, const dnn::DropoutBackward& command);
-
-}  // namespace neural
-
 template <>
 struct Definition<dnn::Activation> {
   static constexpr Opcode opcode = Opcode::activation;

@@ -10,8 +10,6 @@ class Recorder;
 
 namespace neural {
 
-class Runner;
-
 enum class NormKind : std::uint8_t { batch, layer, instance, group, rms };
 
 // Any norm, forward or backward.
@@ -61,7 +59,6 @@ struct Norming {
 };
 
 void check_norm(const Recorder& recorder, const Norming& norm);
-void lower(Runner& runner, const Norming& norm);
 
 template <Opcode own_opcode, NormKind own_kind>
 struct NormDefinition {

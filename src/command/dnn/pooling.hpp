@@ -2,6 +2,7 @@
 
 #include <outlive/dnn.hpp>
 
+#include "command/dnn/sliding.hpp"
 #include "command/wire.hpp"
 
 namespace outlive::detail {
@@ -10,10 +11,14 @@ class Recorder;
 
 namespace neural {
 
-class Runner;
-
-void lower(Runner& runner, const dnn::Pooling& command);
-void lower(Runner& runner, const dnn::PoolingBackward& command);
+// How either command's window moves over `input`, which has that `name`.
+Slides slides_of(const auto& command, const char* name, const View& input) {
+  const Opcode opcode = Definition<std::remove_cvref_t<decltype(command)>>::opcode;
+  return Sliding{command.window, command.padding,
+                 command.stride.empty() ? command.window : command.stride, command.dilation,
+                 command.ceil_mode}
+      .over(row(opcode).name, name, input.shape());
+}
 
 void pooling_fields(auto& visitor, auto& command) {
   visitor.value(command.pool);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "command/dnn/runner.hpp"
 #include "core/format.hpp"
+#include "core/type.hpp"
 
 namespace outlive::detail::neural {
 namespace {
@@ -13,7 +13,7 @@ constexpr std::int64_t max_span = std::int64_t{1} << 30;
 }  // namespace
 
 Slides Sliding::over(std::string_view command, const char* name, const Shape& image) const {
-  if (image.size() < 3 || image.size() > 5 || extent_of(image, 1) == 0) {
+  if (image.size() < 3 || image.size() > 5 || count_of(image, 1) == 0) {
     refuse("{}: {} is {}, but must have a batch, some channels, and 1 to 3 axes that are not empty",
            command, name, image);
   }
@@ -48,7 +48,7 @@ Slides Sliding::over(std::string_view command, const char* name, const Shape& im
     }
     const std::int64_t last = room / step;
     const std::int64_t output = ceil_mode && last * step >= input + margin ? last : last + 1;
-    const auto narrow = [](auto... values) { return pass::Slide{static_cast<int>(values)...}; };
+    const auto narrow = [](auto... values) { return Slide{static_cast<int>(values)...}; };
     slides[axis + 3 - axes] = narrow(input, output, taps, margin, step, gap);
   }
   return slides;
@@ -64,7 +64,7 @@ Shape slid_shape(const Slides& slides, const Shape& image) {
 
 void require_countable(std::string_view command, const char* name, const Shape& shape,
                        std::size_t first_axis) {
-  if (extent_of(shape, first_axis) >> 31 != 0) {
+  if (count_of(shape, first_axis) >> 31 != 0) {
     raise(ErrorKind::unsupported, "{}: {} is {}, but {} must have under 2^31 elements", command,
           name, shape, first_axis == 0 ? "it" : "each of its channels");
   }

@@ -7,12 +7,22 @@
 
 #include <outlive/shape.hpp>
 
-#include "math/dnn_pool.hpp"
-
 namespace outlive::detail::neural {
 
+// How a window slides along one axis. The commands' checks keep all sums of these within an int.
+struct Slide {
+  int input = 1;
+  int output = 1;
+  int window = 1;
+  int padding = 0;
+  int stride = 1;
+  int dilation = 1;
+
+  int span() const { return (window - 1) * dilation + 1; }
+};
+
 // Always three axes. Those that the image lacks come first, and have one element.
-using Slides = std::array<math::dnn::Slide, 3>;
+using Slides = std::array<Slide, 3>;
 
 struct Sliding {
   Shape window;

@@ -42,20 +42,10 @@ void check_cusparse_limit(const Recorder& recorder,
 
 }  // namespace
 
-math::Sparse SparseOperand::in_memory() const {
-  return {layout.places(address(indices)), strided(values)};
-}
-
 View as_matrix(const View& view) {
   if (view.rank() == 2) return view;
   return Internals::make_view(Internals::allocation(view), Internals::offset(view), view.dtype(),
                               {view.size(), 1}, {view.strides()[0], 1});
-}
-
-math::Strided strided(const View& view) {
-  const View matrix = as_matrix(view);
-  return {address(matrix), matrix.shape()[0], matrix.shape()[1], matrix.strides()[0],
-          matrix.strides()[1]};
 }
 
 void Definition<Spmv>::check(const Recorder& recorder, const Spmv& command) {

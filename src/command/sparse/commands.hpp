@@ -13,13 +13,7 @@ struct SparseOperand {
   SparseLayout layout{};
   View indices{};
   View values{};
-
-  // In a worker.
-  math::Sparse in_memory() const;
 };
-
-// Of a worker's vector or matrix.
-math::Strided strided(const View& view);
 
 // A vector as a matrix of one column; a matrix as it is.
 View as_matrix(const View& view);

@@ -46,7 +46,7 @@ void move_elements(const Parameters& parameters) {
   using Move = outlive::detail::cuda::Move;
   namespace math = outlive::math;
   const auto move = parameters.at<Move>(0);
-  const math::Walk& walk = move.walk;
+  const outlive::detail::Walk& walk = move.walk;
   if (move.kind == Move::Kind::stamp) {
     return write(reinterpret_cast<CUdeviceptr>(walk.to),
                  std::chrono::steady_clock::now().time_since_epoch().count());

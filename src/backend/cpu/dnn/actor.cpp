@@ -1,27 +1,59 @@
 #include "backend/cpu/blas.hpp"
-#include "backend/cpu/dnn/runner.hpp"
-#include "backend/cpu/libraries.hpp"
+#include "backend/cpu/dnn/convolution.hpp"
+#include "backend/cpu/parallel.hpp"
 #include "backend/cpu/stream.hpp"
-#include "command/dnn/commands.hpp"
+#include "backend/cpu/strided/runner.hpp"
 
 namespace outlive::detail::cpu {
 namespace {
 
+// Attention's operands are staged in the dtype that it computes in.
+struct NoConversion {
+  template <class To>
+  static To to(To x) {
+    return x;
+  }
+};
+
+template <class T>
+void repair_as(const neural::Repair& repair) {
+  const neural::Repairer<T, T, NoConversion> repairer(repair);
+  parallel_for(repair.tasks, repair.y.features, [&](std::int64_t first, std::int64_t last) {
+    for (std::int64_t task = first; task < last; ++task) repairer.run(task);
+  });
+}
+
+void repair_now(const neural::Repair& repair, DType dtype) {
+  dtype == DType::f64 ? repair_as<double>(repair) : repair_as<float>(repair);
+}
+
 class DnnActor final : public neural::WithCommands<Serves, DnnActor> {
  public:
-  DnnActor() { open_blas_library(); }
+  explicit DnnActor(StridedKernels& kernels) : kernels_(kernels) { open_blas_library(); }
 
-  static void run(const auto& command, const Call& call) {
-    ThreadStream::run(call, [command] {
-      DnnRunner runner;
-      lower(runner, command);
+  template <class Command>
+  void run(const Command& command, const Call& call) {
+    ThreadStream::run(call, [command, &kernels = kernels_] {
+      CpuRunner runner(kernels);
+      if constexpr (std::is_convertible_v<Command, neural::Convolving>) {
+        convolve(runner, command);
+      } else if constexpr (std::is_convertible_v<Command, neural::Attending>) {
+        neural::lower(runner, command, repair_now);
+      } else {
+        neural::lower(runner, command);
+      }
       runner.finish();
     });
   }
+
+ private:
+  StridedKernels& kernels_;
 };
 
 }  // namespace
 
-std::unique_ptr<LibraryActor> start_dnn() { return std::make_unique<DnnActor>(); }
+std::unique_ptr<LibraryActor> start_dnn(StridedKernels& kernels) {
+  return std::make_unique<DnnActor>(kernels);
+}
 
 }  // namespace outlive::detail::cpu

@@ -1,10 +1,12 @@
 // Convolution as products: the windows of some output pixels are unfolded into the columns of a
 // matrix, with a row for each input channel and tap.
 
+#include "backend/cpu/dnn/convolution.hpp"
+
 #include <algorithm>
 
-#include "backend/cpu/dnn/runner.hpp"
 #include "backend/cpu/parallel.hpp"
+#include "core/type.hpp"
 
 namespace outlive::detail::cpu {
 namespace {
@@ -18,7 +20,7 @@ template <class Visit>
 void for_each_hit(const neural::Slides& slides, std::int64_t tap, std::int64_t first,
                   std::int64_t count, const Visit& visit) {
   const auto& [depth, height, width] = slides;
-  const auto reach = [](const math::dnn::Slide& slide, std::int64_t output, std::int64_t index) {
+  const auto reach = [](const neural::Slide& slide, std::int64_t output, std::int64_t index) {
     return (output % slide.output) * slide.stride - slide.padding +
            (index % slide.window) * slide.dilation;
   };
@@ -62,18 +64,18 @@ void transfer(const neural::Slides& slides, const View& image, const View& unfol
 
 }  // namespace
 
-void lower(DnnRunner& runner, const neural::Convolving& command) {
-  if (command.serve_if_empty(runner)) return;
-  const DType dtype = runner.working(command.x.dtype());
-  const neural::Convolving dense = command.staged(runner, false, dtype);
+void convolve(Runner& runner, const neural::Convolving& command) {
+  if (serve_if_empty(runner, command)) return;
+  const DType dtype = accumulator_of(command.x.dtype());
+  const neural::Convolving dense = staged(runner, command, false, dtype);
   const neural::Slides slides = dense.slides();
   const auto move = dtype == DType::f64 ? transfer<double> : transfer<float>;
 
   const std::int64_t batch = dense.x.shape()[0];
   const std::int64_t groups = dense.groups;
   const std::int64_t filters = dense.weight.shape()[0] / groups;
-  const std::int64_t rows = neural::extent_of(dense.weight.shape(), 1);
-  const std::int64_t pixels = neural::extent_of(dense.y.shape(), 2);
+  const std::int64_t rows = count_of(dense.weight.shape(), 1);
+  const std::int64_t pixels = count_of(dense.y.shape(), 2);
   const std::int64_t block = std::clamp<std::int64_t>(block_size / (groups * rows), 1, pixels);
   const View weight = dense.weight.view({groups, filters, rows});
   const View memory = runner.allocate(dtype, {groups, rows, block});
@@ -98,7 +100,7 @@ void lower(DnnRunner& runner, const neural::Convolving& command) {
       }
     }
   }
-  dense.complete(runner);
+  complete(runner, dense);
 }
 
 }  // namespace outlive::detail::cpu

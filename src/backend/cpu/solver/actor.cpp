@@ -40,7 +40,7 @@ void CpuRoutines::check(const int* words, std::int64_t count, const Diagnosis& d
 }
 
 void CpuRoutines::run(const Transfer& transfer) {
-  math::linalg::with_number(transfer.type, [&]<class T>(T /*zero*/) {
+  with_number(transfer.type, [&]<class T>(T /*zero*/) {
     for (long long member = 0; member < transfer.members; ++member)
       move_member<T>(transfer, member);
   });

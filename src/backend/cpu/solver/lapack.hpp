@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "command/solver/routines.hpp"
+#include "backend/solver/routines.hpp"
 
 namespace outlive::detail::linalg {
 

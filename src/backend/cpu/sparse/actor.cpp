@@ -8,13 +8,10 @@
 #include "backend/cpu/libraries.hpp"
 #include "backend/cpu/parallel.hpp"
 #include "backend/cpu/stream.hpp"
-#include "command/sparse/commands.hpp"
+#include "backend/sparse_operands.hpp"
 
 namespace outlive::detail::cpu {
 namespace {
-
-using math::Sparse;
-using math::Strided;
 
 // Calls `step(row)` for each row, on all cores. An entry takes about `cost` steps.
 void for_each_row(const Sparse& matrix, std::int64_t cost, const auto& step) {
@@ -35,34 +32,34 @@ void for_each_entry(const Sparse& matrix, std::int64_t row, const auto& step) {
 
 template <class T>
 void compute(const Spmm& command) {
-  const Sparse a = command.a.in_memory();
+  const Sparse a = in_memory(command.a);
   const Strided b = strided(command.b);
   const Strided c = strided(command.c);
   const T alpha = value_of(command.alpha).to<T>();
   const T beta = value_of(command.beta).to<T>();
   for_each_row(a, c.columns, [&](std::int64_t row) {
-    if (c.columns == 1) return math::multiply_strip<1>(a, b, c, alpha, beta, row, 0, 1);
+    if (c.columns == 1) return multiply_strip<1>(a, b, c, alpha, beta, row, 0, 1);
     constexpr int strip = 8;
     for (std::int64_t first = 0; first < c.columns; first += strip) {
-      math::multiply_strip<strip>(a, b, c, alpha, beta, row, first, 1);
+      multiply_strip<strip>(a, b, c, alpha, beta, row, first, 1);
     }
   });
 }
 
 template <class T>
 void compute(const Spgemm& command) {
-  const Sparse a = command.a.in_memory();
-  const Sparse b = command.b.in_memory();
-  const Sparse c = command.c.in_memory();
+  const Sparse a = in_memory(command.a);
+  const Sparse b = in_memory(command.b);
+  const Sparse c = in_memory(command.c);
   for_each_row(a, 1 + b.entries / std::max(b.rows, 1LL),
-               [&](std::int64_t row) { math::multiply_row<T>(a, b, c, row, 0, 1, [] {}); });
+               [&](std::int64_t row) { multiply_row<T>(a, b, c, row, 0, 1, [] {}); });
 }
 
 template <class T>
 void compute(const Sddmm& command) {
   const Strided a = strided(command.a);
   const Strided b = strided(command.b);
-  const Sparse c = command.c.in_memory();
+  const Sparse c = in_memory(command.c);
   const T alpha = value_of(command.alpha).to<T>();
   const T beta = value_of(command.beta).to<T>();
   for_each_row(c, a.columns, [&](std::int64_t row) {
@@ -77,7 +74,7 @@ void compute(const Sddmm& command) {
 // Solves for the columns from `first` up to `last`.
 template <class T>
 void substitute(const TriangularSolve& command, std::int64_t first, std::int64_t last) {
-  const Sparse a = command.a.in_memory();
+  const Sparse a = in_memory(command.a);
   const Strided b = strided(command.b);
   const Strided x = strided(command.x);
   const bool lower = command.triangle == blas::Triangle::lower;
@@ -97,7 +94,7 @@ void substitute(const TriangularSolve& command, std::int64_t first, std::int64_t
 
 template <class T>
 void compute(const TriangularSolve& command) {
-  const Sparse a = command.a.in_memory();
+  const Sparse a = in_memory(command.a);
   for (std::int64_t row = 0; !command.unit_diagonal && row < a.rows; ++row) {
     if (a.diagonal<T>(row) == T()) throw singular_triangle.error(0, row + 1);
   }
@@ -107,7 +104,7 @@ void compute(const TriangularSolve& command) {
 
 template <class T>
 void compute(const ToDense& command) {
-  const Sparse from = command.from.in_memory();
+  const Sparse from = in_memory(command.from);
   const Strided to = strided(command.to);
   for_each_row(from, to.columns, [&](std::int64_t row) {
     for (std::int64_t column = 0; column < to.columns; ++column) to.at<T>(row, column) = T();
@@ -119,7 +116,7 @@ void compute(const ToDense& command) {
 template <class T>
 void compute(const FromDense& command) {
   const Strided from = strided(command.from);
-  const Sparse to = command.to.in_memory();
+  const Sparse to = in_memory(command.to);
   for_each_row(to, 1, [&](std::int64_t row) {
     for_each_entry(to, row,
                    [&](auto entry, auto column) { to.set(entry, from.at<T>(row, column)); });

@@ -1,5 +1,7 @@
 #include "backend/cuda/blaslt/problem.hpp"
+#include "backend/cuda/runner.hpp"
 #include "backend/cuda/staging.hpp"
+#include "backend/epilogue.hpp"
 #include "backend/plan_cache.hpp"
 #include "core/format.hpp"
 
@@ -26,8 +28,7 @@ class Multiplicand {
 class BlasLtActor final
     : public Serves<BlasLtActor, blaslt::Matmul, blaslt::InputGradient, blaslt::WeightGradient> {
  public:
-  explicit BlasLtActor(const Boot& boot)
-      : memory_(boot), finish_(boot, own_source("blaslt.cuh", "finish_product")) {}
+  explicit BlasLtActor(const Boot& boot) : tools_(boot) {}
 
   void run(FusedProduct command, const Call& call) {
     // To add to its output in place, cuBLASLt may first round the product to that dtype.
@@ -37,7 +38,7 @@ class BlasLtActor final
       const bool by_rows = !command.d.transpose().contiguous();
       const View rows = by_rows ? command.d : command.d.transpose();
       const View& copy = before.emplace(call, rows.dtype(), rows.shape()).view;
-      memory_.run(Copy{rows, copy}, call);
+      tools_.memory.run(Copy{rows, copy}, call);
       command.c = by_rows ? copy : copy.transpose();
     }
     if (!run_fused(command, call)) run_in_steps(command, call);
@@ -53,42 +54,33 @@ class BlasLtActor final
       return LtPlan(handle_.get(), whole->problem);
     });
     if (!plan.has_kernel()) return false;
-    if (command.d_max) memory_.run(Fill{*command.d_max, 0}, call);
+    if (command.d_max) tools_.memory.run(Fill{*command.d_max, 0}, call);
     plan.run(whole->arguments, call);
     return true;
   }
 
   void run_in_steps(const FusedProduct& command, const Call& call) {
     const DType input = is_fp8(command.a.dtype()) ? DType::bf16 : command.a.dtype();
-    const Multiplicand a(memory_, call, command.a, input);
-    const Multiplicand b(memory_, call, command.b, input);
-    const Array product(call, command.accumulator(), command.d.shape());
-    multiply({.a = a.view(), .b = b.view(), .d = product.view, .allow_tf32 = command.allow_tf32},
-             call);
-    if (command.d_max) memory_.run(Fill{*command.d_max, 0}, call);
-    const math::Epilogue epilogue = command.epilogue(product.view);
-    finish_.launch(call, epilogue.count, epilogue);
-    if (command.dbias) sum_rows(epilogue.backward ? product.view : b.view(), *command.dbias, call);
-  }
-
-  void sum_rows(const View& matrix, const View& sums, const Call& call) {
-    const Array ones(call, matrix.dtype(), {1, matrix.shape()[0]});
-    const Array wide(call, accumulator_of(matrix.dtype()), {1, sums.size()});
-    memory_.run(Fill{ones.view, 1}, call);
-    multiply({.a = ones.view, .b = matrix, .d = wide.view}, call);
-    convert(memory_, call, wide.view.view(sums.shape()), sums);
+    CudaRunner preparing(tools_, call, RunnerPass::prepare);
+    run_epilogue(preparing, command, preparing.allocate(command.accumulator(), command.d.shape()));
+    const Multiplicand a(tools_.memory, call, command.a, input);
+    const Multiplicand b(tools_.memory, call, command.b, input);
+    CudaRunner runner(tools_, call, RunnerPass::issue);
+    const View product = runner.allocate(command.accumulator(), command.d.shape());
+    multiply({.a = a.view(), .b = b.view(), .d = product, .allow_tf32 = command.allow_tf32}, call);
+    run_epilogue(runner, command, product);
   }
 
   void multiply(const blaslt::Matmul& plain, const Call& call) {
-    if (plain.d.size() == 0 || plain.a.size() == 0) return memory_.run(Fill{plain.d, 0}, call);
+    if (plain.d.size() == 0 || plain.a.size() == 0)
+      return tools_.memory.run(Fill{plain.d, 0}, call);
     if (run_fused(plain, call)) return;
     raise(ErrorKind::unsupported,
           "matmul: cuBLASLt has no kernel for {} times {} of {} on this card", plain.a.shape(),
           plain.b.shape(), plain.a.dtype());
   }
 
-  MemoryActor memory_;
-  OwnKernel finish_;
+  RunnerTools tools_;
   LtOwned<cublasLtHandle_t> handle_ = make_lt_handle();
   PlanCache<LtProblem, LtPlan> plans_{256};
 };

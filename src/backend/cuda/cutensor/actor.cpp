@@ -13,14 +13,19 @@ class CutensorActor final
   explicit CutensorActor(const Boot& boot) : resources_(boot) {}
 
   void run(const ByCutensor<tensor::Einsum>& command, const Call& call) {
-    run_both_passes<CutensorExecutor>(resources_, call, command, *plans_.get(command, call));
+    run_both_passes(call, command, *plans_.get(command, call));
   }
 
-  void run(const auto& command, const Call& call) {
-    run_both_passes<CutensorExecutor>(resources_, call, command);
-  }
+  void run(const auto& command, const Call& call) { run_both_passes(call, command); }
 
  private:
+  void run_both_passes(const Call& call, const auto&... arguments) {
+    for (const RunnerPass pass : both_passes) {
+      CudaRunner runner(resources_.tools, call, pass);
+      CutensorExecutor(resources_, runner).run(arguments...);
+    }
+  }
+
   CutensorResources resources_;
   tensors::Plans plans_{tensors::Products::of_tensors};
 };

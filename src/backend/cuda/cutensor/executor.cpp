@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/cuda/stream.hpp"
+#include "backend/strides.hpp"
+
 namespace outlive::detail::cuda {
 namespace {
 
@@ -12,20 +15,16 @@ Shape by_position() { return {0, 1, 2, 3, 4, 5, 6, 7}; }
 
 }  // namespace
 
-CutensorResources::CutensorResources(const Boot& boot) : memory(boot) {
+CutensorResources::CutensorResources(const Boot& boot) : tools(boot) {
   cutensorHandle_t made = nullptr;
   check_status(cutensor().cutensorCreate(&made), "start");
   handle.reset(made);
 }
 
-void CutensorExecutor::convert(const View& from, const View& to) {
-  if (issuing()) resources_.memory.run(Cast{from, to}, call());
-}
-
 void CutensorExecutor::map(tensors::Map map) {
   // cuTENSOR broadcasts along the modes that an input lacks.
   const auto show_input = [&](const tensors::Map::Term& term) {
-    return show(tensors::without_repeats(term.view), by_position(), Access::read);
+    return show(without_repeats(term.view), by_position(), Access::read);
   };
   const auto& terms = map.terms;
   const Shown to = show(map.to, by_position(), map.updates ? Access::update : Access::write);
@@ -64,10 +63,9 @@ void CutensorExecutor::fold(tensors::Fold fold) {
   View from = fold.inputs.front();
   std::shared_ptr<void> identity;
   if (from.size() == 0) {  // cuTENSOR has no empty tensors.
-    identity = allocate(element_size(dtype));
+    identity = cuda_.reserve(element_size(dtype));
     from = view_at(identity.get(), dtype, {});
-    const Fill fill{from, fold.operation == tensor::Operation::multiply ? 1 : 0};
-    if (issuing()) resources_.memory.run(fill, call());
+    cuda_.fill(from, fold.operation == tensor::Operation::multiply ? 1 : 0);
     from = from.broadcast(fold.to.shape());
   }
   if (from.shape() == fold.to.shape()) {
@@ -95,14 +93,14 @@ void CutensorExecutor::multiply(const blas::Gemm& product, const tensors::Step& 
 CutensorExecutor::Shown CutensorExecutor::show(const View& view, const Shape& labels,
                                                Access access) {
   if (const CutensorLayout layout(view, labels); layout.acceptable()) return {view, layout};
-  auto memory = allocate(checked_bytes(view.dtype(), view.shape()));
+  auto memory = cuda_.reserve(checked_bytes(view.dtype(), view.shape()));
   const View dense = view_at(memory.get(), view.dtype(), view.shape());
-  if (issuing() && reads(access)) resources_.memory.run(Copy{view, dense}, call());
+  if (reads(access)) cuda_.convert(view, dense);
   return {dense, {dense, labels}, std::move(memory)};
 }
 
 void CutensorExecutor::finish(const Shown& output, const View& original) {
-  if (output.memory) resources_.memory.run(Copy{output.view, original}, call());
+  if (output.memory) cuda_.convert(output.view, original);
 }
 
 void CutensorExecutor::permute(const Shown& from, const Scalar& factor, const Shown& to) {
@@ -113,10 +111,11 @@ void CutensorExecutor::permute(const Shown& from, const Scalar& factor, const Sh
 void CutensorExecutor::issue(const CutensorProblem& problem, const std::vector<const void*>& inputs,
                              const std::vector<Scalar>& factors, const Shown& output) {
   const CutensorPlan& plan = resources_.plans.get(problem, [&] {
-    call().before_blocking();
+    cuda_.call().before_blocking();
     return CutensorPlan(resources_.handle.get(), problem);
   });
-  if (issuing()) plan.run(inputs, factors, address(output.view), stream_of(call()).handle());
+  if (cuda_.issuing())
+    plan.run(inputs, factors, address(output.view), stream_of(cuda_.call()).handle());
 }
 
 }  // namespace outlive::detail::cuda

@@ -1,25 +1,25 @@
 #pragma once
 
 #include "backend/cuda/cutensor/plan.hpp"
-#include "backend/cuda/memory.hpp"
-#include "backend/cuda/tensor/executor.hpp"
+#include "backend/cuda/runner.hpp"
+#include "backend/tensor/executor.hpp"
 
 namespace outlive::detail::cuda {
 
 struct CutensorResources {
   explicit CutensorResources(const Boot& boot);
 
-  MemoryActor memory;
+  RunnerTools tools;
   CutensorOwned<cutensorHandle_t, &Cutensor::cutensorDestroy> handle;
 
   // Enough for all steps of the longest einsum, which are prepared together.
   PlanCache<CutensorProblem, CutensorPlan> plans{4 * tensor::max_operands};
 };
 
-class CutensorExecutor final : public TensorExecutor {
+class CutensorExecutor final : public tensors::Executor {
  public:
-  CutensorExecutor(CutensorResources& resources, const Call& call, TensorPass pass)
-      : TensorExecutor(call, pass), resources_(resources) {}
+  CutensorExecutor(CutensorResources& resources, CudaRunner& runner)
+      : Executor(runner), resources_(resources), cuda_(runner) {}
 
  private:
   // An operand, or a dense stand-in where cuTENSOR cannot take its strides.
@@ -29,7 +29,6 @@ class CutensorExecutor final : public TensorExecutor {
     std::shared_ptr<void> memory{};
   };
 
-  void convert(const View& from, const View& to) override;
   void map(tensors::Map map) override;
   void fold(tensors::Fold fold) override;
   void multiply(const blas::Gemm& product, const tensors::Step& step) override;
@@ -41,6 +40,7 @@ class CutensorExecutor final : public TensorExecutor {
              const std::vector<Scalar>& factors, const Shown& output);
 
   CutensorResources& resources_;
+  CudaRunner& cuda_;
 };
 
 }  // namespace outlive::detail::cuda

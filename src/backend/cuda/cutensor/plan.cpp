@@ -1,7 +1,7 @@
 #include "backend/cuda/cutensor/plan.hpp"
 
 #include "backend/cuda/staging.hpp"
-#include "backend/tensor/loops.hpp"
+#include "backend/strides.hpp"
 #include "core/format.hpp"
 
 namespace outlive::detail::cuda {
@@ -89,7 +89,9 @@ DType dtype_of_factors(cutensorHandle_t handle, const Operation& operation) {
 
 CutensorLayout::CutensorLayout(const View& view, const Shape& labels)
     : alignment(static_cast<std::uint32_t>(alignment_of(view))) {
-  for (const std::int64_t axis : tensors::innermost_first(view)) {
+  const Shape order = memory_order(view);
+  for (std::size_t i = order.size(); i-- > 0;) {
+    const std::int64_t axis = order[i];
     if (view.shape()[axis] == 1) continue;
     modes[extents.size()] = static_cast<std::int32_t>(labels[axis]);
     extents.push_back(view.shape()[axis]);

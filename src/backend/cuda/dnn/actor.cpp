@@ -1,17 +1,18 @@
 #include "backend/cuda/dnn/runner.hpp"
-#include "command/dnn/commands.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
+
+using cuda::lower;
+using neural::lower;
 
 class DnnActor final : public neural::WithCommands<Serves, DnnActor> {
  public:
   explicit DnnActor(const Boot& boot) : tools_(boot) {}
 
-  // The dry run comes first, so that all that is slow is done while the command can still move.
   void run(const auto& command, const Call& call) {
-    for (const bool dry : {true, false}) {
-      DnnRunner runner(tools_, call, dry);
+    for (const RunnerPass pass : both_passes) {
+      DnnRunner runner(tools_, call, pass);
       lower(runner, command);
       runner.finish();
     }

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backend/cuda/dnn/runner.hpp"
+#include "backend/cuda/staging.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
@@ -33,7 +34,7 @@ bool goes_to_cudnn(const neural::Attending& attention, int generation) {
 // cuDNN takes any order of the first three axes, and gaps, such as those of a packed q, k and v.
 View stage(DnnRunner& runner, const View& view, Access access) {
   Shape strides = row_major_strides(view.shape());
-  bool direct = view.strides()[3] == 1 && alignment_of(view) >= math::dnn::pack_bytes;
+  bool direct = view.strides()[3] == 1 && alignment_of(view) >= Runner::alignment;
   std::int64_t span = 0;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (view.shape()[axis] > 1) strides[axis] = view.strides()[axis];
@@ -62,7 +63,7 @@ neural::Attending staged(DnnRunner& runner, neural::Attending attention) {
   // Its kernels take the strides of y for those of dy.
   const bool alike =
       attention.y.strides() == gradients->dy.strides() &&
-      (alignment_of(attention.y) | alignment_of(gradients->dy)) % math::dnn::pack_bytes == 0;
+      (alignment_of(attention.y) | alignment_of(gradients->dy)) % Runner::alignment == 0;
   for (View* input : {&attention.y, &gradients->dy})
     *input = alike ? stage(runner, *input, Access::read) : runner.stage(*input, Access::read);
   for (View* output : {&gradients->dq, &gradients->dk, &gradients->dv})
@@ -91,7 +92,9 @@ void bind_backward(DnnRunner& runner, const neural::Attending& attention, CudnnC
 }  // namespace
 
 void lower(DnnRunner& runner, const neural::Attending& attention) {
-  if (!goes_to_cudnn(attention, runner.generation())) return neural::lower(runner, attention);
+  const neural::RepairKernel kernel = std::bind_front(&DnnRunner::repair, &runner);
+  if (!goes_to_cudnn(attention, runner.generation()))
+    return neural::lower(runner, attention, kernel);
   const bool backward = attention.gradients.has_value();
   CudnnCall graph{
       {.kind = backward ? CudnnKey::Kind::attention_backward : CudnnKey::Kind::attention,
@@ -109,8 +112,8 @@ void lower(DnnRunner& runner, const neural::Attending& attention) {
                                                               attention.queries(), 1}));
   }
   if (backward) bind_backward(runner, operands, graph);
-  runner.run(backward ? Opcode::attention_backward : Opcode::attention, graph);
-  neural::repair(runner, operands);
+  runner.run_graph(backward ? Opcode::attention_backward : Opcode::attention, graph);
+  neural::repair(operands, kernel);
 }
 
 }  // namespace outlive::detail::cuda

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backend/cuda/dnn/runner.hpp"
+#include "backend/strides.hpp"
 
 namespace outlive::detail::cuda {
 namespace {
@@ -26,8 +27,8 @@ CudnnCall describe(const neural::Convolving& command, const Route& route) {
     Shape shape{extents[0], extents[1]};
     while (shape.size() + extents.size() - 2 < rank) shape.push_back(1);
     for (std::size_t axis = 2; axis < extents.size(); ++axis) shape.push_back(extents[axis]);
-    graph.bind(port, neural::laid_out(view_at(address(view), route.dtype, shape),
-                                      neural::image_order(rank, route.channels_last)));
+    graph.bind(port, laid_out(view_at(address(view), route.dtype, shape),
+                              neural::image_order(rank, route.channels_last)));
   };
   bind(CudnnKey::x, command.x, command.x.shape());
   bind(CudnnKey::weight, command.weight, command.weight.shape());
@@ -37,7 +38,7 @@ CudnnCall describe(const neural::Convolving& command, const Route& route) {
     graph.key.relu = command.activation == dnn::Function::relu;
   }
   const neural::Slides slides = command.slides();
-  for (const math::dnn::Slide& slide : std::span(slides).last(rank - 2)) {
+  for (const neural::Slide& slide : std::span(slides).last(rank - 2)) {
     // A stride or dilation that is never taken may be huge, or bar a fast engine.
     graph.key.padding.push_back(slide.padding);
     graph.key.stride.push_back(std::min(slide.stride, slide.input + 2 * slide.padding));
@@ -70,11 +71,12 @@ Route choose_route(DnnRunner& runner, const neural::Convolving& command) {
 }  // namespace
 
 void lower(DnnRunner& runner, const neural::Convolving& command) {
-  if (command.serve_if_empty(runner)) return;
+  if (neural::serve_if_empty(runner, command)) return;
   const Route route = choose_route(runner, command);
-  const neural::Convolving dense = command.staged(runner, route.channels_last, route.dtype);
-  runner.run(command.opcode, describe(dense, route));
-  if (!route.fused) dense.complete(runner);
+  const neural::Convolving dense =
+      neural::staged(runner, command, route.channels_last, route.dtype);
+  runner.run_graph(command.opcode, describe(dense, route));
+  if (!route.fused) neural::complete(runner, dense);
 }
 
 }  // namespace outlive::detail::cuda

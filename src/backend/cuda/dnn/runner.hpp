@@ -1,30 +1,21 @@
 #pragma once
 
-#include <list>
-
-#include "backend/cuda/cublas.hpp"
 #include "backend/cuda/dnn/cudnn.hpp"
-#include "backend/cuda/staging.hpp"
-#include "command/dnn/attention.hpp"
-#include "command/dnn/convolution.hpp"
-#include "command/dnn/runner.hpp"
+#include "backend/cuda/runner.hpp"
+#include "backend/dnn/lowering.hpp"
 
 namespace outlive::detail::cuda {
 
-// What the actor keeps between commands. cuDNN and cuBLAS start when a command first needs them.
-struct DnnTools {
+// What the actor keeps between commands. cuDNN starts when a command first needs it.
+struct DnnTools : RunnerTools {
   explicit DnnTools(const Boot& of)
-      : boot(of),
+      : RunnerTools(of),
         generation(attribute(of.ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)),
-        memory(of),
-        kernels(of, "dnn.cuh") {}
+        repairs(of, "attention_repair.cuh") {}
 
-  const Boot& boot;
   int generation;
-  MemoryActor memory;
-  OwnKernels kernels;
+  OwnKernels repairs;
   CudnnPlans plans;
-  std::optional<CublasHandle> cublas;
 };
 
 // The tensors of a run of a cuDNN graph.
@@ -38,31 +29,21 @@ struct CudnnCall {
   CudnnAddresses addresses{};
 };
 
-// Puts each step on the stream or, if `dry`, only fetches the kernel or plan that it needs.
-class DnnRunner final : public neural::Runner {
+// It adds the steps that only convolution and attention have.
+class DnnRunner final : public CudaRunner {
  public:
-  DnnRunner(DnnTools& tools, const Call& call, bool dry) : tools_(tools), call_(call), dry_(dry) {}
-
-  DType working(DType dtype) const override { return dtype; }
-  View allocate(DType dtype, const Shape& shape) override;
-  void convert(const View& from, const View& to) override;
-  void fill(const View& to, std::int64_t value) override;
-  void multiply(const blas::Gemm& product) override;
-  void map(const neural::Map& pass, DType dtype, std::int64_t count, std::int64_t granule) override;
-  void fold(const neural::Fold& pass, DType dtype, const math::dnn::Sets& sets,
-            std::int64_t granule) override;
+  DnnRunner(DnnTools& tools, const Call& call, RunnerPass pass)
+      : CudaRunner(tools, call, pass), dnn_(tools) {}
 
   // The major number of the card's compute capability.
-  int generation() const { return tools_.generation; }
+  int generation() const { return dnn_.generation; }
 
-  bool cudnn_serves(const CudnnKey& key) { return !tools_.plans.get(call_, key).refusal(); }
-  void run(Opcode opcode, const CudnnCall& graph);
+  bool cudnn_serves(const CudnnKey& key) { return !dnn_.plans.get(call(), key).refusal(); }
+  void run_graph(Opcode opcode, const CudnnCall& graph);
+  void repair(const neural::Repair& repair, DType dtype);
 
  private:
-  DnnTools& tools_;
-  const Call& call_;
-  bool dry_;
-  std::list<Array> arrays_;
+  DnnTools& dnn_;
 };
 
 void lower(DnnRunner& runner, const neural::Convolving& command);

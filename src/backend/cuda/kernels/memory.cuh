@@ -3,11 +3,12 @@
 
 #include "backend/cuda/kernels/memory.hpp"
 
+using outlive::detail::Walk;
 using outlive::detail::cuda::Move;
 namespace math = outlive::math;
 
 template <class Index, class Step>
-__device__ void for_each_element(const math::Walk& walk, Step step) {
+__device__ void for_each_element(const Walk& walk, Step step) {
   const long long stride = static_cast<long long>(gridDim.x) * blockDim.x;
   for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < walk.count; i += stride) {
     const char* from = walk.from;
@@ -28,7 +29,7 @@ __device__ void for_each_element(const math::Walk& walk, Step step) {
 
 // Dividing in 32 bits is several times faster.
 template <class Step>
-__device__ void walk_with(const math::Walk& walk, Step step) {
+__device__ void walk_with(const Walk& walk, Step step) {
   if (walk.count >> 32 == 0) return for_each_element<unsigned>(walk, step);
   for_each_element<unsigned long long>(walk, step);
 }

@@ -2,8 +2,8 @@
 
 // The one argument of the kernel in memory.cuh. Built by the host compiler and by NVRTC.
 
+#include "backend/kernels/walk.hpp"
 #include "math/convert.hpp"
-#include "math/walk.hpp"
 
 namespace outlive::detail::cuda {
 
@@ -15,7 +15,7 @@ struct Move {
   math::Type from = math::Type::f64;
   math::Type to = math::Type::f64;
   unsigned long long pattern[2] = {};
-  math::Walk walk{};
+  Walk walk{};
 };
 
 }  // namespace outlive::detail::cuda

@@ -1,11 +1,11 @@
 #include "backend/cuda/kernels/grid.cuh"
 #include "backend/cuda/kernels/solver.hpp"
-#include "math/solver_tasks.hpp"
+#include "backend/kernels/solver_tasks.hpp"
 
 using outlive::detail::cuda::ListMembers;
-using outlive::math::linalg::CheckDiagonal;
-using outlive::math::linalg::FollowPivots;
-using outlive::math::linalg::StorePivots;
+using outlive::detail::linalg::CheckDiagonal;
+using outlive::detail::linalg::FollowPivots;
+using outlive::detail::linalg::StorePivots;
 
 template <class Tasks>
 __global__ void run_tasks(const __grid_constant__ Tasks tasks) {

@@ -1,11 +1,11 @@
 // A Transfer. Tiles go through shared memory, so that each side is walked along its shorter stride.
 
 #include "backend/cuda/kernels/grid.cuh"
-#include "math/solver_transfer.hpp"
+#include "backend/kernels/solver_transfer.hpp"
 
-using outlive::math::linalg::Number;
-using outlive::math::linalg::Strided;
-using outlive::math::linalg::Transfer;
+using outlive::detail::linalg::Number;
+using outlive::detail::linalg::Strided;
+using outlive::detail::linalg::Transfer;
 namespace math = outlive::math;
 
 constexpr int tile = Transfer::tile;

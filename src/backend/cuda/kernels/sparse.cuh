@@ -5,6 +5,8 @@
 #include "backend/cuda/kernels/grid.cuh"
 #include "backend/cuda/kernels/sparse.hpp"
 
+using outlive::detail::Sparse;
+using outlive::detail::Strided;
 using outlive::detail::cuda::for_each_task;
 using outlive::detail::cuda::SparseTask;
 namespace math = outlive::math;
@@ -26,8 +28,8 @@ __device__ void spmm(const SparseTask& task) {
   const T alpha = *static_cast<const T*>(task.alpha);
   const T beta = *static_cast<const T*>(task.beta);
   for_each_task(task.a.rows * task.lanes, [&](long long i) {
-    math::multiply_strip<SparseTask::strip>(task.a, task.input, task.dense, alpha, beta,
-                                            i / task.lanes, i % task.lanes, task.lanes);
+    outlive::detail::multiply_strip<SparseTask::strip>(task.a, task.input, task.dense, alpha, beta,
+                                                       i / task.lanes, i % task.lanes, task.lanes);
   });
 }
 
@@ -37,13 +39,13 @@ __device__ void spgemm(const SparseTask& task) {
   const int lane = threadIdx.x % lanes;
   const unsigned group = ~0U >> (32 - lanes) << (threadIdx.x % 32 - lane);
   for_each_task(task.c.rows * lanes, [&](long long i) {
-    math::multiply_row<T>(task.a, task.b, task.c, i / lanes, lane, lanes,
-                          [group] { __syncwarp(group); });
+    outlive::detail::multiply_row<T>(task.a, task.b, task.c, i / lanes, lane, lanes,
+                                     [group] { __syncwarp(group); });
   });
 }
 
 template <class T>
-__device__ void scale(const math::Strided& dense, T factor) {
+__device__ void scale(const Strided& dense, T factor) {
   for_each_task(dense.rows * dense.columns, [&](long long i) {
     T& element = dense.at<T>(i / dense.columns, i % dense.columns);
     element = factor == T() ? T() : factor * element;
@@ -51,7 +53,7 @@ __device__ void scale(const math::Strided& dense, T factor) {
 }
 
 template <class T>
-__device__ void inspect(const math::Sparse& a, unsigned long long* singular_row) {
+__device__ void inspect(const Sparse& a, unsigned long long* singular_row) {
   for_each_task(a.rows, [&](long long row) {
     const unsigned long long status = row + 1;
     if (a.diagonal<T>(row) == T() && atomicCAS(singular_row, 0ULL, status) != 0) {
@@ -63,7 +65,7 @@ __device__ void inspect(const math::Sparse& a, unsigned long long* singular_row)
 template <class T>
 __device__ void run_as(const SparseTask& task) {
   using Kind = SparseTask::Kind;
-  const math::Sparse& a = task.a;
+  const Sparse& a = task.a;
   const auto place = [&](long long entry) -> T& {
     return task.dense.at<T>(a.row_of(entry), a.columns[entry]);
   };

@@ -2,7 +2,7 @@
 
 // The one argument of the kernel in sparse.cuh. Built by the host compiler and by NVRTC.
 
-#include "math/sparse.hpp"
+#include "backend/kernels/sparse.hpp"
 
 namespace outlive::detail::cuda {
 
@@ -23,11 +23,11 @@ struct SparseTask {
   Kind kind = Kind::gather;
   math::Type type = math::Type::f64;
   long long lanes = 1;  // Threads for each row of a product. For spgemm, a power of two up to 32.
-  math::Sparse a{};
-  math::Sparse b{};
-  math::Sparse c{};
-  math::Strided dense{};
-  math::Strided input{};
+  Sparse a{};
+  Sparse b{};
+  Sparse c{};
+  Strided dense{};
+  Strided input{};
   const void* alpha = nullptr;
   const void* beta = nullptr;
   unsigned long long* singular_row = nullptr;  // Starts as 0.

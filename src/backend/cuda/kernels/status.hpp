@@ -3,7 +3,7 @@
 // The arguments of the kernels in status.cuh and graph.cuh. Built by the host compiler and by
 // NVRTC.
 
-#include "math/finding.hpp"
+#include "core/finding.hpp"
 
 namespace outlive::detail::cuda {
 
@@ -11,13 +11,13 @@ namespace outlive::detail::cuda {
 struct Report {
   unsigned long long* found = nullptr;
   unsigned long long ticket = 0;  // As a mark holds it.
-  math::Finding* to = nullptr;
+  Finding* to = nullptr;
 
 #ifdef __CUDACC_RTC__
   __device__ bool failed() const { return *found == ticket; }
 
   // The first finding stands, also between branches of a graph. The job's end fences these stores.
-  __device__ void fail(const math::Finding& finding, long long member, long long status) const {
+  __device__ void fail(const Finding& finding, long long member, long long status) const {
     if (atomicExch(found, ticket) == ticket) return;
     *to = finding;
     to->member = member;
@@ -31,7 +31,7 @@ struct StatusScan {
   long long count = 0;
   bool wide = false;  // The words have 64 bits, not 32.
   Report report{};
-  math::Finding finding{};
+  Finding finding{};
 };
 
 // Tells a conditional node whether to run its body.
@@ -45,7 +45,7 @@ struct Steering {
   long long* turns = nullptr;
   long long max_turns = 0;
   Report report{};
-  math::Finding endless{};
+  Finding endless{};
 };
 
 // A graph's arguments are fixed, so it reports to one place, and each launch passes that on.

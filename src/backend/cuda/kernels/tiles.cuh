@@ -12,7 +12,7 @@ struct TileSide {
   long long to[Tiles::threads];
 
   // Returns how many of the `1 << bits` positions of the tile with this index are inside `walk`.
-  __device__ int locate(const math::Walk& walk, long long tile, int bits, int position) {
+  __device__ int locate(const Walk& walk, long long tile, int bits, int position) {
     const long long first = tile << bits;
     const int length = static_cast<int>(min(walk.count - first, 1LL << bits));
     if (position >= length) return length;

@@ -2,8 +2,8 @@
 
 // The argument of kernels that use tiles.cuh. Built by the host compiler and by NVRTC.
 
+#include "backend/kernels/walk.hpp"
 #include "math/convert.hpp"
-#include "math/walk.hpp"
 
 namespace outlive::detail::cuda {
 
@@ -17,8 +17,8 @@ struct Tiles {
   static constexpr OUTLIVE_MATH int capacity(int size) { return max_bytes / (size < 4 ? 4 : size); }
 
   int size = 0;          // Of an element: a power of two up to 16.
-  math::Walk written{};  // Starts with the output's innermost axes, and has its address.
-  math::Walk read{};     // The same for the input.
+  Walk written{};        // Starts with the output's innermost axes, and has its address.
+  Walk read{};           // The same for the input.
   int written_bits = 0;  // The sides of a tile, as powers of two.
   int read_bits = 0;
   long long along_written = 0;  // These two count tiles.

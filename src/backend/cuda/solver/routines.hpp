@@ -6,7 +6,7 @@
 #include "backend/cuda/solver/cusolver.hpp"
 #include "backend/cuda/staging.hpp"
 #include "backend/cuda/status.hpp"
-#include "command/solver/routines.hpp"
+#include "backend/solver/routines.hpp"
 
 namespace outlive::detail::linalg {
 

@@ -29,7 +29,7 @@ class SparseActor final
                          SparseTask{.kind = SparseTask::Kind::spmm,
                                     .type = math_type(dtype),
                                     .lanes = lanes,
-                                    .a = command.a.in_memory(),
+                                    .a = in_memory(command.a),
                                     .dense = strided(command.c),
                                     .input = strided(b.view()),
                                     .alpha = alpha.get(),
@@ -45,9 +45,9 @@ class SparseActor final
                          SparseTask{.kind = SparseTask::Kind::spgemm,
                                     .type = math_type(c.values.dtype()),
                                     .lanes = lanes,
-                                    .a = a.in_memory(),
-                                    .b = b.in_memory(),
-                                    .c = c.in_memory()});
+                                    .a = in_memory(a),
+                                    .b = in_memory(b),
+                                    .c = in_memory(c)});
   }
 
   void run(const ToDense& command, const Call& call) {

@@ -13,7 +13,7 @@ void SparseTools::move_entries(const Call& call, SparseTask::Kind kind, const Sp
   kernel.launch(call, matrix.layout.entries,
                 SparseTask{.kind = kind,
                            .type = math_type(dense.dtype()),
-                           .a = matrix.in_memory(),
+                           .a = in_memory(matrix),
                            .dense = strided(dense)});
 }
 

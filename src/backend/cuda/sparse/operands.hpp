@@ -5,6 +5,7 @@
 #include "backend/cuda/kernels/sparse.hpp"
 #include "backend/cuda/sparse/cusparse.hpp"
 #include "backend/cuda/staging.hpp"
+#include "backend/sparse_operands.hpp"
 
 namespace outlive::detail::cuda {
 

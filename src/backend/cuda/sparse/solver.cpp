@@ -43,7 +43,7 @@ void TriangularSolver::check_diagonal(const SparseOperand& a, const Call& call) 
       call, a.layout.rows,
       SparseTask{.kind = SparseTask::Kind::inspect,
                  .type = math_type(a.values.dtype()),
-                 .a = a.in_memory(),
+                 .a = in_memory(a),
                  .singular_row = static_cast<unsigned long long*>(word.memory.get())});
   status_.check(call, word.view, singular_triangle);
 }

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backend/cpu/strided/kernels.hpp"
+#include "backend/runner.hpp"
+
+namespace outlive::detail::cpu {
+
+// Runs each step at once, on all cores.
+class CpuRunner : public Runner {
+ public:
+  explicit CpuRunner(StridedKernels& kernels) : kernels_(kernels) {}
+
+  std::shared_ptr<void> reserve(std::int64_t bytes) final;
+  void convert(const View& from, const View& to) final;
+  void fill(const View& to, std::int64_t value) final;
+  void multiply(const blas::Gemm& product) final;
+
+ private:
+  void run(const codegen::Map& what, std::span<const codegen::LoopOperand> operands,
+           std::span<const View> results) override;
+  void run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) override;
+
+  StridedKernels& kernels_;
+};
+
+}  // namespace outlive::detail::cpu

@@ -1,0 +1,74 @@
+// A Philox block decides on four elements. So one map computes a byte for each element, a block at
+// a time, and a second applies those bytes.
+
+#include <bit>
+#include <cmath>
+
+#include "backend/dnn/lowering.hpp"
+
+namespace outlive::detail::neural {
+namespace {
+
+constexpr std::int64_t words_per_block = 4;
+
+// The same words as math::philox gives, as u32, for a u64 key and a counter of under 64 bits.
+std::array<Value, words_per_block> philox_block(const Value& key, const Value& counter) {
+  const auto low = [](const Value& wide) { return cast(wide, DType::u32); };
+  const auto high = [](const Value& wide) { return cast(shift_right(wide, 32), DType::u32); };
+  const Value zero = filled_like(low(counter), 0);
+  std::array block{low(counter), high(counter), zero, zero};
+  std::array keys{low(key), high(key)};
+  for (int round = 0; round < 10; ++round) {
+    const Value first = cast(block[0], DType::u64) * 0xd2511f53U;
+    const Value second = cast(block[2], DType::u64) * 0xcd9e8d57U;
+    block = {high(second) ^ block[1] ^ keys[0], low(second), high(first) ^ block[3] ^ keys[1],
+             low(first)};
+    keys = {keys[0] + 0x9e3779b9U, keys[1] + 0xbb67ae85U};
+  }
+  return block;
+}
+
+// Returns a u32 whose byte i is 1 if word i of the block keeps its element.
+Values decide_block(Arguments arguments) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto [block, seed, threshold] = unpack<3>(arguments);
+  // The index of a word wraps at 2^64, and so that of a block at 2^62.
+  const Value counter = cast(block & ((std::int64_t{1} << 62) - 1), DType::u64);
+  Value bytes = filled(block, DType::u32, block.shape());
+  unsigned flag = 1;
+  for (const Value& word : philox_block(seed, counter)) {
+    bytes = where(cast(word, DType::u64) < threshold, bytes, bytes + flag);
+    flag <<= 8U;
+  }
+  return {bytes};
+}
+
+Values drop(Arguments arguments) {
+  const auto [x, kept, scale] = unpack<3>(arguments);
+  return {x * where(equal(kept, 0), 0, scale)};
+}
+
+}  // namespace
+
+void lower(Runner& runner, const dnn::Dropout& command) {
+  const auto& [x, y, probability, key] = command;
+  if (x.size() == 0) return;
+  const auto skipped = static_cast<std::int64_t>(key.offset % words_per_block);
+  const View blocks = runner.allocate(
+      DType::u32, {round_up(skipped + x.size(), words_per_block) / words_per_block});
+  runner.map(
+      {"dropout mask", decide_block},
+      {codegen::Counter{{1}, static_cast<std::int64_t>(key.offset / words_per_block)},
+       Scalar(key.seed), Scalar(static_cast<std::uint64_t>(std::ceil(probability * 0x1p32)))},
+      {blocks});
+  runner.map({"dropout", drop},
+             {x, view_at(address(blocks) + skipped, DType::u8, x.shape()),
+              computed_as(x.dtype(), probability < 1 ? 1 / (1 - probability) : 0)},
+             {y});
+}
+
+void lower(Runner& runner, const dnn::DropoutBackward& command) {
+  lower(runner, dnn::Dropout{command.dy, command.dx, command.probability, command.key});
+}
+
+}  // namespace outlive::detail::neural

@@ -1,0 +1,108 @@
+#include "backend/dnn/softmax.hpp"
+
+#include <limits>
+
+#include "backend/dnn/lowering.hpp"
+
+namespace outlive::detail::neural {
+namespace {
+
+constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
+
+// A state is the greatest element, and the sum of exp(x - greatest). The first is never -inf, since
+// -inf less -inf is NaN.
+Values softmax_term(const Value& x) {
+  const double lowest = x.dtype() == DType::f64 ? std::numeric_limits<double>::lowest()
+                                                : std::numeric_limits<float>::lowest();
+  const Value absent = x < lowest;
+  return {where(absent, lowest, x), where(absent, 0, filled_like(x, 1))};
+}
+
+Values combine_softmax(Arguments states) {
+  const auto [top, sum, later_top, later_sum] = unpack<4>(states);
+  const Value rises = later_top > top;
+  const Value ratio = exp(-abs(later_top - top));
+  return {where(rises, later_top, top),
+          where(rises, sum, later_sum) * ratio + where(rises, later_sum, sum)};
+}
+
+LoopOperands followed_by(LoopOperands operands, const ScoreBias& bias) {
+  operands.insert(operands.end(), bias.operands.begin(), bias.operands.end());
+  return operands;
+}
+
+Shape one_axis(int axis, const View& view) {
+  return {axis < 0 ? axis + std::ssize(view.shape()) : axis};
+}
+
+void run_softmax(Runner& runner, const dnn::Softmax& command, bool of_attention,
+                 const ScoreBias& bias, const View& logsumexp) {
+  if (command.x.size() == 0) return;
+  const auto element = [&](Arguments operands) {
+    const Value x = widened(operands[0]);
+    if (!bias.function) return x;
+    const Value addend = bias.function(operands.subspan(1));
+    return where(equal(addend, minus_infinity), addend, x + addend);
+  };
+  const auto term = [&](Arguments operands) { return softmax_term(element(operands)); };
+  const auto finish = [&](Arguments state) {
+    const Value& top = state[0];
+    const Value sum = state[1] + 0 * top;  // It is NaN after +inf, as in PyTorch.
+    Value factor = command.log ? log(sum) : 1 / sum;
+    if (of_attention) factor = where(equal(sum, 0), 0, factor);
+    return Values{top + log(sum), top, factor};
+  };
+  const auto apply = [&](Arguments arguments) {
+    const auto [top, factor] = unpack<2>(arguments, 1);
+    const Value below = element(arguments.subspan(3)) - top;
+    return Values{command.log ? below - factor : exp(below) * factor};
+  };
+  const char* name = of_attention ? "attention softmax" : command.log ? "log_softmax" : "softmax";
+  runner.reduce({name, term, combine_softmax, finish, apply},
+                {.shape = command.x.shape(),
+                 .axes = one_axis(command.axis, command.x),
+                 .operands = followed_by({command.x}, bias),
+                 .results = {logsumexp, {}, {}},
+                 .applied = {command.y}});
+}
+
+}  // namespace
+
+void lower(Runner& runner, const dnn::Softmax& command) {
+  run_softmax(runner, command, /*of_attention=*/false, {}, {});
+}
+
+void attention_softmax(Runner& runner, const dnn::Softmax& command, const ScoreBias& bias,
+                       const View& logsumexp) {
+  run_softmax(runner, command, /*of_attention=*/true, bias, logsumexp);
+}
+
+void softmax_backward(Runner& runner, const dnn::SoftmaxBackward& command, const ScoreBias& bias) {
+  if (command.y.size() == 0) return;
+  const auto unless_hidden = [&](const Value& value, Arguments operands) {
+    if (!bias.function) return value;
+    return where(equal(bias.function(operands.subspan(2)), minus_infinity), 0, value);
+  };
+  const auto term = [&](Arguments operands) {
+    const auto [y, dy] = unpack<2>(operands);
+    return Values{unless_hidden(command.log ? dy : dy * y, operands)};
+  };
+  const auto apply = [&](Arguments arguments) {
+    const auto [sum, y, dy] = unpack<3>(arguments);
+    const Value dx = command.log ? dy - exp(y) * sum : y * (dy - sum);
+    return Values{unless_hidden(dx, arguments.subspan(1))};
+  };
+  runner.reduce(
+      {command.log ? "log_softmax_backward" : "softmax_backward", term, added, unchanged, apply},
+      {.shape = command.y.shape(),
+       .axes = one_axis(command.axis, command.y),
+       .operands = followed_by({command.y, command.dy}, bias),
+       .results = {View()},
+       .applied = {command.dx}});
+}
+
+void lower(Runner& runner, const dnn::SoftmaxBackward& command) {
+  softmax_backward(runner, command, {});
+}
+
+}  // namespace outlive::detail::neural

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from support import COMPLEX, FLOATS, TRACED, assert_close, samples
+from support import COMPLEX, FLOATS, TRACED, assert_close, assert_same, samples
 
 import outlive as ol
 
@@ -43,6 +43,28 @@ def test_products_of_matrices_and_vectors(device, data, sizes, dtype):
     agree(device, lambda _, x, y: x @ y, a, b)
     agree(device, lambda xp, x, y: xp.vdot(x, y), a, c)
     agree(device, lambda xp, x, y: xp.outer(x, y), a, b)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, ol.float16, ol.bfloat16])
+def test_a_large_matrix_times_a_vector(device, dtype):
+    """The terms are small integers, so every order gives the exact sum."""
+    rng = np.random.default_rng(1)
+    for shape in [(131, 8240), (2100, 33)]:
+        w, left, right = (rng.integers(-3, 4, each) for each in (shape, *shape))
+        given = [device.upload(each.astype(dtype)) for each in (w, left, right)]
+
+        def products(w, left, right):
+            return w @ right, left @ w, w.T @ left, right @ w.T, w[:, 1:] @ right[:0:-1]
+
+        compiled = [ol.jit(products)] if dtype == ol.bfloat16 else []
+        for function in (products, *compiled):
+            for ours, theirs in zip(function(*given), products(w, left, right), strict=True):
+                assert_same(ours, theirs.astype(dtype))
+
+
+def test_every_half_is_itself_as_a_factor(device):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 1)
+    assert_same(device.upload(halves) @ device.upload(np.float16([[1]])), halves)
 
 
 @st.composite

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/blas_loops.hpp"
 #include "backend/cpu/libraries.hpp"
+#include "backend/cpu/matrix_vector.hpp"
 #include "backend/cpu/stream.hpp"
 #include "backend/routine_family.hpp"
 
@@ -68,7 +69,7 @@ Dense<float> widened(const View& original, bool load) {
 }
 
 void compute(const blas::Gemm& command) {
-  if (command.c.size() == 0) return;
+  if (command.c.size() == 0 || multiply_by_vector(command)) return;
   if (element_size(command.a.dtype()) > 2) return multiply(command);
   const Dense<float> a = widened(command.a, true);
   const Dense<float> b = widened(command.b, true);

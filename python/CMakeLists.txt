@@ -11,14 +11,13 @@ if(SKBUILD_SABI_COMPONENT)  # scripts/wheel asks for it, and gets it from Python
   set(stable_abi STABLE_ABI)
 endif()
 
-# A client of the public API, apart from a few of core's headers and the device code of plans.
-nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi}
-                    ${PROJECT_SOURCE_DIR}/src/codegen/own_source.cpp)
+# A client of the public API, apart from a few of core's headers and the strided kernels.
+nanobind_add_module(outlive-python NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi})
 outlive_add_folders(outlive-python src)
 get_target_property(libraries outlive-python LINK_LIBRARIES)
 list(FILTER libraries INCLUDE REGEX "^nanobind")
 target_compile_options(${libraries} PRIVATE -w)
-target_include_directories(outlive-python PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(outlive-python PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(outlive-python PRIVATE outlive)
 target_compile_options(outlive-python PRIVATE $<$<CONFIG:Release>:-O1>)  # It only passes calls on.
 outlive_precompile(outlive-python <nanobind/nanobind.h>)

@@ -26,7 +26,6 @@ outlive_embed_table(device_sources math/*.hpp core/finding.hpp core/sparse_place
                     backend/kernels/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
                     codegen/kernels/*.cuh)
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
-outlive_embed_table(python_kernels ../python/src/kernels/*.cuh ../python/src/kernels/task.hpp)
 
 if(OUTLIVE_HAS_CUDA)
   include(backend/cuda/Sources.cmake)

@@ -57,7 +57,6 @@ add_dependencies(outlive-unit outlive-worker)
 
 target_sources(outlive-unit PRIVATE codegen/emulation.cpp)
 outlive_embed(../tests/codegen/threads.cuh)
-target_include_directories(outlive-unit PRIVATE ${PROJECT_SOURCE_DIR}/python/src)
 
 set_property(SOURCE device/formats_test.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

@@ -52,7 +52,6 @@ from ._serving.placement import *
 from ._torch.judge import *
 from ._torch.remote import Supervised as Supervised
 from ._torch.remote import supervise as supervise
-from ._tracing import planned as _planned
 from ._tracing.plan import *
 from ._tracing.transforms import *
 

@@ -77,8 +77,9 @@ NB_MODULE(_core, module) {
   python::bind_dlpack(module);
   python::bind_commands(module);
   python::bind_fleet(module);
-  python::bind_elementwise(module);
   python::bind_rows(module);
   python::bind_tapes(module);
+  python::bind_loops(module);
+  python::bind_shortcuts(module);
   python::bind_layers(module);
 }

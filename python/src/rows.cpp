@@ -11,19 +11,6 @@ namespace {
 namespace codegen = detail::codegen;
 using detail::JobLauncher;
 
-// As `issue`, but without the GIL throughout, since a launch may wait for memory or a compiler.
-void launch_rows(const Session& session, Draft* draft, const auto& operation) {
-  const auto add = [&](Job& job) {
-    JobLauncher launcher(session.device(), job);
-    operation(launcher);
-  };
-  if (draft != nullptr) return draft->change<Interruptible>(add);
-  const Interruptible guard;
-  Job job;
-  add(job);
-  session.device().submit(std::move(job));
-}
-
 codegen::Combiner combiner_of(const std::string& name) {
   return static_cast<codegen::Combiner>(
       choose("combiner", name, {"add", "multiply", "maximum", "minimum"}));
@@ -32,34 +19,34 @@ codegen::Combiner combiner_of(const std::string& name) {
 void scan_rows(const Session& session, Draft* draft, const std::string& name, const View& from,
                const View& to) {
   const codegen::Combiner combiner = combiner_of(name);
-  launch_rows(session, draft,
-              [&](JobLauncher& launcher) { codegen::scan(launcher, combiner, from, to); });
+  launch(session, draft,
+         [&](JobLauncher& launcher) { codegen::scan(launcher, combiner, from, to); });
 }
 
 void sort_rows(const Session& session, Draft* draft, bool descending, const View& from,
                const std::optional<View>& values, const std::optional<View>& positions) {
-  launch_rows(session, draft, [&](JobLauncher& launcher) {
+  launch(session, draft, [&](JobLauncher& launcher) {
     codegen::sort(launcher, descending, from, values.value_or(View()), positions.value_or(View()));
   });
 }
 
 void search_row(const Session& session, Draft* draft, bool after_equals, const View& sorted,
                 const View& queries, const View& places) {
-  launch_rows(session, draft, [&](JobLauncher& launcher) {
+  launch(session, draft, [&](JobLauncher& launcher) {
     codegen::search_sorted(launcher, after_equals, sorted, queries, places);
   });
 }
 
 View count_mask(const Session& session, const View& mask) {
   View counts;
-  launch_rows(session, nullptr,
-              [&](JobLauncher& launcher) { counts = codegen::count_true(launcher, mask); });
+  launch(session, nullptr,
+         [&](JobLauncher& launcher) { counts = codegen::count_true(launcher, mask); });
   return counts;
 }
 
 void compress_by_mask(const Session& session, const View& mask, const View& counts,
                       const std::optional<View>& from, const View& to) {
-  launch_rows(session, nullptr, [&](JobLauncher& launcher) {
+  launch(session, nullptr, [&](JobLauncher& launcher) {
     codegen::compress(launcher, mask, counts, from.value_or(View()), to);
   });
 }
@@ -74,7 +61,7 @@ void scatter_into(const Session& session, Draft* draft, const std::string& name,
                                 axes, distinct};
   std::int64_t extent = 1;
   for (std::size_t axis = 0; axis < axes; ++axis) extent *= into.shape()[axis];
-  launch_rows(session, draft, [&](JobLauncher& launcher) {
+  launch(session, draft, [&](JobLauncher& launcher) {
     const View status = codegen::scatter(launcher, how, into, indices, updates);
     launcher.check_indices(status, "scatter", extent);
   });

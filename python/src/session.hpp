@@ -2,13 +2,13 @@
 
 #include <nanobind/stl/unique_ptr.h>
 
-#include <array>
 #include <mutex>
 
 #include <outlive/device.hpp>
 
 #include "device/remote.hpp"
 #include "futures.hpp"
+#include "plan/job_launcher.hpp"
 
 namespace outlive::python {
 
@@ -17,7 +17,6 @@ struct Session {
   const Device& device() const { return *open; }
 
   std::shared_ptr<Device> open;
-  std::array<jit::Kernel, static_cast<std::size_t>(DType::boolean) + 1> elementwise{};  // By dtype.
 };
 
 // Letting go may wait for the server's process to end.
@@ -53,7 +52,30 @@ void issue(const Session& session, Draft* draft, const auto& add) {
   session.device().submit(std::move(job));
 }
 
+// The same for `launch(JobLauncher&)`, which may wait for a compiler. The first of these two is for
+// a caller that is Interruptible already.
+void launch_unlocked(const Session& session, Draft* draft, const auto& launch) {
+  const auto add = [&](Job& job) {
+    detail::JobLauncher launcher(session.device(), job);
+    launch(launcher);
+  };
+  if (draft != nullptr) {
+    const std::scoped_lock lock(draft->mutex);
+    return add(draft->job);
+  }
+  Job job;
+  add(job);
+  session.device().submit(std::move(job));
+}
+
+void launch(const Session& session, Draft* draft, const auto& add) {
+  const Interruptible guard;
+  launch_unlocked(session, draft, add);
+}
+
 // For a command to overwrite. What a graph writes can be read before any launch, so it is zeroed.
+// The second is for a caller that is Interruptible already.
 View allocate(const Session& session, const Draft* draft, DType dtype, const Shape& shape);
+View allocate_unlocked(const Session& session, const Draft* draft, DType dtype, const Shape& shape);
 
 }  // namespace outlive::python

@@ -51,6 +51,11 @@ auto fields_of(const Residence& residence) {
 
 View allocate(const Session& session, const Draft* draft, DType dtype, const Shape& shape) {
   const Interruptible guard;
+  return allocate_unlocked(session, draft, dtype, shape);
+}
+
+View allocate_unlocked(const Session& session, const Draft* draft, DType dtype,
+                       const Shape& shape) {
   return draft != nullptr && draft->recording ? session.device().alloc(dtype, shape)
                                               : session.device().alloc(dtype, shape, uninitialized);
 }

@@ -7,8 +7,9 @@
 
 #include "autodiff/cases/plan_checks.hpp"
 #include "codegen/emulation.hpp"
+#include "codegen/strided/loop_source.hpp"
 #include "core/format.hpp"
-#include "kernels/source.hpp"
+#include "core/internals.hpp"
 #include "math/draws.hpp"
 #include "support/own_kernels.hpp"
 
@@ -76,8 +77,18 @@ TEST_P(OnCard, TheLibrariesKernelsCompile) {
   }
 }
 
-TEST_P(OnCard, PythonsKernelCompiles) {
-  expect_builds(python::elementwise_source(Backend::cuda, DType::bf16));
+TEST_P(OnCard, AStridedReductionCompiles) {
+  using Values = std::vector<Value>;
+  const codegen::Reduction share{.name = "share",
+                                 .term = [](auto x) { return Values{cast(x[0], DType::f32)}; },
+                                 .combine = [](auto x) { return Values{x[0] + x[1]}; },
+                                 .finish = [](auto x) { return Values{cast(x[0], DType::bf16)}; },
+                                 .apply = [](auto x) { return Values{x[1] / x[0]}; }};
+  const std::array applied{Internals::make_view(nullptr, 0, DType::bf16, {1}, {1})};
+  const std::array<codegen::LoopOperand, 1> operands{applied[0]};
+  const codegen::ReductionArrays arrays{
+      .shape = {1}, .axes = {0}, .operands = operands, .applied = applied};
+  expect_builds(codegen::reduction_code(share, arrays).source(Backend::cuda, 8));
 }
 
 // Each card takes another fifth of a training step's kernels, in each kind of numerics in turn.

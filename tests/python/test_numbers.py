@@ -86,6 +86,9 @@ def test_arithmetic_on_numbers_is_pythons_or_is_refused():
     for a, b in itertools.product([True, -3, 2.5], repeat=2):
         for ours, theirs in zip(interpreted(mixed, a, b), mixed(a, b), strict=True):
             assert_same(ours, theirs)
+    for a, b in [(-7, 2), (7, 3), (-7.5, 2)]:
+        ours = interpreted(lambda a, b: (a // b, a % b, a**b, b & 6, ~b), a, b)
+        assert [each.item() for each in ours] == [a // b, a % b, a**b, b & 6, ~b]
     with pytest.raises(ZeroDivisionError):
         interpreted(lambda n: 1 / n, 0)
     for function, number in [
@@ -94,7 +97,7 @@ def test_arithmetic_on_numbers_is_pythons_or_is_refused():
         (lambda n: n + 2**64, 1),
         (lambda n: n == 2.0**53, 2**53 + 1),
         (lambda n: n**0.5, -1.0),
-        (lambda n: n // 2, 3),
+        (lambda n: 2**n, -1),
     ]:
         with pytest.raises(ol.UnsupportedError, match="static_argnums"):
             interpreted(function, number)

@@ -65,7 +65,6 @@ def test_traced_indexing_by_arrays(data, sample):
         )
 
 
-# Each shape and dtype compiles a plan, so these are few.
 @pytest.mark.parametrize("dtype", [ol.float32, ol.complex64, ol.uint64])
 def test_indexing_by_arrays(device, dtype):
     host = values(1, (4, 3), dtype, special=True)

@@ -189,7 +189,6 @@ def test_mistakes_are_named():
         (TypeError, "cannot read it", np.asarray),
         (TypeError, "cannot read it", lambda x: x[x > 0]),
         (TypeError, "complex128 cannot be traced", lambda x: x * 1j),
-        (TypeError, "remainder of float64 cannot be traced", lambda x: x % 2),
         (ValueError, r"one number, not of Traced\(float64\[2\]\)", ol.grad(lambda x: x)),
         (ValueError, r"floats, not int64", lambda x: ol.grad(ol.sum)(x.astype(int))),
         (ValueError, "argnums is 1", ol.grad(ol.sum, 1)),

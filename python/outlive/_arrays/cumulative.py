@@ -57,7 +57,7 @@ def _by_doubling(space: Space, combiner: str, terms: Array, axis: int) -> Array:
     while reach < extent:
         earlier = space.slice(made, axis, range(extent - reach))
         later = space.slice(made, axis, range(reach, extent))
-        space.write(later, space.apply(combiner, [earlier, later], made.dtype, later.shape))
+        space.write(later, space.apply(combiner, [earlier, later], later.shape))
         reach *= 2
     return made
 

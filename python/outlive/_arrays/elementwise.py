@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 import numpy as np
 
+from .. import _core
 from .._base import dtypes
-from .._base.calls import called
-from .._base.dtypes import KIND, DType, HostArray, Shape
+from .._base.calls import called, rename
+from .._base.context import current
+from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
 from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Operand
+from .._device.job import blocks
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
-from .._spaces.space import Space
+from .._spaces.loops import map_loop, primitive_function
+from .._spaces.space import ElementFunction, Space
 from .._spaces.trace import Trace
 from .._spaces.tracer import Tracer, refuse_widening
 
@@ -68,6 +75,11 @@ __all__ = [
 
 Rule = Callable[[DType], DType]
 
+# For each primitive, the loops that its calls so far have needed, by the types of their operands.
+# Another such call goes straight to its loop, in C++.
+shortcuts: dict[str, _core.Shortcut] = collections.defaultdict(_core.Shortcut)
+_core.prepare_shortcuts(Array, current.get, blocks.get)
+
 
 def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
     distinct = set(shapes) - {()}
@@ -86,12 +98,6 @@ def _unify(
     space: Space, operands: Sequence[Operand], rule: Rule, comparing: bool = False
 ) -> list[Array | HostArray]:
     """The operands in one dtype, with numbers left on the host."""
-    first = operands[0]
-    if type(first) is Array and isinstance(space, Eager):  # The usual case, in short.
-        code = first._view.dtype
-        alike = all(type(x) is Array and x._view.dtype is code for x in operands)
-        if alike and rule(first.dtype) == first.dtype:
-            return list(operands)  # type: ignore[arg-type]
     given: list[Operand] = []
     strong: list[DType] = []
     weak: list[DType] = []
@@ -115,23 +121,94 @@ def _unify(
         ]
 
 
+def _same(dtype: DType) -> DType:
+    return dtype
+
+
+def _require_kind(operation: str, kinds: str, dtype: DType) -> None:
+    if KIND[dtype] not in kinds or dtype in dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"{called(operation)} does not take {dtype}; use astype")
+
+
+def _map(
+    space: Space,
+    function: ElementFunction,
+    operands: Sequence[Operand],
+    unified: Sequence[Array | HostArray],
+    shortcut: _core.Shortcut,
+) -> Array:
+    """Runs `function` on the `unified` operands. If no array had to be converted for that, the
+    shortcut can serve the next such call.
+    """
+    shape = broadcast_shapes(function.__name__, *(x.shape for x in unified))
+    result = space.map(function, unified, shape)
+    pairs = zip(operands, unified, strict=True)
+    if isinstance(space, Eager) and all(own is x or not isinstance(own, Array) for x, own in pairs):
+        loop = map_loop(function, *(x.dtype for x in unified))
+        shortcut.learn(loop, CODE[unified[0].dtype], tuple(operands))
+    return result
+
+
 def _apply(
     operation: str,
     kinds: str,
     *operands: Operand,
-    rule: Rule = lambda dtype: dtype,
-    result: Rule = lambda dtype: dtype,
+    rule: Rule = _same,
+    comparing: bool = False,
     for_masks: str | None = None,
 ) -> Array:
+    """The tape's operation of this name. All calls with one name promote by one rule."""
+    shortcut = shortcuts[operation]
+    made: Array | None = shortcut.run(*operands)
+    if made is not None:
+        return made
     space = space_of(*operands)
-    unified = _unify(space, operands, rule, comparing=result is _mask)
-    dtype = unified[0].dtype
-    if for_masks and KIND[dtype] == "b":
+    unified = _unify(space, operands, rule, comparing)
+    if for_masks and KIND[unified[0].dtype] == "b":
         operation = for_masks
-    elif KIND[dtype] not in kinds or dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"{called(operation)} does not take {dtype}; use astype")
-    shape = broadcast_shapes(operation, *(x.shape for x in unified))
-    return space.apply(operation, unified, result(dtype), shape)
+    else:
+        _require_kind(operation, kinds, unified[0].dtype)
+    return _map(space, primitive_function(operation), operands, unified, shortcut)
+
+
+def composite(kinds: str, rule: Rule = _same) -> Callable[[ElementFunction], ElementFunction]:
+    """Makes a function of arrays from one of single elements.
+
+        @composite("f", dtypes.inexact)
+        def logaddexp(a: Array, b: Array, /) -> Array:
+            larger = maximum(a, b)
+            return where(a == b, a + math.log(2), larger + log1p(exp(-abs(a - b))))
+
+    The operands are broadcast, and promoted as NumPy would to one dtype, which `rule` may change.
+    A dtype whose letter in `KIND` is not among `kinds` is refused. The function gets them all as
+    traced arrays of that dtype, and may use the operators and any elementwise function, composite
+    ones too. It may branch on a dtype, but not on a value or a shape.
+
+    In a trace it runs inline, so it has derivatives. Otherwise it is traced once for each dtype,
+    and becomes one kernel that makes one pass and has the bits of the trace in `exact`. Each step
+    rounds to its dtype, so widen 16-bit floats with `astype` to round only once. A complex operand
+    has `real` and `imag`, and `scalars.Complex(real, imag)` makes a complex result.
+
+    For operands that must keep their own dtypes, call `Space.map`.
+    """
+
+    def decorate(function: ElementFunction) -> ElementFunction:
+        shortcut = _core.Shortcut()
+
+        @functools.wraps(function)
+        def of_arrays(*operands: Operand) -> Array:
+            made: Array | None = shortcut.run(*operands)
+            if made is not None:
+                return made
+            space = space_of(*operands)
+            unified = _unify(space, operands, rule)
+            _require_kind(function.__name__, kinds, unified[0].dtype)
+            return _map(space, function, operands, unified, shortcut)
+
+        rename(cast(FunctionType, of_arrays), function.__name__)
+        return of_arrays
+
+    return decorate
 
 
 def _counting(dtype: DType) -> DType:
@@ -173,11 +250,6 @@ def power(a: Operand, b: Operand, /) -> Array:
             raise InvalidArgumentError(f"power: {a.dtype} cannot be raised to {b}; use astype")
         if b == 2:  # Exact, and its derivative needs no logarithm.
             return multiply(a, a)
-        if b < 2 and KIND[a.dtype] in "iu":  # A trace has no power of integers.
-            return multiply(a, 1) if b else add(multiply(a, 0), 1)
-        if KIND[a.dtype] in "iu":
-            even = power(power(a, b // 2), 2) if b > 3 else multiply(a, a)
-            return multiply(even, a) if b % 2 else even
     return _apply("power", "iufc", a, b, rule=_counting)
 
 
@@ -201,7 +273,7 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
         limits = np.iinfo(result.dtype)
         min, max = _bounded(min, "maximum", limits.min), _bounded(max, "minimum", limits.max)
     given = [each for each in (min, max) if each is not None]
-    unified = _unify(space, [result, *given], lambda dtype: dtype)
+    unified = _unify(space, [result, *given], _same)
     result = smooth = space.array(unified.pop(0))
     differentiable = isinstance(space, Trace) and KIND[result.dtype] == "f"
     for present, limit, beyond in ((min, maximum, less), (max, minimum, greater)):
@@ -258,7 +330,7 @@ def _compare(operation: str, kinds: str, a: Operand, b: Operand) -> Array:
         )
         if _is_whole(a) and _is_whole(b):
             return _compare_integers(space, operation, a, b)
-    return _apply(operation, kinds, a, b, result=_mask)
+    return _apply(operation, kinds, a, b, comparing=True)
 
 
 def _is_whole(x: Operand) -> bool:
@@ -277,7 +349,7 @@ def _compare_integers(space: Space, operation: str, a: Any, b: Any) -> Array:
     dtype = dtypes.common(x.dtype for x in arrays)
 
     def compare(operation: str, dtype: DType, *operands: Operand) -> Array:
-        return _apply(operation, "biu", *operands, rule=lambda _: dtype, result=_mask)
+        return _apply(operation, "biu", *operands, rule=lambda _: dtype, comparing=True)
 
     if KIND[dtype] == "f":  # One side is uint64, and the other has a sign.
         signed = next(x for x in arrays if KIND[x.dtype] == "i")
@@ -289,10 +361,6 @@ def _compare_integers(space: Space, operation: str, a: Any, b: Any) -> Array:
     # All elements give one answer. It still comes from the array, so that it fails if that has.
     answer = holds(*(0 if isinstance(x, Array) else x for x in sides))
     return compare("equal" if answer else "not_equal", dtype, *arrays, *arrays)
-
-
-def _mask(_: DType) -> DType:
-    return dtypes.bool_
 
 
 def equal(a: Operand, b: Operand, /) -> Array:
@@ -323,21 +391,20 @@ def isnan(x: Operand, /) -> Array:
     return not_equal(x, x)
 
 
-def isfinite(x: Operand, /) -> Array:
-    own = space_of(x).array(x)
-    return equal(subtract(own, own), 0) if KIND[own.dtype] in "fc" else equal(own, own)
+@composite("biufc")
+def isfinite(x: Array, /) -> Array:
+    return equal(subtract(x, x), 0) if KIND[x.dtype] in "fc" else equal(x, x)
 
 
 def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
+    made: Array | None = shortcuts["where"].run(a, b, condition)
+    if made is not None:
+        return made
     space = space_of(condition, a, b)
-    unified = _unify(space, (a, b), lambda dtype: dtype)
-    dtype = unified[0].dtype
-    if dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"{called()} does not take {dtype}; use astype")
+    unified = _unify(space, (a, b), _same)
+    _require_kind("where", "biufc", unified[0].dtype)
     unified.append(space.array(condition, dtypes.bool_))
-    return space.apply(
-        "where", unified, dtype, broadcast_shapes("where", *(x.shape for x in unified))
-    )
+    return _map(space, primitive_function("where"), (a, b, condition), unified, shortcuts["where"])
 
 
 def negative(x: Operand, /) -> Array:
@@ -346,28 +413,25 @@ def negative(x: Operand, /) -> Array:
 
 def abs(x: Operand, /) -> Array:
     own = space_of(x).array(x)
-    if KIND[own.dtype] in "bu":
-        return own.copy()
-    if KIND[own.dtype] == "i":
-        return maximum(own, negative(own))
-    return _apply("absolute", "fc", own, result=dtypes.real_part)
+    return own.copy() if KIND[own.dtype] in "bu" else _apply("absolute", "ifc", own)
 
 
-def square(x: Operand, /) -> Array:
-    return _apply("multiply", "iufc", x, x, rule=_counting)
+@composite("iufc", _counting)
+def square(x: Array, /) -> Array:
+    return multiply(x, x)
 
 
 def real(x: Operand, /) -> Array:
     """Of a complex array, a copy."""
     own = space_of(x).array(x)
-    return _apply("real", "c", own, result=dtypes.real_part) if KIND[own.dtype] == "c" else own
+    return _apply("real", "c", own) if KIND[own.dtype] == "c" else own
 
 
 def imag(x: Operand, /) -> Array:
     space = space_of(x)
     own = space.array(x)
     if KIND[own.dtype] == "c":
-        return _apply("imag", "c", own, result=dtypes.real_part)
+        return _apply("imag", "c", own)
     return space.full(own.shape, np.zeros((), own.dtype))
 
 

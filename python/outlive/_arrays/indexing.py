@@ -174,7 +174,7 @@ def narrow(space: Space, x: Array, parts: list[Part]) -> tuple[Array, dict[int, 
             shape.append(len(whole))
         elif isinstance(part, Array):
             assert isinstance(space, Trace)
-            x = space.slice_at(x, axis, space.array(flatten([part], [len(whole)])))
+            x = space.slice_at(x, axis, flatten(space, [part], [len(whole)]))
         else:
             x = space.slice(x, axis, range(whole[part], whole[part] + 1))
         axis += 1
@@ -189,7 +189,7 @@ def _pick(space: Space, x: Array, picks: dict[int, Array | HostArray], at: int) 
     shape = elementwise.broadcast_shapes("indexing", *(each.shape for each in picks.values()))
     if 0 in shape:
         return space.full((*before, *shape, *after), np.zeros((), x.dtype))
-    flat = space.array(flatten(list(picks.values()), extents), dtypes.int64)
+    flat = flatten(space, list(picks.values()), extents)
     rows = space.permute(x, (*others[:at], *picks, *others[at:]))
     rows = space.reshape(rows, (*before, math.prod(extents), *after))
     taken = space.gather(rows, flat.ravel(), at)
@@ -197,19 +197,26 @@ def _pick(space: Space, x: Array, picks: dict[int, Array | HostArray], at: int) 
 
 
 def flatten(
-    picks: list[Array | HostArray], extents: list[int], outside: int = -1
-) -> Array | HostArray:
+    space: Space, picks: list[Array | HostArray], extents: list[int], outside: int = -1
+) -> Array:
     """One index for several axes. If any is out of range it is `outside`, lest it name another."""
+    if not any(isinstance(each, Array) for each in picks):  # These have been checked.
+        places = [each.astype(np.int64) % n for each, n in zip(picks, extents, strict=True)]
+        return space.array(np.ravel_multi_index(places, extents), dtypes.int64)
+    given = [space.array(each) if each.shape else each for each in picks]
+    numbers = [np.asarray(each, np.int64) for each in (*extents, outside)]
+    shape = elementwise.broadcast_shapes("indexing", *(each.shape for each in picks))
+    return space.map(_flat_index, [*given, *numbers], shape)
+
+
+def _flat_index(*numbers: Array) -> Array:
+    """Of an index for each axis, then their extents, and then `outside`."""
+    count = len(numbers) // 2
     flat: Any = None
     inside: Any = True
-    for given, extent in zip(picks, extents, strict=True):
-        places = given.astype(np.int64)
-        if isinstance(places, Array):
-            places = elementwise.where((places < 0) & (places >= -extent), places + extent, places)
-            if len(picks) > 1:
-                inside = inside & (places >= 0) & (places < extent)
-        else:
-            places = np.asarray(np.where(places < 0, places + extent, places))
-        flat = places if flat is None else flat * extent + places
-    result: Array | HostArray = flat if inside is True else elementwise.where(inside, flat, outside)
-    return result
+    for given, extent in zip(numbers[:count], numbers[count:-1], strict=True):
+        place = given.astype(np.int64)
+        place = elementwise.where((place < 0) & (place >= -extent), place + extent, place)
+        inside = inside & (place >= 0) & (place < extent)
+        flat = place if flat is None else flat * extent + place
+    return elementwise.where(inside, flat, numbers[-1]) if count > 1 else place

@@ -48,8 +48,21 @@ Operator: TypeAlias = Callable[["Array", Operand], "Array"]
 _OPERANDS = (int, float, complex, list, tuple, np.ndarray, np.generic)
 
 
+# These compare with their operands swapped.
+_MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
+
+
 def _operator(name: str, reflected: bool = False) -> Operator:
+    # What `power` does depends on the value of the exponent, so its shortcut here stays empty.
+    shortcut = (
+        _core.Shortcut() if name == "power" else elementwise.shortcuts[_MIRRORED.get(name, name)]
+    )
+    run, swapped = shortcut.run, reflected or name in _MIRRORED
+
     def method(self: Array, other: Operand) -> Array:
+        made: Array | None = run(other, self) if swapped else run(self, other)
+        if made is not None:
+            return made
         if not isinstance(other, (Array, *_OPERANDS)):
             return NotImplemented  # type: ignore[no-any-return]
         return self._operate(name, *((other, self) if reflected else (self, other)))

@@ -5,15 +5,21 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
+from .. import _core
 from .._base import dtypes
 from .._base.calls import called, invalid, normalize_axis_index, normalize_axis_tuple
-from .._base.dtypes import KIND, DType, DTypeLike, Shape
+from .._base.dtypes import CODE, KIND, DType, DTypeLike, Shape
 from .._base.errors import UnsupportedError
+from .._base.strides import without
 from .._device.array import Array, Axes, Operand
+from .._spaces import reducers
 from .._spaces.dispatch import space_of
+from .._spaces.eager import Eager
+from .._spaces.loops import reduction_loop
 from .._spaces.space import Reduction, Space
 from .._spaces.trace import Trace
 from . import elementwise
@@ -36,19 +42,31 @@ __all__ = [
 ]
 
 
+# For the reductions of whole arrays, as `elementwise.shortcuts` are for operators.
+_SHORTCUTS = {name: _core.Shortcut() for name in ("sum", "prod", "max", "min")}
+
+
 def _axes(x: Array, axis: Axes) -> Shape:
     return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
-def _reduce(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Array:
+def _with_ones(shape: Shape, axes: Shape) -> Shape:
+    return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+
+
+def _require_arithmetic(operation: str, dtype: DType) -> None:
+    if dtype in dtypes.EIGHT_BIT_FLOATS:
+        raise UnsupportedError(f"{called(operation)} does not take {dtype}; use astype")
+
+
+def _reduce(reduction: Reduction, x: Array, axis: Axes, dtype: DType, keepdims: bool) -> Array:
     space, axes = space_of(x), _axes(x, axis)
-    if x.dtype in dtypes.EIGHT_BIT_FLOATS:
-        raise UnsupportedError(f"{called()} does not take {x.dtype}; use astype")
-    if reduction in ("max", "min", "argmax") and builtins.any(x.shape[i] == 0 for i in axes):
+    _require_arithmetic(reduction, dtype)
+    picks_one = reduction in ("max", "min", "argmax", "argmin")
+    if picks_one and builtins.any(x.shape[i] == 0 for i in axes):
         raise invalid(f"an axis of the shape {x.shape} has no elements")
-    made = space.reduce(reduction, x, axes)
-    kept = tuple(1 if i in axes else extent for i, extent in enumerate(x.shape))
-    return space.reshape(made, kept) if keepdims else made
+    made = space.reduce(reduction, x, axes, dtype)
+    return space.reshape(made, _with_ones(x.shape, axes)) if keepdims else made
 
 
 def widest(space: Space, dtype: DType) -> DType:
@@ -57,39 +75,53 @@ def widest(space: Space, dtype: DType) -> DType:
     return dtypes.int64 if KIND[dtype] in "biu" else dtype
 
 
-def _accumulate(
+def _plain(
     reduction: Reduction, x: Operand, axis: Axes, dtype: DTypeLike | None, keepdims: bool
 ) -> Array:
-    space = space_of(x)
-    own = space.array(x)
-    chosen = widest(space, own.dtype) if dtype is None else dtypes.checked(dtype)
-    if KIND[chosen] == "b":
+    """A sum, a product or an extreme."""
+    usual = axis is None and dtype is None and not keepdims
+    made: Array | None = _SHORTCUTS[reduction].run(x) if usual else None
+    if made is not None:
+        return made
+    space, extreme = space_of(x), reduction in ("max", "min")
+    own = _ordered(reduction, x) if extreme else space.array(x)
+    if dtype is not None:
+        chosen = dtypes.checked(dtype)
+    else:
+        chosen = own.dtype if extreme else widest(space, own.dtype)
+    if KIND[chosen] == "b" and not extreme:
         return (any if reduction == "sum" else all)(own, axis, keepdims=keepdims)
-    return _reduce(reduction, space.array(own, chosen), axis, keepdims)
+    made = _reduce(reduction, own, axis, chosen, keepdims)
+    if usual and isinstance(space, Eager):
+        loop = reduction_loop(reducers.plain(reduction, chosen), (own.dtype,), ())
+        _SHORTCUTS[reduction].learn(loop, CODE[chosen], (x,))
+    return made
 
 
 def sum(
     x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    return _accumulate("sum", x, axis, dtype, keepdims)
+    return _plain("sum", x, axis, dtype, keepdims)
 
 
 def prod(
     x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    return _accumulate("prod", x, axis, dtype, keepdims)
+    return _plain("prod", x, axis, dtype, keepdims)
 
 
-def _inexact(x: Operand, dtype: DTypeLike | None = None) -> Array:
-    space = space_of(x)
-    own = space.array(x, None if dtype is None else dtypes.checked(dtype))
-    return own if KIND[own.dtype] in "fc" else space.cast(own, dtypes.float64)
+def _inexact(dtype: DType) -> DType:
+    return dtype if KIND[dtype] in "fc" else dtypes.float64
 
 
 def mean(
     x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    return _reduce("mean", _inexact(x, dtype), axis, keepdims)
+    own = space_of(x).array(x)
+    chosen = own.dtype if dtype is None else dtypes.checked(dtype)
+    if KIND[chosen] not in "fc":
+        own = space_of(own).array(own, chosen)
+    return _reduce("mean", own, axis, _inexact(chosen), keepdims)
 
 
 def _widened(x: Array) -> Array:
@@ -120,22 +152,25 @@ def _root_mean_square(x: Array, axes: Shape, count: float = 1) -> Array:
     up, least = number(2.0 ** (exponent * 5 // 8)), number(2.0 ** (-exponent * 7 // 8))
     scale = elementwise.where(plain == math.inf, 1 / up, elementwise.where(plain < least, up, 1))
     root = _power_flat_at_zero(_mean_square(x * scale, axes, count), elementwise.sqrt) / scale
-    return space_of(root).reshape(root, _without(x.shape, axes))
+    return space_of(root).reshape(root, without(x.shape, axes))
 
 
-def _without(shape: Shape, axes: Shape) -> Shape:
-    return tuple(extent for i, extent in enumerate(shape) if i not in axes)
-
-
-def _spread(x: Operand, axis: Axes, ddof: float, keepdims: bool, root: bool) -> Array:
-    own = _inexact(x)
-    space, axes, wide = space_of(own), _axes(own, axis), _widened(own)
-    gaps = wide - mean(wide, axes, keepdims=True)
+def _spread(
+    name: Literal["var", "std"], x: Operand, axis: Axes, ddof: float, keepdims: bool
+) -> Array:
+    space = space_of(x)
+    own = space.array(x)
+    axes, dtype = _axes(own, axis), _inexact(own.dtype)
+    _require_arithmetic(name, dtype)
     count = builtins.max(math.prod(own.shape[i] for i in axes) - ddof, 0)
-    spread = (_root_mean_square if root else _mean_square)(gaps, axes, count)
-    kept = tuple(1 if i in axes else extent for i, extent in enumerate(own.shape))
-    shaped = space.reshape(spread, kept if keepdims else _without(own.shape, axes))
-    return space.array(shaped, dtypes.real_part(own.dtype))
+    if isinstance(space, Eager):
+        spread = space.spread(name, own, axes, dtype, count)
+    else:
+        wide = _widened(space.array(own, dtype))
+        gaps = wide - mean(wide, axes, keepdims=True)
+        spread = (_mean_square if name == "var" else _root_mean_square)(gaps, axes, count)
+    shaped = space.reshape(spread, (_with_ones if keepdims else without)(own.shape, axes))
+    return space.array(shaped, dtypes.real_part(dtype))
 
 
 def _either(ddof: float, correction: float) -> float:
@@ -148,22 +183,22 @@ def _either(ddof: float, correction: float) -> float:
 def var(
     x: Operand, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
 ) -> Array:
-    return _spread(x, axis, _either(ddof, correction), keepdims, root=False)
+    return _spread("var", x, axis, _either(ddof, correction), keepdims)
 
 
 def std(
     x: Operand, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
 ) -> Array:
     """Where it is 0, so is its derivative."""
-    return _spread(x, axis, _either(ddof, correction), keepdims, root=True)
+    return _spread("std", x, axis, _either(ddof, correction), keepdims)
 
 
 def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return _reduce("max", space_of(x).array(x), axis, keepdims)
+    return _plain("max", x, axis, None, keepdims)
 
 
 def min(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return _reduce("min", space_of(x).array(x), axis, keepdims)
+    return _plain("min", x, axis, None, keepdims)
 
 
 def _ordered(operation: str, x: Operand) -> Array:
@@ -175,24 +210,22 @@ def _ordered(operation: str, x: Operand) -> Array:
 
 def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The first NaN, or else the first of the greatest."""
-    return _reduce("argmax", _ordered("argmax", x), axis, keepdims)
+    own = _ordered("argmax", x)
+    return _reduce("argmax", own, axis, own.dtype, keepdims)
 
 
 def argmin(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The first NaN, or else the first of the least."""
     own = _ordered("argmin", x)
-    if KIND[own.dtype] in "iu":  # The complement reverses their order, and never overflows.
-        reverse = elementwise.subtract(np.invert(np.zeros((), own.dtype)), own)
-    else:
-        reverse = ~own if KIND[own.dtype] == "b" else -own
-    return argmax(reverse, axis, keepdims=keepdims)
+    return _reduce("argmin", own, axis, own.dtype, keepdims)
 
 
 def _test(reduction: Reduction, x: Operand, axis: Axes, keepdims: bool) -> Array:
     space = space_of(x)
-    masks = space.array(x, dtypes.bool_)
-    if masks.size:
-        return _reduce(reduction, masks, axis, keepdims)
-    shape = _reduce("sum", space.cast(masks, dtypes.int32), axis, keepdims).shape
+    own = space.array(x)
+    if own.size:
+        return _reduce(reduction, own, axis, dtypes.bool_, keepdims)
+    shape = (_with_ones if keepdims else without)(own.shape, _axes(own, axis))
     return space.full(shape, np.asarray(reduction == "min"))
 
 
@@ -205,14 +238,20 @@ def all(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
 
 
 def logsumexp(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return _reduce("logsumexp", _inexact(_ordered("logsumexp", x)), axis, keepdims)
+    own = _ordered("logsumexp", x)
+    return _reduce("logsumexp", own, axis, _inexact(own.dtype), keepdims)
+
+
+def _softmax(name: str, x: Operand, axis: int) -> Array:
+    space, own = space_of(x), _ordered(name, x)
+    _require_arithmetic(name, own.dtype)
+    own = space.array(own, _inexact(own.dtype))
+    return space.softmax(own, normalize_axis_index(axis, own.ndim), name == "log_softmax")
 
 
 def softmax(x: Operand, axis: int = -1) -> Array:
-    own = _inexact(x)
-    return space_of(own).softmax(own, normalize_axis_index(axis, own.ndim), logarithm=False)
+    return _softmax("softmax", x, axis)
 
 
 def log_softmax(x: Operand, axis: int = -1) -> Array:
-    own = _inexact(x)
-    return space_of(own).softmax(own, normalize_axis_index(axis, own.ndim), logarithm=True)
+    return _softmax("log_softmax", x, axis)

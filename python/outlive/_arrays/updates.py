@@ -100,7 +100,7 @@ def _update(space: Space, update: Update, x: Array, key: Any, value: Operand) ->
     if len(picks) == 1 and isinstance(space, Eager):
         (flat,) = picks.values()  # Its kernel counts a negative index from the end itself.
     else:
-        flat = indexing.flatten(list(picks.values()), extents, outside=math.prod(extents))
+        flat = indexing.flatten(space, list(picks.values()), extents, outside=math.prod(extents))
     if order != tuple(range(window.ndim)):
         window = space.permute(window, order)
     axes = range(at, at + len(picks))

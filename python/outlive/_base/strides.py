@@ -51,3 +51,7 @@ def overlaps_itself(shape: Shape, strides: Shape) -> bool:
     return 0 not in shape and any(
         n > 1 and not step for n, step in zip(shape, strides, strict=True)
     )
+
+
+def without(shape: Shape, axes: Shape) -> Shape:
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)

@@ -114,7 +114,6 @@ class Device:
         )
         self._session = _core.open(auto_name() if name == "auto" else str(name), options)
         self.info = DeviceInfo(**self._session.info())
-        self._jitted: dict[object, Callable[..., Array]] = {}
         self._worlds: weakref.WeakSet[Closable] = weakref.WeakSet()
         self._number = next(_numbers)
         _open[self._number] = self

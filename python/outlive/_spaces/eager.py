@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from .. import _core
 from .._base import dtypes
-from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
-from .._base.strides import after_broadcast, after_reshape, after_slice
+from .._base.dtypes import DType, HostArray, Shape
+from .._base.strides import after_broadcast, after_reshape, after_slice, row_major, without
 from .._device.array import Array, Element
+from . import reducers
+from .loops import Reducer, map_loop, primitive_function, reduction_loop
 from .rows import EagerRows
-from .space import Reduction
+from .space import ElementFunction, Reduction
 
-_COMBINING = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-_REDUCING = {"sum": "add", "prod": "multiply", "max": "max", "min": "min"}
+# What a reduction of no elements gives. The others are refused.
+_OF_NOTHING = {"sum": 0, "prod": 1, "mean": math.nan, "logsumexp": -math.inf}
 
 # The runtime cannot tell that strided writes of more runs than this cover an array.
 _MAX_TRACKED_RUNS = 1 << 16
 
 
 class Eager(EagerRows):
-    # `_tracing.planned` puts "gather" here.
-    planned: ClassVar[dict[str, Callable[..., Array]]] = {}
-
     def element(self, x: Array) -> Array:
         made = self.cast(x, x.dtype)
         made.__class__ = Element
@@ -37,85 +36,64 @@ class Eager(EagerRows):
         return x
 
     def arange(self, count: int) -> Array:
-        return self.apply("arange", [np.zeros((), np.int64)], dtypes.int64, (count,))
+        loop = map_loop(_arange, dtypes.int64)
+        return self.wrap(loop.issue(self.session, self.draft, (count,), [_core.Counter((1,))])[0])
 
-    def apply(
-        self, operation: str, operands: Sequence[Array | HostArray], result: DType, shape: Shape
+    def apply(self, operation: str, operands: Sequence[Array | HostArray], shape: Shape) -> Array:
+        return self.map(primitive_function(operation), operands, shape)
+
+    def map(
+        self, function: ElementFunction, operands: Sequence[Array | HostArray], shape: Shape
     ) -> Array:
+        loop = map_loop(function, *(x.dtype for x in operands))
         given = [x._usable() if isinstance(x, Array) else dtypes.scalar(x) for x in operands]
-        dtype, code = CODE[operands[0].dtype], _core.Operation[operation]
-        return self.wrap(
-            _core.elementwise(self.session, self.draft, code, dtype, CODE[result], shape, given)
-        )
+        return self.wrap(loop.issue(self.session, self.draft, shape, given)[0])
 
-    def reduce(self, reduction: Reduction, x: Array, axes: Shape) -> Array:
-        kept = tuple(extent for axis, extent in enumerate(x.shape) if axis not in axes)
+    def reduce(self, reduction: Reduction, x: Array, axes: Shape, dtype: DType) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
-        if reduction in ("mean", "logsumexp") and x.dtype.itemsize == 2:
-            wide = self.reduce(reduction, self.cast(x, dtypes.float32), axes)
-            return self.cast(wide, x.dtype)
-        if reduction == "mean":
-            return self._combine("divide", self.reduce("sum", x, axes), count)
-        if reduction in _REDUCING and KIND[x.dtype] in "fc":
-            made = self.empty(kept, x.dtype)
-            operation = _REDUCING[reduction]
-            self.issue("tensor::Reduce", source=x, to=made, axes=axes, operation=operation)
-            return made
-        others = tuple(axis for axis in range(x.ndim) if axis not in axes)
-        rows = self.reshape(self.permute(x, others + axes), (math.prod(kept), count))
-        if reduction == "logsumexp":
-            return self.reshape(self._logsumexp(rows), kept)
-        if reduction == "argmax":
-            return self.reshape(self._argmax(rows), kept)
         if count == 0:
-            return self.full(kept, np.asarray(reduction == "prod", x.dtype))
-        return self.reshape(self._halve(_COMBINING[reduction], rows), kept)
+            return self.full(without(x.shape, axes), np.asarray(_OF_NOTHING[reduction], dtype))
+        if x.dtype in dtypes.EIGHT_BIT_FLOATS:  # No tape has them.
+            x = self.cast(x, dtype)
+        if reduction == "mean":
+            return self._fold(reducers.mean(dtype), x, axes, divisor=_real_number(count, dtype))
+        if reduction == "logsumexp":
+            return self._fold(reducers.exponential(reduction, dtype), x, axes)
+        if reduction in ("argmax", "argmin"):
+            return self._fold(reducers.position(reduction, dtype), x, axes, with_positions=True)
+        return self._fold(reducers.plain(reduction, dtype), x, axes)
 
-    def _combine(self, operation: str, a: Array, b: Array | float) -> Array:
-        other = b if isinstance(b, Array) else np.asarray(b, a.dtype)
-        comparing = "equal" in operation or "less" in operation
-        return self.apply(operation, [a, other], dtypes.bool_ if comparing else a.dtype, a.shape)
-
-    def _halve(self, operation: str, rows: Array) -> Array:
-        """No library reduces integers, and their order does not matter."""
-        if rows.shape[1] == 1:
-            return self.cast(rows, rows.dtype)
-        while (count := rows.shape[1]) > 1:
-            half = count // 2
-            left, right = (self.slice(rows, 1, range(at, at + half)) for at in (0, half))
-            paired = self._combine(operation, left, right)
-            if count % 2:
-                first = self.slice(paired, 1, range(1))
-                odd = self.slice(rows, 1, range(count - 1, count))
-                self.write(first, self._combine(operation, first, odd))
-            rows = paired
-        return rows
-
-    def _peaks(self, rows: Array) -> Array:
-        return self.reshape(self.reduce("max", rows, (1,)), (rows.shape[0], 1))
-
-    def _logsumexp(self, rows: Array) -> Array:
-        dtype, column = rows.dtype, (rows.shape[0], 1)
-        if rows.shape[1] == 0:
-            return self.full(column, np.asarray(-math.inf, dtype))
-        peaks = self._peaks(rows)
-        finite = self._combine("less", self.apply("absolute", [peaks], dtype, column), math.inf)
-        shift = self.apply("where", [peaks, np.zeros((), dtype), finite], dtype, column)
-        terms = self.apply("exp", [self._combine("subtract", rows, shift)], dtype, rows.shape)
-        total = self.reshape(self.reduce("sum", terms, (1,)), column)
-        return self._combine("add", self.apply("log", [total], dtype, column), shift)
-
-    def _argmax(self, rows: Array) -> Array:
-        found = self._combine("equal", rows, self._peaks(rows))
-        found = self._combine("maximum", found, self._combine("not_equal", rows, rows))
-        count = rows.shape[1]
-        choices: list[Array | HostArray] = [self.arange(count), np.asarray(count, np.int64), found]
-        return self._halve("minimum", self.apply("where", choices, dtypes.int64, rows.shape))
+    def spread(
+        self, name: Literal["var", "std"], x: Array, axes: Shape, dtype: DType, divisor: float
+    ) -> Array:
+        """In one pass, where a trace makes two."""
+        if any(x.shape[axis] == 0 for axis in axes):
+            return self.full(without(x.shape, axes), np.asarray(math.nan, dtypes.real_part(dtype)))
+        return self._fold(reducers.spread(name, dtype), x, axes, _real_number(divisor, dtype))
 
     def softmax(self, x: Array, axis: int, logarithm: bool) -> Array:
-        y = self.empty(x.shape, x.dtype)
-        self.issue("dnn::Softmax", x=x, y=y, axis=axis, log=logarithm)
-        return y
+        name = "log_softmax" if logarithm else "softmax"
+        return self._fold(reducers.exponential(name, x.dtype), x, (axis,))
+
+    def _fold(
+        self,
+        reducer: Reducer,
+        x: Array,
+        axes: Shape,
+        divisor: HostArray | None = None,
+        with_positions: bool = False,
+    ) -> Array:
+        """A position counts over `axes` in row-major order."""
+        operands: list[_core.View | _core.Counter] = [x._usable()]
+        if with_positions:
+            steps = dict(zip(axes, row_major(tuple(x.shape[i] for i in axes)), strict=True))
+            operands.append(_core.Counter([steps.get(axis, 0) for axis in range(x.ndim)]))
+        finishing = [] if divisor is None else [divisor]
+        loop = reduction_loop(
+            reducer, (x.dtype, dtypes.int64)[: len(operands)], tuple(n.dtype for n in finishing)
+        )
+        numbers = [dtypes.scalar(n) for n in finishing]
+        return self.wrap(loop.issue(self.session, self.draft, x.shape, axes, operands, numbers)[0])
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         strides = after_reshape(x.shape, x._view.strides, shape)
@@ -147,7 +125,9 @@ class Eager(EagerRows):
         return made
 
     def gather(self, x: Array, indices: Array, axis: int) -> Array:
-        return self.contiguous(self.planned["gather"](self, x, indices, axis))
+        return self.wrap(
+            _core.gather(self.session, self.draft, x._usable(), indices._usable(), axis)
+        )
 
     def matmul(self, a: Array, b: Array) -> Array:
         product = _core.multiply(self.session, self.draft, a._usable(), b._usable())
@@ -161,3 +141,11 @@ class Eager(EagerRows):
         views = [x._usable() for x in operands]
         self.issue("tensor::Einsum", subscripts=subscripts, operands=views, to=made)
         return made
+
+
+def _arange(position: Array) -> Array:
+    return position
+
+
+def _real_number(value: float, dtype: DType) -> HostArray:
+    return np.asarray(value, dtypes.real_part(reducers.accumulator(dtype)))

@@ -64,3 +64,11 @@ def traceable(number: Any) -> Any:
 def require_exact_as_float(number: int) -> None:
     if float(number) != number:
         raise UnsupportedError(f"a trace would round {number} to compare it with a float; {_CURE}")
+
+
+def require_whole_power(exponent: int) -> None:
+    if exponent < 0:
+        raise UnsupportedError(
+            f"a traced power of ints is an int, but Python gives a float for the exponent "
+            f"{exponent}; use a float, or {_CURE}"
+        )

@@ -6,14 +6,15 @@ The package's functions hold NumPy's rules, and are written once over these few 
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
 from .._base import dtypes
 from .._base.dtypes import DType, HostArray, Shape
 from .._device.array import Array, Operand
 
-Reduction: TypeAlias = Literal["sum", "prod", "max", "min", "mean", "logsumexp", "argmax"]
+Reduction: TypeAlias = Literal["sum", "prod", "max", "min", "mean", "logsumexp", "argmax", "argmin"]
+ElementFunction: TypeAlias = Callable[..., Array]
 Combiner: TypeAlias = Literal["add", "multiply", "maximum", "minimum"]
 Update: TypeAlias = Literal["set"] | Combiner
 Sorted: TypeAlias = Literal["values", "positions"]
@@ -57,17 +58,27 @@ class Space(abc.ABC):
         """As int64."""
 
     @abc.abstractmethod
-    def apply(
-        self, operation: str, operands: Sequence[Array | HostArray], result: DType, shape: Shape
+    def apply(self, operation: str, operands: Sequence[Array | HostArray], shape: Shape) -> Array:
+        """The tape's elementwise operation of that name, with operands that broadcast to `shape`.
+
+        A host array is one number, and the mask of `where` comes last.
+        """
+
+    @abc.abstractmethod
+    def map(
+        self, function: ElementFunction, operands: Sequence[Array | HostArray], shape: Shape
     ) -> Array:
-        """Elementwise. A host array is one number, and the mask of `where` comes last."""
+        """The same for a function that is made of such operations, in one pass.
+
+        Its operands may differ in dtype. `_arrays.elementwise.composite` says how to write one.
+        """
 
     @abc.abstractmethod
     def cast(self, x: Array, dtype: DType) -> Array: ...
 
     @abc.abstractmethod
-    def reduce(self, reduction: Reduction, x: Array, axes: Shape) -> Array:
-        """The result lacks `axes`, which are in rising order."""
+    def reduce(self, reduction: Reduction, x: Array, axes: Shape, dtype: DType) -> Array:
+        """Of the elements converted to `dtype`. The result lacks `axes`, which rise."""
 
     @abc.abstractmethod
     def softmax(self, x: Array, axis: int, logarithm: bool) -> Array: ...

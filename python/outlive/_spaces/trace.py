@@ -20,12 +20,11 @@ from .._device.device import Device
 from .._device.job import Numerics
 from .aliases import Alias, Memory, Put, Take
 from .numbers import Numbers
-from .space import Combiner, Reduction, Sorted, Space, Update
+from .space import Combiner, ElementFunction, Reduction, Sorted, Space, Update
 from .tracer import Tracer, escaped, form_of
 
 T = TypeVar("T")
 
-_OF_MASKS = {"bitwise_and": "minimum", "bitwise_or": "maximum", "bitwise_xor": "not_equal"}
 _STRICTEST_FIRST: tuple[Numerics, ...] = ("exact", "repeatable", "fast")
 _WRITE_TO_A_COPY = "write to a copy() of it, or use `x = x + v` or `x.at[key].set(v)`"
 
@@ -168,24 +167,26 @@ class Trace(Space):
     def arange(self, count: int) -> Array:
         return self.wrap(self.tape.arange(count))
 
-    def apply(
-        self, operation: str, operands: Sequence[Array | HostArray], result: DType, shape: Shape
+    def apply(self, operation: str, operands: Sequence[Array | HostArray], shape: Shape) -> Array:
+        values = [self.value(self.array(x)) for x in operands]
+        return self.wrap(getattr(_core.Value, operation)(*values))
+
+    def map(
+        self, function: ElementFunction, operands: Sequence[Array | HostArray], shape: Shape
     ) -> Array:
-        on_masks = KIND[operands[0].dtype] == "b"
-        name = _OF_MASKS.get(operation, operation) if on_masks else operation
-        if not hasattr(_core.Value, name) or (name == "invert" and not on_masks):
-            raise UnsupportedError(
-                f"{operation} of {operands[0].dtype} cannot be traced; compute it outside `jit` "
-                "and `grad` or, of Python's numbers, name those in static_argnums"
-            )
-        return self.wrap(getattr(_core.Value, name)(*(self.value(self.array(x)) for x in operands)))
+        result = self.value(function(*(self.element(self.array(x)) for x in operands)))
+        return self.wrap(result if result.shape == shape else result.broadcast(shape))
 
     def cast(self, x: Array, dtype: DType) -> Array:
         _require_on_tape(dtype)
         return self.wrap(self.value(x).cast(CODE[dtype]))
 
-    def reduce(self, reduction: Reduction, x: Array, axes: Shape) -> Array:
-        return self.wrap(getattr(self.value(x), reduction)(axes))
+    def reduce(self, reduction: Reduction, x: Array, axes: Shape, dtype: DType) -> Array:
+        value = self.value(self.array(x, dtype))
+        if reduction == "argmin":  # The complement reverses the order, and never overflows.
+            reverse = value.negative() if KIND[dtype] == "f" else value.invert()
+            return self.wrap(reverse.argmax(axes))
+        return self.wrap(getattr(value, reduction)(axes))
 
     def softmax(self, x: Array, axis: int, logarithm: bool) -> Array:
         return self.wrap(self.value(x).softmax(axis, logarithm))
@@ -295,7 +296,7 @@ class Trace(Space):
 
 
 def _require_on_tape(dtype: DType) -> None:
-    if KIND[dtype] == "c" or dtype == dtypes.uint64 or dtype in dtypes.EIGHT_BIT_FLOATS:
+    if KIND[dtype] == "c" or dtype in dtypes.EIGHT_BIT_FLOATS:
         raise UnsupportedError(
             f"{dtype} cannot be traced; convert it with astype outside `jit` and `grad`"
         )

@@ -17,7 +17,7 @@ from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Form, Operand
 from .._device.device import Device
 from .aliases import Alias
-from .numbers import require_exact_as_float, traceable
+from .numbers import require_exact_as_float, require_whole_power, traceable
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -113,6 +113,8 @@ class Tracer(Array):
             dtype = dtypes.float64
         elif name not in _BITWISE:
             dtype = dtypes.common([dtype, dtypes.int64])  # Python counts with a bool.
+        if name == "power" and KIND[dtype] == "i" and isinstance(operands[1], Tracer):
+            trace.numbers.step(require_whole_power, places[1])
         if name not in _COMPARISONS and name != "divide" and KIND[dtype] == "i":
             for each in operands:
                 traceable(each)

@@ -46,7 +46,9 @@ struct Loop {
 // One operand or result.
 struct Slot {
   long long strides[max_axes];
-  long long value[2];  // The bytes of a number, the start of a counter, or the size of a table.
+
+  // The bytes of a number; the start of a counter; or a table's span, and the offset of its start.
+  long long value[2];
 };
 
 template <int count>

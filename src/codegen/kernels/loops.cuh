@@ -33,10 +33,14 @@ struct Number {
 template <class T, int slot>
 struct Table {
   INLINE void advance(const Slot*, int, i64) {}
-  INLINE void load(const Slot* slots, const auto&) { size = slots[slot].value[0]; }
-  INLINE T operator[](i64 index) const { return elements[inside<i64, u64>(index, size)]; }
+  INLINE void load(const Slot* slots, const auto&) {
+    size = slots[slot].value[0];
+    lowest = first + slots[slot].value[1];
+  }
+  INLINE T operator[](i64 index) const { return lowest[inside<i64, u64>(index, size)]; }
 
-  const T* elements;
+  const T* first;
+  const T* lowest;
   i64 size;
 };
 

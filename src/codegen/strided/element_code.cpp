@@ -1,5 +1,6 @@
 #include "codegen/strided/element_code.hpp"
 
+#include "autodiff/op.hpp"
 #include "codegen/emit/body.hpp"
 #include "codegen/lower/lower.hpp"
 
@@ -27,6 +28,28 @@ Lowered lowered_function(const ElementFunction& function, std::span<const Elemen
 }
 
 }  // namespace
+
+ElementFunction replaying(const Network& network, const Entry& entry) {
+  return [network, entry](std::span<const Value> arguments) {
+    constexpr std::string_view operation = "an elementwise function";
+    const Schedule schedule(network, entry, operation);
+    if (arguments.size() != schedule.inputs.size())
+      refuse("{} takes {} numbers, not {}", operation, schedule.inputs.size(), arguments.size());
+    std::vector<Value> values(schedule.recording.nodes.size());
+    const auto values_at = [&](const std::vector<NodeIndex>& indices) {
+      std::vector<Value> found(indices.size());
+      std::ranges::transform(indices, found.begin(), [&](NodeIndex at) { return values[at]; });
+      return found;
+    };
+    for (std::size_t i = 0; i < arguments.size(); ++i) values[schedule.inputs[i]] = arguments[i];
+    const Open& tape = tape_of(arguments, operation);
+    for (const NodeIndex index : schedule.nodes) {
+      const detail::Node& node = schedule.recording.nodes[index];
+      if (!values[index].valid()) values[index] = append(tape, node.op, values_at(node.inputs));
+    }
+    return values_at(schedule.outputs);
+  };
+}
 
 ElementCode element_code(const ElementFunction& function, std::span<const ElementValue> arguments,
                          bool stored) {

@@ -38,9 +38,15 @@ Shape LoopLayout::add(const LoopOperand& operand) {
     return counter->strides;
   }
   if (const auto* table = std::get_if<Table>(&operand)) {
-    if (table->view.size() == 0 || !table->view.contiguous())
-      refuse("{}: a table must be contiguous, and have an element", name_);
-    add_slot({}).value[0] = table->view.size();
+    const View& view = table->view;
+    if (view.size() == 0) refuse("{}: a table must have an element", name_);
+    auto& [size, lowest] = add_slot({}).value;
+    size = 1;
+    for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+      const std::int64_t reach = (view.shape()[axis] - 1) * view.strides()[axis];
+      size += std::abs(reach);
+      lowest += std::min<std::int64_t>(reach, 0);
+    }
   } else {
     const auto& number = std::get<Scalar>(operand);
     Internals::store(number, number.dtype(), add_slot({}).value);

@@ -16,14 +16,17 @@ namespace outlive::detail::codegen {
 // arguments have one shape, which it must not depend on.
 using ElementFunction = std::function<std::vector<Value>(std::span<const Value>)>;
 
+// The function that `entry` computes, for a caller that has recorded it on a tape of its own.
+OUTLIVE_API ElementFunction replaying(const Network& network, const Entry& entry);
+
 // An i64 that is not in memory: `first`, plus each coordinate of the element times its stride.
 struct Counter {
   Shape strides;
   std::int64_t first = 0;
 };
 
-// A contiguous array that the function gets as a vector, to gather from. An index that is out of
-// range reads some element of it.
+// An array that the function gets as a vector, to gather from. An index counts from the element
+// with the lowest address, and any gaps count too. One that is out of range reads inside that span.
 struct Table {
   View view;
 };

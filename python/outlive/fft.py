@@ -1,23 +1,29 @@
-"""Discrete Fourier transforms, with the names, arguments and results of `numpy.fft`."""
+"""Discrete Fourier transforms, with the names, arguments and results of `numpy.fft`.
+
+They also take every call of the array API's `fft`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from ._arrays import padding, shapes
+import numpy as np
+
+from ._arrays import elementwise, padding, shapes
 from ._arrays.creation import asarray
 from ._base import dtypes
-from ._base.calls import invalid, normalize_axis_index, normalize_axis_tuple
-from ._base.dtypes import KIND, Shape
+from ._base.calls import called, invalid, named, normalize_axis_index, normalize_axis_tuple
+from ._base.dtypes import KIND, DTypeLike, Shape
 from ._base.errors import UnsupportedError
 from ._device.array import Array, Axes, Operand
-from ._spaces.dispatch import eager_for
+from ._device.device import Device
+from ._spaces.dispatch import eager_for, space_of
 from ._spaces.eager import Eager
 
 __all__ = [
-    "fft", "fft2", "fftn", "fftshift", "ifft", "ifft2", "ifftn", "ifftshift",
-    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftn",
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
+    "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
@@ -25,53 +31,101 @@ Several: TypeAlias = Sequence[int] | None
 
 _AXES_AT_ONCE = 3
 
+# For each norm, the one that scales the other direction as it scales this one.
+_OPPOSITE: dict[Norm, Norm] = {
+    None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward",
+}  # fmt: skip
 
-def fft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+
+def fft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     return _transform("fft", a, _one(n), (axis,), norm)
 
 
-def ifft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+def ifft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     return _transform("ifft", a, _one(n), (axis,), norm)
 
 
-def rfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+def rfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     return _transform("rfft", a, _one(n), (axis,), norm)
 
 
-def irfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = None) -> Array:
+def irfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
     return _transform("irfft", a, _one(n), (axis,), norm)
 
 
-def fft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+def hfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    """The real spectrum of a signal with Hermitian symmetry, of which `a` is the first half."""
+    return irfft(asarray(a).conj(), n, axis, _OPPOSITE.get(norm, norm))
+
+
+def ihfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    return rfft(a, n, axis, _OPPOSITE.get(norm, norm)).conj()
+
+
+def fft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward") -> Array:
     return _transform("fft", a, s, axes, norm)
 
 
-def ifft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+def ifft2(
+    a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward"
+) -> Array:
     return _transform("ifft", a, s, axes, norm)
 
 
-def rfft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+def rfft2(
+    a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward"
+) -> Array:
     return _transform("rfft", a, s, axes, norm)
 
 
-def irfft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = None) -> Array:
+def irfft2(
+    a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward"
+) -> Array:
     return _transform("irfft", a, s, axes, norm)
 
 
-def fftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+def fftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
     return _transform("fft", a, s, axes, norm)
 
 
-def ifftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+def ifftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
     return _transform("ifft", a, s, axes, norm)
 
 
-def rfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+def rfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
     return _transform("rfft", a, s, axes, norm)
 
 
-def irfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = None) -> Array:
+def irfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
     return _transform("irfft", a, s, axes, norm)
+
+
+def fftfreq(
+    n: int, d: float = 1.0, *, dtype: DTypeLike | None = None, device: Device | None = None
+) -> Array:
+    """The frequency of each element of an `fft` of `n` samples that lie `d` apart."""
+    places = space_of(d, device=device).arange(_length(n))
+    return _frequencies(elementwise.where(places < (n + 1) // 2, places, places - n), n, d, dtype)
+
+
+def rfftfreq(
+    n: int, d: float = 1.0, *, dtype: DTypeLike | None = None, device: Device | None = None
+) -> Array:
+    """The same for `rfft`."""
+    return _frequencies(space_of(d, device=device).arange(_length(n) // 2 + 1), n, d, dtype)
+
+
+def _length(n: int) -> int:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise invalid(f"the length is a positive integer, not {n!r}")
+    return int(n)
+
+
+def _frequencies(cycles: Array, n: int, d: float, dtype: DTypeLike | None) -> Array:
+    chosen = dtypes.float64 if dtype is None else dtypes.checked(dtype)
+    if KIND[chosen] != "f":
+        raise UnsupportedError(named(f"frequencies are real floats, not {chosen}"))
+    return space_of(cycles).array(cycles / (n * d), chosen)
 
 
 def fftshift(x: Operand, axes: Axes = None) -> Array:
@@ -93,10 +147,12 @@ def _one(length: int | None) -> Several:
 
 
 def _transform(kind: str, a: Operand, lengths: Several, given: Several, norm: Norm) -> Array:
-    space = eager_for(kind, a)
+    space = eager_for(called(kind), a)
+    if norm not in _OPPOSITE:
+        raise invalid(f"norm is {norm!r}, and must be one of 'backward', 'ortho' and 'forward'")
     x = space.array(a)
     if kind == "rfft" and KIND[x.dtype] == "c":
-        raise UnsupportedError(f"rfft does not take {x.dtype}")
+        raise UnsupportedError(f"{called(kind)} does not take {x.dtype}")
     if given is None:
         given = range(x.ndim) if lengths is None else range(-len(lengths), 0)
     axes = [normalize_axis_index(axis, x.ndim) for axis in given]

@@ -10,7 +10,7 @@ import outlive as ol
 strict = pytest.importorskip("array_api_strict")
 
 NOT_IN_THE_STANDARD = {"Device", "ArrayAPIStrictFlags", "__version__"}
-LATER_THAN_2024 = {"broadcast_shapes", "isin"}
+LATER_THAN_2024 = {"broadcast_shapes", "isin", "eig", "eigvals"}
 ABSENT_DTYPES = {"int16", "uint16"}
 NOT_YET = set(
     """
@@ -75,6 +75,15 @@ def test_the_namespace(name):
 @pytest.mark.parametrize("name", MEMBERS)
 def test_the_members_of_an_array(name):
     check(name, ol.Array, type(strict.asarray(0)))
+
+
+@pytest.mark.parametrize("extension, count", [("fft", 14), ("linalg", 23)])
+def test_an_extension(extension, count):
+    ours, theirs = getattr(ol, extension), getattr(strict, extension)
+    names = set(theirs.__all__) - LATER_THAN_2024
+    assert len(names) == count and names <= set(ours.__all__)
+    for name in names:
+        check(name, ours, theirs)
 
 
 def test_the_standard_has_133_functions():

@@ -25,11 +25,11 @@ def agree(device, name, sample, **options):
 
 def inputs(name):
     # Of an empty spectrum, NumPy's inverse is whatever its memory held.
-    extents = shapes.filter(all) if name.startswith("ir") else shapes
-    return samples([*FLOATS, ol.int32, *(() if name.startswith("r") else COMPLEX)], extents)
+    extents = shapes.filter(all) if name.startswith(("ir", "h")) else shapes
+    return samples([*FLOATS, ol.int32, *(() if name.startswith(("r", "ih")) else COMPLEX)], extents)
 
 
-@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
 @given(data=st.data(), n=st.none() | st.integers(1, 9), norm=norms)
 def test_one_axis(device, name, data, n, norm):
     sample = data.draw(inputs(name))
@@ -56,11 +56,22 @@ def test_shifts(device, sample):
     assert_same(ol.fft.ifftshift(sample.on(device), -1), np.fft.ifftshift(sample.host, -1))
 
 
+@pytest.mark.parametrize("name", ["fftfreq", "rfftfreq"])
+@pytest.mark.parametrize("n", [1, 2, 7, 8])
+def test_frequencies(device, name, n):
+    ours, expected = getattr(ol.fft, name), getattr(np.fft, name)(n, 0.3)
+    assert_close(ours(n, 0.3, device=device), expected)
+    assert_close(ours(n, d=0.3, dtype=ol.float32, device=device), expected.astype(np.float32))
+    assert_close(ol.jit(lambda d: ours(n, d)).interpret(0.3), expected)
+
+
 def test_mistakes_are_named(device):
     x = device.alloc(4, ol.complex64)
     with pytest.raises(ValueError, match="'sideways', and must be one of 'backward'"):
         ol.fft.fft(x, norm="sideways")
     with pytest.raises(TypeError, match="complex64"):
         ol.fft.rfft(x)
-    with pytest.raises(TypeError, match="cannot be traced"):
+    with pytest.raises(TypeError, match="^ihfft does not take complex64"):
+        ol.fft.ihfft(x)
+    with pytest.raises(TypeError, match="^fft cannot be traced"):
         ol.jit(ol.fft.fft)(x.real)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import weakref
 from collections.abc import Iterable
 from types import FrameType, FunctionType
 from typing import Any
@@ -31,6 +32,12 @@ _SYNTAX = {
 # An operand of a command, as in "download's from". A named parameter of the user's kernel stays.
 _UNREADABLE = re.compile(r"[\w:]+'s \w+(?: \d+)? cannot be read: ")
 _BAD_INDEX = re.compile(r"\b(?:gather|scatter)\w*: (?=the index)")
+
+# The solver's commands, as they name themselves in a failure that shows only in the data.
+_SOLVER = re.compile(r"(?:^|(?<=: ))(?:lu|cholesky|qr|svd|eigh|generalized_eigh)(?:_solve)?(?=: )")
+
+# For each device and each command, the user's functions that have issued it.
+_issuers: weakref.WeakKeyDictionary[object, dict[str, set[str]]] = weakref.WeakKeyDictionary()
 
 
 def called(default: str = "") -> str:
@@ -66,9 +73,27 @@ def invalid(cause: str) -> InvalidArgumentError:
     return InvalidArgumentError(named(cause))
 
 
-def reword(error: Error) -> None:
+def note_command(device: object, command: str, name: str) -> None:
+    """Remembers that the user's function `name` has issued a command such as "solver::LuSolve".
+
+    A failure is heard of long after the call, and tells only of its command. So its error names
+    the functions that have used that command on the device, as in "inv or solve".
+    """
+    key = command.partition("::")[2].lower()
+    _issuers.setdefault(device, {}).setdefault(key, set()).add(name)
+
+
+def reword(error: Error, device: object) -> None:
     """Takes the runtime's commands out of the error of an array that is stale or has failed."""
+
+    def issuers(command: re.Match[str]) -> str:
+        names = _issuers.get(device, {}).get(command[0].replace("_", ""))
+        return " or ".join(sorted(names)) if names else command[0]
+
     message, count = _UNREADABLE.subn("an array cannot be read: ", str(error))
+    message, renamed = _SOLVER.subn(issuers, message)
+    if renamed:
+        error.args = (message,)
     if count:
         message = _BAD_INDEX.sub("indexing: ", message)
         is_awaited = called() in ("result", "exception", "send")

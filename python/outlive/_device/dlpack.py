@@ -117,7 +117,7 @@ def _map(x: Array) -> _core.Mapping:
     try:
         return _core.map(x.device._session, view)
     except Error as error:
-        reword(error)
+        reword(error, x.device)
         raise
 
 

@@ -57,7 +57,7 @@ class Future(Generic[T]):
         try:
             value = self._pending.result()
         except Error as error:
-            reword(error)
+            reword(error, self._device)
             raise
         return self._convert(value)
 

@@ -1,14 +1,19 @@
 """The layers of neural networks as functions, with PyTorch's layouts and results.
 
-An image is [batch, channels, spatial axes...]. Each function is one library command, and in a trace
-it is differentiable, which is how its gradients are reached.
+An image is [batch, channels, spatial axes...]. Each function but `resize` is one library command.
+In a trace each is differentiable, which is how its gradients are reached.
 """
 
 from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from . import _core
 from ._arrays import elementwise, reductions
+from ._arrays.padding import pad
+from ._arrays.resizing import resize
 from ._base import dtypes
 from ._base.calls import called, invalid
 from ._base.dtypes import KIND, Shape, ShapeLike
@@ -21,7 +26,7 @@ from ._spaces.trace import Trace
 
 __all__ = [
     "attention", "average_pool", "batch_norm", "convolution", "group_norm", "instance_norm",
-    "layer_norm", "max_pool", "rms_norm",
+    "layer_norm", "max_pool", "resize", "rms_norm", "transposed_convolution",
 ]  # fmt: skip
 
 
@@ -44,7 +49,7 @@ def _each_axis(name: str, given: ShapeLike, x: Array) -> Shape:
     spatial = x.ndim - 2
     if not 1 <= spatial <= 3:
         raise invalid(f"an image has 1 to 3 spatial axes, and this one is {x.shape}")
-    if len(numbers) not in (1, spatial) or min(numbers) < (name != "padding"):
+    if len(numbers) not in (1, spatial) or min(numbers) < ("padding" not in name):
         raise invalid(f"the {name} {given} does not suit an image of {x.shape}")
     return numbers * (spatial // len(numbers))
 
@@ -56,11 +61,28 @@ def _sliding(
     return {name: _each_axis(name, each, x) for name, each in given.items()}
 
 
-def _slid(x: Array, window: Shape, sliding: dict[str, Shape]) -> Shape:
-    axes = zip(x.shape[2:], window, *sliding.values(), strict=True)
+def _slid(x: Array, window: Shape, sliding: dict[str, Shape], ceil_mode: bool = False) -> Shape:
+    """The number of windows along each spatial axis."""
+    counts = []
+    for n, w, step, margin, gap in zip(x.shape[2:], window, *sliding.values(), strict=True):
+        last = (n + 2 * margin - gap * (w - 1) - 1 + (step - 1 if ceil_mode else 0)) // step
+        starts_outside = ceil_mode and last * step >= n + margin
+        counts.append(max(last if starts_outside else last + 1, 0))
+    return tuple(counts)
+
+
+def _spans(counts: Shape, window: Shape, sliding: dict[str, Shape]) -> Shape:
+    """How much of an image so many windows span along each spatial axis, without the padding."""
+    axes = zip(counts, window, *sliding.values(), strict=True)
     return tuple(
-        max((n + 2 * pad - gap * (w - 1) - 1) // step + 1, 0) for n, w, step, pad, gap in axes
+        (n - 1) * step + gap * (w - 1) + 1 - 2 * margin for n, w, step, margin, gap in axes
     )
+
+
+def _extended(x: Array, extents: Shape, filler: float = 0) -> Array:
+    """Filled at the end of each spatial axis that is shorter than its extent here."""
+    extra = [max(wanted - n, 0) for wanted, n in zip(extents, x.shape[2:], strict=True)]
+    return pad(x, [(0, n) for n in (0, 0, *extra)], constant_values=filler) if any(extra) else x
 
 
 def _by_channel(x: Array, values: Array) -> Array:
@@ -98,6 +120,65 @@ def convolution(
     return y
 
 
+def transposed_convolution(
+    x: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    *,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    output_padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
+) -> Array:
+    """The gradient of a `convolution` with respect to its image, where `x` is that of its result.
+
+    The weight is [input channels, output channels / groups, window...]. With a stride, images of
+    several sizes give one size of result, and `output_padding` is added to the least of them.
+    """
+    space, own = _floats(x, weight, bias)
+    kernel, offset = space.array(weight, own.dtype), _like(space, own, bias)
+    sliding = _sliding(own, stride, padding, dilation)
+    extra = _each_axis("output_padding", output_padding, own)
+    channels, window = own.shape[1], kernel.shape[2:]
+    if kernel.ndim != own.ndim or kernel.shape[0] != channels or groups < 1 or channels % groups:
+        raise invalid(
+            f"the image {own.shape} and the weight {kernel.shape} do not make {groups} groups"
+        )
+    if any(
+        n >= max(both)
+        for n, *both in zip(extra, sliding["stride"], sliding["dilation"], strict=True)
+    ):
+        raise invalid(f"the output_padding {extra} must be less than the stride or the dilation")
+    least = _spans(own.shape[2:], window, sliding)
+    extents = tuple(n + more for n, more in zip(least, extra, strict=True))
+    if min(*extents, *window, *own.shape[2:]) < 1:
+        raise invalid(
+            f"the image {own.shape}, the weight {kernel.shape} and the padding {padding} leave "
+            "no result"
+        )
+    shape = (own.shape[0], kernel.shape[1] * groups, *extents)
+    if offset is not None and offset.shape != shape[1:2]:
+        raise invalid(f"the bias is {offset.shape}, and the result {shape} needs {shape[1:2]}")
+
+    y = (
+        space.empty(shape, own.dtype)
+        if isinstance(space, Eager)
+        else space.full(shape, np.zeros((), own.dtype))
+    )
+    # An output_padding of a whole stride makes room for windows that `x` has no element for.
+    own = _extended(own, _slid(y, window, sliding))
+    if isinstance(space, Trace):
+        forward = convolution(y, kernel, groups=groups, **sliding)
+        y = space.wrap(*_core.vjp([space.value(forward)], [space.value(y)], [space.value(own)]))
+    else:
+        assert isinstance(space, Eager)
+        space.issue(
+            "dnn::ConvolutionInputGradient", weight=kernel, dy=own, dx=y, groups=groups, **sliding
+        )
+    return y if offset is None else y + _by_channel(y, offset)
+
+
 def _pool(
     pool: str,
     x: Operand,
@@ -105,16 +186,46 @@ def _pool(
     stride: ShapeLike | None,
     padding: ShapeLike,
     dilation: ShapeLike,
+    ceil_mode: bool,
 ) -> Array:
     space, own = _floats(x)
     extents = _each_axis("window", window, own)
     sliding = _sliding(own, extents if stride is None else stride, padding, dilation)
     if isinstance(space, Trace):
-        return space.wrap(getattr(space.value(own), f"{pool}_pool")(extents, *sliding.values()))
+        return _traced_pool(space, pool, own, extents, sliding, ceil_mode)
     assert isinstance(space, Eager)
-    y = space.empty((*own.shape[:2], *_slid(own, extents, sliding)), own.dtype)
-    space.issue("dnn::Pooling", x=own, y=y, pool=pool, window=extents, **sliding)
+    y = space.empty((*own.shape[:2], *_slid(own, extents, sliding, ceil_mode)), own.dtype)
+    space.issue(
+        "dnn::Pooling", x=own, y=y, pool=pool, window=extents, ceil_mode=ceil_mode, **sliding
+    )
     return y
+
+
+def _traced_pool(
+    trace: Trace, pool: str, x: Array, window: Shape, sliding: dict[str, Shape], ceil_mode: bool
+) -> Array:
+    """A tape has only whole windows, and its averages count the padding."""
+
+    def whole(image: Array) -> Array:
+        method = getattr(trace.value(image), "max_pool" if pool == "max" else "average_pool")
+        return trace.wrap(method(window, *sliding.values()))
+
+    if not ceil_mode and pool != "average_unpadded":
+        return whole(x)
+    if 0 in x.shape[2:]:
+        raise invalid(f"an image of {x.shape} has nothing to pool")
+    counts = _slid(x, window, sliding, ceil_mode)
+    spans = _spans(counts, window, sliding)
+    if pool == "max":
+        return whole(_extended(x, spans, -math.inf))
+    y = whole(_extended(_wide(x), spans))
+    axes = zip(x.shape[2:], counts, window, sliding["stride"], sliding["padding"], strict=True)
+    for axis, (n, count, w, step, margin) in enumerate(axes, 2):
+        starts, border = np.arange(count) * step - margin, margin if pool == "average" else 0
+        counted = np.minimum(starts + w, n + border) - np.maximum(starts, -border)
+        if (counted < w).any():
+            y = y * trace.array((w / counted).reshape(-1, *[1] * (x.ndim - 1 - axis)), y.dtype)
+    return trace.array(y, x.dtype)
 
 
 def max_pool(
@@ -124,16 +235,27 @@ def max_pool(
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
     dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
 ) -> Array:
-    """By default the stride is the window."""
-    return _pool("max", x, window, stride, padding, dilation)
+    """By default the stride is the window.
+
+    `ceil_mode` keeps a last window that starts in the image and runs past the padding.
+    """
+    return _pool("max", x, window, stride, padding, dilation, bool(ceil_mode))
 
 
 def average_pool(
-    x: Operand, window: ShapeLike, *, stride: ShapeLike | None = None, padding: ShapeLike = 0
+    x: Operand,
+    window: ShapeLike,
+    *,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
 ) -> Array:
-    """Padding counts as zeros."""
-    return _pool("average", x, window, stride, padding, 1)
+    """Padding counts as zeros if `count_include_pad`. What lies past the padding never counts."""
+    pool = "average" if count_include_pad else "average_unpadded"
+    return _pool(pool, x, window, stride, padding, 1, bool(ceil_mode))
 
 
 def attention(

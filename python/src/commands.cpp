@@ -138,6 +138,8 @@ const std::map<std::string, Issue>& commands() {
       OUTLIVE_COMMAND(random::Discrete, to, weights, key, state),
       OUTLIVE_COMMAND(dnn::Convolution, x, weight, y, bias, padding, stride, dilation, groups,
                       activation, allow_tf32),
+      OUTLIVE_COMMAND(dnn::ConvolutionInputGradient, weight, dy, dx, padding, stride, dilation,
+                      groups, allow_tf32),
       OUTLIVE_COMMAND(dnn::Pooling, x, y, pool, window, padding, stride, dilation, ceil_mode),
       OUTLIVE_COMMAND(dnn::Softmax, x, y, axis, log),
       OUTLIVE_COMMAND(dnn::BatchNorm, x, y, weight, bias, running_mean, running_variance, training,

@@ -22,11 +22,10 @@ from ._layers import (
     MultiHeadAttention,
     RmsNorm,
     Sequential,
-    cross_entropy,
     draw_batch,
     parameter,
-    squared_error,
 )
+from ._losses import cross_entropy, squared_error
 from ._model import Model
 from ._optimizers import Adam, AdamW, Muon, Optimizer, Sgd, piecewise, warmup_cosine
 from ._trainer import Trainer

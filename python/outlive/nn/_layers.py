@@ -1,4 +1,4 @@
-"""Layers and losses, with PyTorch's layouts, defaults and results.
+"""Layers, with PyTorch's layouts, defaults and results.
 
 A layer is a name and sizes. Its parameters, such as "hidden.weight", belong to the Model or the
 Trainer that calls it, so two layers with one name share them.
@@ -18,7 +18,6 @@ from .._base.errors import InvalidArgumentError
 from .._core import Initializer
 from .._device.array import Array, Operand
 from .._spaces.trace import Trace
-from .._tracing.transforms import in_a_trace
 
 
 def _open(what: str) -> tuple[Trace, _core.Trip]:
@@ -221,25 +220,3 @@ class Sequential:
             x = layer(x)
         result: Array = x
         return result
-
-
-def _loss(
-    function: Callable[[_core.Value, _core.Value], _core.Value], a: Operand, b: Operand
-) -> Array:
-    def record(trace: Trace) -> Array:
-        first, second = trace.array(a), trace.array(b)
-        if KIND[second.dtype] == "f":
-            second = trace.array(second, first.dtype)
-        return trace.wrap(function(trace.value(first), trace.value(second)))
-
-    return in_a_trace(record, near=(a, b))
-
-
-def cross_entropy(logits: Operand, targets: Operand) -> Array:
-    """The mean, of logits [..., classes] and integer targets [...]."""
-    return _loss(_core.cross_entropy, logits, targets)
-
-
-def squared_error(predictions: Operand, targets: Operand) -> Array:
-    """The mean."""
-    return _loss(_core.squared_error, predictions, targets)

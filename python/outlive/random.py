@@ -6,29 +6,39 @@ device, which are not NumPy's.
 
 from __future__ import annotations
 
+import math
 import operator
 import secrets
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._arrays import creation, indexing
+from ._arrays import creation, elementwise, indexing, reductions, shapes, sorting
 from ._base import dtypes
-from ._base.dtypes import CODE, DTypeLike, ShapeLike, float64, int64
+from ._base.calls import invalid, normalize_axis_index
+from ._base.dtypes import CODE, KIND, DTypeLike, Shape, ShapeLike, float64, int64
 from ._base.errors import InvalidArgumentError, UnsupportedError
 from ._device.array import Array, Operand
 from ._device.device import Device, device_of
 from ._device.job import Block, block_of
-from ._spaces.dispatch import eager_for
+from ._spaces.dispatch import eager_for, space_of
 from ._spaces.eager import Eager
+from ._spaces.space import Space
 from ._spaces.trace import Trace
 from ._tracing.transforms import in_a_trace
 
-__all__ = ["Generator", "default_rng", "key", "next_key", "normal", "uniform"]
+__all__ = [
+    "Generator", "categorical", "default_rng", "fold_in", "key", "next_key", "normal",
+    "permutation", "split", "uniform",
+]  # fmt: skip
 
 Size = ShapeLike | None
+
+# New keys come from places this far along their parent's sequence, which no draw of it reaches.
+_FOR_SPLIT, _FOR_FOLD_IN = 2**62, -(2**62)
 
 
 class Generator:
@@ -119,6 +129,13 @@ class Generator:
             places = self._draw("Discrete", size, int64, weights=weights)
         return places if among is None else indexing.take(among, places, 0)
 
+    def categorical(self, logits: Operand, size: Size = None, axis: int = -1) -> Array:
+        """As the function of that name, whose `shape` is `size` here."""
+        return _categorical(self._space(logits), self.random, logits, axis, size)
+
+    def permutation(self, x: int | Operand, axis: int = 0) -> Array:
+        return _permutation(self._space(x), self.random, x, axis)
+
     def _space(self, *operands: object) -> Eager:
         return eager_for("a Generator's draw", *operands, device=self.device)
 
@@ -192,3 +209,106 @@ def normal(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32)
 def next_key(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
     """The key that follows either draw of this shape and dtype."""
     return _of_key("next_key", key, shape, dtype)
+
+
+def split(key: Array, num: ShapeLike = 2) -> Array:
+    """New keys, as an array [*num, 2], whose draws are independent of each other's and of `key`'s.
+
+    A larger `num` gives the same keys first.
+    """
+    counts = shapes.extents_of(num)
+    return _integers(_digest(key, _FOR_SPLIT), (*counts, 2))
+
+
+def fold_in(key: Array, data: int | Array) -> Array:
+    """A new key for each integer of 64 bits, such as the number of a step, which may be traced.
+
+    It is independent of `key`, and of the keys that `split` gives.
+    """
+    number = space_of(key, data).array(data)
+    if number.shape or KIND[number.dtype] not in "iu":
+        raise invalid(f"the data is one integer, not {number._type()}")
+    in_the_seed = number.astype(int64) * np.array([1, 0])
+    return _integers(_digest(key, _FOR_FOLD_IN) ^ in_the_seed, (2,))
+
+
+def categorical(key: Array, logits: Operand, axis: int = -1, shape: Size = None) -> Array:
+    """Indices along `axis`, as int64, whose probabilities are the softmax of `logits`.
+
+    The other axes broadcast to `shape`, if that is given. A logit of -inf is never drawn, unless
+    all are. The first NaN, or else the first +inf, is always drawn.
+    """
+
+    def fractions(extents: Shape) -> Array:
+        bits = _integers(_checked(key), extents, words=2)
+        return (bits.astype(float64) + 0.5) * 2.0**-48
+
+    return _categorical(space_of(key, logits), fractions, logits, axis, shape)
+
+
+def permutation(key: Array, x: int | Operand, axis: int = 0) -> Array:
+    """A copy of `x` with `axis` in random order, or the integers below `x` in such an order."""
+    return _permutation(space_of(key, x), lambda shape: _integers(_checked(key), shape), x, axis)
+
+
+def _checked(key: Array) -> Array:
+    own = space_of(key).array(key)
+    if own.shape != (2,) or own.dtype != int64:
+        raise invalid(f"a key is int64[2], as from `key` or a row of `split`, not {own._type()}")
+    return own
+
+
+def _integers(key: Array, shape: Shape, words: int = 3) -> Array:
+    """Uniform int64, each made of the top 24 bits of so many words. Three fill all of its bits."""
+    space, draws = space_of(key), (math.prod(shape), words)
+    if isinstance(space, Eager):  # The command has the bits of `uniform`, and needs no plan.
+        fractions = space.empty(draws, dtypes.float32)
+        space.issue("random::Uniform", to=fractions, state=space.cast(key, dtypes.uint64))
+    else:
+        fractions = uniform(key, draws)
+    digits = (fractions * 2.0**24).astype(int64)
+    return (digits * 2 ** (24 * np.arange(words))).sum(-1).reshape(shape)
+
+
+def _digest(key: Array, distance: int) -> Array:
+    """A key with a sequence of its own.
+
+    Keys that differ only in their position share one sequence. If new keys were read straight from
+    it, `key` and `next_key(key)` would have some in common.
+    """
+    return _integers(_checked(key) + np.array([0, distance]), (2,))
+
+
+def _categorical(
+    space: Space, fractions: Callable[[Shape], Array], logits: Operand, axis: int, size: Size
+) -> Array:
+    """The greatest logit after Gumbel noise is added.
+
+    In float64 the noise has its far tail, and the last bits of a logarithm, in which plans may
+    differ, decide about one draw in 10^15.
+    """
+    own = space.array(logits)
+    if KIND[own.dtype] not in "iuf":
+        raise invalid(f"the logits are real numbers, not {own.dtype}")
+    own = shapes.moveaxis(own, normalize_axis_index(axis, own.ndim), -1)
+    batch, classes = own.shape[:-1], own.shape[-1]
+    shape = batch if size is None else shapes.extents_of(size)
+    if classes == 0:
+        raise invalid(f"axis {axis} of the logits has no classes")
+    if elementwise.broadcast_shapes("categorical", batch, shape) != shape:
+        raise invalid(f"logits for the shape {batch} do not broadcast to {shape}")
+    noise = elementwise.log(-elementwise.log(fractions((*shape, classes))))
+    return reductions.argmax(space.array(own, float64) - noise, -1)
+
+
+def _permutation(
+    space: Space, ranks: Callable[[Shape], Array], x: int | Operand, axis: int
+) -> Array:
+    """The order that sorts random numbers, which have so many bits that hardly any are equal."""
+    if isinstance(x, int | np.integer):
+        return sorting.argsort(ranks(shapes.extents_of(x)))
+    own = space.array(x)
+    if not own.ndim:
+        raise invalid("it takes an array with an axis, or a Python int that is not traced")
+    axis = normalize_axis_index(axis, own.ndim)
+    return indexing.take(own, sorting.argsort(ranks((own.shape[axis],))), axis)

@@ -203,3 +203,18 @@ def test_a_model_of_them_all_as_a_plan(device, dtype):
     for x, wanted in zip(found, [expected[0], *expected], strict=True):
         bound = 16 * epsilon(dtype) * abs(wanted).max()
         np.testing.assert_allclose(x.astype(ol.float32), wanted, atol=bound)
+
+
+def test_a_new_size_compiles_nothing(open_device, tmp_path):
+    device = open_device(spares=0, cache_directory=tmp_path)
+
+    def compiled_for(n):
+        x = device.alloc((2, 3, n, n))
+        targets = device.alloc((2, 3, n), ol.int64)
+        dnn.resize(x, scale=1.5, mode="bilinear").numpy()
+        nn.cross_entropy(x, targets, ignore_index=1).numpy()
+        dnn.transposed_convolution(x, device.alloc((3, 2, 2, 2)), stride=2).numpy()
+        dnn.max_pool(x, 2, ceil_mode=True).numpy()
+        return sorted(tmp_path.rglob("*"))
+
+    assert compiled_for(5) == compiled_for(7) != []

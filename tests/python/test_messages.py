@@ -8,6 +8,15 @@ from support import kill_worker
 
 import outlive as ol
 
+
+def transposed(x, **options):
+    return ol.dnn.transposed_convolution(x[None], x[:, None], **options)
+
+
+def key_near(x):
+    return x[:, 0].astype(ol.int64)
+
+
 MISTAKES = [
     ("sum: axis 2", lambda x: x.sum(2)),
     ("sum: axis 2", lambda x: np.sum(x, 2)),
@@ -41,6 +50,28 @@ MISTAKES = [
     ("take: the index 5", lambda x: ol.take(x, [5], 1)),
     ("assignment: the shape (2, 3)", lambda x: x.__setitem__(0, x)),
     ("convolution: an image", lambda x: ol.dnn.convolution(x, x)),
+    ("fftfreq: the length", lambda _: ol.fft.fftfreq(0)),
+    ("cross: axis 0", lambda x: ol.linalg.cross(x, x, axis=0)),
+    ("outer: it needs two vectors", lambda x: ol.linalg.outer(x, x)),
+    ("matrix_power: it needs square matrices", lambda x: ol.linalg.matrix_power(x, 2)),
+    ("matrix_power: the power", lambda x: ol.linalg.matrix_power(x[:, :2], 0.5)),
+    ("matrix_norm: 2 axes have no norm", lambda x: ol.linalg.matrix_norm(x, ord=3)),
+    ("vector_norm: axis 2", lambda x: ol.linalg.vector_norm(x, axis=2)),
+    ("transposed_convolution: the image (1, 2, 3) and", lambda x: transposed(x, groups=3)),
+    ("transposed_convolution: the output_padding", lambda x: transposed(x, output_padding=1)),
+    ("transposed_convolution: the image (1, 2, 3), the", lambda x: transposed(x, padding=3)),
+    ("transposed_convolution: the bias", lambda x: transposed(x, bias=x[0])),
+    ("resize: it needs either", lambda x: ol.dnn.resize(x[None], 2, scale=2)),
+    ("resize: the scale 0.1", lambda x: ol.dnn.resize(x[None], scale=0.1)),
+    ("resize: the mode 'bilinear' does not", lambda x: ol.dnn.resize(x[None], 2, mode="bilinear")),
+    ("resize: align_corners", lambda x: ol.dnn.resize(x[None], 2, align_corners=True)),
+    ("cross_entropy: the logits", lambda x: ol.nn.cross_entropy(x, [0], reduction="sum")),
+    ("cross_entropy: 3 classes", lambda x: ol.nn.cross_entropy(x, [0, 0], weight=[1, 1])),
+    ("cross_entropy: label_smoothing", lambda x: ol.nn.cross_entropy(x, 0, label_smoothing=2)),
+    ("split: a key is int64[2]", ol.random.split),
+    ("fold_in: the data is one integer", lambda x: ol.random.fold_in(key_near(x), 0.5)),
+    ("categorical: logits for", lambda x: ol.random.categorical(key_near(x), x, shape=())),
+    ("permutation: axis 2", lambda x: ol.random.permutation(key_near(x), x, 2)),
 ]
 
 

@@ -42,6 +42,9 @@ struct Call {
   // True on the dispatcher's thread, until some of the command's work is on the stream.
   mutable bool may_move = false;
 
+  // Whether the job has a run limit.
+  bool limited = false;
+
   // Whether the device has been told where `report` is.
   mutable bool reports = false;
 

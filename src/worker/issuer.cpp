@@ -123,7 +123,8 @@ bool Issuer::advance(Issue& job, bool may_move) {
     }
     std::size_t issued = step.bytes.size();
     try {
-      if (!job.failed) issued = issue_first(job, step, {*streams_[job.lane], report, may_move});
+      const Call call{*streams_[job.lane], report, may_move, job.header.limited};
+      if (!job.failed) issued = issue_first(job, step, call);
     } catch (const WouldBlock&) {
       return false;
     } catch (const StreamBusy&) {

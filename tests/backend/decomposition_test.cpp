@@ -19,7 +19,7 @@
 namespace outlive::detail {
 namespace {
 
-using Launch = std::function<void(codegen::Launcher&)>;
+using Launch = cpu::StridedKernels::Launch;
 
 // Hands each loop to a function of the test's, with its two ways to run.
 class SteeredRunner final : public cpu::CpuRunner {
@@ -27,7 +27,7 @@ class SteeredRunner final : public cpu::CpuRunner {
   using Steer = std::function<void(const Launch& launch, const std::function<void()>& interpret)>;
 
   SteeredRunner(cpu::StridedKernels& kernels, Steer steer)
-      : CpuRunner(kernels), steer_(std::move(steer)) {}
+      : CpuRunner(kernels, /*limited=*/false), steer_(std::move(steer)) {}
 
  private:
   void run(const codegen::Map& what, std::span<const codegen::LoopOperand> operands,
@@ -83,7 +83,9 @@ class Decompositions : public testing::Test {
     EXPECT_TRUE(interpreted != before);
     for (std::size_t i = 0; i < before.size(); ++i)
       std::ranges::copy(before[i], memory_[i].begin());
-    run([&](const Launch& launch, const auto& /*interpret*/) { kernels_.run_compiled(launch); });
+    run([&](const Launch& launch, const auto& /*interpret*/) {
+      kernels_.run_compiled(launch, /*wait=*/true);
+    });
     for (std::size_t i = 0; i < before.size(); ++i)
       EXPECT_TRUE(memory_[i] == interpreted[i]) << "array " << i;
 #ifdef OUTLIVE_HAS_CUDA
@@ -166,7 +168,7 @@ TEST_F(Decompositions, OfAnEpilogue) {
   check([&](Runner& runner) { run_epilogue(runner, command, product); });
 }
 
-TEST(StridedKernels, ALargeLoopIsCompiledUnlessThatHasFailed) {
+TEST(StridedKernels, ALargeLoopIsCompiledUnlessThatFails) {
   cpu::StridedKernels kernels("");
   const auto ways_taken = [&](std::int64_t elements, bool compiles) {
     std::string ways;
@@ -174,14 +176,13 @@ TEST(StridedKernels, ALargeLoopIsCompiledUnlessThatHasFailed) {
       ways += "launch ";
       if (!compiles) throw Error(ErrorKind::compile_error, "the compiler is broken");
     };
-    kernels.run("loop", elements, launch, [&] { ways += "interpret"; });
+    kernels.run("loop", elements, /*limited=*/false, launch, [&] { ways += "interpret"; });
     return ways;
   };
   constexpr std::int64_t small = cpu::StridedKernels::most_interpreted;
   EXPECT_EQ(ways_taken(small, true), "interpret");
   EXPECT_EQ(ways_taken(small + 1, true), "launch ");
   EXPECT_EQ(ways_taken(small + 1, false), "launch interpret");
-  EXPECT_EQ(ways_taken(small + 1, true), "interpret");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // The library commands need no C++ compiler on the CPU, even for arrays that it would compile for.
 
+#include <fstream>
+
 #include <outlive/blaslt.hpp>
 #include <outlive/tensor.hpp>
 
@@ -33,6 +35,18 @@ TEST(WithoutACompiler, LibraryCommandsGiveTheSameBits) {
   const Device device = Device::open("cpu", {.spares = 0});
   EXPECT_TRUE(fails(device.compile({.code = "void k() {}", .name = "k"}), ErrorKind::unavailable));
   EXPECT_TRUE(results_on(device) == compiled);
+}
+
+TEST(WithoutACompiler, AJobWithARunLimitDoesNotWaitForOne) {
+  // This compiler answers only once its file is gone.
+  const TemporaryDirectory directory;
+  const std::filesystem::path script = directory.path() / "c++";
+  std::ofstream(script) << "#!/bin/sh\nwhile [ -e \"$0\" ]; do sleep 0.05; done; exit 1\n";
+  std::filesystem::permissions(script, std::filesystem::perms::owner_all);
+  const ScopedVariable compiler("OUTLIVE_CXX", script);
+  const ScopedVariable scratch("TMPDIR", directory.path());
+  const Device device = Device::open("cpu", {.spares = 0, .run_limit = std::chrono::seconds(30)});
+  EXPECT_THAT(results_on(device).front(), testing::Each(testing::FloatNear(1, 1e-5F)));
 }
 
 }  // namespace

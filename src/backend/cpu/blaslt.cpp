@@ -37,8 +37,8 @@ class BlasLtActor final
   explicit BlasLtActor(StridedKernels& kernels) : kernels_(kernels) { open_blas_library(); }
 
   void run(const FusedProduct& command, const Call& call) {
-    ThreadStream::run(call, [command, &kernels = kernels_] {
-      CpuRunner runner(kernels);
+    ThreadStream::run(call, [command, &kernels = kernels_, limited = call.limited] {
+      CpuRunner runner(kernels, limited);
       command.accumulator() == DType::f64 ? compute<double>(runner, command)
                                           : compute<float>(runner, command);
     });

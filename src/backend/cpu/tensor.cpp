@@ -12,15 +12,16 @@ class TensorActor final : public Serves<TensorActor, tensor::Einsum, tensor::Per
   explicit TensorActor(StridedKernels& kernels) : kernels_(kernels) { open_blas_library(); }
 
   void run(const tensor::Einsum& command, const Call& call) {
-    ThreadStream::run(call, [command, &kernels = kernels_, plan = plans_.get(command, call)] {
-      CpuRunner runner(kernels);
+    ThreadStream::run(call, [command, &kernels = kernels_, limited = call.limited,
+                             plan = plans_.get(command, call)] {
+      CpuRunner runner(kernels, limited);
       tensors::Decomposed(runner).run(command, *plan);
     });
   }
 
   void run(const auto& command, const Call& call) {
-    ThreadStream::run(call, [command, &kernels = kernels_] {
-      CpuRunner runner(kernels);
+    ThreadStream::run(call, [command, &kernels = kernels_, limited = call.limited] {
+      CpuRunner runner(kernels, limited);
       tensors::Decomposed(runner).run(command);
     });
   }

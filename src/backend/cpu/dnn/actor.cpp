@@ -33,8 +33,8 @@ class DnnActor final : public neural::WithCommands<Serves, DnnActor> {
 
   template <class Command>
   void run(const Command& command, const Call& call) {
-    ThreadStream::run(call, [command, &kernels = kernels_] {
-      CpuRunner runner(kernels);
+    ThreadStream::run(call, [command, &kernels = kernels_, limited = call.limited] {
+      CpuRunner runner(kernels, limited);
       if constexpr (std::is_convertible_v<Command, neural::Convolving>) {
         convolve(runner, command);
       } else if constexpr (std::is_convertible_v<Command, neural::Attending>) {

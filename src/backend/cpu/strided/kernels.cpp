@@ -9,6 +9,9 @@ namespace {
 // A loop that has been interpreted for about as long as a compile takes is likely to go on.
 constexpr auto longest_interpreted = std::chrono::milliseconds(500);
 
+// Interpreting so many elements takes about as long too.
+constexpr std::int64_t most_interpreted_under_limit = 1 << 22;
+
 }  // namespace
 
 // Gathers the launches of one loop.
@@ -25,18 +28,24 @@ class StridedKernels::Launches final : public codegen::Launcher {
   }
 
   void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override {
-    launches_.push_back({&kernels_.compiled(kernel), static_cast<std::uint32_t>(launch.blocks),
-                         static_cast<std::uint32_t>(launch.threads), packed_arguments(launch)});
+    steps_.push_back({kernels_.compiled(kernel), static_cast<std::uint32_t>(launch.blocks),
+                      static_cast<std::uint32_t>(launch.threads), packed_arguments(launch)});
   }
 
-  void run() const {
-    for (const auto& [kernel, blocks, threads, arguments] : launches_)
-      kernel->run({blocks, 1, 1}, {threads, 1, 1}, arguments);
+  bool run(bool wait) const {
+    for (const Step& step : steps_) {
+      if (!wait && step.kernel.wait_for(Clock::duration::zero()) != std::future_status::ready)
+        return false;
+      step.kernel.get()->load();
+    }
+    for (const auto& [kernel, blocks, threads, arguments] : steps_)
+      kernel.get()->run({blocks, 1, 1}, {threads, 1, 1}, arguments);
+    return true;
   }
 
  private:
-  struct Launch {
-    Kernel* kernel;
+  struct Step {
+    Compiled kernel;
     std::uint32_t blocks;
     std::uint32_t threads;
     std::vector<std::byte> arguments;
@@ -44,49 +53,42 @@ class StridedKernels::Launches final : public codegen::Launcher {
 
   StridedKernels& kernels_;
   std::vector<std::unique_ptr<std::byte[]>> memory_;
-  std::vector<Launch> launches_;
+  std::vector<Step> steps_;
 };
 
-void StridedKernels::run(const std::string& name, std::int64_t elements,
-                         const std::function<void(codegen::Launcher&)>& launch,
-                         const std::function<void()>& interpret) {
+void StridedKernels::run(const std::string& name, std::int64_t elements, bool limited,
+                         const Launch& launch, const std::function<void()>& interpret) {
   std::unique_lock lock(mutex_);
-  History& history = histories_[name];
-  const bool compiles = history.compiles &&
-                        (elements > most_interpreted || history.interpreted > longest_interpreted);
+  Clock::duration& interpreted = interpreted_[name];
+  const bool compiles = elements > most_interpreted || interpreted > longest_interpreted;
   lock.unlock();
-  bool failed = false;
   try {
-    if (compiles) return run_compiled(launch);
-  } catch (const Error&) {
-    failed = true;
+    if (compiles && run_compiled(launch, !limited || elements > most_interpreted_under_limit))
+      return;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): no compiler works, so it interprets.
   }
   const auto start = Clock::now();
   interpret();
   lock.lock();
-  history.interpreted += Clock::now() - start;
-  if (failed) history.compiles = false;
+  interpreted += Clock::now() - start;
 }
 
-void StridedKernels::run_compiled(const std::function<void(codegen::Launcher&)>& launch) {
+bool StridedKernels::run_compiled(const Launch& launch, bool wait) {
   Launches launches(*this);
   launch(launches);
-  launches.run();
+  return launches.run(wait);
 }
 
-Kernel& StridedKernels::compiled(const codegen::StridedKernel& kernel) {
-  std::unique_lock lock(mutex_);
-  auto found = kernels_.find(kernel.name);
-  if (found == kernels_.end()) {
-    lock.unlock();  // Other streams go on meanwhile.
-    const std::atomic<bool> never_abandon{false};
-    std::string binary =
-        Recipe({.backend = Backend::cpu}, kernel.source(Backend::cpu)).build(cache_, never_abandon);
-    lock.lock();
-    found = kernels_.try_emplace(kernel.name, std::move(binary)).first;
+StridedKernels::Compiled StridedKernels::compiled(const codegen::StridedKernel& kernel) {
+  const std::scoped_lock lock(mutex_);
+  Compiled& known = kernels_[kernel.name];
+  if (!known.valid()) {
+    const Recipe recipe({.backend = Backend::cpu}, kernel.source(Backend::cpu));
+    known = std::async(std::launch::async, [this, recipe] {
+      return std::make_unique<Kernel>(recipe.build(cache_, closing_));
+    });
   }
-  found->second.load();
-  return found->second;
+  return known;
 }
 
 }  // namespace outlive::detail::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <mutex>
 
@@ -14,34 +15,39 @@ namespace outlive::detail::cpu {
 // no bit of its results. Any thread may call.
 class StridedKernels {
  public:
+  using Launch = std::function<void(codegen::Launcher&)>;
+
   // A loop of more elements is compiled at once.
   static constexpr std::int64_t most_interpreted = 1 << 16;
 
   explicit StridedKernels(std::string cache_directory) : cache_(std::move(cache_directory)) {}
+  StridedKernels(const StridedKernels&) = delete;
+  StridedKernels& operator=(const StridedKernels&) = delete;
+  ~StridedKernels() { closing_ = true; }
 
-  // Runs one loop, by `launch` or else by `interpret`. Loops of one name share their history.
-  void run(const std::string& name, std::int64_t elements,
-           const std::function<void(codegen::Launcher&)>& launch,
+  // Runs one loop, by `launch` or else by `interpret`. Loops of one name share their history. If
+  // the job is `limited`, a compile could take it past its run limit, so the loop is interpreted
+  // meanwhile unless that would take longer still.
+  void run(const std::string& name, std::int64_t elements, bool limited, const Launch& launch,
            const std::function<void()>& interpret);
 
-  // Compiles the kernels that `launch` asks for, and only then runs them. So if a compile throws,
-  // nothing has been written.
-  void run_compiled(const std::function<void(codegen::Launcher&)>& launch);
+  // Runs the kernels that `launch` asks for, once it has them all. So nothing has been written if a
+  // compile throws, or if one is unfinished and this returns false rather than `wait`.
+  bool run_compiled(const Launch& launch, bool wait);
 
  private:
   class Launches;
 
-  struct History {
-    Clock::duration interpreted{};
-    bool compiles = true;  // It is false once a compile has failed, as it does with no compiler.
-  };
+  using Compiled = std::shared_future<std::unique_ptr<Kernel>>;
 
-  Kernel& compiled(const codegen::StridedKernel& kernel);
+  // Starts a compile on the first call for each name.
+  Compiled compiled(const codegen::StridedKernel& kernel);
 
   DiskCache cache_;
+  std::atomic<bool> closing_{false};
   std::mutex mutex_;
-  std::map<std::string, Kernel> kernels_;
-  std::map<std::string, History> histories_;
+  std::map<std::string, Clock::duration> interpreted_;
+  std::map<std::string, Compiled> kernels_;  // Last, since it waits for compiles that use the rest.
 };
 
 }  // namespace outlive::detail::cpu

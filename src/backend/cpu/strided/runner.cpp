@@ -37,14 +37,14 @@ void CpuRunner::multiply(const blas::Gemm& product) { multiply_now(product); }
 void CpuRunner::run(const codegen::Map& what, std::span<const codegen::LoopOperand> operands,
                     std::span<const View> results) {
   kernels_.run(
-      with_dtypes(what.name, operands), results.front().size(),
+      with_dtypes(what.name, operands), results.front().size(), limited_,
       [&](codegen::Launcher& launcher) { codegen::map(launcher, what, operands, results); },
       [&] { interpret(what, operands, results); });
 }
 
 void CpuRunner::run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) {
   kernels_.run(
-      with_dtypes(what.name, arrays.operands), count_of(arrays.shape),
+      with_dtypes(what.name, arrays.operands), count_of(arrays.shape), limited_,
       [&](codegen::Launcher& launcher) { codegen::reduce(launcher, what, arrays); },
       [&] { interpret(what, arrays); });
 }

@@ -8,7 +8,8 @@ namespace outlive::detail::cpu {
 // Runs each step at once, on all cores.
 class CpuRunner : public Runner {
  public:
-  explicit CpuRunner(StridedKernels& kernels) : kernels_(kernels) {}
+  // `limited` says whether the job has a run limit.
+  CpuRunner(StridedKernels& kernels, bool limited) : kernels_(kernels), limited_(limited) {}
 
   std::shared_ptr<void> reserve(std::int64_t bytes) final;
   void convert(const View& from, const View& to) final;
@@ -21,6 +22,7 @@ class CpuRunner : public Runner {
   void run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) override;
 
   StridedKernels& kernels_;
+  bool limited_;
 };
 
 }  // namespace outlive::detail::cpu

@@ -120,9 +120,10 @@ TEST_F(Decompositions, OfSoftmax) {
     check_dnn(dnn::Softmax{array(DType::bf16, shape), array(DType::bf16, shape), 1});
 }
 
+// In f64 the backward pass has the largest states of all, which a GPU keeps in shared memory.
 TEST_F(Decompositions, OfNorms) {
-  const auto image = [&] { return array(DType::f32, {3, 5, 7, 6}).permute({0, 3, 1, 2}); };
-  const auto vector = [&] { return array(DType::f32, {6}); };
+  const auto image = [&] { return array(DType::f64, {3, 5, 7, 6}).permute({0, 3, 1, 2}); };
+  const auto vector = [&] { return array(DType::f64, {6}); };
   check_dnn(dnn::BatchNorm{image(), image(), vector(), vector(), vector(), vector()});
   check_dnn(dnn::GroupNormBackward{image(), image(), image(), vector(), vector(), vector(), 2});
 }

@@ -4,11 +4,6 @@
 
 using namespace outlive::detail::cuda;
 
-template <class Word>
-__device__ void copy_tile(const Tiles& tiles, Tile& tile, int rows, int columns) {
-  move_tile<Word>(tiles, tile, rows, columns, [](Word word) { return word; });
-}
-
 __global__ void __launch_bounds__(Tiles::threads, 5)
     copy_tiles(const __grid_constant__ Tiles tiles) {
   for_each_tile(tiles, [&](Tile& tile, int rows, int columns) {

@@ -85,9 +85,8 @@ struct alignas(2 * sizeof(T)) Pair {
   T second;
 };
 
-// Stores `change(element)` for each element of a tile.
-template <class T, class Change>
-__device__ void move_tile(const Tiles& tiles, Tile& tile, int rows, int columns, Change change) {
+template <class T>
+__device__ void copy_tile(const Tiles& tiles, Tile& tile, int rows, int columns) {
   if constexpr (sizeof(T) == 2) {
     const auto load = [&](const char* from) {
       return uint2{math::read<unsigned>(from), math::read<unsigned>(from + tiles.second_row)};
@@ -95,8 +94,8 @@ __device__ void move_tile(const Tiles& tiles, Tile& tile, int rows, int columns,
     const auto store = [&](char* to, uint2 square) {
       const auto upper = math::bit_cast<Pair<T>>(square.x);
       const auto lower = math::bit_cast<Pair<T>>(square.y);
-      const Pair<T> left{change(upper.first), change(lower.first)};
-      const Pair<T> right{change(upper.second), change(lower.second)};
+      const Pair<T> left{upper.first, lower.first};
+      const Pair<T> right{upper.second, lower.second};
       math::write(to, math::bit_cast<unsigned>(left));
       math::write(to + tiles.second_column, math::bit_cast<unsigned>(right));
     };
@@ -104,7 +103,7 @@ __device__ void move_tile(const Tiles& tiles, Tile& tile, int rows, int columns,
   }
   transpose<T>(
       tiles, tile, rows, columns, [](const char* from) { return math::read<T>(from); },
-      [&](char* to, T element) { math::write(to, change(element)); });
+      [](char* to, T element) { math::write(to, element); });
 }
 
 // Calls `move(tile, rows, columns)` for this block's share of the tiles.

@@ -94,7 +94,7 @@ class Runner {
   // Copies the stand-ins of outputs back.
   void finish();
 
- protected:
+ private:
   virtual void run(const codegen::Map& what, std::span<const codegen::LoopOperand> operands,
                    std::span<const View> results) = 0;
   virtual void run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) = 0;
@@ -104,7 +104,6 @@ class Runner {
     return false;
   }
 
- private:
   void store_like(const View& model, LoopOperands& operands);
 
   std::vector<std::shared_ptr<void>> memory_;

@@ -8,6 +8,32 @@
 
 namespace outlive::detail::cuda {
 
+class CudaRunner::Launcher final : public codegen::Launcher {
+ public:
+  explicit Launcher(CudaRunner& runner) : runner_(runner) {}
+
+  Backend backend() const override { return Backend::cuda; }
+  bool uses_cuda_functions() const override { return true; }
+  View allocate(DType dtype, const Shape& shape) override { return runner_.allocate(dtype, shape); }
+
+  void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override {
+    RunnerTools& tools = runner_.tools_;
+    auto found = tools.kernels.find(kernel.name);
+    if (found == tools.kernels.end()) {
+      runner_.call().before_blocking();
+      found = tools.kernels.try_emplace(kernel.name, tools.boot, kernel.source(backend())).first;
+    }
+    if (!runner_.issuing()) return;
+    found->second.launch_packed(runner_.call(),
+                                {.grid = {static_cast<std::uint32_t>(launch.blocks), 1, 1},
+                                 .block = {static_cast<std::uint32_t>(launch.threads), 1, 1}},
+                                packed_arguments(launch));
+  }
+
+ private:
+  CudaRunner& runner_;
+};
+
 std::shared_ptr<void> CudaRunner::reserve(std::int64_t bytes) {
   if (issuing()) {
     const auto memory =
@@ -40,31 +66,18 @@ void CudaRunner::multiply(const blas::Gemm& product) {
 
 void CudaRunner::run(const codegen::Map& what, std::span<const codegen::LoopOperand> operands,
                      std::span<const View> results) {
-  codegen::map(*this, what, operands, results);
+  Launcher launcher(*this);
+  codegen::map(launcher, what, operands, results);
 }
 
 void CudaRunner::run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) {
-  codegen::reduce(*this, what, arrays);
+  Launcher launcher(*this);
+  codegen::reduce(launcher, what, arrays);
 }
 
 // A Copy transposes through shared memory, where a map would scatter the loads of each warp.
 bool CudaRunner::is_worth_transposing(const View& from, const View& to) const {
   return plan_tiles(plan_walk(from, to), static_cast<int>(element_size(to.dtype()))).has_value();
-}
-
-void CudaRunner::launch(const codegen::StridedKernel& kernel,
-                        const codegen::StridedLaunch& launch) {
-  auto found = tools_.kernels.find(kernel.name);
-  if (found == tools_.kernels.end()) {
-    call_.before_blocking();
-    found =
-        tools_.kernels.try_emplace(kernel.name, tools_.boot, kernel.source(Backend::cuda)).first;
-  }
-  if (!issuing()) return;
-  found->second.launch_packed(call_,
-                              {.grid = {static_cast<std::uint32_t>(launch.blocks), 1, 1},
-                               .block = {static_cast<std::uint32_t>(launch.threads), 1, 1}},
-                              packed_arguments(launch));
 }
 
 }  // namespace outlive::detail::cuda

@@ -22,7 +22,7 @@ enum class RunnerPass : std::uint8_t { prepare, issue };
 
 inline constexpr std::array both_passes{RunnerPass::prepare, RunnerPass::issue};
 
-class CudaRunner : public Runner, private codegen::Launcher {
+class CudaRunner : public Runner {
  public:
   CudaRunner(RunnerTools& tools, const Call& call, RunnerPass pass)
       : tools_(tools), call_(call), pass_(pass) {}
@@ -31,20 +31,17 @@ class CudaRunner : public Runner, private codegen::Launcher {
   bool issuing() const { return pass_ == RunnerPass::issue; }
 
   std::shared_ptr<void> reserve(std::int64_t bytes) final;
-  View allocate(DType dtype, const Shape& shape) final { return Runner::allocate(dtype, shape); }
   void convert(const View& from, const View& to) final;
   void fill(const View& to, std::int64_t value) final;
   void multiply(const blas::Gemm& product) final;
 
  private:
+  class Launcher;
+
   void run(const codegen::Map& what, std::span<const codegen::LoopOperand> operands,
            std::span<const View> results) final;
   void run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) final;
   bool is_worth_transposing(const View& from, const View& to) const final;
-
-  Backend backend() const final { return Backend::cuda; }
-  bool uses_cuda_functions() const final { return true; }
-  void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) final;
 
   RunnerTools& tools_;
   const Call& call_;

@@ -39,7 +39,7 @@ void run_softmax(Runner& runner, const dnn::Softmax& command, bool of_attention,
                  const ScoreBias& bias, const View& logsumexp) {
   if (command.x.size() == 0) return;
   const auto element = [&](Arguments operands) {
-    const Value x = widened(operands[0]);
+    Value x = widened(operands[0]);
     if (!bias.function) return x;
     const Value addend = bias.function(operands.subspan(1));
     return where(equal(addend, minus_infinity), addend, x + addend);

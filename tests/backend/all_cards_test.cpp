@@ -88,7 +88,8 @@ TEST_P(OnCard, AStridedReductionCompiles) {
   const std::array<codegen::LoopOperand, 1> operands{applied[0]};
   const codegen::ReductionArrays arrays{
       .shape = {1}, .axes = {0}, .operands = operands, .applied = applied};
-  expect_builds(codegen::reduction_code(share, arrays).source(Backend::cuda, 8));
+  expect_builds(
+      codegen::reduction_code(share, arrays).source(Backend::cuda, 8, /*cuda_functions=*/false));
 }
 
 // Each card takes another fifth of a training step's kernels, in each kind of numerics in turn.

@@ -85,6 +85,7 @@ class Argument {
   Argument(const Buffer<T>& buffer) : Argument(View(buffer)) {}
   template <Element T>
   Argument(T number) : value_(Scalar(number)) {}
+  explicit Argument(Scalar number) : value_(number) {}
   Argument(std::nullptr_t) : value_(nullptr) {}
   Argument(TensorMap map) : Argument(std::move(map), Use::by_signature) {}
 

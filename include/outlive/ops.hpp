@@ -48,17 +48,27 @@ struct Axes {
 // Sources.
 
 OUTLIVE_API Value constant(const OnTape& tape, const Tensor& tensor);
-OUTLIVE_API Value filled(const OnTape& tape, DType dtype, const Shape& shape, Scalar value = {});
+OUTLIVE_API Value filled(const OnTape& tape, DType dtype, const Extents& shape, Scalar value = {});
 
 /// 0, 1, ... as i64.
-OUTLIVE_API Value arange(const OnTape& tape, Index count);
+OUTLIVE_API Value arange(const OnTape& tape, const Extent& count);
+
+/// An extent as an i64 with no axes.
+OUTLIVE_API Value value_of(const OnTape& tape, const Extent& extent);
+
+/// The reverse: an extent that the device computes, from an integer with no axes. A length that is
+/// not from 1 to `most` fails the run as `invalid_data`. The same arithmetic gives the same extent.
+/// No output may have one.
+///
+///     const Value keys = slice(cache, 2, 0, extent_from(position + 1, cache.extent(2)));
+OUTLIVE_API Extent extent_from(const Value& length, Index most);
 
 /// `key` is two i64: a seed, and an offset into its Philox stream.
-OUTLIVE_API Value uniform(const Value& key, DType dtype, const Shape& shape);  ///< In [0, 1).
-OUTLIVE_API Value normal(const Value& key, DType dtype, const Shape& shape);
+OUTLIVE_API Value uniform(const Value& key, DType dtype, const Extents& shape);  ///< In [0, 1).
+OUTLIVE_API Value normal(const Value& key, DType dtype, const Extents& shape);
 
 /// The key that follows either draw of this dtype and shape.
-OUTLIVE_API Value next_key(const Value& key, DType dtype, const Shape& shape);
+OUTLIVE_API Value next_key(const Value& key, DType dtype, const Extents& shape);
 
 // Arithmetic. Integers wrap, and `/` does not take them.
 
@@ -138,14 +148,33 @@ OUTLIVE_API Value argmax(const Value& x, const Axes& axes = {}, bool keep = fals
 OUTLIVE_API Value softmax(const Value& x, Index axis = -1);
 OUTLIVE_API Value log_softmax(const Value& x, Index axis = -1);
 
+/// Element i combines the elements up to and with i, and a sum has the bits of `sum` over those.
+OUTLIVE_API Value cumulative_sum(const Value& x, Index axis = -1);
+OUTLIVE_API Value cumulative_prod(const Value& x, Index axis = -1);
+
+// Sorting is stable. A NaN is greater than every number, and -0 equals +0.
+
+struct Sorted {
+  Value values{};
+  Value indices{};  ///< Where each value was along the axis, as i64.
+};
+
+OUTLIVE_API Sorted sort(const Value& x, Index axis = -1, bool descending = false);
+
+/// The first `count` of that order, which for a few costs far less.
+OUTLIVE_API Sorted top_k(const Value& x, Index count, Index axis = -1, bool descending = true);
+
 // Shapes.
 
-OUTLIVE_API Value reshape(const Value& x, const Shape& shape);  ///< One extent may be -1.
+OUTLIVE_API Value reshape(const Value& x, const Extents& shape);  ///< One extent may be -1.
 OUTLIVE_API Value permute(const Value& x, const Shape& order);
 OUTLIVE_API Value transpose(const Value& x);  ///< Swaps the last two axes.
-OUTLIVE_API Value broadcast(const Value& x, const Shape& shape);
-OUTLIVE_API Value slice(const Value& x, Index axis, Index begin, Index end, Index step = 1);
-OUTLIVE_API Value pad(const Value& x, Index axis, Index before, Index after, Scalar value = {});
+OUTLIVE_API Value broadcast(const Value& x, const Extents& shape);
+OUTLIVE_API Value slice(const Value& x, Index axis, const Extent& begin, const Extent& end,
+                        Index step = 1);
+OUTLIVE_API Value flip(const Value& x, Index axis);
+OUTLIVE_API Value pad(const Value& x, Index axis, const Extent& before, const Extent& after,
+                      Scalar value = {});
 OUTLIVE_API Value concatenate(const std::vector<Value>& parts, Index axis = 0);
 OUTLIVE_API Value stack(const std::vector<Value>& parts, Index axis = 0);
 
@@ -162,14 +191,23 @@ OUTLIVE_API Value fold(const Value& windows, Index axis, Index extent, Index ste
 OUTLIVE_API Value gather(const Value& x, const Value& indices, Index axis = 0, Index batch = 0);
 
 /// x, with `updates` added to or put in the places that `gather` would read. Of several that are
-/// put in one place, the last stays.
+/// put in one place, the last stays. Where x is a state that the result updates, putting a few
+/// writes those alone.
 OUTLIVE_API Value scatter_add(const Value& x, const Value& indices, const Value& updates,
                               Index axis = 0, Index batch = 0);
 OUTLIVE_API Value scatter(const Value& x, const Value& indices, const Value& updates,
                           Index axis = 0, Index batch = 0);
 
+/// The same with the product, the greatest and the least.
+OUTLIVE_API Value scatter_multiply(const Value& x, const Value& indices, const Value& updates,
+                                   Index axis = 0, Index batch = 0);
+OUTLIVE_API Value scatter_max(const Value& x, const Value& indices, const Value& updates,
+                              Index axis = 0, Index batch = 0);
+OUTLIVE_API Value scatter_min(const Value& x, const Value& indices, const Value& updates,
+                              Index axis = 0, Index batch = 0);
+
 /// From `start`, an integer with no axes.
-OUTLIVE_API Value dynamic_slice(const Value& x, Index axis, const Value& start, Index size);
+OUTLIVE_API Value dynamic_slice(const Value& x, Index axis, const Value& start, const Extent& size);
 OUTLIVE_API Value dynamic_update(const Value& x, Index axis, const Value& start,
                                  const Value& update);
 

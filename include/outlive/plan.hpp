@@ -73,9 +73,12 @@ class OUTLIVE_API Plan {
                                   const SubmitOptions& options = {}) const;
 
   /// A run as a command, with no transfer. The views match the entry's inputs and outputs, in its
-  /// order, and each output has memory of its own.
+  /// order, and each output has memory of its own. Dynamic extents come from the inputs' shapes.
   Graph record(const State& state, const std::vector<View>& inputs,
                const std::vector<View>& outputs) const;
+
+  /// The shapes that the outputs have for inputs of these shapes.
+  std::vector<Shape> output_shapes(const std::vector<Shape>& inputs) const;
 
   /// Each launch, with what it fuses, who serves it and why; and the memory.
   std::string describe() const;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <outlive/extent.hpp>
 #include <outlive/host_tensor.hpp>
 
 namespace outlive {
@@ -25,8 +26,11 @@ class OUTLIVE_API Value {
 
   bool valid() const noexcept { return recording_ != nullptr; }
   DType dtype() const;
-  Shape shape() const;
-  std::size_t rank() const { return shape().size(); }
+  std::size_t rank() const { return extents().size(); }
+  const Extents& extents() const;
+
+  /// These three throw where an extent is not fixed.
+  Shape shape() const { return extents().value(); }
   std::int64_t size() const;
 
   /// Along one axis. A negative axis counts from the last, here as everywhere on a tape.
@@ -42,7 +46,8 @@ class OUTLIVE_API Value {
   std::uint32_t index_ = 0;
 };
 
-/// The next contents of a parameter or a state.
+/// The next contents of a parameter or a state. The target may also be an input, whose view
+/// `Plan::record` then overwrites.
 struct Update {
   Value target{};
   Value value{};
@@ -75,7 +80,7 @@ class OUTLIVE_API Tape {
 
   // Each name is given once.
 
-  Value input(const std::string& name, DType dtype, const Shape& shape);
+  Value input(const std::string& name, DType dtype, const Extents& shape);
 
   /// Something to train, of a floating-point dtype.
   Value parameter(const std::string& name, const Tensor& initial);

@@ -20,6 +20,7 @@ from ._arrays.creation import *
 from ._arrays.cumulative import *
 from ._arrays.datatypes import *
 from ._arrays.diagonals import *
+from ._arrays.dynamic import *
 from ._arrays.elementwise import *
 from ._arrays.grids import *
 from ._arrays.histograms import *
@@ -36,6 +37,7 @@ from ._arrays.statistics import *
 from ._base import calls as _calls
 from ._base import wheels as _wheels
 from ._base.errors import *
+from ._base.extents import *
 from ._base.trees import *
 from ._device.array import *
 from ._device.device import *
@@ -52,8 +54,12 @@ from ._serving.placement import *
 from ._torch.judge import *
 from ._torch.remote import Supervised as Supervised
 from ._torch.remote import supervise as supervise
+from ._tracing.control import *
+from ._tracing.derivatives import *
+from ._tracing.jit import *
+from ._tracing.mapping import *
 from ._tracing.plan import *
-from ._tracing.transforms import *
+from ._tracing.rules import *
 
 __version__: str = _core.version
 

@@ -28,7 +28,7 @@ from ._spaces.dispatch import eager_for, space_of
 from ._spaces.eager import Eager
 from ._spaces.space import Space
 from ._spaces.trace import Trace
-from ._tracing.transforms import in_a_trace
+from ._tracing.once import in_a_trace
 
 __all__ = [
     "Generator", "categorical", "default_rng", "fold_in", "key", "next_key", "normal",

@@ -163,7 +163,9 @@ void bind_fleet(nb::module_& module);
 void bind_loops(nb::module_& module);
 void bind_shortcuts(nb::module_& module);
 void bind_rows(nb::module_& module);
+void bind_extents(nb::module_& module);
 void bind_tapes(nb::module_& module);
+void bind_transforms(nb::module_& module);
 void bind_layers(nb::module_& module);
 
 }  // namespace outlive::python

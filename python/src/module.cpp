@@ -78,8 +78,10 @@ NB_MODULE(_core, module) {
   python::bind_commands(module);
   python::bind_fleet(module);
   python::bind_rows(module);
+  python::bind_extents(module);
   python::bind_tapes(module);
   python::bind_loops(module);
   python::bind_shortcuts(module);
+  python::bind_transforms(module);
   python::bind_layers(module);
 }

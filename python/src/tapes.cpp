@@ -5,6 +5,7 @@
 #include <outlive/autodiff.hpp>
 #include <outlive/plan.hpp>
 
+#include "extents.hpp"
 #include "feeds.hpp"
 #include "session.hpp"
 
@@ -16,7 +17,7 @@ using Binary = Value (*)(const Term&, const Term&);
 using Reduction = Value (*)(const Value&, const Axes&, bool);
 using Scatter = Value (*)(const Value&, const Value&, const Value&, Index, Index);
 using Pooling = Value (*)(const Value&, const Shape&, const Sliding&);
-using Draw = Value (*)(const Value&, DType, const Shape&);
+using Draw = Value (*)(const Value&, DType, const Extents&);
 
 template <class Function>
 using Table = std::initializer_list<std::pair<const char*, Function>>;
@@ -67,8 +68,37 @@ void bind_structure(nb::class_<Value>& value) {
   value.def("reshape", reshape)
       .def("permute", permute)
       .def("broadcast", broadcast)
-      .def("slice", [](const Value& x, int axis, std::int64_t begin, std::int64_t end,
+      .def("slice", [](const Value& x, int axis, const Extent& begin, const Extent& end,
                        std::int64_t step) { return slice(x, axis, begin, end, step); })
+      .def("flip", [](const Value& x, int axis) { return flip(x, axis); })
+      .def("extent_from",
+           [](const Value& length, std::int64_t most) { return extent_from(length, most); })
+      .def("dynamic_update",
+           [](const Value& x, int axis, const Value& start, const Value& update) {
+             return dynamic_update(x, axis, start, update);
+           })
+      .def("sort",
+           [](const Value& x, int axis, bool descending, const Extent& count) {
+             const Sorted found = count == x.extents()[axis]
+                                      ? sort(x, axis, descending)
+                                      : top_k(x, count.value(), axis, descending);
+             return std::tuple(found.values, found.indices);
+           })
+      .def("cumulative",
+           [](const Value& x, const std::string& combiner, int axis) {
+             return (choose("combiner", combiner, {"add", "multiply"}) == 0
+                         ? cumulative_sum
+                         : cumulative_prod)(x, axis);
+           })
+      .def("scatter",
+           [](const Value& x, const std::string& update, const Value& indices, const Value& updates,
+              int axis) {
+             constexpr std::array<Scatter, 5> functions{scatter, scatter_add, scatter_multiply,
+                                                        scatter_max, scatter_min};
+             const auto which =
+                 choose("update", update, {"set", "add", "multiply", "maximum", "minimum"});
+             return functions.at(which)(x, indices, updates, axis, 0);
+           })
       .def("gather",
            [](const Value& x, const Value& indices, int axis) { return gather(x, indices, axis); })
       .def_static("concatenate", [](const std::vector<Value>& parts,
@@ -86,12 +116,6 @@ void bind_structure(nb::class_<Value>& value) {
              std::optional<double> scale) { return attention(q, k, v, {causal, mask, scale}); },
           "k"_a, "v"_a, "causal"_a, "mask"_a.none(), "scale"_a.none());
   for (const auto& [name, function] :
-       Table<Scatter>{{"scatter", scatter}, {"scatter_add", scatter_add}}) {
-    value.def(name, [call = function](const Value& x, const Value& indices, const Value& updates) {
-      return call(x, indices, updates, 0, 0);
-    });
-  }
-  for (const auto& [name, function] :
        Table<Pooling>{{"max_pool", max_pool}, {"average_pool", average_pool}}) {
     value.def(name, [call = function](const Value& x, const Shape& window, const Shape& stride,
                                       const Shape& padding, const Shape& dilation) {
@@ -105,7 +129,7 @@ void bind_structure(nb::class_<Value>& value) {
 }
 
 void bind_networks(nb::module_& module) {
-  const nb::class_<Update> update(module, "Update");
+  nb::class_<Update>(module, "Update").def(nb::init<Value, Value>());
   nb::class_<Entry>(module, "Entry")
       .def(nb::init<std::vector<Value>, std::vector<Value>, std::vector<Update>>());
   nb::class_<Network>(module, "Network")
@@ -122,10 +146,11 @@ void bind_networks(nb::module_& module) {
       .def("input", &Tape::input)
       .def("constant", [](Tape& self, const Tensor& tensor) { return constant(self, tensor); })
       .def("filled",
-           [](Tape& self, const Shape& shape, const Scalar& number) {
+           [](Tape& self, const Extents& shape, const Scalar& number) {
              return filled(self, number.dtype(), shape, number);
            })
-      .def("arange", [](Tape& self, std::int64_t count) { return arange(self, count); })
+      .def("arange", [](Tape& self, const Extent& count) { return arange(self, count); })
+      .def("value_of", [](Tape& self, const Extent& extent) { return value_of(self, extent); })
       .def("trained",
            [](const Tape& self) {
              std::vector<std::string> names;
@@ -160,8 +185,12 @@ void bind_plans(nb::module_& module) {
           [](const Plan& self, const Session& session, Draft* draft, const State& state,
              const std::vector<View>& inputs) {
             std::vector<View> outputs;
-            for (const Value& output : self.entry().outputs)
-              outputs.push_back(allocate(session, draft, output.dtype(), output.shape()));
+            std::vector<Shape> shapes;
+            shapes.reserve(inputs.size());
+            for (const View& input : inputs) shapes.push_back(input.shape());
+            for (const Shape& shape : self.output_shapes(shapes))
+              outputs.push_back(
+                  allocate(session, draft, self.entry().outputs[outputs.size()].dtype(), shape));
             const Graph run = interruptibly([&] { return self.record(state, inputs, outputs); });
             issue(session, draft, [&](Job& job) { job.add(run); });
             return outputs;
@@ -180,7 +209,7 @@ void bind_plans(nb::module_& module) {
 
 void bind_tapes(nb::module_& module) {
   nb::class_<Value> value(module, "Value");
-  value.def_prop_ro("dtype", &Value::dtype).def_prop_ro("shape", &Value::shape);
+  value.def_prop_ro("dtype", &Value::dtype).def_prop_ro("shape", &Value::extents);
   bind_arithmetic(value);
   bind_structure(value);
   bind_networks(module);

@@ -59,18 +59,16 @@ void bind_jobs(nb::module_& module) {
   });
 }
 
-std::unique_ptr<Pending> compile(const Session& session, const nb::bytes& code,
-                                 const std::string& name, const std::vector<std::string>& options,
-                                 const std::map<std::string, std::string>& headers, double timeout,
-                                 const std::string& format) {
-  const jit::Source source{
-      .code = {code.c_str(), code.size()},
-      .name = name,
-      .options = options,
-      .headers = headers,
-      .timeout = milliseconds_of(timeout),
-      .format = static_cast<jit::Format>(choose("format", format, {"cpp", "ptx", "cubin"}))};
-  return pending(unlocked([&] { return session.device().compile(source); }));
+jit::Source source_of(const nb::bytes& code, const std::string& name,
+                      const std::vector<std::string>& options,
+                      const std::map<std::string, std::string>& headers, double timeout,
+                      const std::string& format) {
+  return {.code = {code.c_str(), code.size()},
+          .name = name,
+          .options = options,
+          .headers = headers,
+          .timeout = milliseconds_of(timeout),
+          .format = static_cast<jit::Format>(choose("format", format, {"cpp", "ptx", "cubin"}))};
 }
 
 template <class Operand>
@@ -88,7 +86,10 @@ void bind_kernels(nb::module_& module) {
   nb::class_<jit::Kernel>(module, "Kernel")
       .def("ptx", [=](const jit::Kernel& self) { return code_of(self.ptx()); })
       .def("cubin", [=](const jit::Kernel& self) { return code_of(self.cubin()); });
-  module.def("compile", compile);
+  nb::class_<jit::Source>(module, "Source").def(nb::new_(&source_of));
+  module.def("compile", [](const Session& session, const jit::Source& source) {
+    return pending(unlocked([&] { return session.device().compile(source); }));
+  });
   nb::class_<jit::TensorMap>(module, "TensorMap")
       .def(nb::new_([](const View& view, const Shape& box, const std::string& swizzle) {
         const auto code = choose("swizzle", swizzle, {"none", "bytes32", "bytes64", "bytes128"});

@@ -10,15 +10,17 @@ namespace {
 // Calls `visit(i, at)` for element i of the window, which is element `at` of what it lies on.
 template <class Visit>
 void for_each_place(const Window& window, const Visit& visit) {
-  const std::int64_t count = count_of(window.shape);
+  const Shape shape = window.shape.value();
+  const Shape strides = window.strides.value();
+  const std::int64_t count = count_of(shape);
   std::array<std::int64_t, max_rank> index{};
-  std::int64_t at = window.offset;
+  std::int64_t at = window.offset.value();
   for (std::int64_t i = 0; i < count; ++i) {
     visit(i, at);
     for (std::size_t axis = window.shape.size(); axis-- > 0;) {
-      at += window.strides[axis];
-      if (++index[axis] < window.shape[axis]) break;
-      at -= std::exchange(index[axis], 0) * window.strides[axis];
+      at += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      at -= std::exchange(index[axis], 0) * strides[axis];
     }
   }
 }
@@ -57,11 +59,11 @@ OUTLIVE_INSTANTIATE(std::uint64_t)
 Tensor take(const Tensor& from, const Window& window) {
   const std::size_t size = size_of(from.dtype());
   const std::byte* source = from.bytes().data();
-  std::vector<std::byte> bytes(checked_bytes(from.dtype(), window.shape));
+  std::vector<std::byte> bytes(checked_bytes(from.dtype(), window.shape.value()));
   for_each_place(window, [&](std::int64_t i, std::int64_t at) {
     std::memcpy(&bytes[i * size], source + at * size, size);
   });
-  return {from.dtype(), window.shape, std::move(bytes)};
+  return {from.dtype(), window.shape.value(), std::move(bytes)};
 }
 
 void place(const Tensor& from, const Window& window, std::vector<std::byte>& into) {

@@ -7,10 +7,21 @@
 
 #include <outlive/host_tensor.hpp>
 
+#include "autodiff/extent.hpp"
 #include "core/layout.hpp"
-#include "core/type.hpp"
 
 namespace outlive::detail {
+
+// The type of a Value. Its extents may be given by each run.
+struct ValueType {
+  DType dtype{};
+  Extents shape{};
+
+  bool operator==(const ValueType&) const = default;
+
+  std::string title() const { return text("{}{}", dtype, shape); }
+  Type in(const Sizes& sizes) const { return {dtype, evaluate(shape, sizes)}; }
+};
 
 template <class T>
 std::vector<T> widen(const Tensor& tensor);
@@ -44,14 +55,15 @@ Tensor in_numbers(DType dtype, const Compute& compute) {
 
 // A strided window on a tensor's elements.
 struct Window {
-  Shape shape;
-  Shape strides;
-  std::int64_t offset = 0;
+  Extents shape;
+  Extents strides;
+  Extent offset{};
 };
 
-inline Window all_of(const Shape& shape) { return {shape, row_major_strides(shape)}; }
+inline Window all_of(const Extents& shape) { return {shape, row_major_strides(shape)}; }
 
-// The elements of the window, in row-major order; and the reverse, into the bytes of a tensor.
+// These take a window whose numbers are fixed. The elements of the window, in row-major order; and
+// the reverse, into the bytes of a tensor.
 Tensor take(const Tensor& from, const Window& window);
 void place(const Tensor& from, const Window& window, std::vector<std::byte>& into);
 

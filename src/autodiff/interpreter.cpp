@@ -9,53 +9,81 @@ namespace outlive {
 namespace detail {
 namespace {
 
-Tensor value_of(const Node& node, std::span<const Tensor> operands) {
+// The values of a node's results. An op with one result has its type in `types`.
+std::vector<Tensor> results_of(const Node& node, Tensors operands, std::span<const Type> types,
+                               const Flags& wanted, Sizes& sizes) {
+  const auto several = [&]<class Kind>(const Kind& op) -> std::vector<Tensor> {
+    if constexpr (SeveralResults<Kind>) return op.values(operands, {types, wanted, sizes});
+    return {};
+  };
   return within_memory(
       [&] {
-        return std::visit([&](const auto& op) { return op.value(operands, node.type); },
-                          node.op->kind);
+        return node.results > 0 ? std::visit(several, node.op->kind)
+                                : std::vector{compute(*node.op, operands, types[0], sizes)};
       },
       [&] {
         return text("{}: out of host memory for a result of {}", name_of(*node.op),
-                    node.type.title());
+                    types[0].title());
       });
 }
 
-// The outputs, and then the values of the updates.
-std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters,
-                        const Parameters& fed) {
-  const StandardArithmetic standard;
+// The outputs, and then the values of the updates. `given` supplies the nodes that have no inputs
+// to compute from.
+std::vector<Tensor> run(const Schedule& schedule, Sizes sizes,
+                        const std::function<Tensor(NodeIndex)>& given) {
   const auto& nodes = schedule.recording.nodes;
   std::vector<NodeIndex> wanted = schedule.outputs;
   for (const auto& [target, value] : schedule.updates) wanted.push_back(value);
 
   // A value goes after its last use.
-  const std::size_t end = schedule.nodes.empty() ? 0 : schedule.nodes.back() + 1;
-  std::vector<std::uint32_t> uses(end);
+  std::vector<std::uint32_t> uses(nodes.size());
   for (const NodeIndex index : wanted) ++uses[index];
   for (const NodeIndex index : schedule.nodes) {
     for (const NodeIndex input : nodes[index].inputs) ++uses[input];
   }
 
-  std::vector<Tensor> values(end);
+  std::vector<Tensor> values(nodes.size());
   std::vector<Tensor> operands;
+  std::vector<Type> types;
   for (const NodeIndex index : schedule.nodes) {
     const Node& node = nodes[index];
-    if (const ops::Given* given = given_in(node)) {
-      values[index] = stored(is_input(node) ? fed : parameters, *given);
+    if (std::holds_alternative<ops::Result>(node.op->kind)) continue;
+    if (given_in(node) != nullptr) {
+      values[index] = given(index);
       continue;
     }
     for (const NodeIndex input : node.inputs) {
       operands.push_back(--uses[input] == 0 ? std::exchange(values[input], {}) : values[input]);
     }
-    values[index] = value_of(node, operands);
+    const NodeIndex first = node.results > 0 ? index + 1 : index;
+    for (NodeIndex at = first; at <= index + node.results; ++at)
+      types.push_back(nodes[at].type.in(sizes));
+    std::ranges::move(results_of(node, operands, types, schedule.wanted_of(index), sizes),
+                      &values[first]);
     operands.clear();
+    types.clear();
   }
   for (const NodeIndex index : wanted) operands.push_back(values[index]);
   return operands;
 }
 
+std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters, const Fed& fed) {
+  const StandardArithmetic standard;
+  return run(schedule, fed.sizes, [&](NodeIndex index) {
+    const Node& node = schedule.recording.nodes[index];
+    return stored(is_input(node) ? fed.tensors : parameters, *given_in(node), fed.sizes);
+  });
+}
+
 }  // namespace
+
+std::vector<Tensor> interpret(const Subgraph& graph, const Flags& wanted, Tensors inputs,
+                              Sizes sizes) {
+  const auto given = [&](NodeIndex index) {
+    return inputs[std::ranges::find(graph.inputs, index) - graph.inputs.begin()];
+  };
+  return spread(run(Schedule(graph, wanted), std::move(sizes), given), wanted);
+}
 
 }  // namespace detail
 
@@ -72,7 +100,7 @@ std::vector<std::string> Network::reads(const Entry& entry) const {
 std::vector<Tensor> Network::interpret(const std::vector<Value>& outputs,
                                        const Parameters& parameters,
                                        const std::vector<Feed>& feeds) const {
-  const Parameters fed = detail::by_name(*this, feeds, "interpret");
+  const detail::Fed fed = detail::by_name(*this, feeds, "interpret");
   Entry entry{.outputs = outputs};
   for (const Feed& feed : feeds) entry.inputs.push_back(feed.input);
   return detail::run({*this, entry, "interpret"}, parameters, fed);
@@ -83,7 +111,8 @@ std::vector<Tensor> Network::interpret(const Entry& entry, Parameters& parameter
   std::vector<Tensor> results = detail::run({*this, entry, "interpret"}, parameters,
                                             detail::by_name(*this, feeds, "interpret"));
   for (std::size_t i = 0; i < entry.updates.size(); ++i) {
-    parameters[entry.updates[i].target.name()] = results[entry.outputs.size() + i];
+    if (const Value& target = entry.updates[i].target; !detail::is_input(detail::node_of(target)))
+      parameters[target.name()] = results[entry.outputs.size() + i];
   }
   results.resize(entry.outputs.size());
   return results;

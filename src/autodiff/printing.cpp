@@ -21,11 +21,31 @@ std::string describe(const Node& node, const std::string& operands) {
       node.op->kind);
 }
 
-std::string line_for(const Recording& recording, NodeIndex index) {
+std::string line_for(const Recording& recording, NodeIndex index, const std::string& indent = "");
+
+std::string lines_for(const Subgraph& graph, const std::string& indent) {
+  std::string lines;
+  for (NodeIndex index = 0; index < graph.recording->nodes.size(); ++index)
+    lines += line_for(*graph.recording, index, indent);
+  for (const NodeIndex index : graph.outputs) lines += text("{}output %{}\n", indent, index);
+  return lines;
+}
+
+// A node's subgraphs follow it, further indented and with numbers of their own.
+std::string line_for(const Recording& recording, NodeIndex index, const std::string& indent) {
   const Node& node = recording.nodes[index];
   std::string operands;
   for (const NodeIndex input : node.inputs) operands += text(" %{}", input);
-  return text("%{}: {} = {}\n", index, node.type.title(), describe(node, operands));
+  std::string lines =
+      text("{}%{}{} = {}\n", indent, index, node.results > 0 ? "" : ": " + node.type.title(),
+           describe(node, operands));
+  if (const auto* loop = std::get_if<ops::While>(&node.op->kind))
+    lines += lines_for(loop->body, indent + "  ");
+  if (const auto* choice = std::get_if<ops::If>(&node.op->kind)) {
+    lines += lines_for(choice->branches[0], indent + "  ") + indent + "else\n" +
+             lines_for(choice->branches[1], indent + "  ");
+  }
+  return lines;
 }
 
 std::string dot_for(const Recording& recording, NodeIndex index) {

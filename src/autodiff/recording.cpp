@@ -15,6 +15,44 @@ const Open& recording_of(const Value& value, std::string_view operation) {
   return TapeAccess::recording(value);
 }
 
+std::vector<ValueType> infer(const Op& op, Types types) {
+  return std::visit(
+      [&]<class Kind>(const Kind& kind) -> std::vector<ValueType> {
+        if constexpr (SeveralResults<Kind>) {
+          return kind.infer_all(types);
+        } else {
+          return {kind.infer(types)};
+        }
+      },
+      op.kind);
+}
+
+void check_type(std::string_view operation, const ValueType& type) {
+  checked_bytes(type.dtype, type.shape.most());
+  require_among(operation, type, tape_dtypes);
+  for (const Extent& extent : type.shape) {
+    if (!extent.fixed() && extent.least() < 1) {
+      refuse("{}: an axis of {} may be empty in some run; raise the least value of its extent",
+             operation, type.shape);
+    }
+  }
+}
+
+std::vector<NodeIndex> givers_of(Recording& tape, const Symbols& symbols,
+                                 std::string_view operation) {
+  std::vector<NodeIndex> givers;
+  for (const auto& [name, symbol] : symbols) {
+    add_symbols(extent_of(symbol), tape.symbols);
+    if (symbol->source == Symbol::Source::host) continue;
+    const auto found = tape.givers.find(name);
+    if (found == tape.givers.end())
+      refuse("{}: the extent {} comes from another tape, or from inside a function", operation,
+             name);
+    givers.push_back(found->second);
+  }
+  return givers;
+}
+
 }  // namespace
 
 Recording::Recording() {
@@ -43,25 +81,44 @@ const Open& tape_of(std::span<const Value> values, std::string_view operation) {
                         : "the tape is finished; Network::reopen and Tape::recall go on from it");
 }
 
-Value append(const Open& tape, std::shared_ptr<const Op> op, std::span<const Value> inputs) {
+Values append_all(const Open& tape, std::shared_ptr<const Op> op, std::span<const Value> inputs) {
   const std::string_view name = name_of(*op);
   if (!tape || !tape->open) refuse("{}: the tape is finished", name);
-  if (tape->nodes.size() == max_nodes) refuse("{}: a tape holds at most {} nodes", name, max_nodes);
+  if (tape->nodes.size() >= max_nodes) refuse("{}: a tape holds at most {} nodes", name, max_nodes);
   Node node{std::move(op), {}, {}};
-  std::vector<Type> types;
   node.inputs.reserve(inputs.size());
-  types.reserve(inputs.size());
-  for (const Value& input : inputs) {
-    types.push_back(tape->nodes[node.inputs.emplace_back(tape->index_of(input, name))].type);
+  for (const Value& input : inputs) node.inputs.push_back(tape->index_of(input, name));
+  const std::vector<ValueType> types = infer(*node.op, types_of(inputs));
+
+  Symbols symbols = symbols_in(*node.op);
+  for (const ValueType& type : types) {
+    check_type(name, type);
+    for (const Extent& extent : type.shape) add_symbols(extent, symbols);
   }
-  node.type = std::visit([&](const auto& kind) { return kind.infer(types); }, node.op->kind);
-  checked_bytes(node.type.dtype, node.type.shape);
-  require_among(name, node.type, tape_dtypes);
+  node.sizes = givers_of(*tape, symbols, name);
+
+  const auto index = static_cast<NodeIndex>(tape->nodes.size());
+  if (const auto* giver = std::get_if<ops::GiveExtent>(&node.op->kind))
+    tape->givers[giver->symbol->name] = index;
+  if (!has_several_results(*node.op)) {
+    node.type = types.front();
+    tape->nodes.push_back(std::move(node));
+    return {TapeAccess::value(tape, index)};
+  }
+  node.type = {DType::boolean, {}};
+  node.results = static_cast<std::uint32_t>(types.size());
+  const std::vector<NodeIndex> sizes = node.sizes;
   tape->nodes.push_back(std::move(node));
-  return TapeAccess::value(tape, static_cast<NodeIndex>(tape->nodes.size() - 1));
+  Values results;
+  for (const ValueType& type : types) {
+    const auto which = std::make_shared<const Op>(Op{ops::Result{results.size(), type}});
+    tape->nodes.push_back({which, {index}, type, 0, sizes});
+    results.push_back(TapeAccess::value(tape, static_cast<NodeIndex>(tape->nodes.size() - 1)));
+  }
+  return results;
 }
 
-std::size_t axis_of(std::string_view operation, const Shape& shape, std::int64_t axis,
+std::size_t axis_of(std::string_view operation, const Extents& shape, std::int64_t axis,
                     std::size_t extra) {
   const auto rank = static_cast<std::int64_t>(shape.size() + extra);
   if (axis < -rank || axis >= rank)
@@ -75,10 +132,10 @@ using detail::TapeAccess;
 using Role = detail::ops::Given::Role;
 
 DType Value::dtype() const { return detail::node_of(*this).type.dtype; }
-Shape Value::shape() const { return detail::node_of(*this).type.shape; }
+const Extents& Value::extents() const { return detail::node_of(*this).type.shape; }
 std::int64_t Value::size() const { return detail::count_of(shape()); }
 std::int64_t Value::extent(Index axis) const {
-  return shape()[detail::axis_of("extent", shape(), axis)];
+  return extents()[detail::axis_of("extent", extents(), axis)].value();
 }
 
 std::string Value::name() const {
@@ -126,7 +183,7 @@ std::function<Tensor()> made_once(const std::string& name, std::function<Tensor(
 
 Tape::Tape() : recording_(std::make_shared<detail::Recording>()) {}
 
-Value Tape::input(const std::string& name, DType dtype, const Shape& shape) {
+Value Tape::input(const std::string& name, DType dtype, const Extents& shape) {
   return declare(*this, {Role::input, name, {dtype, shape}, {}});
 }
 
@@ -180,6 +237,8 @@ Tape Network::reopen() const {
   detail::Recording& fresh = *TapeAccess::recording(tape);
   fresh.nodes = recording_->nodes;
   fresh.names = recording_->names;
+  fresh.symbols = recording_->symbols;
+  fresh.givers = recording_->givers;
   fresh.lineage.insert(fresh.lineage.begin(), recording_->lineage.begin(),
                        recording_->lineage.end());
   return tape;

@@ -17,7 +17,9 @@ using NodeIndex = std::uint32_t;
 struct Node {
   std::shared_ptr<const Op> op;
   std::vector<NodeIndex> inputs;
-  Type type;
+  ValueType type;                  // An op with several results has none of its own.
+  std::uint32_t results = 0;       // Of such an op. Their nodes come next.
+  std::vector<NodeIndex> sizes{};  // The nodes that give the device's extents that it has.
 };
 
 // The nodes of a Tape, and then of its Network.
@@ -29,7 +31,9 @@ struct Recording {
 
   std::deque<Node> nodes;
   std::map<std::string, NodeIndex> names;
-  std::vector<std::uint64_t> lineage;  // Its own number, after those of its ancestors.
+  std::vector<std::uint64_t> lineage;       // Its own number, after those of its ancestors.
+  Symbols symbols;                          // All that its nodes have.
+  std::map<std::string, NodeIndex> givers;  // The latest node that gives each of the device's.
   bool open = true;
 };
 
@@ -55,7 +59,7 @@ const Node& node_of(const Value& value);
 const Open& tape_of(std::span<const Value> values, std::string_view operation);
 
 // The axis from the front. `extra` more than the shape has are allowed.
-std::size_t axis_of(std::string_view operation, const Shape& shape, std::int64_t axis,
+std::size_t axis_of(std::string_view operation, const Extents& shape, std::int64_t axis,
                     std::size_t extra = 0);
 
 }  // namespace outlive::detail

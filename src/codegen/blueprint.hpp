@@ -5,36 +5,46 @@
 
 namespace outlive::detail::codegen {
 
-// One command of a plan.
+struct Procedure;
+
+// One command of a plan: a call, a copy or a launch of `parts`.
 struct Step {
-  std::optional<std::size_t> call{};  // Its group. Otherwise it is a launch of `parts`.
+  std::optional<Id> call{};
+  std::optional<Id> copy{};  // The Store that starts from it.
   std::vector<Part> parts{};
-  std::size_t source = 0;
-  int function = 0;  // On the CPU, which of that source.
+  std::size_t source = 0;           // Of a launch, or of a call of a user's kernel.
+  int function = 0;                 // On the CPU, which of that source.
+  std::vector<Procedure> bodies{};  // Of a branch or a loop. Their arena is the call's own array.
 };
 
-// A whole plan, short of a device: its commands, their sources, and where each array lies.
-struct Blueprint {
-  Blueprint(const Schedule& schedule, Target on);
+// The commands of an entry, a branch or a loop's body, and where each of its arrays lies.
+struct Procedure {
+  Procedure(Lowered lowered, const Target& target);
 
   // Of a call: the results that it writes, by their number.
-  std::map<std::int64_t, Id> results(const Step& step) const;
+  std::map<std::int64_t, Id> results(Id call) const;
+
+  Fused fused;
+  std::vector<Step> steps;
+  std::int64_t arena_bytes = 0;
+};
+
+// A whole plan, short of a device: its procedure, and what that shares with those inside it.
+struct Blueprint : Procedure {
+  Blueprint(const Schedule& schedule, Target on);
+
+  Target target;
+  std::vector<jit::Source> sources;
+  std::map<std::size_t, std::size_t> pointer_counts;       // On the CPU, of each generated source.
+  std::vector<std::pair<std::int64_t, Tensor>> constants;  // Each with its offset.
+  std::int64_t constant_bytes = 0;
 
   std::string describe() const;
 
-  Target target;
-  Fused fused;
-  std::vector<Step> steps;
-  std::vector<jit::Source> sources;
-  std::vector<std::size_t> pointer_counts;  // On the CPU, of each source's kernel.
-  std::int64_t arena_bytes = 0;
-  std::int64_t constant_bytes = 0;
-
  private:
-  void add_stage(std::size_t stage);
-  void write_gpu_sources();
-  void write_cpu_sources();
-  void place_arrays();
+  void gather_from(Procedure& procedure, std::vector<Step*>& launches);
+  void write_gpu_sources(const std::vector<Step*>& launches);
+  void write_cpu_sources(const std::vector<Step*>& launches);
 };
 
 }  // namespace outlive::detail::codegen

@@ -3,14 +3,13 @@
 #include <cstdio>
 
 #include "codegen/fuse/print.hpp"
-#include "codegen/lower/lower.hpp"
 #include "os/process.hpp"
 
 namespace outlive::detail::codegen {
 
-Fused run_passes(const Schedule& schedule, const Target& target) {
+Fused run_passes(Lowered lowered) {
   const bool printing = environment("OUTLIVE_PRINT_IR") == "1";
-  Fused fused{lower(schedule, target)};
+  Fused fused{std::move(lowered)};
   const auto finished = [&](const char* pass) {
     if (printing) std::fputs(text("// After {}\n{}", pass, print(fused)).c_str(), stderr);
   };

@@ -30,6 +30,7 @@ struct BuiltPlan {
 
   // What `Plan::run` keeps from one call to the next, until the device reclaims it.
   struct Staging {
+    Sizes sizes;  // A run with other extents makes a new one.
     std::vector<View> inputs;
     std::vector<View> outputs;
     View all_outputs;

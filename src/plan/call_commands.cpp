@@ -3,11 +3,14 @@
 #include <outlive/blaslt.hpp>
 #include <outlive/dnn.hpp>
 
+#include "codegen/strided/rows.hpp"
 #include "command/memory.hpp"
-#include "core/format.hpp"
+#include "plan/job_launcher.hpp"
 
-namespace outlive::detail::codegen {
+namespace outlive::detail {
 namespace {
+
+namespace calls = codegen::calls;
 
 std::optional<View> if_present(std::span<const View> views, std::size_t which) {
   return which < views.size() && views[which].valid() ? std::optional(views[which]) : std::nullopt;
@@ -15,13 +18,71 @@ std::optional<View> if_present(std::span<const View> views, std::size_t which) {
 
 struct CommandWriter {
   Job& job;
-  std::span<const View> in;
-  std::span<const View> out;
+  const CallSite& site;
+  std::span<const View> in = site.operands;
+  std::span<const View> out = site.results;
 
   void operator()(const calls::CheckIndices& call) const {
-    const std::string pattern = text("{}: the index {{status}} is outside an axis of {} elements",
-                                     call.operation, call.extent);
+    const std::string pattern =
+        text("{}: the index {{status}} is outside an axis of {} elements", call.operation,
+             known_to_host(call.extent) ? evaluate(call.extent, site.sizes) : call.extent);
     job.add(Check{in[0], Diagnosis{ErrorKind::invalid_data, pattern}.finding()});
+  }
+
+  void operator()(const calls::CheckLength& call) const {
+    const std::string pattern = text("a length that was computed is not from 1 to {}", call.most);
+    job.add(Check{in[0], Diagnosis{ErrorKind::invalid_data, pattern}.finding()});
+  }
+
+  void operator()(const calls::SetExtent& call) const {
+    job.add(Fill{out[0], evaluate(call.extent, site.sizes)});
+  }
+
+  void operator()(const calls::Sort& call) const {
+    JobLauncher launcher(site.device, job);
+    codegen::sort(launcher, call.descending, in[0], out[0], out[1]);
+  }
+
+  void operator()(const calls::Scan& call) const {
+    using codegen::Combiner;
+    JobLauncher launcher(site.device, job);
+    codegen::scan(launcher, call.combine == Primitive::add ? Combiner::add : Combiner::multiply,
+                  in[0], out[0]);
+  }
+
+  void operator()(const calls::If& /*call*/) const {
+    job.add(If{in[0], site.bodies[0], site.bodies[1]});
+  }
+
+  void operator()(const calls::While& call) const {
+    for (std::size_t i = 0; i < out.size(); ++i) job.add(Copy{in[i], out[i]});
+    job.add(While{out[0], site.bodies[0], call.max_turns});
+  }
+
+  void operator()(const calls::UserKernel& own) const {
+    const auto dimensions = [&](const Extents& extents) {
+      Shape all = evaluate(extents, site.sizes);
+      while (all.size() < 3) all.push_back(1);
+      return jit::Dim3(all[0], all[1], all[2]);
+    };
+    jit::Launch launch{.kernel = *site.kernel,
+                       .grid = dimensions(own.call->grid),
+                       .block = dimensions(own.call->block),
+                       .shared_bytes = own.call->shared_bytes,
+                       .trusted = own.call->trusted};
+    for (std::size_t input = 0, output = 0; const auto& argument : own.call->arguments) {
+      if (std::holds_alternative<Value>(argument)) {
+        launch.arguments.push_back(jit::in(in[input++]));
+      } else if (const auto* extent = std::get_if<Extent>(&argument)) {
+        launch.arguments.emplace_back(evaluate(*extent, site.sizes));
+      } else if (const auto* number = std::get_if<Scalar>(&argument)) {
+        launch.arguments.emplace_back(*number);
+      } else {
+        job.add(Fill{out[output], 0});
+        launch.arguments.emplace_back(out[output++]);
+      }
+    }
+    job.add(launch);
   }
 
   void operator()(const calls::Matmul& call) const {
@@ -80,9 +141,8 @@ struct CommandWriter {
 
 }  // namespace
 
-void add_command(Job& job, const calls::Command& command, std::span<const View> operands,
-                 std::span<const View> results) {
-  std::visit(CommandWriter{job, operands, results}, command);
+void add_command(Job& job, const calls::Command& command, const CallSite& site) {
+  std::visit(CommandWriter{job, site}, command);
 }
 
-}  // namespace outlive::detail::codegen
+}  // namespace outlive::detail

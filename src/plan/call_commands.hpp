@@ -2,14 +2,23 @@
 
 #include <span>
 
-#include <outlive/job.hpp>
+#include <outlive/device.hpp>
 
+#include "autodiff/extent.hpp"
 #include "codegen/ir/calls.hpp"
 
-namespace outlive::detail::codegen {
+namespace outlive::detail {
 
-// Adds the runtime's command for a call of the IR. A result that nothing needs is an invalid view.
-void add_command(Job& job, const calls::Command& command, std::span<const View> operands,
-                 std::span<const View> results);
+// What a call of a plan works on in one run. A result that nothing reads may be an empty View.
+struct CallSite {
+  const Device& device;
+  const Sizes& sizes;
+  std::span<const View> operands;
+  std::span<const View> results;
+  std::span<const Graph> bodies{};
+  const jit::Kernel* kernel = nullptr;  // The user's, if it calls one.
+};
 
-}  // namespace outlive::detail::codegen
+void add_command(Job& job, const codegen::calls::Command& command, const CallSite& site);
+
+}  // namespace outlive::detail

@@ -42,7 +42,7 @@ void JobLauncher::launch(const codegen::StridedKernel& kernel,
 void JobLauncher::check_indices(const View& status, std::string_view operation,
                                 std::int64_t extent) {
   const codegen::calls::CheckIndices check{std::string(operation), extent};
-  codegen::add_command(job_, check, {&status, 1}, {});
+  add_command(job_, check, {device_, {}, {&status, 1}, {}});
 }
 
 }  // namespace outlive::detail

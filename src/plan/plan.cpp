@@ -20,7 +20,9 @@ BuiltPlan& built(const Plan& plan) {
   return *PlanAccess::built(plan);
 }
 
-Type type_of(const Value& value) { return {value.dtype(), value.shape()}; }
+Type type_of(const Value& value, const detail::Sizes& sizes = {}) {
+  return detail::type_of(value).in(sizes);
+}
 
 std::int64_t room_for(const Type& type) {
   return detail::codegen::aligned(detail::checked_bytes(type.dtype, type.shape));
@@ -42,27 +44,31 @@ State load_on(const BuiltPlan& plan, const Parameters& parameters, bool seals) {
   return PlanAccess::state(std::move(state));
 }
 
-BuiltPlan::Staging staging_for(const BuiltPlan& plan) {
+BuiltPlan::Staging staging_for(const BuiltPlan& plan, const detail::Sizes& sizes) {
   BuiltPlan::Staging staging;
+  staging.sizes = sizes;
   staging.arena = plan.arena();
   for (const Value& input : plan.entry.inputs)
-    staging.inputs.push_back(detail::internal_array(plan.device, input.dtype(), input.shape()));
+    staging.inputs.push_back(
+        detail::internal_array(plan.device, input.dtype(), type_of(input, sizes).shape));
   std::int64_t bytes = 0;
-  for (const Value& output : plan.entry.outputs) bytes += room_for(type_of(output));
+  for (const Value& output : plan.entry.outputs) bytes += room_for(type_of(output, sizes));
   staging.all_outputs = detail::internal_array(plan.device, DType::u8, {bytes});
   bytes = 0;
   for (const Value& output : plan.entry.outputs) {
-    staging.outputs.push_back(detail::array_in(staging.all_outputs, bytes, type_of(output)));
-    bytes += room_for(type_of(output));
+    staging.outputs.push_back(detail::array_in(staging.all_outputs, bytes, type_of(output, sizes)));
+    bytes += room_for(type_of(output, sizes));
   }
   return staging;
 }
 
 // Returns the plan's staging, in which `state` has a graph. Call it under the plan's lock.
 std::shared_ptr<BuiltPlan::Staging> staging_with_graph(const std::shared_ptr<BuiltPlan>& plan,
-                                                       detail::LoadedState& state) {
+                                                       detail::LoadedState& state,
+                                                       const detail::Sizes& sizes) {
   std::shared_ptr<BuiltPlan::Staging> staging = plan->staging.lock();
-  if (!staging) plan->staging = staging = std::make_shared<BuiltPlan::Staging>(staging_for(*plan));
+  if (!staging || staging->sizes != sizes)
+    plan->staging = staging = std::make_shared<BuiltPlan::Staging>(staging_for(*plan, sizes));
   if (staging->graphs.contains(&state)) return staging;
   staging->graphs.emplace(&state, plan->record(state, staging->inputs, staging->outputs));
   plan->kept_staging.keep(staging);
@@ -91,20 +97,20 @@ State Plan::load(const Parameters& parameters, Sealed /*tag*/) const {
 Future<std::vector<Tensor>> Plan::run(const State& state, const std::vector<Feed>& feeds,
                                       const SubmitOptions& options) const {
   BuiltPlan& plan = built(*this);
-  const Parameters fed = detail::by_name(plan.network, feeds, "run");
+  const auto [fed, sizes] = detail::by_name(plan.network, feeds, "run");
   std::vector<std::span<const unsigned char>> data;
   std::int64_t bytes = 0;
   for (const Value& input : plan.entry.inputs) {
     data.push_back(
-        detail::bytes_of(detail::stored(fed, *detail::given_in(detail::node_of(input)))));
+        detail::bytes_of(detail::stored(fed, *detail::given_in(detail::node_of(input)), sizes)));
     bytes += std::ssize(data.back());
   }
   std::vector<Type> types;
   types.reserve(plan.entry.outputs.size());
-  for (const Value& output : plan.entry.outputs) types.push_back(type_of(output));
+  for (const Value& output : plan.entry.outputs) types.push_back(type_of(output, sizes));
 
   std::unique_lock lock(plan.mutex);
-  const auto kept = staging_with_graph(built_, PlanAccess::loaded(state));
+  const auto kept = staging_with_graph(built_, PlanAccess::loaded(state), sizes);
   const BuiltPlan::Staging& staging = *kept;
   Job job;
   for (std::size_t i = 0; i < data.size(); ++i) {
@@ -138,6 +144,13 @@ Future<std::vector<Tensor>> Plan::run(const State& state, const std::vector<Feed
 Graph Plan::record(const State& state, const std::vector<View>& inputs,
                    const std::vector<View>& outputs) const {
   return built(*this).record(PlanAccess::loaded(state), inputs, outputs);
+}
+
+std::vector<Shape> Plan::output_shapes(const std::vector<Shape>& inputs) const {
+  const detail::Sizes sizes = detail::sizes_from("output_shapes", entry().inputs, inputs);
+  std::vector<Shape> shapes;
+  for (const Value& output : entry().outputs) shapes.push_back(type_of(output, sizes).shape);
+  return shapes;
 }
 
 std::string Plan::describe() const { return built(*this).blueprint.describe(); }

@@ -96,9 +96,9 @@ TEST(Exact, DrawsFollowPhiloxAndTheirKeys) {
   }
 }
 
-std::uint64_t digest_of(DType dtype) {
+std::uint64_t digest_of(DType dtype, const std::vector<OpCase>& cases = basic_cases()) {
   std::uint64_t hash = 0xcbf29ce484222325;
-  for (const OpCase& each : op_cases()) {
+  for (const OpCase& each : cases) {
     Tape tape;
     Values inputs;
     Values reals;
@@ -126,6 +126,13 @@ TEST(Exact, TheValuesAndGradientsOfAllOpsHaveTheirDigests) {
   EXPECT_EQ(digest_of(DType::f32), 0xf8aae59e49e14b31U);
   EXPECT_EQ(digest_of(DType::f16), 0x90cc5e9e05704c7fU);
   EXPECT_EQ(digest_of(DType::bf16), 0xd92919b97ab9902bU);
+}
+
+TEST(Exact, TheFurtherOpsHaveTheirDigests) {
+  EXPECT_EQ(digest_of(DType::f64, further_cases()), 1U);
+  EXPECT_EQ(digest_of(DType::f32, further_cases()), 2U);
+  EXPECT_EQ(digest_of(DType::f16, further_cases()), 3U);
+  EXPECT_EQ(digest_of(DType::bf16, further_cases()), 4U);
 }
 
 }  // namespace

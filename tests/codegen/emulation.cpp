@@ -14,6 +14,15 @@ constexpr const char* threads_header =
 #include "embedded/../tests/codegen/threads.cuh.inc"
     ;
 
+std::vector<detail::codegen::Step*> launches_of(detail::codegen::Procedure& procedure) {
+  std::vector<detail::codegen::Step*> launches;
+  for (auto& step : procedure.steps) {
+    if (!step.parts.empty()) launches.push_back(&step);
+    for (auto& body : step.bodies) launches = detail::chained(launches, launches_of(body));
+  }
+  return launches;
+}
+
 // All kernels become one for the CPU, which takes the number of the one to run.
 void move_to_cpu(Blueprint& blueprint) {
   constexpr std::string_view opening = "namespace outlive::generated";
@@ -21,8 +30,8 @@ void move_to_cpu(Blueprint& blueprint) {
   std::string calls;
   std::set<std::size_t> written;
   std::size_t most = 1;
-  for (auto& step : blueprint.steps) {
-    if (step.call) continue;
+  for (detail::codegen::Step* launch : launches_of(blueprint)) {
+    auto& step = *launch;
     std::string arguments;
     std::size_t count = 0;
     for (const auto& part : step.parts) count += part.pointers.size();
@@ -55,7 +64,7 @@ void move_to_cpu(Blueprint& blueprint) {
                                  "-fsanitize-undefined-trap-on-error"});
   // Only an optimising compiler contracts, and that takes far longer.
   options.emplace_back(contracts ? "-ffp-contract=fast" : "-O0");
-  blueprint.pointer_counts = {most};
+  blueprint.pointer_counts = {{0, most}};
   blueprint.target.device.backend = Backend::cpu;
 }
 

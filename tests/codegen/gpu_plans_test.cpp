@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "autodiff/cases/plan_checks.hpp"
+#include "autodiff/cases/extent_checks.hpp"
 #include "codegen/emulation.hpp"
 #ifdef OUTLIVE_HAS_CUDA
 #include "support/own_kernels.hpp"
@@ -35,6 +35,16 @@ TEST(EmulatedGpu, LargeShapesAreWithinRoundoffInFast) {
 
 TEST(EmulatedGpu, ATransformerHasTheInterpretersBitsInExact) {
   expect_exact_transformer(emulating(Numerics::exact), DType::f32);
+}
+
+TEST(EmulatedGpu, OnePlanServesEverySize) {
+  expect_a_model_at_every_size(emulating(Numerics::exact), 0);
+  expect_long_sums_at_every_size(emulating(Numerics::fast), 1e-5);
+}
+
+TEST(EmulatedGpu, DecodingReadsACacheUpToItsLength) {
+  expect_decoding_through_a_cache(emulating(Numerics::exact), 3000, 0);
+  expect_decoding_through_a_cache(emulating(Numerics::fast), 3000, 1e-4);
 }
 
 TEST(EmulatedGpu, LibrariesServeMixedPrecision) {
@@ -78,7 +88,7 @@ TEST(GpuPlans, NvrtcCompilesEachKernel) {
     const auto [numerics, capability] = targets.at(turn);
     const auto blueprint = gpu_blueprint(model.network, model.step, numerics);
     for (const auto& step : blueprint.steps) {
-      if (step.call || step.source % targets.size() != turn) continue;
+      if (step.parts.empty() || step.source % targets.size() != turn) continue;
       std::size_t pointers = 0;
       for (const auto& part : step.parts) pointers += part.pointers.size();
       EXPECT_EQ(detail::own_parameters_for(capability, blueprint.sources[step.source]).size(),

@@ -140,13 +140,13 @@ TEST(RandomNetworks, HoldEveryPrimitiveAndDtypeAndMostlyGiveNumbers) {
   }
   EXPECT_GT(with_numbers, outputs * 2 / 3);
   for (const std::string name :
-       {"input",  "parameter", "state",    "constant", "filled",  "arange",      "uniform",
-        "add",    "subtract",  "multiply", "divide",   "power",   "maximum",     "minimum",
-        "negate", "abs",       "exp",      "expm1",    "log",     "log1p",       "sqrt",
-        "tanh",   "sin",       "cos",      "erf",      "compare", "where",       "convert",
-        "custom", "reshape",   "permute",  "slice",    "pad",     "broadcast",   "concatenate",
-        "sum",    "extreme",   "gather",   "scatter",  "matmul",  "convolution", "pool",
-        "f64",    "f32",       "f16",      "bf16",     "i8",      "u8",          "i32",
+       {"input",  "parameter", "state",    "constant", "filled", "arange",      "uniform",
+        "add",    "subtract",  "multiply", "divide",   "power",  "maximum",     "minimum",
+        "negate", "abs",       "exp",      "expm1",    "log",    "log1p",       "sqrt",
+        "tanh",   "sin",       "cos",      "erf",      "less",   "where",       "convert",
+        "custom", "reshape",   "permute",  "slice",    "pad",    "broadcast",   "concatenate",
+        "sum",    "extreme",   "gather",   "scatter",  "matmul", "convolution", "pool",
+        "f64",    "f32",       "f16",      "bf16",     "i8",     "u8",          "i32",
         "u32",    "i64",       "bool"}) {
     EXPECT_TRUE(testing::Value(listings, testing::ContainsRegex("\\b" + name + "\\b"))) << name;
   }

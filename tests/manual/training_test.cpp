@@ -43,6 +43,22 @@ TEST_P(Manual, ADerivativeOfYourOwn) {
   EXPECT_THAT(net.interpret({y, slope}, net.parameters()), ElementsAre(3.0F, 6.0F));
 }
 
+TEST_P(Manual, DynamicExtents) {
+  ol::Tape tape;
+  const ol::Value cache = tape.state("cache", ol::Tensor::filled(ol::DType::f32, {1, 4096, 8}, 9));
+  const ol::Value position = tape.state("position", std::int64_t{0});
+#include "manual/autodiff/3.inc"
+  const ol::Network net = std::move(tape).finish();
+  const ol::Plan plan = ol::compile(net, step, shared());
+  const ol::State state = plan.load(net.parameters());
+  const auto attended = [&](int count, int value) {
+    const ol::Tensor given = ol::Tensor::filled(ol::DType::f32, {1, count, 8}, value);
+    return plan.run(state, {{x, given}}).get().at(0).to<float>();
+  };
+  EXPECT_THAT(attended(1, 4), Each(4));
+  EXPECT_THAT(attended(3, 0), Each(1));
+}
+
 TEST_P(Manual, Layers) {
   const auto [images, classes] = Pictures(64);
 #include "manual/training/1.inc"

@@ -23,7 +23,7 @@ COMPLEX = [ol.complex64, ol.complex128]
 INTEGERS = [ol.int8, ol.uint8, ol.int32, ol.uint32, ol.int64, ol.uint64]
 REAL = [*FLOATS, ol.float16, *INTEGERS, ol.bool_]
 NUMPYS = [*REAL, *COMPLEX]
-TRACED = [each for each in REAL if each != ol.uint64]
+TRACED = REAL
 ALL = [*NUMPYS, ol.bfloat16, ol.float8_e4m3fn, ol.float8_e5m2]
 
 shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)

@@ -19,6 +19,21 @@ def attention(q, k, v, bias, scale):
     return (q @ k.transpose(-1, -2) * scale + bias).softmax(-1) @ v
 
 
+def one_by_one(x, indices, updates):
+    x = x.clone()
+    for index, update in zip(indices, updates, strict=True):
+        x[index] = update
+    return x
+
+
+def recurrence(state, sequence, weight, order):
+    outputs = {}
+    for turn, i in enumerate(order):
+        state = torch.tanh(state @ weight + sequence[i])
+        outputs[i] = state * turn
+    return torch.stack([outputs[i] for i in sorted(order)]) + state
+
+
 def hiding(seen, dtype):
     return torch.zeros(seen.shape, dtype=dtype).masked_fill(~seen, -math.inf)
 
@@ -64,6 +79,33 @@ OPS = {
     "fold": lambda x: f.fold(x.transpose(1, 2), (1, 8), (1, 3), stride=2).reshape(2, 8),
     "gather": lambda x, i: x[:, i],
     "gather_batch": lambda x, i: x.gather(2, i[:, None, :, None].expand(2, 3, 3, 2)),
+    "floor": lambda x: torch.floor(x * 3) + x,
+    "ceil": lambda x: torch.ceil(x * 3) + x,
+    "round": lambda x: torch.round(x) * x,
+    "floor_divide": lambda a, b: (a.detach() // b.detach()) + a + 0 * b,
+    "remainder": torch.remainder,
+    "atan2": torch.atan2,
+    "bits": lambda x, a, b: (
+        x * (((a << (b & 3)) ^ ((a >> (b & 7)) | ~b)) % 7 + a // b % 5 + b ** (a & 1))
+    ),
+    "bitcast": lambda x: x * torch.signbit(x),
+    "flip": lambda x: x.flip(1),
+    "cumulative_sum": lambda x: x.cumsum(1),
+    "cumulative_prod": lambda x: x.cumprod(-1),
+    "sort": lambda x: x.sort(dim=0, stable=True).values,
+    "sort_rows": lambda x: x.sort(dim=1, descending=True, stable=True).values,
+    "top_k": lambda x: x.topk(2).values * x.topk(2).indices,
+    "scatter_multiply": lambda x, i, u: x.scatter_reduce(1, i.expand(2, 4), u, "prod"),
+    "scatter_max": lambda x, i, u: x.scatter_reduce(1, i.expand(2, 4), u, "amax"),
+    "scatter_min": lambda x, i, u: x.scatter_reduce(1, i.expand(2, 4), u, "amin"),
+    "scatter_few": lambda x, i, u: one_by_one(x * 2, i, u),
+    "scatter_many": one_by_one,
+    "cond_true": lambda a, b, _: torch.sin(a) * b,
+    "cond_false": lambda a, b, _: b * b + 0 * a,
+    "scan": lambda h, x, w: recurrence(h, x, w, [0, 1, 2, 3]),
+    "scan_reverse": lambda h, x, w: recurrence(h, x, w, [3, 2, 1, 0]),
+    "remat": lambda x, w: torch.tanh(x.sin() @ w) * x.sin(),
+    "custom_vjp": torch.sin,
     "scatter_add": lambda x, i, u: x.index_add(1, i, u),
     "scatter": lambda x, i, u: x.scatter(1, i[..., None].expand(2, 2, 2), u),
     "dynamic_slice": lambda x, i: x[:, i : i + 3],

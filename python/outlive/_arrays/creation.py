@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .._base import dtypes
 from .._base.calls import invalid
 from .._base.context import current
 from .._base.dtypes import DTypeLike, ShapeLike
+from .._base.extents import Dim, is_extent
 from .._device.array import Array, Operand
 from .._device.device import Device, device_of
 from .._spaces.dispatch import space_of
@@ -63,7 +65,7 @@ def full(
 ) -> Array:
     extents = extents_of(shape)
     space = space_of(fill_value, device=device)
-    if isinstance(fill_value, Array) or np.ndim(fill_value):
+    if isinstance(fill_value, Array | Dim) or np.ndim(fill_value):
         return broadcast_to(asarray(fill_value, dtype, device=device), extents).copy()
     return space.full(extents, dtypes.on_host(fill_value, dtype))
 
@@ -124,11 +126,12 @@ def arange(
         start, stop = 0, start
     if step == 0:
         raise invalid("the step is 0")
-    whole = all(isinstance(each, int | np.integer) for each in (start, stop, step))
-    count = int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step)
+    whole = all(map(is_extent, (start, stop, step)))
+    if whole:
+        start, stop, step = (x if isinstance(x, Dim) else int(x) for x in (start, stop, step))
+    count: Any = -((start - stop) // step) if whole else math.ceil((stop - start) / step)
     space = space_of(device=device)
-    places = space.arange(max(count, 0))
+    places = space.arange(count if count >= 0 else 0)
     if not whole or (start, step) != (0, 1):
-        number = int if whole else float
-        places = places * number(step) + number(start)
+        places = places * step + start if whole else places * float(step) + float(start)
     return space.array(places, None if dtype is None else dtypes.checked(dtype))

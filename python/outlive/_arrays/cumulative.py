@@ -33,7 +33,7 @@ def _running(
     if axis is None or own.ndim == 0:
         own = own.ravel()
     axis = normalize_axis_index(axis or 0, own.ndim)
-    chosen = reductions.widest(space, own.dtype) if dtype is None else dtypes.checked(dtype)
+    chosen = reductions.widest(own.dtype) if dtype is None else dtypes.checked(dtype)
     if chosen in dtypes.EIGHT_BIT_FLOATS:
         raise UnsupportedError(f"{operation} does not take {chosen}; use astype")
 

@@ -17,6 +17,7 @@ from .._base.calls import called, rename
 from .._base.context import current
 from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
 from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.extents import as_number
 from .._device.array import Array, Operand
 from .._device.job import blocks
 from .._spaces.dispatch import space_of
@@ -85,13 +86,17 @@ def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
     distinct = set(shapes) - {()}
     if len(distinct) < 2:
         return distinct.pop() if distinct else ()
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise InvalidArgumentError(
-            f"{called(operation)}: the shapes {listed} do not broadcast"
-        ) from None
+    result = [1] * max(map(len, distinct))
+    for shape in distinct:
+        for axis, extent in enumerate(shape, -len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " and ".join(map(str, shapes))
+                raise InvalidArgumentError(
+                    f"{called(operation)}: the shapes {listed} do not broadcast"
+                )
+    return tuple(result)
 
 
 def _unify(
@@ -101,7 +106,7 @@ def _unify(
     given: list[Operand] = []
     strong: list[DType] = []
     weak: list[DType] = []
-    for each in operands:
+    for each in map(as_number, operands):
         if type(each) in dtypes.WEAK:
             given.append(each)
             weak.append(dtypes.WEAK[type(each)])

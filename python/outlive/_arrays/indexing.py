@@ -12,11 +12,13 @@ from .._base import dtypes
 from .._base.calls import named, normalize_axis_index
 from .._base.dtypes import KIND, HostArray, Shape
 from .._base.errors import InvalidArgumentError
+from .._base.extents import Dim, as_number, bounds
 from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
 from .._spaces.space import Space, arrays_in
 from .._spaces.trace import Trace
+from .._spaces.tracer import Tracer
 from . import elementwise, searching
 
 __all__ = ["take", "take_along_axis"]
@@ -56,7 +58,10 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Array:
         )
     if KIND[places.dtype] not in "iu":
         raise IndexError(f"take_along_axis takes integers, not {places.dtype}; use astype")
-    key: list[Array | HostArray] = list(np.ix_(*(np.arange(n) for n in own.shape)))
+    key: list[Array | HostArray] = [
+        (space.arange(n) if isinstance(n, Dim) else np.arange(n)).reshape(n, *[1] * after)
+        for n, after in zip(own.shape, reversed(range(own.ndim)), strict=True)
+    ]
     key[normalize_axis_index(axis, own.ndim)] = places
     return own[tuple(key)]
 
@@ -105,6 +110,7 @@ def check_mask(mask: Array | HostArray, shape: Shape, axis: int) -> None:
 def _convert(given: Any) -> Any:
     if given is None or given is ... or isinstance(given, slice):
         return given
+    given = as_number(given)
     if isinstance(given, list | tuple) and any(isinstance(each, Array) for each in given):
         given = space_of(given).array(given)
     if isinstance(given, Array) and KIND[given.dtype] in "iu":
@@ -136,7 +142,7 @@ def _check(places: int | HostArray, axis: int, extent: int) -> None:
         else ()
     )
     for place in ends:
-        if not -extent <= int(place) < extent:
+        if not -bounds(extent)[1] <= int(place) < bounds(extent)[1]:
             raise IndexError(
                 named(f"the index {place} is outside axis {axis}, whose extent is {extent}")
             )
@@ -164,21 +170,28 @@ def narrow(space: Space, x: Array, parts: list[Part]) -> tuple[Array, dict[int, 
         if part is None:
             shape.append(1)
             continue
-        whole = range(x.shape[axis])
+        extent = x.shape[axis]
         if isinstance(part, slice):
-            if whole[part] != whole:
-                x = space.slice(x, axis, whole[part])
+            x = sliced(space, x, axis, part)
             shape.append(x.shape[axis])
         elif by_arrays:
             picks[len(shape)] = np.asarray(part) if isinstance(part, int) else part
-            shape.append(len(whole))
-        elif isinstance(part, Array):
+            shape.append(extent)
+        elif isinstance(part, Array) or isinstance(extent, Dim):
             assert isinstance(space, Trace)
-            x = space.slice_at(x, axis, flatten(space, [part], [len(whole)]))
+            x = space.slice_at(x, axis, flatten(space, [space.array(part)], [extent]))
         else:
-            x = space.slice(x, axis, range(whole[part], whole[part] + 1))
+            x = space.slice(x, axis, range(part % extent, part % extent + 1))
         axis += 1
     return space.reshape(x, dtypes.shape_of(shape)), picks
+
+
+def sliced(space: Space, x: Array, axis: int, part: slice) -> Array:
+    dynamic = (isinstance(each, Dim | Tracer) for each in (x.shape[axis], part.start, part.stop))
+    if isinstance(space, Trace) and any(dynamic):
+        return space.dynamic_slice(x, axis, part)
+    whole = range(x.shape[axis])
+    return x if whole[part] == whole else space.slice(x, axis, whole[part])
 
 
 def _pick(space: Space, x: Array, picks: dict[int, Array | HostArray], at: int) -> Array:
@@ -200,11 +213,16 @@ def flatten(
     space: Space, picks: list[Array | HostArray], extents: list[int], outside: int = -1
 ) -> Array:
     """One index for several axes. If any is out of range it is `outside`, lest it name another."""
-    if not any(isinstance(each, Array) for each in picks):  # These have been checked.
+    if not any(
+        isinstance(each, Array | Dim) for each in (*picks, *extents)
+    ):  # These have been checked.
         places = [each.astype(np.int64) % n for each, n in zip(picks, extents, strict=True)]
         return space.array(np.ravel_multi_index(places, extents), dtypes.int64)
     given = [space.array(each) if each.shape else each for each in picks]
-    numbers = [np.asarray(each, np.int64) for each in (*extents, outside)]
+    numbers = [
+        space.array(n) if isinstance(n, Dim) else np.asarray(n, np.int64)
+        for n in (*extents, outside)
+    ]
     shape = elementwise.broadcast_shapes("indexing", *(each.shape for each in picks))
     return space.map(_flat_index, [*given, *numbers], shape)
 

@@ -13,6 +13,7 @@ from .._base import dtypes
 from .._base.calls import called, invalid, normalize_axis_index, normalize_axis_tuple
 from .._base.dtypes import KIND
 from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.extents import bounds
 from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
@@ -140,7 +141,8 @@ def einsum(subscripts: str, /, *operands: Operand, optimize: object = True) -> A
     space, own = _unified("einsum", operands)
     if isinstance(space, Eager) and KIND[own[0].dtype] in "fc":
         return space.einsum(subscripts, own)
-    _core.einsum_shape(subscripts, [each.shape for each in own])  # It refuses every mistake.
+    # This refuses every mistake but two Dims of one bound under a label, which broadcasting does.
+    _core.einsum_shape(subscripts, [[bounds(n)[1] for n in each.shape] for each in own])
     labels, output = _labels(subscripts.replace(" ", ""), own)
     if own[0].dtype == dtypes.float16 and _has_partial_results(labels, output):
         # As in the eager command, since those may overflow where the whole does not.

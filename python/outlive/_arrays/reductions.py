@@ -20,8 +20,7 @@ from .._spaces import reducers
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
 from .._spaces.loops import reduction_loop
-from .._spaces.space import Reduction, Space
-from .._spaces.trace import Trace
+from .._spaces.space import Reduction
 from . import elementwise
 
 __all__ = [
@@ -69,10 +68,10 @@ def _reduce(reduction: Reduction, x: Array, axis: Axes, dtype: DType, keepdims: 
     return space.reshape(made, _with_ones(x.shape, axes)) if keepdims else made
 
 
-def widest(space: Space, dtype: DType) -> DType:
-    if KIND[dtype] == "u" and not isinstance(space, Trace):
+def widest(dtype: DType) -> DType:
+    if KIND[dtype] == "u":
         return dtypes.uint64
-    return dtypes.int64 if KIND[dtype] in "biu" else dtype
+    return dtypes.int64 if KIND[dtype] in "bi" else dtype
 
 
 def _plain(
@@ -88,7 +87,7 @@ def _plain(
     if dtype is not None:
         chosen = dtypes.checked(dtype)
     else:
-        chosen = own.dtype if extreme else widest(space, own.dtype)
+        chosen = own.dtype if extreme else widest(own.dtype)
     if KIND[chosen] == "b" and not extreme:
         return (any if reduction == "sum" else all)(own, axis, keepdims=keepdims)
     made = _reduce(reduction, own, axis, chosen, keepdims)

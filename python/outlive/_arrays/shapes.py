@@ -11,12 +11,14 @@ import numpy as np
 from .._base import dtypes
 from .._base.calls import invalid, normalize_axis_index, normalize_axis_tuple
 from .._base.dtypes import Shape, ShapeLike
+from .._base.extents import Dim
 from .._base.strides import after_reshape
 from .._device.array import Array, Axes, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.space import Space
 from .._spaces.tracer import Tracer
 from .elementwise import broadcast_shapes
+from .indexing import sliced
 
 __all__ = [
     "broadcast_to",
@@ -155,6 +157,8 @@ def expand_dims(x: Operand, /, axis: int | tuple[int, ...] = 0) -> Array:
 def squeeze(x: Operand, /, axis: Axes = None) -> Array:
     space, own = _own(x)
     ones = {place for place, extent in enumerate(own.shape) if extent == 1}
+    if axis is None and any(isinstance(n, Dim) and n.min == 1 for n in own.shape):
+        raise invalid(f"which axes of {own.shape} are of 1 differs from run to run; name them")
     dropped = ones if axis is None else set(normalize_axis_tuple(axis, own.ndim))
     if dropped - ones:
         raise invalid(f"axis {axis} of the shape {own.shape} is not of 1")
@@ -181,7 +185,7 @@ def broadcast_arrays(*arrays: Operand) -> tuple[Array, ...]:
 def flip(x: Operand, /, axis: Axes = None) -> Array:
     space, own = _own(x)
     for place in range(own.ndim) if axis is None else normalize_axis_tuple(axis, own.ndim):
-        own = space.slice(own, place, range(own.shape[place])[::-1])
+        own = sliced(space, own, place, slice(None, None, -1))
     return own
 
 
@@ -230,15 +234,15 @@ def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Array, ...]:
 def split(x: Operand, /, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
     space, own = _own(x)
     place = normalize_axis_index(axis, own.ndim)
-    whole = range(own.shape[place])
+    length = own.shape[place]
     if isinstance(indices_or_sections, Sequence | np.ndarray):
         cuts = list(indices_or_sections)
-    elif indices_or_sections < 1 or len(whole) % indices_or_sections:
-        raise invalid(f"{len(whole)} has no {indices_or_sections} equal parts")
+    elif indices_or_sections < 1 or length % indices_or_sections:
+        raise invalid(f"{length} has no {indices_or_sections} equal parts")
     else:
-        cuts = [len(whole) // indices_or_sections * n for n in range(1, indices_or_sections)]
+        cuts = [length // indices_or_sections * n for n in range(1, indices_or_sections)]
     bounds = zip([None, *cuts], [*cuts, None], strict=True)
-    return [space.slice(own, place, whole[begin:end]) for begin, end in bounds]
+    return [sliced(space, own, place, slice(begin, end)) for begin, end in bounds]
 
 
 def roll(x: Operand, /, shift: int | Sequence[int], axis: Axes = None) -> Array:

@@ -96,7 +96,10 @@ def _update(space: Space, update: Update, x: Array, key: Any, value: Operand) ->
     others = [axis for axis in range(window.ndim) if axis not in picks]
     order = (*others[:at], *picks, *others[at:])
     extents = [window.shape[axis] for axis in picks]
-    elementwise.broadcast_shapes("indexing", *(each.shape for each in picks.values()))
+    shape = elementwise.broadcast_shapes("indexing", *(each.shape for each in picks.values()))
+    if not together and not isinstance(space, Eager):
+        _scatter_apart(space, update, window, picks, shape, value)
+        return
     if len(picks) == 1 and isinstance(space, Eager):
         (flat,) = picks.values()  # Its kernel counts a negative index from the end itself.
     else:
@@ -105,6 +108,33 @@ def _update(space: Space, update: Update, x: Array, key: Any, value: Operand) ->
         window = space.permute(window, order)
     axes = range(at, at + len(picks))
     _scatter(space, update, window, axes, space.array(flat, dtypes.int64), value)
+
+
+def _scatter_apart(
+    space: Space,
+    update: Update,
+    into: Array,
+    picks: dict[int, Array | HostArray],
+    shape: Shape,
+    value: Operand,
+) -> None:
+    """For a trace, where slices lie between the indices, whose `shape` then leads the value's.
+
+    Those slices become indices too. Moving their axes away would make a plan copy all of `into`.
+    """
+    axes = range(min(picks), max(picks) + 1)
+    between = [axis for axis in axes if axis not in picks]
+    others = [into.shape[axis] for axis in range(into.ndim) if axis not in picks]
+    updates = _fitted(space.array(value, into.dtype), (*shape, *others))
+    updates = shapes.moveaxis(
+        updates, range(len(shape)), range(axes.start, axes.start + len(shape))
+    )
+    every = {axis: x.reshape((*x.shape, *[1] * len(between))) for axis, x in picks.items()}
+    for after, axis in enumerate(reversed(between)):
+        every[axis] = space.arange(into.shape[axis]).reshape((-1, *[1] * after))
+    extents = [into.shape[axis] for axis in axes]
+    flat = indexing.flatten(space, [every[axis] for axis in axes], extents)
+    _scatter(space, update, into, axes, flat, updates)
 
 
 def _write(space: Space, to: Array, value: Operand) -> None:

@@ -15,6 +15,7 @@ import numpy.typing as npt
 from .. import _core
 from .context import current
 from .errors import InvalidArgumentError, UnsupportedError
+from .extents import Dim
 
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = npt.DTypeLike
@@ -114,11 +115,11 @@ def real_part(dtype: DType) -> DType:
 
 
 def shape_of(shape: ShapeLike) -> Shape:
-    many = shape if isinstance(shape, Sequence) or np.ndim(shape) else (shape,)  # type: ignore[arg-type]
-    extents = tuple(operator.index(each) for each in many)  # type: ignore[union-attr]
+    many = shape if isinstance(shape, Sequence) or getattr(shape, "ndim", 0) else (shape,)
+    extents: Any = tuple(n if isinstance(n, Dim) else operator.index(n) for n in many)  # type: ignore[union-attr]
     if len(extents) > _core.max_rank:
         raise UnsupportedError(f"an array has at most {_core.max_rank} axes, not {len(extents)}")
-    if any(abs(each) >= 2**63 for each in extents):
+    if any(type(each) is int and abs(each) >= 2**63 for each in extents):
         raise InvalidArgumentError(f"the shape {extents} is too large")
     return extents
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .dtypes import Shape
+from .errors import UnsupportedError
 
 
 def row_major(shape: Shape) -> Shape:
@@ -23,6 +24,13 @@ def after_broadcast(old: Shape, strides: Shape, new: Shape) -> Shape:
     return (0,) * (len(new) - len(old)) + tuple(kept)
 
 
+def _divides(part: int, whole: int) -> bool:
+    try:
+        return whole % part == 0
+    except UnsupportedError:  # Of two Dims, only an even quotient is known.
+        return False
+
+
 def after_reshape(old: Shape, strides: Shape, new: Shape) -> Shape | None:
     """None if the elements have to move."""
     if 0 in new:
@@ -32,14 +40,14 @@ def after_reshape(old: Shape, strides: Shape, new: Shape) -> Shape | None:
     for extent, stride in zip(reversed(old), reversed(strides), strict=True):
         if runs and stride == runs[-1][0] * runs[-1][1]:
             runs[-1][0] *= extent
-        elif extent > 1:
+        elif extent != 1:
             runs.append([extent, stride])
     found: list[int] = []
     left, step = 1, 1
     for extent in reversed(new):
-        if left == 1 and extent > 1:
+        if left == 1 and extent != 1:
             left, step = runs.pop(0)
-        if left % extent:
+        if not _divides(extent, left):
             return None
         found.append(step)
         left, step = left // extent, step * extent

@@ -108,6 +108,25 @@ def leaves_like(structure: Node | None, tree: Any, operation: str) -> list[Any]:
     return leaves
 
 
+def broadcast_prefix(
+    prefix: Any, tree: Any, operation: str, is_leaf: Callable[[Any, Any], bool] = lambda *_: False
+) -> list[Any]:
+    """For each leaf of `tree`, the part of `prefix` that lies at it or above it.
+
+    None is such a part, and so is whatever `is_leaf` says of it and the subtree that it is for. A
+    tuple and a list match each other.
+    """
+    above, below = _contents(prefix), _contents(tree)
+    if prefix is None or above is None or is_leaf(prefix, tree):
+        return [prefix] * len(tree_leaves(tree))
+    if below is None or set(above[0]) != set(below[0]) or len(above[1]) != len(below[1]):
+        given = tree_map(lambda _: ..., tree)
+        raise InvalidArgumentError(f"{operation}: {prefix} does not match the containers {given}")
+    parts = [above[1][above[0].index(key)] for key in below[0]] or above[1]
+    pairs = zip(parts, below[1], strict=True)
+    return [leaf for pair in pairs for leaf in broadcast_prefix(*pair, operation, is_leaf)]
+
+
 def _outline(node: Node | None) -> Node | None:
     """Only what decides where the leaves are."""
     return node and Node(node.kind, node.keys, tuple(map(_outline, node.children)))

@@ -250,11 +250,10 @@ class Device:
         format: Literal["cpp", "ptx", "cubin"] = "cpp",
     ) -> Kernel:
         """The kernel `name`, as in "scale<float>", of CUDA C++ that the CPU can run too."""
-        source = code.encode() if isinstance(code, str) else code
-        pending = _core.compile(
-            self._session, source, name, options, dict(headers or {}), timeout, format
-        )
-        return Kernel(self, name, Future[_core.Kernel](self, pending).result())
+        text = code.encode() if isinstance(code, str) else code
+        source = _core.Source(text, name, options, dict(headers or {}), timeout, format)
+        pending = _core.compile(self._session, source)
+        return Kernel(self, name, source, Future[_core.Kernel](self, pending).result())
 
     def triton(self, kernel: object, *, trusted: bool = False) -> TritonKernel:
         """A `@triton.jit` kernel, to launch on this GPU's arrays as `kernel[grid](...)`.

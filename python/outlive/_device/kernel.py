@@ -10,16 +10,17 @@ import numpy as np
 
 from .. import _core
 from .._base import dtypes
-from .._base.context import refuse_in_trace
-from .._base.dtypes import ShapeLike
-from .._base.errors import InvalidArgumentError
+from .._base.context import current, refuse_in_trace
+from .._base.dtypes import DTypeLike, ShapeLike
+from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.extents import is_extent
 from .array import Array, Element
 from .future import Future
 
 if TYPE_CHECKING:
     from .device import Device
 
-__all__ = ["Kernel", "TensorMap", "in_", "out"]
+__all__ = ["Kernel", "Output", "TensorMap", "in_", "out"]
 
 # The grid of a Triton kernel, which may be a function of its arguments.
 Grid: TypeAlias = ShapeLike | Callable[[dict[str, Any]], ShapeLike]
@@ -35,6 +36,14 @@ class TensorMap:
     array: Array
     box: ShapeLike
     swizzle: Literal["none", "bytes32", "bytes64", "bytes128"] = "none"
+
+
+@dataclass(frozen=True)
+class Output:
+    """Among the arguments of `Kernel.apply`: a new array of zeros, for the kernel to write."""
+
+    shape: ShapeLike
+    dtype: DTypeLike
 
 
 @dataclass(frozen=True)
@@ -56,9 +65,12 @@ def out(array: Array | TensorMap) -> Use:
 class Kernel:
     """From `Device.compile`. It outlives faults."""
 
-    def __init__(self, device: Device, name: str, compiled: _core.Kernel) -> None:
+    def __init__(
+        self, device: Device, name: str, source: _core.Source, compiled: _core.Kernel
+    ) -> None:
         self.device = device
         self.name = name
+        self._source = source
         self._compiled = compiled
 
     def __call__(
@@ -93,6 +105,37 @@ class Kernel:
             trusted=trusted,
         )
 
+    def apply(
+        self,
+        *arguments: Array | Output | complex | np.generic,
+        grid: ShapeLike = 1,
+        block: ShapeLike = 1,
+        shared_bytes: int = 0,
+        trusted: bool = False,
+    ) -> Any:
+        """Launches it as an operation that `jit` can trace. Gives its Output, or a tuple.
+
+        It gets each array in row-major order, and may only read those that are no Output. It has a
+        derivative only inside `custom_vjp`.
+        """
+        if not any(isinstance(each, Output) for each in arguments):
+            raise InvalidArgumentError(f"{self.name}.apply needs an Output among its arguments")
+        if (trace := current.get()) is not None:
+            trace.device = trace.device or self.device
+            given = [_traced_argument(trace, each) for each in arguments]
+            extents = three_extents("grid", grid), three_extents("block", block)
+            results = trace.call_kernel(self._source, *extents, given, shared_bytes, trusted)
+        else:
+            results, passed = [], list[Any](arguments)
+            for i, each in enumerate(arguments):
+                if isinstance(each, Output):
+                    passed[i] = self.device.alloc(each.shape, each.dtype)
+                    results.append(passed[i])
+                elif isinstance(each, Array):
+                    passed[i] = in_(each if each._view.contiguous else each.copy())
+            self(*passed, grid=grid, block=block, shared_bytes=shared_bytes, trusted=trusted)
+        return results[0] if len(results) == 1 else tuple(results)
+
     def ptx(self) -> str:
         return self._compiled.ptx().decode()
 
@@ -119,6 +162,21 @@ def check_use(given: object) -> None:
         )
     if isinstance(given, Use) and not isinstance(given.array, Array | TensorMap):
         raise InvalidArgumentError(f"in_ and out cannot take a {type(given.array).__name__}")
+
+
+def _traced_argument(trace: Any, given: Any) -> Any:
+    if isinstance(given, Output):
+        return _core.Output(dtypes.CODE[dtypes.checked(given.dtype)], dtypes.shape_of(given.shape))
+    if isinstance(given, Array) and given._form in ("array", "element"):
+        return trace.value(given)
+    if isinstance(given, float | complex | bool | np.inexact | np.bool_):
+        return dtypes.scalar(dtypes.on_host(given))
+    if is_extent(given):
+        return given
+    raise UnsupportedError(
+        f"in a trace a kernel takes arrays, Outputs and numbers that are fixed or shapes, not "
+        f"{given!r}; name a number in static_argnums, or pass it as an array"
+    )
 
 
 def _argument(given: object) -> _core.Argument:

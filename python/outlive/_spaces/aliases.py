@@ -6,6 +6,7 @@ view and the one that owns the memory, and any other view is taken anew when it 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -19,12 +20,16 @@ Take: TypeAlias = Callable[[Value], Value]
 Put: TypeAlias = Callable[[Value, Value], Value]
 
 
+serials = itertools.count()  # They tell which of two memories was made first.
+
+
 class Memory:
     """What a traced array shares with its views."""
 
-    __slots__ = ("differentiated", "origin", "read_only", "reshaped", "touched", "writes")
+    __slots__ = ("differentiated", "origin", "read_only", "reshaped", "serial", "touched", "writes")
 
     def __init__(self, read_only: str = "", origin: Memory | None = None) -> None:
+        self.serial = next(serials)
         self.writes = 0
         self.read_only = read_only  # The error that a write gets, if it gets one.
         self.differentiated: list[Alias] = []  # The views that are arguments of an open derivative.

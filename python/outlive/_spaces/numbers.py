@@ -19,13 +19,20 @@ class Numbers:
     """A list of steps, each of which gives one number. A number is known by its place there."""
 
     def __init__(self) -> None:
-        # A function and the places of its operands; or the index of a leaf among the arguments.
-        self._steps: list[tuple[Callable[..., Any], Sequence[int]] | int] = []
+        # A function and the places of its operands, or one that reads the arguments' leaves.
+        self._steps: list[tuple[Callable[..., Any], Sequence[int] | None]] = []
         self._computes = False
 
     def argument(self, leaf: int) -> int:
-        self._steps.append(leaf)
+        return self.of_leaves(lambda leaves: leaves[leaf].item())
+
+    def of_leaves(self, read: Callable[[Sequence[Any]], Any]) -> int:
+        self._steps.append((read, None))
         return len(self._steps) - 1
+
+    def unknown(self) -> int:
+        """A number that only the device will know. It and all that is made of it are None here."""
+        return self.of_leaves(lambda _: None)
 
     def constant(self, number: Any) -> int:
         return self.step(lambda: number)
@@ -37,11 +44,9 @@ class Numbers:
 
     def evaluate(self, leaves: Sequence[Any]) -> list[Any]:
         values: list[Any] = []
-        for step in self._steps:
-            if isinstance(step, int):
-                values.append(leaves[step].item())
-            else:
-                values.append(step[0](*(values[place] for place in step[1])))
+        for function, places in self._steps:
+            operands = [leaves] if places is None else [values[place] for place in places]
+            values.append(None if any(x is None for x in operands) else function(*operands))
         return values
 
     def check(self, leaves: Sequence[Any]) -> None:

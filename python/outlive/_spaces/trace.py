@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from .._base import dtypes
 from .._base.context import tracing
 from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
 from .._base.errors import InvalidArgumentError, UnsupportedError
+from .._base.extents import Dim, bounds
 from .._base.strides import after_broadcast, after_reshape, after_slice
 from .._device.array import Array, Form, Operand
 from .._device.device import Device
 from .._device.job import Numerics
-from .aliases import Alias, Memory, Put, Take
+from .aliases import Alias, Memory, Put, Take, serials
 from .numbers import Numbers
 from .space import Combiner, ElementFunction, Reduction, Sorted, Space, Update
 from .tracer import Tracer, escaped, form_of
@@ -51,6 +53,8 @@ class Trace(Space):
         self.taken: list[HostArray] = []  # The NumPy arrays that it was given, for `Guards`.
         self._stand_ins: dict[int, tuple[Array, Array]] = {}
         self._effects = effects
+        self._axes: dict[str, tuple[int, int]] = {}  # The input and the axis that give each Dim.
+        self._region: tuple[str, int] | None = None  # See `region`.
 
     def note_taken(self, host: HostArray) -> None:
         if self._effects:
@@ -72,6 +76,15 @@ class Trace(Space):
         finally:
             self._stand_ins = outer
 
+    @contextlib.contextmanager
+    def region(self, operation: str) -> Iterator[None]:
+        """For a function that is given to `operation`. It may write only to arrays of its own."""
+        outer, self._region = self._region, (operation, next(serials))
+        try:
+            yield
+        finally:
+            self._region = outer
+
     def options(self, numerics: Numerics, allow_tf32: bool) -> tuple[Numerics, bool]:
         """The options of its plan: these, or the stricter ones of a function that it has called."""
         strictest = min({numerics, *self.numerics}, key=_STRICTEST_FIRST.index)
@@ -79,13 +92,25 @@ class Trace(Space):
 
     def input(self, dtype: DType, shape: Shape, form: Form = "array") -> Tracer:
         _require_on_tape(dtype)
+        for axis, extent in enumerate(shape):
+            if isinstance(extent, Dim):
+                self._axes.setdefault(str(extent), (len(self.inputs), axis))
         place = self.numbers.argument(len(self.inputs)) if form == "number" else -1
         self.inputs.append(self.tape.input(f"input{len(self.inputs)}", CODE[dtype], shape))
         return Tracer(self, Alias(self.inputs[-1], self._outside()), form, place)
 
     def _outside(self) -> Memory:
         refusal = f"a Model or a Trainer cannot write to an array it is given; {_WRITE_TO_A_COPY}"
-        return Memory("" if self._effects else refusal)
+        memory = Memory("" if self._effects else refusal)
+        memory.serial = -1  # It is older than any region, even one that reaches it first.
+        return memory
+
+    def number_of(self, extent: Dim) -> Tracer:
+        axes, handle = self._axes, extent._handle
+        place = self.numbers.of_leaves(
+            lambda leaves: handle.at({name: leaves[i].shape[n] for name, (i, n) in axes.items()})
+        )
+        return Tracer(self, Alias(self.tape.value_of(extent)), "number", place)  # type: ignore[arg-type]
 
     def value(self, x: Array) -> _core.Value:
         return self._alias(x).read()
@@ -99,6 +124,8 @@ class Trace(Space):
         return Tracer(self, Alias(value))
 
     def array(self, given: Operand, dtype: DType | None = None) -> Array:
+        if isinstance(given, Dim):
+            given = self.number_of(given)
         if isinstance(given, Tracer) and given._form in ("number", "scalar"):
             value = self.value(given)
             if given._form == "number" and dtype is not None:
@@ -150,6 +177,11 @@ class Trace(Space):
         return Tracer(self, alias.view(take, lambda _, new: new, alias.strides), form, place)
 
     def write(self, to: Array, value: Array | HostArray) -> None:
+        if self._region is not None and self._alias(to).memory.serial < self._region[1]:
+            raise UnsupportedError(
+                f"a function that is given to {self._region[0]} cannot write to its arguments or "
+                f"to an array from outside; {_WRITE_TO_A_COPY}, and return it"
+            )
         new = self.value(self.array(value, to.dtype))
         self._alias(to).write(new if new.shape == to.shape else new.broadcast(to.shape))
 
@@ -240,13 +272,44 @@ class Trace(Space):
 
         return self._view(x, take, put, after_slice(self._alias(x).strides, axis, places))
 
+    def dynamic_slice(self, x: Array, axis: int, part: Any) -> Array:
+        """By a Python slice, where a bound or the axis is a Dim, or the end is a traced integer."""
+        extent = x.shape[axis]
+        step = 1 if part.step is None else operator.index(part.step)
+        if step < 0:
+            return self.dynamic_slice(self._flipped(x, axis), axis, _mirrored(part, step))
+        start = _position(part.start, 0, extent)
+        if isinstance(part.stop, Array):
+            most = bounds(extent)[1]
+            stop = self.value(self.array(part.stop)).cast(_core.DType.i64)
+            length = stop.minimum(self.tape.value_of(extent)).subtract(self.tape.value_of(start))
+            if isinstance(extent, Dim) or KIND[part.stop.dtype] not in "iu":
+                raise UnsupportedError("a traced end is an integer, and slices a fixed axis")
+            end = start + length.extent_from(most - start)
+        else:
+            end = _position(part.stop, extent, extent)
+        if start == 0 and end == extent and step == 1:
+            return x
+
+        def put(old: _core.Value, new: _core.Value) -> _core.Value:
+            return old.scatter(
+                "set", self.value(self.arange(new.shape[axis]) * step + start), new, axis
+            )
+
+        strides = after_slice(self._alias(x).strides, axis, range(0, 2 * step, step))
+        return self._view(x, lambda whole: whole.slice(axis, start, end, step), put, strides)
+
+    def _flipped(self, x: Array, axis: int) -> Array:
+        strides = after_slice(self._alias(x).strides, axis, range(0, -2, -1))
+        return self._view(x, lambda whole: whole.flip(axis), lambda _, new: new.flip(axis), strides)
+
     def slice_at(self, x: Array, axis: int, index: Array) -> Array:
         """A slice of length 1, at a traced int64."""
-        at = self.value(index).reshape((1,))
+        at = self.value(index)
         return self._view(
             x,
-            lambda whole: whole.gather(at, axis),
-            lambda old, new: self._replaced(old, new, axis, at),
+            lambda whole: whole.gather(at.reshape((1,)), axis),
+            lambda old, new: old.dynamic_update(axis, at, new),
             self._alias(x).strides,
         )
 
@@ -255,7 +318,7 @@ class Trace(Space):
     ) -> _core.Value:
         extent = old.shape[axis]
         news = self.value(self.arange(new.shape[axis]) + extent)
-        sources = self.tape.arange(extent).scatter(indices, news)
+        sources = self.tape.arange(extent).scatter("set", indices, news, 0)
         return _core.Value.concatenate([old, new], axis).gather(sources, axis)
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
@@ -276,20 +339,20 @@ class Trace(Space):
         shape, at = into.shape, axes.start
         joined = (*shape[:at], math.prod(shape[at : axes.stop]), *shape[axes.stop :])
         old = self.value(into).reshape(joined)
-        if update not in ("set", "add"):
-            raise UnsupportedError(f"at[].{update} cannot be traced")
-        order = (at, *range(1, at), *range(min(at, 1)), *range(at + 1, len(joined)))
-        change = _core.Value.scatter if update == "set" else _core.Value.scatter_add
-        new = change(old.permute(order), self.value(indices), self.value(updates).permute(order))
-        self.write(into, self.wrap(new.permute(order).reshape(shape)))
+        new = old.scatter(update, self.value(indices), self.value(updates), at)
+        self.write(into, self.wrap(new.reshape(shape)))
 
     def sort(
         self, x: Array, axis: int, descending: bool, count: int, wanted: tuple[Sorted, ...]
     ) -> list[Array]:
-        raise UnsupportedError("a sort cannot be traced")
+        values, positions = self.value(x).sort(axis, descending, count)
+        return [self.wrap(values if each == "values" else positions) for each in wanted]
 
     def cumulative(self, combiner: Combiner, x: Array, axis: int) -> Array:
-        raise UnsupportedError("a cumulative operation cannot be traced")
+        return self.wrap(self.value(x).cumulative(combiner, axis))
+
+    def call_kernel(self, *launch: Any) -> list[Array]:
+        return [self.wrap(each) for each in _core.call_kernel(self.tape, *launch)]
 
     def matmul(self, a: Array, b: Array) -> Array:
         return self.wrap(self.value(a).matmul(self.value(b)))
@@ -300,6 +363,27 @@ def _require_on_tape(dtype: DType) -> None:
         raise UnsupportedError(
             f"{dtype} cannot be traced; convert it with astype outside `jit` and `grad`"
         )
+
+
+def _position(given: Any, default: int, extent: int) -> int:
+    """A bound of a slice, counted from the front and kept within the axis."""
+    if given is None:
+        return default
+    if isinstance(given, Array):
+        raise UnsupportedError(
+            "a slice that starts at a traced integer has no known length; use dynamic_slice, or "
+            "dynamic_update to write"
+        )
+    place: int = given if isinstance(given, Dim) else operator.index(given)
+    if place < 0:
+        return place + extent if place + extent >= 0 else 0
+    return place if place <= extent else extent
+
+
+def _mirrored(part: Any, step: int) -> Any:
+    """The slice of a flipped axis that selects what a slice with a negative step does."""
+    start, stop = (None if each is None else -1 - each for each in (part.start, part.stop))
+    return slice(start, stop, -step)
 
 
 def _put_reshaped(old: _core.Value, new: _core.Value) -> _core.Value:

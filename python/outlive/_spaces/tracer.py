@@ -62,7 +62,8 @@ class Tracer(Array):
 
     @property
     def device(self) -> Device:
-        self._usable()
+        """None until the function names one, which suits any `device=` keyword."""
+        return self._trace.device  # type: ignore[return-value]
 
     @property
     def strides(self) -> Shape:

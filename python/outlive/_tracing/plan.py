@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from .. import _core
 from .._base import dtypes, trees
 from .._base.dtypes import DType, HostArray, Shape
 from .._base.errors import InvalidArgumentError
+from .._base.extents import Dim
 from .._device.array import Array, Form
 from .._device.device import Device
 from .._device.future import interruptibly
@@ -64,7 +65,7 @@ class Traced:
             inputs = [trace.input(*each) for each in arguments.types]
             args, kwargs = trees.unflatten(arguments.structure, inputs)
             leaves, self.structure = trees.flatten(function(*args, **kwargs))
-            own = (trace.array(x if isinstance(x, Array) else _on_host(x)) for x in leaves)
+            own = (trace.array(x if isinstance(x, Array | Dim) else _on_host(x)) for x in leaves)
             outputs = [trace.value(x) for x in own]
             return finish(outputs) if finish else [_core.Entry(trace.inputs, outputs, [])]
 
@@ -125,9 +126,15 @@ class Plan:
             f"<details><summary>Source</summary><pre>{html.escape(self.source())}</pre></details>"
         )
 
-    def _run(self, state: _core.State, arguments: Arguments) -> Any:
+    def _run(
+        self, state: _core.State, arguments: Arguments, updated: Mapping[int, int] | None = None
+    ) -> Any:
+        """`updated` has the place among the results of each input that the plan updates."""
         self._traced.trace.numbers.check(arguments.leaves)
         space = Eager(self.device)
-        inputs = [space.array(x)._usable() for x in (*arguments.leaves, *self._traced.captured)]
-        outputs = self._plan.issue(space.session, space.draft, state, inputs)
-        return trees.unflatten(self._traced.structure, map(space.wrap, outputs))
+        inputs = [space.array(x) for x in (*arguments.leaves, *self._traced.captured)]
+        views = self._plan.issue(space.session, space.draft, state, [x._usable() for x in inputs])
+        outputs = [space.wrap(each) for each in views]
+        for place, i in sorted((updated or {}).items()):
+            outputs.insert(place, inputs[i]._window(inputs[i].shape, inputs[i]._view.strides))
+        return trees.unflatten(self._traced.structure, outputs)

@@ -14,7 +14,7 @@ from .._base.dtypes import KIND, Shape
 from .._device.array import Array, Axes, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.eager import Eager
-from .._tracing.transforms import stop_gradient
+from .._tracing.derivatives import stop_gradient
 from ._batch import matrices
 from ._solves import inv
 from ._spectra import svdvals

@@ -17,7 +17,7 @@ from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.space import Space
 from .._spaces.trace import Trace
-from .._tracing.transforms import in_a_trace
+from .._tracing.once import in_a_trace
 
 
 def _loss(

@@ -11,7 +11,7 @@ from .. import _core
 from .._base import dtypes
 from .._device.array import Array
 from .._spaces.trace import Trace
-from .._tracing.transforms import in_a_trace
+from .._tracing.once import in_a_trace
 
 Schedule: TypeAlias = Callable[[Array], Array | float]
 

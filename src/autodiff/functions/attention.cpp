@@ -11,6 +11,7 @@ namespace {
 namespace ops = detail::ops;
 using detail::followed;
 using detail::leading;
+using detail::length_of;
 using detail::refuse;
 
 constexpr double infinite = std::numeric_limits<double>::infinity();
@@ -46,7 +47,7 @@ Value sees_any(const Value& sight, const Value& flags) {
   if (sight.dtype() == DType::boolean)
     return matmul(cast(sight, DType::bf16), cast(flags, DType::bf16)) > 0;
   // Along rows this takes one kernel, and along columns it would take two.
-  const Value keys = where(transpose(flags), arange(flags, flags.extent(-2)), INT64_MAX);
+  const Value keys = where(transpose(flags), arange(flags, length_of(flags, -2)), INT64_MAX);
   return transpose(min(keys, -1, /*keep=*/true)) <= sight;
 }
 
@@ -66,7 +67,7 @@ Value spread_over_keys(const Value& weights, const Value& cotangent, const Value
 Value weighted_sums(const Value& weights, const Value& v, const Value& sight) {
   // A NaN counts as both infinities, whose sum it is.
   const Value sees = sees_any(sight, concatenate({~(v < infinite), ~(v > -infinite)}, -1));
-  const std::int64_t features = v.extent(-1);
+  const Extent features = length_of(v, -1);
   Value sums = matmul(weights, finite_part(v));
   sums = where(slice(sees, -1, 0, features), sums + infinite, sums);
   sums = where(slice(sees, -1, features, 2 * features), sums - infinite, sums);
@@ -82,11 +83,11 @@ class Attention {
   Attention(const Value& q, const Value& k, double scale, const AttentionOptions& options)
       : scale_(scale),
         options_(options),
-        group_(q.extent(-3) / k.extent(-3)),
-        queries_(q.extent(-2)),
-        keys_(k.extent(-2)),
-        heads_(leading(q.shape(), 1)),
-        groups_(followed(leading(k.shape(), 2), {group_ * queries_})) {}
+        group_(length_of(q, -3) / length_of(k, -3)),
+        queries_(length_of(q, -2)),
+        keys_(length_of(k, -2)),
+        heads_(leading(q.extents(), 1)),
+        groups_(followed(leading(k.extents(), 2), {group_ * queries_})) {}
 
   Value operator()(const Value& q, const Value& k, const Value& v) const {
     return detail::in_f32_at_least("attention", q, [&](const Value& wide) {
@@ -101,19 +102,21 @@ class Attention {
 
  private:
   // The queries of all heads that share a key head are the rows of one product.
-  Value by_groups(const Value& x) const { return reshape(x, followed(groups_, {x.extent(-1)})); }
-  Value by_heads(const Value& x) const { return reshape(x, followed(heads_, {x.extent(-1)})); }
+  Value by_groups(const Value& x) const {
+    return reshape(x, followed(groups_, {length_of(x, -1)}));
+  }
+  Value by_heads(const Value& x) const { return reshape(x, followed(heads_, {length_of(x, -1)})); }
 
   // The mask, with at least the axes of heads, queries and keys.
   Value mask_for(const Value& scores) const {
     const Value& mask = *options_.mask;
-    if (detail::common_shape("attention", mask.shape(), scores.shape()) != scores.shape()) {
-      refuse("attention: the mask {} does not broadcast to the scores {}", mask.shape(),
-             scores.shape());
+    if (detail::common_shape("attention", mask.extents(), scores.extents()) != scores.extents()) {
+      refuse("attention: the mask {} does not broadcast to the scores {}", mask.extents(),
+             scores.extents());
     }
     return mask.rank() >= 3 ? mask
-                            : reshape(mask, {1, mask.rank() == 2 ? mask.extent(0) : 1,
-                                             mask.rank() > 0 ? mask.extent(-1) : 1});
+                            : reshape(mask, {1, mask.rank() == 2 ? length_of(mask, 0) : Extent(1),
+                                             mask.rank() > 0 ? length_of(mask, -1) : Extent(1)});
   }
 
   Value with_hidden_keys(Value scores, Value v) const {
@@ -134,8 +137,8 @@ class Attention {
     }
     const Value seen = options_.causal ? unmasked & earlier() : unmasked;
     const Value weights = by_groups(weights_of(scores, seen, /*may_be_blind=*/true));
-    if (unmasked.extent(-2) != 1 || (group_ > 1 && unmasked.extent(-3) != 1))
-      return weighted_sums(weights, v, by_groups(broadcast(seen, scores.shape())));
+    if (length_of(unmasked, -2) != 1 || (group_ != 1 && length_of(unmasked, -3) != 1))
+      return weighted_sums(weights, v, by_groups(broadcast(seen, scores.extents())));
 
     // Padding, or the unused part of a cache, is hidden from every query and can just be cleared.
     v = where(transpose(unmasked), v, 0);
@@ -144,11 +147,11 @@ class Attention {
 
   double scale_;
   const AttentionOptions& options_;
-  std::int64_t group_;  // The heads of q that share one of k.
-  std::int64_t queries_;
-  std::int64_t keys_;
-  Shape heads_;  // The axes before the last, for `by_heads` and `by_groups`.
-  Shape groups_;
+  Extent group_;  // The heads of q that share one of k.
+  Extent queries_;
+  Extent keys_;
+  Extents heads_;  // The axes before the last, for `by_heads` and `by_groups`.
+  Extents groups_;
 };
 
 }  // namespace
@@ -157,10 +160,12 @@ Value attention(const Value& q, const Value& k, const Value& v, const AttentionO
   detail::require_one_dtype("attention", q, k);
   detail::require_one_dtype("attention", q, v);
   if (q.rank() < 3 || k.rank() != q.rank() || v.rank() != q.rank() ||
-      leading(k.shape(), 1) != leading(v.shape(), 1) ||
-      leading(q.shape(), 3) != leading(k.shape(), 3) || k.extent(-1) != q.extent(-1) ||
-      k.extent(-3) == 0 || k.extent(-2) == 0 || q.extent(-3) % k.extent(-3) != 0) {
-    refuse("attention: q {}, k {} and v {} do not go together", q.shape(), k.shape(), v.shape());
+      leading(k.extents(), 1) != leading(v.extents(), 1) ||
+      leading(q.extents(), 3) != leading(k.extents(), 3) || length_of(k, -1) != length_of(q, -1) ||
+      length_of(k, -3) == 0 || length_of(k, -2) == 0 ||
+      !detail::divides(length_of(k, -3), length_of(q, -3))) {
+    refuse("attention: q {}, k {} and v {} do not go together", q.extents(), k.extents(),
+           v.extents());
   }
   if (const auto& mask = options.mask;
       mask && mask->dtype() != DType::boolean && !detail::is_float(mask->dtype())) {
@@ -173,14 +178,11 @@ Value attention(const Value& q, const Value& k, const Value& v, const AttentionO
   const double scale = options.scale.value_or(1 / math::sqrt(static_cast<double>(q.extent(-1))));
   const Attention attend(q, k, scale, options);
   if (options.mask) return attend(q, k, v);
-  const auto whole = std::make_shared<const ops::Composite>(
-      ops::Composite{ops::Composite::Function::attention, options.causal, scale});
   const detail::Open tape = detail::tape_of(std::array{q, k, v}, "attention");
-  const auto mark = [&](const Value& x, int part) {
-    return detail::apply(tape, ops::Mark{whole, part}, std::array{x});
-  };
-  const std::array marked{mark(q, 0), mark(k, 1), mark(v, 2)};
-  return mark(attend(marked[0], marked[1], marked[2]), ops::Mark::result);
+  detail::Values own;
+  for (const Value& x : {q, k, v}) own.push_back(detail::apply(tape, ops::Identity(), {&x, 1}));
+  return detail::apply(ops::Composite{ops::Composite::Function::attention, options.causal, scale},
+                       {attend(own[0], own[1], own[2]), own[0], own[1], own[2]});
 }
 
 }  // namespace outlive

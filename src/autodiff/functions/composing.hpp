@@ -5,16 +5,26 @@
 namespace outlive::detail {
 
 // By NumPy's rule.
-Shape common_shape(std::string_view operation, const Shape& a, const Shape& b);
+Extents common_shape(std::string_view operation, const Extents& a, const Extents& b);
 
 // All but the last `count` axes.
-inline Shape leading(const Shape& shape, std::size_t count) {
-  return Shape(std::span(shape).first(shape.size() - count));
+inline Extents leading(const Extents& shape, std::size_t count) {
+  return Extents(std::span(shape).first(shape.size() - count));
 }
 
-inline Shape followed(Shape shape, std::initializer_list<std::int64_t> more) {
-  for (const std::int64_t extent : more) shape.push_back(extent);
+inline Extents followed(Extents shape, std::initializer_list<Extent> more) {
+  for (const Extent& extent : more) shape.push_back(extent);
   return shape;
+}
+
+// The extent along an axis that may count from the last.
+inline const Extent& length_of(const Value& x, std::int64_t axis) {
+  return x.extents()[axis_of("extent", x.extents(), axis)];
+}
+
+// An extent as a number of x's dtype.
+inline Term number_beside(const Value& x, const Extent& extent) {
+  return extent.fixed() ? Term(extent.value()) : Term(cast(value_of(x, extent), x.dtype()));
 }
 
 // Refuses Values of two dtypes.

@@ -6,11 +6,11 @@
 namespace outlive {
 namespace detail {
 
-Shape common_shape(std::string_view operation, const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
+Extents common_shape(std::string_view operation, const Extents& a, const Extents& b) {
+  Extents result = a.size() >= b.size() ? a : b;
+  const Extents& shorter = a.size() >= b.size() ? b : a;
   for (std::size_t axis = 0; axis < shorter.size(); ++axis) {
-    std::int64_t& extent = result[axis + result.size() - shorter.size()];
+    Extent& extent = result[axis + result.size() - shorter.size()];
     if (extent == 1) extent = shorter[axis];
     if (extent != shorter[axis] && shorter[axis] != 1)
       refuse("{}: the shapes {} and {} do not broadcast", operation, a, b);
@@ -46,8 +46,8 @@ std::array<Value, 2> aligned(std::string_view operation, const Term& a, const Te
   const std::size_t terms = values.size();
   if (mask != nullptr) values.push_back(*mask);
   const detail::Open& tape = detail::tape_of(values, operation);
-  Shape shape;
-  for (const Value& value : values) shape = detail::common_shape(operation, shape, value.shape());
+  Extents shape;
+  for (const Value& value : values) shape = detail::common_shape(operation, shape, value.extents());
   detail::require_one_dtype(operation, values[0], values[terms - 1]);
   const DType dtype = values[0].dtype();
 
@@ -125,7 +125,7 @@ Value shift_right(const Term& x, const Term& count) {
 
 Value where(const Value& mask, const Term& a, const Term& b) {
   const auto [left, right] = aligned("where", a, b, &mask);
-  return elementwise(Primitive::where, {broadcast(mask, left.shape()), left, right});
+  return elementwise(Primitive::where, {broadcast(mask, left.extents()), left, right});
 }
 
 Value floor(const Value& x) { return elementwise(Primitive::floor, {x}); }
@@ -151,15 +151,13 @@ Value gelu(const Value& x) {
 }
 
 Value gelu_tanh(const Value& x) {
-  const auto whole =
-      std::make_shared<const ops::Composite>(ops::Composite{ops::Composite::Function::gelu_tanh});
-  const Value y =
-      detail::in_f32_at_least("gelu_tanh", apply(ops::Mark{whole, 0}, {x}), [](const Value& wide) {
-        return wide * 0.5 *
-               (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi *
-                         (wide + 0.044715 * (wide * wide * wide))));
-      });
-  return apply(ops::Mark{whole, ops::Mark::result}, {y});
+  const Value operand = apply(ops::Identity(), {x});
+  const Value y = detail::in_f32_at_least("gelu_tanh", operand, [](const Value& wide) {
+    return wide * 0.5 *
+           (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi *
+                     (wide + 0.044715 * (wide * wide * wide))));
+  });
+  return apply(ops::Composite{ops::Composite::Function::gelu_tanh}, {y, operand});
 }
 
 // These two have rules of their own, since their steps overflow where their derivatives do not.
@@ -188,17 +186,18 @@ Value constant(const OnTape& tape, const Tensor& tensor) {
   return apply(detail::TapeAccess::recording(tape), ops::Constant{tensor});
 }
 
-Value filled(const OnTape& tape, DType dtype, const Shape& shape, Scalar value) {
+Value filled(const OnTape& tape, DType dtype, const Extents& shape, Scalar value) {
   return apply(detail::TapeAccess::recording(tape),
                ops::Filled{Tensor::filled(dtype, {}, value), shape});
 }
 
-Value arange(const OnTape& tape, Index count) {
+Value arange(const OnTape& tape, const Extent& count) {
   return apply(detail::TapeAccess::recording(tape), ops::Arange{count});
 }
 
-Value uniform(const Value& key, DType dtype, const Shape& shape) {
+Value uniform(const Value& key, DType dtype, const Extents& shape) {
   detail::require_among("uniform", {dtype, shape}, detail::float_dtypes);
+  if (key.rank() != 1) refuse("uniform: a key is i64[2], not {}", detail::type_of(key).title());
   Value wide = apply(ops::Uniform{{detail::accumulator_of(dtype), shape}}, {key});
   if (wide.dtype() == dtype) return wide;
   // Rounding may reach 1.
@@ -206,17 +205,19 @@ Value uniform(const Value& key, DType dtype, const Shape& shape) {
 }
 
 // Box and Muller's, from two neighbouring uniform draws.
-Value normal(const Value& key, DType dtype, const Shape& shape) {
+Value normal(const Value& key, DType dtype, const Extents& shape) {
   detail::require_among("normal", {dtype, shape}, detail::float_dtypes);
-  const std::int64_t count = detail::checked_bytes(dtype, shape) / detail::element_size(dtype);
-  const Value draws = uniform(key, detail::accumulator_of(dtype), {count, 2});
+  detail::checked_bytes(dtype, shape.most());
+  const Value draws = uniform(key, detail::accumulator_of(dtype), {detail::count_of(shape), 2});
   const Value radius = sqrt(-2 * log1p(-slice(draws, 1, 0, 1)));
   return cast(reshape(radius * cos(2 * std::numbers::pi * slice(draws, 1, 1, 2)), shape), dtype);
 }
 
-Value next_key(const Value& key, DType dtype, const Shape& shape) {
-  const std::int64_t words = detail::checked_bytes(detail::accumulator_of(dtype), shape) / 2;
-  return key + constant(key, std::array<std::int64_t, 2>{0, words});
+Value next_key(const Value& key, DType dtype, const Extents& shape) {
+  const DType wide = detail::accumulator_of(dtype);
+  detail::checked_bytes(wide, shape.most());
+  const Extent words = detail::count_of(shape) * (detail::element_size(wide) / 2);
+  return key + stack({value_of(key, 0), value_of(key, words)});
 }
 
 }  // namespace outlive

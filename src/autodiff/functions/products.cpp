@@ -7,17 +7,18 @@ namespace {
 namespace ops = detail::ops;
 using detail::followed;
 using detail::leading;
+using detail::length_of;
 using detail::refuse;
 
 ops::Windows pooling_windows(std::string_view operation, const Value& x, const Shape& window,
                              Sliding sliding) {
   if (window.empty()) refuse("{}: the window is empty", operation);
   if (sliding.stride.empty()) sliding.stride = window;
-  const ops::Windows windows(operation, x.shape(), window, sliding);
+  const ops::Windows windows(operation, x.extents(), window, sliding);
   for (std::size_t axis = 0; axis < windows.input.size(); ++axis) {
     if (2 * windows.padding[axis] > windows.window[axis] || windows.input[axis] == 0) {
       refuse("{}: with the padding {}, a window of {} might hold nothing of {}", operation,
-             windows.padding, windows.window, x.shape());
+             windows.padding, windows.window, x.extents());
     }
   }
   return windows;
@@ -27,23 +28,23 @@ ops::Windows pooling_windows(std::string_view operation, const Value& x, const S
 
 Value matmul(const Value& a, const Value& b) {
   detail::require_one_dtype("matmul", a, b);
-  if (a.rank() == 0 || b.rank() == 0 || a.extent(-1) != b.extent(b.rank() == 1 ? -1 : -2)) {
-    refuse("matmul: the shapes {} and {} do not multiply", a.shape(), b.shape());
+  if (a.rank() == 0 || b.rank() == 0 || length_of(a, -1) != length_of(b, b.rank() == 1 ? -1 : -2)) {
+    refuse("matmul: the shapes {} and {} do not multiply", a.extents(), b.extents());
   }
-  const std::int64_t k = a.extent(-1);
-  if (b.rank() == 1) return reshape(matmul(a, reshape(b, {k, 1})), leading(a.shape(), 1));
-  const std::int64_t n = b.extent(-1);
+  const Extent k = length_of(a, -1);
+  if (b.rank() == 1) return reshape(matmul(a, reshape(b, {k, 1})), leading(a.extents(), 1));
+  const Extent n = length_of(b, -1);
   // One matrix for the whole batch makes one product, and so does its gradient.
   if (b.rank() == 2 && a.rank() != 2) {
-    const Shape rows = leading(a.shape(), 1);
+    const Extents rows = leading(a.extents(), 1);
     return reshape(matmul(reshape(a, {detail::count_of(rows), k}), b), followed(rows, {n}));
   }
   if (a.rank() == 1)
-    return reshape(matmul(reshape(a, {1, k}), b), followed(leading(b.shape(), 2), {n}));
-  const Shape batch =
-      detail::common_shape(detail::text("matmul of {} and {}", a.shape(), b.shape()),
-                           leading(a.shape(), 2), leading(b.shape(), 2));
-  return detail::apply(ops::Matmul(), {broadcast(a, followed(batch, {a.extent(-2), k})),
+    return reshape(matmul(reshape(a, {1, k}), b), followed(leading(b.extents(), 2), {n}));
+  const Extents batch =
+      detail::common_shape(detail::text("matmul of {} and {}", a.extents(), b.extents()),
+                           leading(a.extents(), 2), leading(b.extents(), 2));
+  return detail::apply(ops::Matmul(), {broadcast(a, followed(batch, {length_of(a, -2), k})),
                                        broadcast(b, followed(batch, {k, n}))});
 }
 
@@ -52,14 +53,14 @@ Value convolution(const Value& x, const Value& weight, const Sliding& sliding, I
   const Shape filters = weight.shape();
   if (x.rank() < 3 || x.rank() != weight.rank() || groups < 1 || x.extent(1) % groups != 0 ||
       x.extent(1) / groups != filters[1] || filters[0] % groups != 0) {
-    refuse("convolution: the image {} and the weight {} do not make {} groups", x.shape(), filters,
-           std::int64_t{groups});
+    refuse("convolution: the image {} and the weight {} do not make {} groups", x.extents(),
+           filters, std::int64_t{groups});
   }
-  const ops::Windows windows("convolution", x.shape(), Shape(std::span(filters).subspan(2)),
+  const ops::Windows windows("convolution", x.extents(), Shape(std::span(filters).subspan(2)),
                              sliding);
   return detail::apply(
       ops::Convolution{ops::Convolution::result,
-                       {x.shape(), filters, windows.output_of(x.extent(0), filters[0])},
+                       {x.extents(), filters, windows.output_of(x.extents()[0], filters[0])},
                        windows,
                        groups},
       {x, weight});

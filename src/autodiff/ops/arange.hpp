@@ -7,13 +7,13 @@ namespace outlive::detail::ops {
 struct Arange {
   static constexpr std::string_view name = "arange";
 
-  std::int64_t count;
+  Extent count;
 
-  Type infer(Types /*in*/) const { return {DType::i64, {count}}; }
+  ValueType infer(Types /*in*/) const { return {DType::i64, {count}}; }
 
-  Tensor value(Tensors /*in*/, const Type& /*out*/) const {
-    std::vector<std::int64_t> values(count);
-    for (std::int64_t i = 0; i < count; ++i) values[i] = i;
+  static Tensor value(Tensors /*in*/, const Type& out) {
+    std::vector<std::int64_t> values(out.shape[0]);
+    for (std::int64_t i = 0; i < out.shape[0]; ++i) values[i] = i;
     return values;
   }
 

@@ -11,7 +11,7 @@ struct Bitcast {
 
   DType dtype;
 
-  Type infer(Types in) const {
+  ValueType infer(Types in) const {
     const auto holds = [](DType integer, DType half) {
       return element_size(half) == 2 && element_size(integer) == 4 && !is_float(integer);
     };

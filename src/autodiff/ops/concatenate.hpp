@@ -8,10 +8,10 @@ struct Concatenate {
   static constexpr std::string_view name = "concatenate";
 
   std::size_t axis;
-  std::vector<std::int64_t> starts;  // Of each part, and of what would follow the last.
+  std::vector<Extent> starts;  // Of each part, and of what would follow the last.
 
-  Type infer(Types in) const {
-    for (const Type& part : in) {
+  ValueType infer(Types in) const {
+    for (const ValueType& part : in) {
       if (part.dtype != in[0].dtype || part.shape.size() != in[0].shape.size() ||
           with_extent(part.shape, axis, 0) != with_extent(in[0].shape, axis, 0)) {
         refuse("{}: {} and {} differ in more than axis {}", name, in[0].title(), part.title(),
@@ -23,7 +23,11 @@ struct Concatenate {
 
   Tensor value(Tensors in, const Type& out) const {
     std::vector<std::byte> bytes(checked_bytes(out.dtype, out.shape));
-    for (std::size_t i = 0; i < in.size(); ++i) place(in[i], run_of(i).in(out.shape), bytes);
+    std::int64_t begin = 0;
+    for (const Tensor& part : in) {
+      place(part, Run{axis, begin, part.shape()[axis]}.in(out.shape), bytes);
+      begin += part.shape()[axis];
+    }
     return {out.dtype, out.shape, std::move(bytes)};
   }
 

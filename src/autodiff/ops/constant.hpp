@@ -9,7 +9,7 @@ struct Constant {
 
   Tensor tensor;
 
-  Type infer(Types /*in*/) const { return {tensor.dtype(), tensor.shape()}; }
+  ValueType infer(Types /*in*/) const { return {tensor.dtype(), tensor.shape()}; }
   Tensor value(Tensors /*in*/, const Type& /*out*/) const { return tensor; }
   static Value derivative(const Pullback& /*pullback*/) { return {}; }
 

@@ -9,7 +9,7 @@ struct Convert {
 
   DType dtype;
 
-  Type infer(Types in) const { return {dtype, in[0].shape}; }
+  ValueType infer(Types in) const { return {dtype, in[0].shape}; }
   Tensor value(Tensors in, const Type& /*out*/) const { return in[0].cast(dtype); }
 
   static Value derivative(const Pullback& pullback) {

@@ -73,9 +73,9 @@ struct Group {
   std::span<std::vector<T>> parts;
   std::span<const Signed> covered;
   Signed group;
-  Signed batch = op.shapes[0][0];
-  Signed channels = op.shapes[1][1];
-  Signed outputs = op.shapes[1][0] / op.groups;
+  Signed batch;
+  Signed channels = op.shapes[1][1].value();
+  Signed outputs = op.shapes[1][0].value() / op.groups;
   Signed area = count_of(op.windows.input);
   Signed places = count_of(op.windows.window);
   Signed windows = count_of(op.windows.output);
@@ -83,13 +83,13 @@ struct Group {
 
 }  // namespace
 
-Tensor Convolution::value(Tensors in, const Type& out) const {
+Tensor Convolution::value(Tensors in, const Type& out, const Sizes& sizes) const {
   const std::vector<Signed> covered = windows.covered();
   return in_floats(out.dtype, [&]<class T>(T) {
     std::vector<std::vector<T>> parts{widen<T>(in[0]), widen<T>(in[1])};
     parts.emplace(parts.begin() + computed, count_of(out.shape));
     for (Signed index = 0; index < groups; ++index) {
-      const Group<T> group{*this, parts, covered, index};
+      const Group<T> group{*this, parts, covered, index, evaluate(shapes[image][0], sizes)};
       computed == result   ? group.compute_result()
       : computed == weight ? group.compute_weight()
                            : group.compute_image();

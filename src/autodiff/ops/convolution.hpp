@@ -12,11 +12,11 @@ struct Convolution {
   enum Part : std::uint8_t { image, weight, result };
 
   Part computed;
-  std::array<Shape, 3> shapes;  // Of each part.
+  std::array<Extents, 3> shapes;  // Of each part. Only the batch may be dynamic.
   Windows windows;
   std::int64_t groups;
 
-  Type infer(Types in) const {
+  ValueType infer(Types in) const {
     require_among(name, in[0], float_dtypes);
     return {in[0].dtype, shapes[computed]};
   }
@@ -25,7 +25,7 @@ struct Convolution {
   // terms of the result run over the group's channels and then the window; those of the image over
   // the group's outputs and then the window; those of the weight over the batch and then the
   // windows.
-  Tensor value(Tensors in, const Type& out) const;
+  Tensor value(Tensors in, const Type& out, const Sizes& sizes) const;
 
   Value derivative(const Pullback& pullback) const;
 

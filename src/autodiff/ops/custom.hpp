@@ -10,7 +10,7 @@ struct Custom {
 
   Rule rule;  // Empty for a derivative of zero.
 
-  static Type infer(Types in) { return in[0]; }
+  static ValueType infer(Types in) { return in[0]; }
   static Tensor value(Tensors in, const Type& /*out*/) { return in[0]; }
 
   Value derivative(const Pullback& pullback) const {
@@ -19,6 +19,36 @@ struct Custom {
   }
 
   std::string attributes() const { return rule ? "" : "stop_gradient"; }
+};
+
+// The same for its first `count` inputs together. The rule is asked about the other inputs.
+struct CustomAll {
+  static constexpr std::string_view name = "custom";
+
+  std::size_t count;
+  std::function<Values(const Pullbacks&)> rule;
+
+  std::vector<ValueType> infer_all(Types in) const { return part_of(in, 0, count); }
+  std::vector<Tensor> values(Tensors in, const Evaluation& /*asked*/) const {
+    return part_of(in, 0, count);
+  }
+  static Flags needs(const Flags& wanted) { return wanted; }
+
+  Values derivatives(const Pullbacks& asked) const {
+    return chained(Values(count), rule({part_of(asked.inputs, count), asked.outputs,
+                                        asked.cotangents, part_of(asked.wanted, count)}));
+  }
+};
+
+// All its inputs but the last. A plan computes anew what is made of them, and not before the last.
+struct Barrier {
+  static constexpr std::string_view name = "barrier";
+
+  static std::vector<ValueType> infer_all(Types in) { return part_of(in, 0, in.size() - 1); }
+  static std::vector<Tensor> values(Tensors in, const Evaluation& /*asked*/) {
+    return part_of(in, 0, in.size() - 1);
+  }
+  static Values derivatives(const Pullbacks& asked) { return asked.cotangents; }
 };
 
 }  // namespace outlive::detail::ops

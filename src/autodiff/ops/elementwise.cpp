@@ -41,17 +41,17 @@ Value elementwise(Primitive function, std::initializer_list<Value> inputs) {
       all[i] = std::make_shared<const Op>(Op{Elementwise{static_cast<Primitive>(i)}});
     return all;
   }();
-  return append(tape_of(inputs, to_string(function)), shared[static_cast<std::size_t>(function)],
-                inputs);
+  return append_all(tape_of(inputs, to_string(function)),
+                    shared[static_cast<std::size_t>(function)], inputs)[0];
 }
 
-Type Elementwise::infer(Types in) const {
+ValueType Elementwise::infer(Types in) const {
   constexpr std::array dtypes{float_dtypes, integer_dtypes, number_dtypes, tape_dtypes};
   const PrimitiveFacts& facts = facts_of(function);
   const bool chooses = function == Primitive::where;
   if (chooses) require_among(facts.name, in[0], {DType::boolean});
-  Type type = alike(facts.name, in.subspan(chooses ? 1 : 0),
-                    dtypes.at(static_cast<std::size_t>(facts.takes)));
+  ValueType type = alike(facts.name, in.subspan(chooses ? 1 : 0),
+                         dtypes.at(static_cast<std::size_t>(facts.takes)));
   if (is_comparison(function)) type.dtype = DType::boolean;
   return type;
 }

@@ -11,7 +11,7 @@ struct Elementwise {
 
   Primitive function;
 
-  Type infer(Types in) const;
+  ValueType infer(Types in) const;
   Tensor value(Tensors in, const Type& out) const;
   Value derivative(const Pullback& pullback) const;
 };

@@ -10,7 +10,7 @@ struct Extreme {
   bool greatest;
   Reduced reduced;
 
-  Type infer(Types in) const {
+  ValueType infer(Types in) const {
     if (reduced.count_in(in[0].shape) == 0) {
       refuse("{}: the axes {} of {} hold no element", greatest ? "max" : "min", reduced.axes,
              in[0].shape);
@@ -27,11 +27,11 @@ struct Extreme {
   // Ties share it evenly, and a NaN gives NaN to all.
   Value derivative(const Pullback& pullback) const {
     const auto& [x, y, g, which] = pullback;
-    const Value best = reduced.spread(y, x[0].shape());
+    const Value best = reduced.spread(y, x[0].extents());
     const Value wins = equal(x[0], best);
     const Value ties =
         where(equal(y, y), sum(cast(wins, g.dtype()), reduced.axes), math::not_a_number<double>());
-    return where(wins | not_equal(best, best), reduced.spread(g / ties, x[0].shape()), 0);
+    return where(wins | not_equal(best, best), reduced.spread(g / ties, x[0].extents()), 0);
   }
 
   std::string attributes() const {

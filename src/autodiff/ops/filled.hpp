@@ -8,14 +8,14 @@ struct Filled {
   static constexpr std::string_view name = "filled";
 
   Tensor element;
-  Shape shape;
+  Extents shape;
 
-  Type infer(Types /*in*/) const { return {element.dtype(), shape}; }
+  ValueType infer(Types /*in*/) const { return {element.dtype(), shape}; }
 
-  Tensor value(Tensors /*in*/, const Type& /*out*/) const {
+  Tensor value(Tensors /*in*/, const Type& out) const {
     Shape none;
-    while (none.size() < shape.size()) none.push_back(0);
-    return take(element, {shape, none});
+    while (none.size() < out.shape.size()) none.push_back(0);
+    return take(element, {out.shape, none});
   }
 
   static Value derivative(const Pullback& /*pullback*/) { return {}; }

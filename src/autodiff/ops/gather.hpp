@@ -9,7 +9,9 @@ struct Gather {
 
   Indexing indexing;
 
-  Type infer(Types in) const { return {in[0].dtype, indexing.picked(name, in[0].shape, in[1])}; }
+  ValueType infer(Types in) const {
+    return {in[0].dtype, indexing.picked(name, in[0].shape, in[1])};
+  }
 
   Tensor value(Tensors in, const Type& out) const {
     const std::size_t size = size_of(out.dtype);
@@ -23,7 +25,7 @@ struct Gather {
 
   Value derivative(const Pullback& pullback) const {
     const auto& [x, y, g, which] = pullback;
-    return scatter_sum(g, x[1], indexing, x[0].shape());
+    return scatter_sum(g, x[1], indexing, x[0].extents());
   }
 
   std::string attributes() const { return indexing.title(); }

@@ -12,10 +12,10 @@ struct Given {
 
   Role role;
   std::string title;
-  Type type;
+  ValueType type;
   std::function<Tensor()> initial;  // Empty for an input.
 
-  Type infer(Types /*in*/) const { return type; }
+  ValueType infer(Types /*in*/) const { return type; }
 
   // The interpreter puts what it is given in its place.
   Tensor value(Tensors /*in*/, const Type& /*out*/) const { return initial(); }

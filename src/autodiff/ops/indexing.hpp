@@ -10,14 +10,22 @@ struct Indexing {
   std::size_t batch;  // The leading axes that the whole and the indices share.
 
   // The shape of what is picked.
-  Shape picked(std::string_view operation, const Shape& whole, const Type& indices) const {
-    require_among(operation, indices, index_dtypes);
+  Extents picked(std::string_view operation, const Extents& whole, const ValueType& indices) const {
+    require_among(operation, indices, integer_dtypes);
     if (batch > axis || batch > indices.shape.size() ||
         !std::equal(whole.begin(), whole.begin() + batch, indices.shape.begin())) {
       refuse("{}: {} and the indices {} do not share {} axes before axis {}", operation, whole,
              indices.shape, batch, axis);
     }
     return spliced(whole, axis, std::span(indices.shape).subspan(batch));
+  }
+
+  void require_updates(std::string_view operation, const Extents& whole, const ValueType& indices,
+                       const Extents& updates) const {
+    if (const Extents wanted = picked(operation, whole, indices); wanted != updates) {
+      refuse("{}: for {} and the indices {}, the updates must be {}, not {}", operation, whole,
+             indices.shape, wanted, updates);
+    }
   }
 
   // Calls `visit(element of what is picked, element of the whole)`, in the order of the first.
@@ -49,6 +57,6 @@ struct Indexing {
 
 // Zeros of the shape `whole`, with `updates` added.
 Value scatter_sum(const Value& updates, const Value& indices, const Indexing& indexing,
-                  const Shape& whole);
+                  const Extents& whole);
 
 }  // namespace outlive::detail::ops

@@ -10,7 +10,7 @@ struct Matmul {
 
   bool in_gradient = false;  // It comes from the derivative of another product.
 
-  static Type infer(Types in) {
+  static ValueType infer(Types in) {
     const std::size_t last = in[0].shape.size() - 1;
     require_among(name, in[0], float_dtypes);
     return {in[0].dtype, with_extent(in[0].shape, last, in[1].shape[last])};

@@ -9,18 +9,21 @@ struct Pad {
   static constexpr std::string_view name = "pad";
 
   Run run;
-  std::int64_t extent;
+  Extent extent;
 
-  Type infer(Types in) const { return {in[0].dtype, with_extent(in[0].shape, run.axis, extent)}; }
+  ValueType infer(Types in) const {
+    return {in[0].dtype, with_extent(in[0].shape, run.axis, extent)};
+  }
 
-  Tensor value(Tensors in, const Type& out) const {
+  Tensor value(Tensors in, const Type& out, const Sizes& sizes) const {
     std::vector<std::byte> bytes(checked_bytes(out.dtype, out.shape));
-    place(in[0], run.in(out.shape), bytes);
+    place(in[0], run.at(sizes).in(out.shape), bytes);
     return {out.dtype, out.shape, std::move(bytes)};
   }
 
   Value derivative(const Pullback& pullback) const { return slice(pullback.cotangent, run); }
 
+  Extents extents() const { return {run.begin}; }
   std::string attributes() const { return run.title(); }
 };
 

@@ -9,7 +9,7 @@ struct Permute {
 
   Shape order;
 
-  Type infer(Types in) const {
+  ValueType infer(Types in) const {
     bool whole = order.size() == in[0].shape.size();
     for (std::int64_t axis = 0; axis < std::ssize(order); ++axis)
       whole = whole && std::ranges::count(order, axis) == 1;

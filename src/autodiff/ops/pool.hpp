@@ -12,7 +12,7 @@ struct Pool {
   bool greatest;
   Windows windows;
 
-  Type infer(Types in) const {
+  ValueType infer(Types in) const {
     require_among(name, in[0], float_dtypes);
     return {in[0].dtype, windows.output_of(in[0].shape[0], in[0].shape[1])};
   }
@@ -35,9 +35,10 @@ struct Pool {
   // That of a maximum goes to the first of equal elements.
   Value derivative(const Pullback& pullback) const {
     const auto& [x, y, g, which] = pullback;
-    const Shape rows{x[0].extent(0), x[0].extent(1), count_of(windows.input)};
-    const Shape each{rows[0], rows[1], count_of(windows.output), count_of(windows.window)};
-    const Value covered = constant(g, Tensor(windows.covered(), {each[2], each[3]}));
+    const Extents rows{x[0].extents()[0], x[0].extent(1), count_of(windows.input)};
+    const Extents each{rows[0], rows[1], count_of(windows.output), count_of(windows.window)};
+    const Value covered =
+        constant(g, Tensor(windows.covered(), {each[2].value(), each[3].value()}));
     const Value inside = covered >= 0;
     const Value places = maximum(covered, 0);
     Value takes = inside;
@@ -48,7 +49,7 @@ struct Pool {
       takes = equal(arange(g, each[3]), argmax(wins, 3, /*keep=*/true));
     }
     const Value shares = where(broadcast(takes, each), reshape(g, with_extent(each, 3, 1)), 0);
-    return reshape(scatter_sum(shares, places, {2, 0}, rows), x[0].shape());
+    return reshape(scatter_sum(shares, places, {2, 0}, rows), x[0].extents());
   }
 
   std::string attributes() const { return (greatest ? "max " : "sum ") + windows.title(); }

@@ -9,13 +9,16 @@ struct Slice {
 
   Run run;
 
-  Type infer(Types in) const { return {in[0].dtype, run.in(in[0].shape).shape}; }
-  Tensor value(Tensors in, const Type& /*out*/) const { return take(in[0], run.in(in[0].shape())); }
-
-  Value derivative(const Pullback& pullback) const {
-    return pad(pullback.cotangent, run, pullback.inputs[0].extent(run.axis));
+  ValueType infer(Types in) const { return {in[0].dtype, run.in(in[0].shape).shape}; }
+  Tensor value(Tensors in, const Type& /*out*/, const Sizes& sizes) const {
+    return take(in[0], run.at(sizes).in(in[0].shape()));
   }
 
+  Value derivative(const Pullback& pullback) const {
+    return pad(pullback.cotangent, run, pullback.inputs[0].extents()[run.axis]);
+  }
+
+  Extents extents() const { return {run.begin}; }
   std::string attributes() const { return run.title(); }
 };
 

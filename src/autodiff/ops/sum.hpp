@@ -9,7 +9,7 @@ struct Sum {
 
   Reduced reduced;
 
-  Type infer(Types in) const {
+  ValueType infer(Types in) const {
     return {alike(name, in, number_dtypes).dtype, reduced.removed_from(in[0].shape)};
   }
 
@@ -20,7 +20,7 @@ struct Sum {
   }
 
   Value derivative(const Pullback& pullback) const {
-    return reduced.spread(pullback.cotangent, pullback.inputs[0].shape());
+    return reduced.spread(pullback.cotangent, pullback.inputs[0].extents());
   }
 
   std::string attributes() const { return text("axes={}", reduced.axes); }

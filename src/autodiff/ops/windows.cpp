@@ -8,12 +8,15 @@ constexpr std::int64_t max_size = 1 << 30;
 
 }  // namespace
 
-Windows::Windows(std::string_view operation, const Shape& image, const Shape& extents,
+Windows::Windows(std::string_view operation, const Extents& image, const Shape& extents,
                  const Sliding& sliding) {
   if (image.size() < 3 || image.size() > 5) {
     refuse("{}: {} is not [batch, channels] and 1 to 3 spatial axes", operation, image);
   }
-  input = Shape(std::span(image).subspan(2));
+  if (!without_first(image).fixed())
+    raise(ErrorKind::unsupported, "{}: of the image {}, only the batch may be dynamic", operation,
+          image);
+  input = Extents(std::span(image).subspan(2)).value();
   const auto for_each_axis = [&](const char* what, const Shape& given, std::int64_t least) {
     const auto sound = [&](std::int64_t each) { return each >= least && each <= max_size; };
     if ((given.size() > 1 && given.size() != input.size()) || !std::ranges::all_of(given, sound)) {
@@ -39,8 +42,8 @@ Windows::Windows(std::string_view operation, const Shape& image, const Shape& ex
   }
 }
 
-Shape Windows::output_of(std::int64_t batch, std::int64_t channels) const {
-  return spliced({batch, channels, 0}, 2, output);
+Extents Windows::output_of(const Extent& batch, const Extent& channels) const {
+  return spliced({batch, channels, 0}, 2, Extents(output));
 }
 
 std::vector<std::int64_t> Windows::covered() const {

@@ -8,11 +8,11 @@ namespace outlive::detail::ops {
 // number for each of those axes.
 struct Windows {
   // Refuses what does not fit.
-  Windows(std::string_view operation, const Shape& image, const Shape& extents,
+  Windows(std::string_view operation, const Extents& image, const Shape& extents,
           const Sliding& sliding);
 
   // The shape of the result, for so many channels.
-  Shape output_of(std::int64_t batch, std::int64_t channels) const;
+  Extents output_of(const Extent& batch, const Extent& channels) const;
 
   // For each window and each place in it, in row-major order: the element of a channel that it
   // covers, or -1 in the padding.

@@ -30,21 +30,54 @@ Shape counting(std::size_t first, std::size_t last) {
   return numbers;
 }
 
-Name Block::add(std::string_view op, std::span<const Name> operands, const Type& type,
-                const std::string& attributes, const std::string& region) {
+namespace {
+
+// The names, and their types, each with commas between.
+std::pair<std::string, std::string> ids_and_types(std::span<const Name> names) {
   std::string ids;
   std::string types;
-  for (const Name& operand : operands) {
+  for (const Name& name : names) {
     const char* comma = ids.empty() ? "" : ", ";
-    ids += comma + operand.id;
-    types += comma + spelled(operand.type);
+    ids += comma + name.id;
+    types += comma + spelled(name.type);
   }
-  Name result{text("%{}", count_++), type};
-  lines_ += text(R"(    {} = "{}{}"({}){}{} : ({}) -> {})", result.id,
-                 op.find('.') == std::string_view::npos ? "stablehlo." : "", op, ids, region,
-                 attributes.empty() ? "" : " {" + attributes + "}", types, spelled(type));
+  return {ids, types};
+}
+
+}  // namespace
+
+Name Block::add(std::string_view op, std::span<const Name> operands, const Type& type,
+                const std::string& attributes, const std::string& region) {
+  return add_all(op, operands, {&type, 1}, attributes, region)[0];
+}
+
+std::vector<Name> Block::add_all(std::string_view op, std::span<const Name> operands,
+                                 std::span<const Type> types, const std::string& attributes,
+                                 const std::string& region) {
+  std::vector<Name> results;
+  for (const Type& type : types) results.push_back({text("%{}", count_++), type});
+  const auto [taken, taken_types] = ids_and_types(operands);
+  const auto [made, made_types] = ids_and_types(results);
+  lines_ += text(R"(    {} = "{}{}"({}){}{} : ({}) -> {})", made,
+                 op.find('.') == std::string_view::npos ? "stablehlo." : "", op, taken,
+                 region.empty() ? "" : " (" + region + ")",
+                 attributes.empty() ? "" : " {" + attributes + "}", taken_types,
+                 results.size() == 1 ? made_types : '(' + made_types + ')');
   lines_ += '\n';
-  return result;
+  return results;
+}
+
+std::string Block::region(std::span<const Type> arguments, const Writer& write) {
+  std::vector<Name> names;
+  std::string header;
+  for (const Type& type : arguments) {
+    names.push_back({text("%{}", count_++), type});
+    header += text("{}{}: {}", header.empty() ? "" : ", ", names.back().id, spelled(type));
+  }
+  std::string outer = std::exchange(lines_, header.empty() ? "" : text("    ^bb0({}):\n", header));
+  const auto [ids, types] = ids_and_types(write(names));
+  return text("{{\n{}    \"stablehlo.return\"({}) : ({}) -> ()\n    }}",
+              std::exchange(lines_, std::move(outer)), ids, types);
 }
 
 // In hex, so that every bit stays.
@@ -100,12 +133,9 @@ Name Block::slice(const Name& x, std::size_t axis, std::int64_t begin, std::int6
 }
 
 std::string Block::combining(std::string_view op, DType dtype) {
-  return text(R"( ({{
-    ^bb0(%a: {0}, %b: {0}):
-      %c = "stablehlo.{1}"(%a, %b) : ({0}, {0}) -> {0}
-      "stablehlo.return"(%c) : ({0}) -> ()
-    }}))",
-              spelled({dtype, {}}), op);
+  const Type element{dtype, {}};
+  return region(std::array{element, element},
+                [&](std::span<const Name> pair) { return std::vector{add(op, pair, element)}; });
 }
 
 }  // namespace outlive::detail::mlir

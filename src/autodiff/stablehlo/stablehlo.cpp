@@ -1,3 +1,5 @@
+// A schedule in StableHLO, with the ops that have several results or subgraphs.
+
 #include <unordered_map>
 
 #include <outlive/stablehlo.hpp>
@@ -5,7 +7,7 @@
 #include "autodiff/ops/all.hpp"
 #include "autodiff/schedule.hpp"
 #include "autodiff/stablehlo/elementwise.hpp"
-#include "autodiff/stablehlo/philox.hpp"
+#include "autodiff/stablehlo/translation.hpp"
 #include "core/arithmetic_mode.hpp"
 #include "core/quoting.hpp"
 
@@ -13,200 +15,113 @@ namespace outlive {
 namespace detail::mlir {
 namespace {
 
-constexpr const char* highest_precision =
-    "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
+using Names = std::vector<Name>;
+using Named = std::unordered_map<NodeIndex, Name>;
 
-std::string pairs(const Shape& low, const Shape& high) {
-  std::string rows;
-  for (std::size_t axis = 0; axis < low.size(); ++axis)
-    rows += text("{}[{}, {}]", axis == 0 ? "" : ", ", low[axis], high[axis]);
-  return text("dense<[{}]> : tensor<{}x2xi64>", rows, low.size());
+Type fixed(const ValueType& type) { return {type.dtype, type.shape.value()}; }
+
+// `names` has the given nodes, and gets all others.
+void add_nodes(Block& block, const Schedule& schedule, Named& names);
+
+Names add_subgraph(Block& block, const Subgraph& graph, const Flags& wanted,
+                   std::span<const Name> inputs) {
+  const Schedule schedule(graph, wanted);
+  Named names;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) names[graph.inputs[i]] = inputs[i];
+  add_nodes(block, schedule, names);
+  Names outputs;
+  for (const NodeIndex index : schedule.outputs) outputs.push_back(names.at(index));
+  return outputs;
 }
 
-// Translates one node.
-struct Translation {
-  Name operator()(const ops::Elementwise& op) const { return elementwise(block, op.function, in); }
-  Name operator()(const ops::Convert& /*op*/) const { return block.convert(in[0], out.dtype); }
-  Name operator()(const ops::Bitcast& /*op*/) const { return bitcast(block, in[0], out.dtype); }
-  Name operator()(const ops::Reshape& /*op*/) const { return block.reshape(in[0], out.shape); }
-  Name operator()(const ops::Given& /*op*/) const { return in[0]; }
-  Name operator()(const ops::Custom& /*op*/) const { return in[0]; }
-  Name operator()(const ops::Mark& /*op*/) const { return in[0]; }
-  Name operator()(const ops::Constant& op) const { return block.constant(op.tensor); }
-  Name operator()(const ops::Filled& op) const { return block.filled(op.element, out.shape); }
-  Name operator()(const ops::Arange& /*op*/) const {
-    return block.add("iota", {}, out, "iota_dimension = 0 : i64");
-  }
-  Name operator()(const ops::Uniform& /*op*/) const { return mlir::uniform(block, in[0], out); }
-  Name operator()(const ops::Permute& op) const { return block.transpose(in[0], op.order); }
-  Name operator()(const ops::Broadcast& /*op*/) const { return block.broadcast(in[0], out.shape); }
-
-  Name operator()(const ops::Slice& op) const {
-    return block.slice(in[0], op.run.axis, op.run.begin, op.run.count, op.run.step);
+// Each gives a name for every result, and an empty one for some that are not wanted.
+struct Several {
+  Names operator()(const OneOf<ops::CustomAll, ops::Barrier> auto& /*op*/) const {
+    return part_of(in, 0, types.size());
   }
 
-  Name operator()(const ops::Pad& op) const {
-    const auto only = [&](std::int64_t amount) {
-      std::vector<std::int64_t> amounts(out.shape.size());
-      amounts[op.run.axis] = amount;
-      return array(amounts);
+  Names operator()(const ops::Sort& op) const {
+    const Shape& shape = in[0].type.shape;
+    const std::size_t last = shape.size() - 1;
+    const std::array whole{in[0].type, Type{DType::i64, shape}};
+    const Name positions = block.add("iota", {}, whole[1], text("iota_dimension = {} : i64", last));
+    const Type key{whole[0].dtype, {}};
+    const Type position{DType::i64, {}};
+    const auto precedes = [&](std::span<const Name> pair) {
+      const Name& a = pair[op.descending ? 1 : 0];
+      const Name& b = pair[op.descending ? 0 : 1];
+      const Name less = compare(block, "LT", a, b);
+      const Name only_b_is_nan =
+          block.add("and", {compare(block, "EQ", a, a), compare(block, "NE", b, b)}, less.type);
+      return Names{block.add("or", {less, only_b_is_nan}, less.type)};
     };
-    return block.add(
-        "pad", {in[0], block.constant(Tensor::filled(out.dtype, {}))}, out,
-        text("edge_padding_low = {}, edge_padding_high = {}, interior_padding = {}",
-             only(op.run.begin), only(op.extent - op.run.end()), only(op.run.step - 1)));
+    Names sorted = block.add_all("sort", std::array{in[0], positions}, whole,
+                                 text("dimension = {} : i64, is_stable = true", last),
+                                 block.region(std::array{key, key, position, position}, precedes));
+    for (Name& each : sorted) each = block.slice(each, last, 0, types[0].shape[last]);
+    return sorted;
   }
 
-  Name operator()(const ops::Concatenate& op) const {
-    return block.add("concatenate", in, out, text("dimension = {} : i64", op.axis));
-  }
-
-  Name operator()(const ops::Sum& op) const {
-    return reduce("reduce", "add", 0, "dimensions = " + array(op.reduced.axes));
-  }
-
-  Name operator()(const ops::Extreme& op) const {
-    // A cast saturates, so for integers these are the ends of the range.
-    const double start = !op.greatest ? infinity : out.dtype == DType::boolean ? 0 : -infinity;
-    return reduce("reduce", op.greatest ? "maximum" : "minimum", start,
-                  "dimensions = " + array(op.reduced.axes));
-  }
-
-  Name operator()(const ops::Pool& op) const {
-    const auto all = [](std::int64_t leading, const Shape& spatial) {
-      return spliced({leading, leading, 0}, 2, spatial);
+  Names operator()(const ops::If& op) const {
+    const auto branch = [&](const Subgraph& graph) {
+      return block.region({}, [&](std::span<const Name> /*none*/) {
+        return add_subgraph(block, graph, wanted, in.subspan(1));
+      });
     };
-    const ops::Windows& windows = op.windows;
-    return reduce(
-        "reduce_window", op.greatest ? "maximum" : "add", op.greatest ? -infinity : 0,
-        text("window_dimensions = {}, window_strides = {}, window_dilations = {}, padding = {}",
-             array(all(1, windows.window)), array(all(1, windows.stride)),
-             array(all(1, windows.dilation)),
-             pairs(all(0, windows.padding), all(0, windows.padding))));
+    const std::string first = branch(op.branches[0]);
+    return spread(block.add_all("if", in.first(1), flagged(types, wanted), {},
+                                first + ", " + branch(op.branches[1])),
+                  wanted);
   }
 
-  Name operator()(const ops::Gather& op) const {
-    const auto [axis, batch] = op.indexing;
-    Shape sizes = in[0].type.shape;
-    if (count_of(out.shape) == 0) return block.constant(Tensor::filled(out.dtype, out.shape));
-    for (std::size_t each = 0; each < batch; ++each) sizes[each] = 1;
-    return block.add("gather", in, out,
-                     text("dimension_numbers = #stablehlo.gather<offset_dims = [{0}], "
-                          "collapsed_slice_dims = [{1}], operand_batching_dims = [{2}], "
-                          "start_indices_batching_dims = [{2}], start_index_map = [{1}], "
-                          "index_vector_dim = {3}>, slice_sizes = {4}",
-                          whole_axes(op.indexing, out.shape), axis, listed(counting(0, batch)),
-                          in[1].type.shape.size(), array(with_extent(sizes, axis, 1))));
+  Names operator()(const ops::While& op) const {
+    const Flags live = op.live_outputs(wanted);
+    const Names initial = flagged(in, live);
+    std::vector<Type> carried;
+    for (const Name& each : initial) carried.push_back(each.type);
+    const std::string test =
+        block.region(carried, [](std::span<const Name> state) { return Names{state[0]}; });
+    const std::string body = block.region(carried, [&](std::span<const Name> state) {
+      const Names given = part_of(spread(part_of(state, 0), live), 1);
+      return add_subgraph(block, op.body, live, chained(given, in.subspan(live.size())));
+    });
+    return part_of(spread(block.add_all("while", initial, carried, {}, test + ", " + body), live),
+                   1);
   }
 
-  Name operator()(const ops::Scatter& op) const {
-    const Name updates = wide(in[0]);
-    const Type sums{updates.type.dtype, out.shape};
-    const Name result = block.add(
-        "scatter", {block.filled(Tensor::filled(sums.dtype, {}), out.shape), in[1], updates}, sums,
-        text("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{0}], "
-             "inserted_window_dims = [{1}], input_batching_dims = [{2}], "
-             "scatter_indices_batching_dims = [{2}], scatter_dims_to_operand_dims = [{1}], "
-             "index_vector_dim = {3}>",
-             whole_axes(op.indexing, updates.type.shape), op.indexing.axis,
-             listed(counting(0, op.indexing.batch)), in[1].type.shape.size()),
-        Block::combining(op.greatest ? "maximum" : "add", sums.dtype));
-    return block.convert(result, out.dtype);
+  Names operator()(const ops::Kernel& op) const {
+    return block.add_all("custom_call", in, types, "call_target_name = " + op.attributes());
   }
 
-  Name operator()(const ops::Matmul& /*op*/) const {
-    const std::size_t batch = out.shape.size() - 2;
-    return product("dot_general", in[0], in[1],
-                   text("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [{0}], "
-                        "rhs_batching_dimensions = [{0}], "
-                        "lhs_contracting_dimensions = [{1}], rhs_contracting_dimensions = [{2}]>",
-                        listed(counting(0, batch)), batch + 1, batch));
-  }
-
-  // Each gradient is a convolution too, in which the stride has become a dilation.
-  Name operator()(const ops::Convolution& op) const {
-    const ops::Windows& windows = op.windows;
-    const std::size_t rank = windows.input.size();
-    const std::vector<std::int64_t> ones(rank, 1);
-    Shape low = windows.padding;
-    Shape high = windows.padding;
-    for (std::size_t axis = 0; axis < rank && op.computed != ops::Convolution::result; ++axis) {
-      const std::int64_t reach = (windows.window[axis] - 1) * windows.dilation[axis];
-      const std::int64_t used = (windows.output[axis] - 1) * windows.stride[axis] + 1 + reach;
-      high[axis] = used - windows.input[axis] - low[axis];
-      if (op.computed == ops::Convolution::weight) continue;
-      low[axis] = reach - low[axis];
-      high[axis] = reach - high[axis];
-    }
-    const auto convolve = [&](const Name& a, const Name& b, std::array<const char*, 3> roles,
-                              std::span<const std::int64_t> strides,
-                              std::span<const std::int64_t> of_a, const Shape& of_b) {
-      const bool by_batch = op.computed == ops::Convolution::weight;
-      return product(
-          "convolution", a, b,
-          text("dimension_numbers = #stablehlo.conv<[{1}, {0}]x[{2}, {0}]->[{3}, {0}]>, "
-               "window_strides = {4}, lhs_dilation = {5}, "
-               "rhs_dilation = {6}, padding = {7}, feature_group_count = {8} : i64, "
-               "batch_group_count = {9} : i64",
-               listed(counting(0, rank)), roles[0], roles[1], roles[2], array(strides), array(of_a),
-               array(of_b), pairs(low, high), by_batch ? 1 : op.groups, by_batch ? op.groups : 1));
-    };
-    if (op.computed == ops::Convolution::result) {
-      return convolve(in[0], in[1], {"b, f", "o, i", "b, f"}, windows.stride, ones,
-                      windows.dilation);
-    }
-    if (op.computed == ops::Convolution::weight) {
-      return convolve(in[0], in[1], {"f, b", "i, o", "f, b"}, windows.dilation, ones,
-                      windows.stride);
-    }
-    const Shape& weight = op.shapes[1];
-    const std::int64_t outputs = weight[0] / op.groups;
-    const Name grouped =
-        block.transpose(block.reshape(in[0], {op.groups, outputs, count_of(weight, 1)}), {1, 0, 2});
-    const Name turned = block.reshape(
-        grouped, with_extent(with_extent(weight, 0, outputs), 1, op.groups * weight[1]));
-    const Name reversed =
-        block.add("reverse", {turned}, turned.type, "dimensions = " + array(counting(2, 2 + rank)));
-    return convolve(in[1], reversed, {"b, f", "i, o", "b, f"}, ones, windows.stride,
-                    windows.dilation);
-  }
-
-  // Sums are kept in f32 or wider.
-  Name wide(const Name& x) const {
-    return is_float(x.type.dtype) ? block.convert(x, accumulator_of(x.type.dtype)) : x;
-  }
-
-  Name reduce(const char* op, const char* combine, double start,
-              const std::string& attributes) const {
-    const Name terms = wide(in[0]);
-    const DType dtype = terms.type.dtype;
-    return block.convert(
-        block.add(op, {terms, block.constant(Tensor::filled(dtype, {}, start))}, {dtype, out.shape},
-                  attributes, Block::combining(combine, dtype)),
-        out.dtype);
-  }
-
-  Name product(const char* op, const Name& a, const Name& b, const std::string& attributes) const {
-    return block.convert(block.add(op, {wide(a), wide(b)}, {accumulator_of(out.dtype), out.shape},
-                                   attributes + ", " + highest_precision),
-                         out.dtype);
-  }
-
-  // The axes of what is picked that do not come from the indices.
-  std::string whole_axes(const ops::Indexing& indexing, const Shape& picked) const {
-    Shape axes = counting(indexing.batch, indexing.axis);
-    for (const std::int64_t axis :
-         counting(indexing.axis + in[1].type.shape.size() - indexing.batch, picked.size()))
-      axes.push_back(axis);
-    return listed(axes);
-  }
-
-  static constexpr double infinity = std::numeric_limits<double>::infinity();
+  Names operator()(const ops::WhilePullback& /*op*/) const { ops::WhilePullback::refuse_reverse(); }
+  Names operator()(const OneResult auto& /*op*/) const { return {}; }
 
   Block& block;
   std::span<const Name> in;
-  const Type& out;
+  std::span<const Type> types;
+  const Flags& wanted;
 };
+
+void add_nodes(Block& block, const Schedule& schedule, Named& names) {
+  const auto& nodes = schedule.recording.nodes;
+  for (const NodeIndex index : schedule.nodes) {
+    if (names.contains(index)) continue;
+    const Node& node = nodes[index];
+    Names operands;
+    for (const NodeIndex input : node.inputs)
+      operands.push_back(schedule.needed[input] ? names.at(input) : Name());
+    if (node.results == 0) {
+      names[index] = translate(block, *node.op, operands, fixed(node.type));
+      continue;
+    }
+    std::vector<Type> types;
+    for (NodeIndex i = 1; i <= node.results; ++i) types.push_back(fixed(nodes[index + i].type));
+    const Flags wanted = schedule.wanted_of(index);
+    for (NodeIndex next = index;
+         const Name& result : std::visit(Several{block, operands, types, wanted}, node.op->kind))
+      names[++next] = result;
+  }
+}
 
 }  // namespace
 }  // namespace detail::mlir
@@ -225,10 +140,10 @@ std::string stablehlo(const Network& network, const Entry& entry) {
   for (const std::string& name : network.reads(entry))
     given.push_back(schedule.recording.names.at(name));
   given.insert(given.end(), schedule.inputs.begin(), schedule.inputs.end());
-  std::unordered_map<detail::NodeIndex, mlir::Name> names;
+  mlir::Named names;
   std::string arguments;
   for (const detail::NodeIndex index : given) {
-    const mlir::Name argument{text("%arg{}", names.size()), nodes[index].type};
+    const mlir::Name argument{text("%arg{}", names.size()), mlir::fixed(nodes[index].type)};
     names.emplace(index, argument);
     extend(arguments,
            text("{}: {} {{outlive.name = {}}}", argument.id, mlir::spelled(argument.type),
@@ -236,13 +151,7 @@ std::string stablehlo(const Network& network, const Entry& entry) {
   }
 
   mlir::Block block;
-  for (const detail::NodeIndex index : schedule.nodes) {
-    std::vector<mlir::Name> operands;
-    if (names.contains(index)) operands.push_back(names.at(index));
-    for (const detail::NodeIndex input : nodes[index].inputs) operands.push_back(names.at(input));
-    names[index] =
-        std::visit(mlir::Translation{block, operands, nodes[index].type}, nodes[index].op->kind);
-  }
+  mlir::add_nodes(block, schedule, names);
 
   std::vector<detail::NodeIndex> results = schedule.outputs;
   for (const auto& [target, value] : schedule.updates) results.push_back(value);
@@ -250,7 +159,7 @@ std::string stablehlo(const Network& network, const Entry& entry) {
   std::string types;
   for (const detail::NodeIndex index : results) {
     extend(ids, names.at(index).id);
-    extend(types, mlir::spelled(nodes[index].type));
+    extend(types, mlir::spelled(names.at(index).type));
   }
   return text(
       "module @outlive {{\n  func.func public @main({}) -> ({}) {{\n{}    \"func.return\"({}) : "

@@ -1,5 +1,7 @@
 #include "codegen/emit/body.hpp"
 
+#include <cctype>
+
 namespace outlive::detail::codegen {
 namespace {
 
@@ -12,6 +14,7 @@ std::string work_of(const Node& node) {
   if (node.is<kind::Select>()) return "pad";
   if (node.is<kind::Draw>()) return "uniform";
   if (node.is<kind::Gather>()) return "gather";
+  if (node.is<kind::Store>()) return "store";
   if (node.is<kind::Search>()) return "search";
   if (node.is<kind::Segments>()) return "scatter";
   if (!node.is<kind::Fold>() && !node.is_reduction()) return "";
@@ -73,21 +76,21 @@ Expr Body::named(const Expr& expr) {
   return expr.terms().empty() ? expr : variable(code(expr), expr.high() + 1);
 }
 
-Expr Body::variable(const std::string& expression, std::int64_t extent) {
+Expr Body::variable(const std::string& expression, const Extent& extent) {
   return extent == 1 ? 0 : Expr::variable(let("I", expression), extent);
 }
 
-Expr Body::loop(std::int64_t extent) {
+Expr Body::loop(const Extent& extent) {
   const std::string name = fresh('j');
-  reach_ = std::max(reach_, extent);
-  open(text("for (I {0} = 0; {0} < {1}; ++{0})", name, extent));
+  open(text("for (I {0} = 0; {0} < {1}; ++{0})", name, code(extent)));
   return Expr::variable(name, extent);
 }
 
-std::string Body::all_inside(std::initializer_list<std::pair<Expr, std::int64_t>> places) {
+std::string Body::all_inside(std::initializer_list<std::pair<Expr, Extent>> places) {
   std::vector<std::string> tests;
   for (const auto& [place, extent] : places) {
     code(place);
+    code(extent);
     tests.push_back(place.is_inside(extent));
   }
   return joined(tests, " && ");
@@ -121,19 +124,20 @@ std::string Body::load(Id id, const Expr& at) {
   const Node& node = ir[id];
   const std::string type = type_name(node.dtype);
   const std::int64_t count = std::min<std::int64_t>(lanes, 16 / element_size(node.dtype));
-  if (count == 1 || !at.steps_by(count) || node.size % count != 0)
+  const std::optional<std::int64_t> lane = at.steady_remainder(count);
+  if (count == 1 || !lane || multiple_of(node.size) % count != 0)
     return let(type, text("{}[{}]", pointer(id, /*written=*/false), code(at)));
-  const std::int64_t lane = at.constant() % count;
   return text("{}.at[{}]",
               let("auto", text("load<{}>({} + ({}))", count, pointer(id, /*written=*/false),
-                               code(at - lane))),
-              lane);
+                               code(at - *lane))),
+              *lane);
 }
 
 // Arithmetic gives one NaN. No op tells NaNs apart but those that move bits, so only they and the
 // stores see to that.
 std::string Body::canonical(Id id, const std::string& name) {
-  const Id base = ir.base(id);
+  Id base = ir.base(id);
+  while (ir[base].is<kind::After>()) base = ir.base(ir[base].inputs[0]);
   const Node& node = ir[base];
   const bool arithmetic =
       node.is<kind::Map, kind::Convert, kind::Fold, kind::Segments, kind::Product>() ||
@@ -181,7 +185,7 @@ void Body::store_elements(const std::function<Expr(std::int64_t)>& at, std::int6
     if (before) before(lane);
     for (std::size_t i = 0; i < roots.size(); ++i) values[i].push_back(value(roots[i], at(lane)));
   }
-  const bool together = at(0).steps_by(count) && at(0).constant() % count == 0 &&
+  const bool together = at(0).steady_remainder(count) == 0 &&
                         at(count - 1) == at(0) + (count - 1) &&
                         condition(0) == condition(count - 1);
   for (std::size_t i = 0; i < roots.size(); ++i) {
@@ -207,15 +211,36 @@ std::vector<std::vector<Id>> Body::rounds() const {
   return all;
 }
 
+// Statements that load the symbols which `code` names.
+std::string Body::symbols_read(const std::string& code) {
+  std::string statements;
+  for (const auto& [name, id] : fused.lowered.symbols) {
+    const std::string variable = text("{}{}", symbol_prefix, name);
+    for (auto at = code.find(variable); at != std::string::npos; at = code.find(variable, at + 1)) {
+      const auto next = static_cast<unsigned char>(code[at + variable.size()]);
+      if (std::isalnum(next) != 0 || next == '_') continue;
+      statements += text("  const I {} = I({}[0]);\n", variable, pointer(id, /*written=*/false));
+      break;
+    }
+  }
+  return statements;
+}
+
 Part Body::finish(Function geometry, const std::string& title) && {
-  std::string parameters = "(const unsigned block, char* shared";
+  // The host cannot count the blocks of a size that the device gives, so a few take turns.
+  if (!known_to_host(geometry.blocks)) {
+    code_ = text("  for (; block < {}; block += gridDim.x) {{\n{}{}  }}\n", code(geometry.blocks),
+                 code_, target.on_gpu() ? "  __syncthreads();\n" : "");
+  }
+  code_.insert(0, symbols_read(code_));
+  std::string parameters = "(unsigned block, char* shared";
   for (const Part::Pointer& each : pointers_) {
     const std::string type = (each.written ? "" : "const ") + type_name(ir[each.node].dtype) + '*';
     parameters += text(", {} __restrict__ p{}", type, geometry.pointer_types.size());
     geometry.pointer_types.push_back(type);
-    reach_ = std::max(reach_, ir[each.node].size);
+    reach_ = std::max(reach_, ir[each.node].size.most());
   }
-  const int bits = std::max(reach_, group.size) < INT32_MAX - (1 << 16) ? 32 : 64;
+  const int bits = std::max(reach_, group.size.most()) < INT32_MAX - (1 << 16) ? 32 : 64;
   geometry.code =
       text("{0}) {{\n  using I = i{1};\n  using U = u{1};\n{2}}}\n", parameters, bits, code_);
 
@@ -231,19 +256,6 @@ Part Body::finish(Function geometry, const std::string& title) && {
   for (const auto& [work, count] : tally)
     works.push_back(count > 1 && !work.empty() ? text("{} {}", count, work) : work);
   return {std::move(geometry), std::move(pointers_), joined({title, joined(works, ", ")}, ": ")};
-}
-
-Part merge_pass(Body body) {
-  const Id id = body.group.roots[0];
-  const Node& node = body.ir[id];
-  const auto [per_batch, run, fan] = node.as<kind::Merge>();
-  const std::int64_t threads = body.target.on_gpu() ? 256 : 1;
-  const std::string from = body.pointer(node.inputs[0], /*written=*/false);
-  const std::string to = body.pointer(id, /*written=*/true);
-  body.line(
-      text("merge_runs<{}, {}, {}, {}>({}, {}, block);", node.size, per_batch, run, fan, from, to));
-  return std::move(body).finish({.blocks = ceiling(node.size, 256), .threads = threads},
-                                text("a pass of the sort of {} indices", node.size));
 }
 
 }  // namespace outlive::detail::codegen

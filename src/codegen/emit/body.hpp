@@ -11,7 +11,7 @@ namespace outlive::detail::codegen {
 struct Function {
   std::string code{};  // From its parameters on.
   std::vector<std::string> pointer_types{};
-  std::int64_t blocks = 1;
+  Extent blocks = 1;
   std::int64_t threads = 1;
   std::int64_t shared_bytes = 0;
 
@@ -56,15 +56,19 @@ class Body {
   std::string fresh(char prefix);
   std::string let(const std::string& type, const std::string& expression);
 
-  std::string code(const Expr& expr);
-  Expr named(const Expr& expr);  // One that is never negative, as a variable.
-  Expr variable(const std::string& expression, std::int64_t extent);
-  Expr loop(std::int64_t extent);  // Opens it.
+  std::string code(const Expr& expr);  // It takes an Extent too.
+  Expr named(const Expr& expr);        // One that is never negative, as a variable.
+  Expr variable(const std::string& expression, const Extent& extent);
+  Expr loop(const Extent& extent);  // Opens it.
 
   // Code that says whether each is inside its extent; empty if they always are.
-  std::string all_inside(std::initializer_list<std::pair<Expr, std::int64_t>> places);
+  std::string all_inside(std::initializer_list<std::pair<Expr, Extent>> places);
 
   std::string value(Id id, const Expr& at);
+  std::string moved(Id id, const Expr& at);  // The same, for an op that tells NaNs apart.
+
+  // The place that an element of `indices` names, or any place if that is out of range.
+  Expr picked(const kind::Gather& where, Id indices, const Expr& at);
 
   // For a root that threads compute together: its value, wherever this group reads it.
   void bind(Id root, std::string name) { bound_[root] = std::move(name); }
@@ -101,9 +105,9 @@ class Body {
   struct Element;
 
   bool is_own(Id id) const;
+  std::string symbols_read(const std::string& code);
   std::string load(Id id, const Expr& at);
   std::string compute(Id id, const Expr& at);
-  std::string moved(Id id, const Expr& at);
   std::string canonical(Id id, const std::string& name);
 
   std::string code_;
@@ -121,5 +125,6 @@ Part cpu_sweep(Body body);
 Part gpu_product(Body body);
 Part cpu_product(Body body);
 Part merge_pass(Body body);
+Part store_pass(Body body);
 
 }  // namespace outlive::detail::codegen

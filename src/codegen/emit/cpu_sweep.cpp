@@ -14,8 +14,8 @@ constexpr std::int64_t task_size = 8192;
 constexpr std::int64_t max_lanes = 1024;
 
 // A divisor of `columns` along which every access is linear.
-std::int64_t vector_lanes_for(const Body& body, std::int64_t columns) {
-  std::int64_t period = columns;
+std::int64_t vector_lanes_for(const Body& body, const Extent& columns) {
+  std::int64_t period = multiple_of(columns);
   for (const Id id : body.group.roots) {
     if (domain(body.ir, id) != body.group.size) continue;
     period = std::gcd(period, body.fused.roots.all.at(id).period);
@@ -31,18 +31,19 @@ class CpuSweep {
       : body_(body),
         ir_(body.ir),
         group_(body.group),
-        columns_(group_.columns > 0 ? group_.columns : group_.size),
+        columns_(group_.columns != 0 ? group_.columns : group_.size),
         rows_(group_.size / columns_),
         lanes_(vector_lanes_for(body, columns_)),
         chunks_(group_.reduces_rows
-                    ? columns_ / lanes_
-                    : std::min(columns_, group_.band > 0 ? max_lanes : task_size) / lanes_),
-        depth_(group_.band > 0 ? group_.band
-                               : std::clamp<std::int64_t>(task_size / columns_, 1, rows_)) {}
+                    ? columns_.most() / lanes_
+                    : std::min(columns_.most(), group_.band > 0 ? max_lanes : task_size) / lanes_),
+        depth_(group_.band > 0
+                   ? group_.band
+                   : std::clamp<std::int64_t>(task_size / columns_.most(), 1, rows_.most())) {}
 
   Function write() {
-    const std::int64_t blocks_across = ceiling(columns_ / lanes_, chunks_);
-    const std::int64_t blocks = blocks_across * ceiling(rows_, depth_);
+    const Extent blocks_across = ceiling(columns_ / lanes_, chunks_);
+    const Extent blocks = blocks_across * ceiling(rows_, depth_);
     const Expr block = body_.variable("block", blocks);
     const Expr down = body_.named(block / blocks_across);
     first_chunk_ = body_.named(block % blocks_across) * chunks_;
@@ -69,7 +70,7 @@ class CpuSweep {
 
     for (const auto& [id, name] : terms) {
       body_.line(text("fold_rows<{}>(combine::{}(), {}, lesser<I>({}, {}));", chunks_ * lanes_,
-                      ir_[id].combine(), name, depth_, body_.code(rows_ - down * depth_)));
+                      ir_[id].combine(), name, depth_, body_.code(Expr(rows_) - down * depth_)));
       for_each_column([&, root = id, array = name](const Expr& local, const Expr& column) {
         body_.store(root, down * columns_ + column, {text("{}[{}]", array, body_.code(local))});
       });
@@ -85,11 +86,12 @@ class CpuSweep {
   }
 
   // Over `count` numbers from `first` on, of those below `extent`: the turn, and the number.
-  std::pair<Expr, Expr> bounded_loop(const Expr& first, std::int64_t count, std::int64_t extent) {
+  std::pair<Expr, Expr> bounded_loop(const Expr& first, std::int64_t count, const Extent& extent) {
     const std::string turn = body_.fresh('j');
-    const std::string limit = extent % count == 0
-                                  ? std::to_string(count)
-                                  : text("lesser<I>({}, {})", count, body_.code(extent - first));
+    const std::string limit =
+        multiple_of(extent) % count == 0
+            ? std::to_string(count)
+            : text("lesser<I>({}, {})", count, body_.code(Expr(extent) - first));
     body_.open(text("for (I {0} = 0, end = {1}; {0} < end; ++{0})", turn, limit));
     return {Expr::variable(turn, count),
             body_.variable(text("{} + {}", body_.code(first), turn), extent)};
@@ -107,7 +109,7 @@ class CpuSweep {
 
   void write_round(const std::vector<Id>& round) {
     std::map<Id, std::string> terms;
-    for (const Id id : round) terms[id] = array_for(id, columns_);
+    for (const Id id : round) terms[id] = array_for(id, columns_.most());
     for_each_column([&](const Expr& local, const Expr& column) {
       for (const auto& [id, name] : terms) {
         const std::string term = body_.value(ir_[id].inputs[0], row_ * columns_ + column);
@@ -115,16 +117,20 @@ class CpuSweep {
       }
     });
     for (const auto& [id, name] : terms) {
-      body_.bind(id, body_.let(type_name(ir_[id].dtype), text("pairwise<{}>(combine::{}(), {})",
-                                                              columns_, ir_[id].combine(), name)));
+      const Primitive combine = ir_[id].combine();
+      body_.bind(id, body_.let(type_name(ir_[id].dtype),
+                               columns_.fixed() ? text("pairwise<{}>(combine::{}(), {})", columns_,
+                                                       combine, name)
+                                                : text("pairwise(combine::{}(), {}, {})", combine,
+                                                       name, body_.code(columns_))));
     }
   }
 
   Body& body_;
   const Ir& ir_;
   const Group& group_;
-  std::int64_t columns_;
-  std::int64_t rows_;
+  Extent columns_;
+  Extent rows_;
   std::int64_t lanes_;
   std::int64_t chunks_;  // Of a row, in one task.
   std::int64_t depth_;   // Rows in one task.

@@ -68,20 +68,21 @@ struct Body::Element {
     return body.let(type, text("op::bitcast<{}>({})", type, body.moved(node.inputs[0], at)));
   }
 
-  std::string operator()(const kind::Draw& /*draw*/) const {
-    const std::string seed = input(0, 0);
-    const std::string offset = input(0, 1);
-    return body.let(type, text("draw<{}>({}, {}, {})", type, seed, offset, body.code(at)));
+  std::string operator()(const kind::After& /*after*/) const { return input(0, at); }
+
+  std::string operator()(const kind::Draw& draw) const {
+    const std::string seed = input(0, at / draw.each * 2);
+    const std::string offset = input(0, at / draw.each * 2 + 1);
+    return body.let(type,
+                    text("draw<{}>({}, {}, {})", type, seed, offset, body.code(at % draw.each)));
   }
 
   std::string operator()(const kind::Gather& gather) const {
-    const Expr index = body.variable(
-        text("I(inside<i64, u64>({}, {}))", input(1, at), gather.extent), gather.extent);
-    return body.moved(node.inputs[0], gather.place.at(at) + index * gather.stride);
+    return body.moved(node.inputs[0], body.picked(gather, node.inputs[1], at));
   }
 
   std::string operator()(const kind::Fold& fold) const {
-    if (fold.in_order && fold.count > 16) {
+    if (fold.in_order && (!fold.count.fixed() || fold.count.value() > 16)) {
       const std::string sum = body.fresh('v');
       body.line(text("{} {} = 0;", type, sum));
       body.line("UNROLL(8)");
@@ -90,10 +91,15 @@ struct Body::Element {
       body.close();
       return sum;
     }
-    std::vector<std::string> terms(fold.count);
-    for (std::int64_t i = 0; i < fold.count; ++i) terms[i] = input(0, at + i * node.size);
+    std::vector<std::string> terms(fold.count.most());
+    for (std::int64_t i = 0; i < std::ssize(terms); ++i) {
+      terms[i] = input(0, Expr(i).inside(fold.count) * node.size + at);
+      if (const std::string exists = body.all_inside({{i, fold.count}}); !exists.empty())
+        terms[i] = body.let(type, text("{} ? {} : {}", exists, terms[i], identity(node)));
+    }
     if (!fold.in_order) return body.pairwise(node, terms);
-    for (std::int64_t i = 1; i < fold.count; ++i) terms[0] = body.combine(node, terms[0], terms[i]);
+    for (std::size_t i = 1; i < terms.size(); ++i)
+      terms[0] = body.combine(node, terms[0], terms[i]);
     return terms[0];
   }
 
@@ -101,13 +107,13 @@ struct Body::Element {
     const auto [per_batch, extent, shift] = search.keys;
     return body.let(type, text("count_below({} + ({}), {}, i64({}) << {})",
                                body.pointer(node.inputs[0], /*written=*/false),
-                               body.code(at / (extent + 1) * per_batch), per_batch,
+                               body.code(at / (extent + 1) * per_batch), body.code(per_batch),
                                body.code(at % (extent + 1)), shift));
   }
 
   std::string operator()(const kind::Segments& segments) const {
     const auto [per_batch, extent, shift] = segments.keys;
-    const std::int64_t inner = segments.inner;
+    const Extent& inner = segments.inner;
     const Expr outer = at / (inner * extent);
     const Expr batch = outer / segments.between;
     const Expr bound = batch * (extent + 1) + at / inner % extent;
@@ -115,7 +121,8 @@ struct Body::Element {
     const std::string last = input(2, bound + 1);
     const std::string sum = body.fresh('v');
     const std::string turn = body.fresh('j');
-    body.line(text("{} {} = 0;", type, sum));
+    body.line(
+        text("{} {} = {};", type, sum, segments.combine == Primitive::add ? "0" : identity(node)));
     body.line("UNROLL(8)");
     body.open(text("for (I {0} = I({1}); {0} < I({2}); ++{0})", turn, first, last));
     const std::string key = input(1, batch * per_batch + Expr::variable(turn, per_batch));
@@ -129,7 +136,7 @@ struct Body::Element {
 
   // These are loaded, or else bound by the code that makes the threads work together.
   template <OneOf<kind::Given, kind::Constant, kind::Rows, kind::Columns, kind::Product,
-                  kind::Merge, kind::Call, kind::Result>
+                  kind::Merge, kind::Store, kind::Call, kind::Result>
                 Other>
   std::string operator()(const Other& /*kind*/) const {
     raise(ErrorKind::compile_error, "compile: a kernel reads a result before it has it");
@@ -143,6 +150,13 @@ struct Body::Element {
 std::string Body::compute(Id id, const Expr& at) {
   computed_.insert(id);
   return std::visit(Element{*this, ir[id], at}, ir[id].kind);
+}
+
+Expr Body::picked(const kind::Gather& where, Id indices, const Expr& at) {
+  const std::string index = value(indices, at);
+  return where.place.at(at) +
+         variable(text("I(inside<i64, u64>({}, {}))", index, code(where.extent)), where.extent) *
+             where.stride;
 }
 
 std::string Body::identity(const Node& node) {

@@ -14,25 +14,26 @@ constexpr std::int64_t usual_threads = 256;
 constexpr std::int64_t max_trips_in_registers = 4;
 
 struct Geometry {
-  std::int64_t rows = 1;
-  std::int64_t columns = 0;
+  Extent rows = 1;
+  Extent columns = 0;
+  Extent trips = 1;
+  Extent blocks_across = 1;
   std::int64_t lanes = 1;
   std::int64_t team = usual_threads;
   std::int64_t teams = 1;
-  std::int64_t trips = 1;
   std::int64_t depth = 1;
 
-  std::int64_t span() const { return team * lanes * trips; }
-  std::int64_t blocks_across() const { return ceiling(columns, span()); }
-  std::int64_t blocks_down() const { return ceiling(rows, teams * depth); }
+  // Of a row, in one block. Only a row that is too long for the registers has no fixed span.
+  std::int64_t span() const { return team * lanes * trips.value(); }
+  Extent blocks_down() const { return ceiling(rows, teams * depth); }
 };
 
 // As many as make a load of 16 bytes, while that leaves work for enough threads.
-std::int64_t lanes_for(const Body& body, std::int64_t columns) {
+std::int64_t lanes_for(const Body& body, const Extent& columns) {
   std::int64_t lanes = 4;
   int cost = 0;
   const auto note = [&](Id id) {
-    if (body.fused.homes.contains(id) && body.ir[id].size >= body.group.size &&
+    if (body.fused.homes.contains(id) && body.ir[id].size.most() >= body.group.size.most() &&
         element_size(body.ir[id].dtype) <= 2)
       lanes = 8;
   };
@@ -46,37 +47,44 @@ std::int64_t lanes_for(const Body& body, std::int64_t columns) {
     }
   }
   if (cost > 300) lanes /= 2;
-  while (lanes > 1 && (columns % lanes != 0 || body.group.size < lanes * 8192)) lanes /= 2;
+  while (lanes > 1 && (multiple_of(columns) % lanes != 0 || body.group.size.most() < lanes * 8192))
+    lanes /= 2;
   return lanes;
 }
 
 Geometry geometry_of(const Body& body) {
   const Group& group = body.group;
-  Geometry shape{.columns = group.columns > 0 ? group.columns : group.size};
+  Geometry shape{.columns = group.columns != 0 ? group.columns : group.size};
   shape.rows = group.size / shape.columns;
   shape.lanes = lanes_for(body, shape.columns);
+  const std::int64_t longest = shape.columns.most();
   if (group.reduces_rows) {
     // In `exact` a thread's elements are one subtree, so they are neighbours.
     const std::int64_t most = group.band > 0 ? usual_threads : 1024;
-    while (body.target.exact() && ceiling(shape.columns, shape.lanes) > most) shape.lanes *= 2;
-    const std::int64_t chunks = ceiling(shape.columns, shape.lanes);
-    if (!body.target.exact())
-      shape.trips = std::min(ceiling(chunks, usual_threads), max_trips_in_registers);
-    const std::int64_t team = ceiling(chunks, shape.trips);
+    while (body.target.exact() && ceiling(longest, shape.lanes) > most) shape.lanes *= 2;
+    const std::int64_t chunks = ceiling(longest, shape.lanes);
+    const std::int64_t trips =
+        body.target.exact() ? 1 : std::min(ceiling(chunks, usual_threads), max_trips_in_registers);
+    const std::int64_t team = ceiling(chunks, trips);
     // A lone row gets the usual block, so that it can share a launch.
     const bool rounded = team <= warp || (shape.rows == 1 && team <= usual_threads);
     shape.team = rounded ? power_of_two_from(team) : ceiling(team, warp) * warp;
-    if (shape.team > 512 && !body.target.exact()) {
-      shape.team = shape.trips * 1024 < chunks ? 1024 : 512;
+    shape.trips = trips;
+    if (!shape.columns.fixed() && team > usual_threads && !body.target.exact()) {
+      shape.team = shape.rows.most() > body.target.device.multiprocessors ? usual_threads : 1024;
+      shape.trips = ceiling(shape.columns, shape.lanes * shape.team);
+    } else if (shape.team > 512 && !body.target.exact()) {
+      shape.team = trips * 1024 < chunks ? 1024 : 512;
       shape.trips = ceiling(chunks, shape.team);
     }
   } else if (group.band > 0) {
-    shape.team = std::min(power_of_two_from(ceiling(shape.columns, shape.lanes)), warp);
+    shape.team = std::min(power_of_two_from(ceiling(longest, shape.lanes)), warp);
   }
   if (group.band > 0) shape.team = std::max(shape.team, usual_threads / group.band);
   shape.teams = static_cast<std::int64_t>(
       std::bit_floor<std::uint64_t>(std::max<std::int64_t>(usual_threads / shape.team, 1)));
   if (group.band > 0) shape.depth = group.band / shape.teams;
+  if (!group.reduces_rows) shape.blocks_across = ceiling(shape.columns, shape.span());
   return shape;
 }
 
@@ -86,18 +94,18 @@ class GpuSweep {
 
   Function write() {
     body_.lanes = shape_.lanes;
-    const Expr block = body_.variable("block", shape_.blocks_across() * shape_.blocks_down());
+    const Expr block = body_.variable("block", shape_.blocks_across * shape_.blocks_down());
     thread_ = body_.variable("threadIdx.x", threads());
     member_ = body_.named(thread_ % shape_.team);
-    down_ = body_.named(block / shape_.blocks_across());
-    across_ = body_.named(block % shape_.blocks_across());
+    down_ = body_.named(block / shape_.blocks_across);
+    across_ = body_.named(block % shape_.blocks_across);
     const std::vector<Id> by_columns =
         body_.stored([](const Node& node) { return node.is<kind::Columns>(); });
     for (const Id id : by_columns) {
       running_[id] = body_.fresh('c');
       body_.line(text("Running<{}, {}> {}[{}];", type_name(ir_[id].dtype),
                       body_.target.exact() ? shape_.depth : 0, running_[id],
-                      shape_.trips * shape_.lanes));
+                      shape_.trips.value() * shape_.lanes));
     }
     if (shape_.depth > 1) {
       body_.line(text("UNROLL({})", body_.target.exact()       ? shape_.depth
@@ -108,7 +116,7 @@ class GpuSweep {
     write_row();
     if (shape_.depth > 1) body_.close();
     for (const Id id : by_columns) write_band(id);
-    return {.blocks = shape_.blocks_across() * shape_.blocks_down(),
+    return {.blocks = shape_.blocks_across * shape_.blocks_down(),
             .threads = threads(),
             .shared_bytes = std::max(shared_bytes_, band_bytes_)};
   }
@@ -122,13 +130,15 @@ class GpuSweep {
   };
 
   std::int64_t threads() const { return shape_.team * shape_.teams; }
-  bool looped() const { return shape_.trips > max_trips_in_registers; }
+  bool looped() const {
+    return !shape_.trips.fixed() || shape_.trips.value() > max_trips_in_registers;
+  }
 
   Chunk chunk_at(const Expr& trip) {
     const Expr number = (across_ * shape_.trips + trip) * shape_.team + member_;
-    const bool whole = shape_.columns % shape_.lanes == 0;
+    const bool whole = multiple_of(shape_.columns) % shape_.lanes == 0;
     const Expr safe = whole ? body_.named(number.inside(shape_.columns / shape_.lanes)) : number;
-    Chunk chunk{trip.constant(), {}, {}};
+    Chunk chunk{trip.constant().value(), {}, {}};
     for (std::int64_t lane = 0; lane < shape_.lanes; ++lane) {
       chunk.places.push_back(row_ * shape_.columns +
                              (safe * shape_.lanes + lane).inside(shape_.columns));
@@ -139,7 +149,7 @@ class GpuSweep {
 
   void for_each_chunk(const std::function<void(const Chunk&)>& write) {
     if (!looped()) {
-      for (std::int64_t trip = 0; trip < shape_.trips; ++trip) write(chunk_at(trip));
+      for (std::int64_t trip = 0; trip < shape_.trips.value(); ++trip) write(chunk_at(trip));
       return;
     }
     body_.line("UNROLL(2)");

@@ -21,10 +21,10 @@ struct Problem : kind::Product {
 
   Id id;
   const Node& node;
-  std::int64_t terms = parts > 1 ? chain_length : k;  // For one block, at most.
+  Extent terms = parts != 1 ? chain_length : k;  // For one block, at most.
   std::string type = type_name(node.dtype);
 
-  std::int64_t tiles(std::int64_t rows, std::int64_t columns) const {
+  Extent tiles(std::int64_t rows, std::int64_t columns) const {
     return parts * batch * ceiling(m, rows) * ceiling(n, columns);
   }
 
@@ -43,8 +43,8 @@ struct Problem : kind::Product {
 
   std::string title() const {
     return text("{}{}[{}, {}] by [{}, {}]{} ({})",
-                batch > 1 ? text("{} products ", batch) : "product ", type, m, k, k, n,
-                parts > 1 ? text(" in {} parts", parts) : "", reason);
+                batch != 1 ? text("{} products ", batch) : "product ", type, m, k, k, n,
+                parts != 1 ? text(" in {} parts", parts) : "", reason);
   }
 };
 
@@ -58,25 +58,36 @@ Expr first_load(const Body& body, Id id, Expr at) {
   return at;
 }
 
+// The same for one element, with every extent at its bound.
+std::int64_t first_load(const Body& body, Id id, std::int64_t at) {
+  for (; !body.fused.homes.contains(id) && !body.ir[id].inputs.empty();
+       id = body.ir[id].inputs[0]) {
+    if (const Expr* place = body.ir[id].place()) at = place->at_bounds(at);
+  }
+  return at;
+}
+
 // How a factor is best read: in runs of `lanes` along k, or along its other axis.
 struct Reading {
   Reading(const Body& body, const Problem& problem, std::size_t which, std::int64_t most) {
-    const std::int64_t extent = which == 0 ? problem.m : problem.n;
-    const auto moved = [&](const Expr& outer, const Expr& term) {
-      return first_load(body, problem.node.inputs[which], problem.place(which, 0, outer, term));
+    const Id factor = problem.node.inputs[which];
+    const Extent& extent = which == 0 ? problem.m : problem.n;
+    const auto load_of = [&](std::int64_t outer, std::int64_t term) {
+      return first_load(body, factor, problem.place(which, 0, outer, term).at_bounds(0));
     };
     // From the middle, since the first elements of an unfolded image are padding.
     const auto step = [&](std::int64_t outer, std::int64_t term) {
-      const std::int64_t row = (extent - outer) / 3;
-      const std::int64_t column = (problem.k - term) / 3;
+      const std::int64_t row = (at_bounds(extent) - outer) / 3;
+      const std::int64_t column = (at_bounds(problem.k) - term) / 3;
       const std::int64_t distance =
-          std::abs((moved(row + outer, column + term) - moved(row, column)).constant());
+          std::abs(load_of(row + outer, column + term) - load_of(row, column));
       return distance == 0 ? INT64_MAX : distance;
     };
-    along_k = extent == 1 || (problem.k > 1 && step(0, 1) < step(1, 0));
-    const std::int64_t length = along_k ? problem.k : extent;
+    along_k = extent == 1 || (problem.k != 1 && step(0, 1) < step(1, 0));
+    const Extent& length = along_k ? problem.k : extent;
     const Expr run = element(length);
-    lanes = std::gcd(most, (along_k ? moved(0, run) : moved(run, 0)).period(length));
+    const Expr place = along_k ? problem.place(which, 0, 0, run) : problem.place(which, 0, run, 0);
+    lanes = std::gcd(most, first_load(body, factor, place).period(multiple_of(length)));
   }
 
   bool along_k;
@@ -96,8 +107,8 @@ Tile gpu_tile(const Problem& problem, std::int64_t multiprocessors) {
                              Tile{64, 32, 4, 4, 24},  Tile{32, 64, 4, 4, 24},
                              Tile{32, 32, 2, 2, 18},  Tile{16, 16, 1, 1, 10}};
   const auto time = [&](const Tile& tile) {
-    return tile.cycles *
-           static_cast<double>(ceiling(problem.tiles(tile.rows, tile.columns), multiprocessors));
+    return tile.cycles * static_cast<double>(ceiling(problem.tiles(tile.rows, tile.columns).most(),
+                                                     multiprocessors));
   };
   return std::ranges::min(tiles, {}, time);
 }
@@ -106,7 +117,7 @@ Tile gpu_tile(const Problem& problem, std::int64_t multiprocessors) {
 std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
   const std::int64_t room =
       (36 << 10) / element_size(problem.node.dtype) / (tile.rows + tile.columns) - 4;
-  const std::int64_t all = ceiling(problem.terms, 4) * 4;
+  const std::int64_t all = ceiling(problem.terms.most(), 4) * 4;
   const std::int64_t most = tile.down > 2 ? 32 : tile.down == 2 ? 64 : chain_length;
   if (all <= std::min(room, most)) return all;
   return std::min(most, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(room)));
@@ -118,7 +129,7 @@ Part gpu_product(Body body) {
   const Problem problem(body, product_in(body));
   const Tile tile = gpu_tile(problem, std::max(body.target.device.multiprocessors, 1));
   const std::int64_t step = gpu_step(problem, tile);
-  const std::int64_t steps = ceiling(problem.terms, step);
+  const Extent steps = ceiling(problem.terms, step);
   const std::vector<Expr> at = problem.locate(body, tile.rows, tile.columns);
   const std::int64_t threads = tile.rows / tile.down * tile.columns / tile.across;
 
@@ -166,9 +177,9 @@ Part gpu_product(Body body) {
       [&](std::int64_t lane) { body.bind(problem.id, text("sums[{}]", lane)); });
   body.close(";");
   const std::int64_t chain =
-      body.target.exact() && problem.terms > chain_length ? chain_length / step : 0;
-  body.line(text("multiply<{}, {}, {}, {}>(shared, fetch0, fetch1, finish);", factors[0],
-                 factors[1], steps, chain));
+      body.target.exact() && problem.terms.most() > chain_length ? chain_length / step : 0;
+  body.line(text("multiply<{}, {}, {}>(shared, {}, fetch0, fetch1, finish);", factors[0],
+                 factors[1], chain, body.code(steps)));
   const Function geometry{
       .blocks = problem.tiles(tile.rows, tile.columns),
       .threads = threads,
@@ -179,10 +190,10 @@ Part gpu_product(Body body) {
 Part cpu_product(Body body) {
   const Problem problem(body, product_in(body));
   // The largest tile that leaves work for a few cores. Sizes are multiples of every run below.
-  std::int64_t rows = std::min<std::int64_t>(ceiling(problem.m, 16) * 16, 128);
-  const std::int64_t columns = std::min<std::int64_t>(ceiling(problem.n, 32) * 32, 128);
-  while (rows % 64 == 0 && problem.tiles(rows, columns) < 32 &&
-         rows * columns * problem.terms > 1 << 19)
+  std::int64_t rows = std::min<std::int64_t>(ceiling(problem.m.most(), 16) * 16, 128);
+  const std::int64_t columns = std::min<std::int64_t>(ceiling(problem.n.most(), 32) * 32, 128);
+  while (rows % 64 == 0 && problem.tiles(rows, columns).most() < 32 &&
+         rows * columns * problem.terms.most() > 1 << 19)
     rows /= 2;
   const std::vector<Expr> at = problem.locate(body, rows, columns);
 
@@ -196,9 +207,9 @@ Part cpu_product(Body body) {
   for (const std::size_t which : {0, 1}) {
     const Reading reading(body, problem, which, 16);
     const std::int64_t lanes = reading.lanes;
-    const std::int64_t extent = which == 0 ? problem.m : problem.n;
-    factors[which] = text("OperandTile<{}, {}, {}, {}>", which == 0 ? rows : columns, extent, lanes,
-                          reading.along_k);
+    const Extent& extent = which == 0 ? problem.m : problem.n;
+    factors[which] =
+        text("OperandTile<{}, {}, {}>", which == 0 ? rows : columns, lanes, reading.along_k);
     body.open(text("const auto fetch{} = [&](const I outer, const I term, {}* __restrict__ to)",
                    which, problem.type));
     const Expr outer = Expr::variable("outer", extent / (reading.along_k ? 1 : lanes));
@@ -214,7 +225,7 @@ Part cpu_product(Body body) {
   }
 
   const std::int64_t lanes =
-      std::gcd<std::int64_t>(problem.n, 32) >= 16 ? std::gcd<std::int64_t>(problem.n, 32) : 1;
+      std::gcd(multiple_of(problem.n), 32) >= 16 ? std::gcd(multiple_of(problem.n), 32) : 1;
   body.open(text("const auto finish = [&](const I row, const I run, const {}* __restrict__ sums)",
                  problem.type));
   for_each_lane(lanes, [&](const Expr& lane) {
@@ -228,11 +239,18 @@ Part cpu_product(Body body) {
         1, [](std::int64_t /*lane*/) { return ""; });
   });
   body.close(";");
+  const auto span_of = [&](const Expr& tile, std::int64_t size, const Extent& extent) {
+    return text("{{{}, {}}}", body.code(tile * size),
+                multiple_of(extent) % size == 0
+                    ? std::to_string(size)
+                    : text("int(lesser<I>({}, {}))", size, body.code(Expr(extent) - tile * size)));
+  };
   const std::string first = body.code(at[0] * chain_length);
   body.line(text(
       "multiply<{}, {}, {}, {}, I>({}, {}, {}, lesser<I>({} + {}, {}), fetch0, fetch1, finish);",
-      problem.type, factors[0], factors[1], lanes, body.code(at[2] * rows),
-      body.code(at[3] * columns), first, first, problem.terms, problem.k));
+      problem.type, factors[0], factors[1], lanes, span_of(at[2], rows, problem.m),
+      span_of(at[3], columns, problem.n), first, first, body.code(problem.terms),
+      body.code(problem.k)));
   return std::move(body).finish({.blocks = problem.tiles(rows, columns)}, problem.title());
 }
 

@@ -54,7 +54,7 @@ jit::Source gpu_source(const std::vector<const Function*>& functions, std::strin
 
     // Equal functions are one call, which chooses its pointers.
     const std::string own = blocks == 0 ? "blockIdx.x" : text("(blockIdx.x - {})", blocks);
-    blocks += static_cast<std::int64_t>(count) * function.blocks;
+    blocks += static_cast<std::int64_t>(count) * function.blocks.most();
     calls +=
         first + count < functions.size() ? text("  if (blockIdx.x < {}) {{\n", blocks) : "  {\n";
     if (count > 1) calls += text("    const unsigned which = {} / {};\n", own, function.blocks);

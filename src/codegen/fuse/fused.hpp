@@ -19,7 +19,7 @@ struct Fused {
   // Whose memory a node lies in: its own, or that of what it overwrites.
   Id storage(Id id) const {
     const auto found = overwritten.find(id);
-    return found == overwritten.end() ? id : found->second;
+    return found == overwritten.end() ? id : storage(found->second);
   }
 
   Lowered lowered;

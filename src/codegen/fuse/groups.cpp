@@ -18,13 +18,15 @@ constexpr std::size_t max_siblings = 6;
 Form form_of(const Node& node) {
   return node.is<kind::Product>()              ? Form::product
          : node.is<kind::Merge>()              ? Form::merge
+         : node.is<kind::Store>()              ? Form::store
          : node.is<kind::Call, kind::Result>() ? Form::call
                                                : Form::sweep;
 }
 
 // Sets `shared` to the one of the two that is not 0, unless they disagree.
-bool agree(std::int64_t a, std::int64_t b, std::int64_t& shared) {
-  shared = std::max(a, b);
+template <class Number>
+bool agree(const Number& a, const Number& b, Number& shared) {
+  shared = a == 0 ? b : a;
   return a == b || a == 0 || b == 0;
 }
 
@@ -100,16 +102,17 @@ class Fuser {
   }
 
   std::optional<Group> merged(const Group& a, const Group& b) const {
+    const bool a_is_smaller = a.size.most() < b.size.most();
     Group both{.form = std::max(a.form, b.form),
-               .size = std::max(a.size, b.size),
+               .size = a_is_smaller ? b.size : a.size,
                .reduces_rows = a.reduces_rows || b.reduces_rows};
     if (both.form > Form::product || std::min(a.form, b.form) != Form::sweep ||
         !agree(a.columns, b.columns, both.columns) || !agree(a.band, b.band, both.band) ||
         (both.form == Form::product && both.columns != 0) ||
-        (both.reduces_rows && both.band != 0 && both.columns > max_columns_both_ways)) {
+        (both.reduces_rows && both.band != 0 && both.columns.most() > max_columns_both_ways)) {
       return std::nullopt;
     }
-    const Group& smaller = a.size < b.size ? a : b;
+    const Group& smaller = a_is_smaller ? a : b;
     if (a.size != b.size &&
         (smaller.columns != 0 || !both.reduces_rows || smaller.size * both.columns != both.size)) {
       return std::nullopt;

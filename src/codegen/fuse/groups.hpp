@@ -12,12 +12,12 @@ namespace outlive::detail::codegen {
 // has a value for each element, for each row, or for each column of each band of rows. A product
 // takes the roots that read it element by element as its epilogue.
 struct Group {
-  enum class Form : std::uint8_t { sweep, product, merge, call };
+  enum class Form : std::uint8_t { sweep, product, merge, store, call };
 
   Form form = Form::sweep;
   std::vector<Id> roots{};  // In rising order.
-  std::int64_t size = 0;
-  std::int64_t columns = 0;
+  Extent size{};
+  Extent columns{};
   std::int64_t band = 0;
   bool reduces_rows = false;
   bool picks_before_storing = false;  // From a row that it then overwrites.
@@ -25,8 +25,8 @@ struct Group {
   std::set<std::size_t> after{};
 
   std::string title() const {
-    return columns > 0 ? text("{} rows of {}", size / columns, columns)
-                       : text("{} element{}", size, size == 1 ? "" : "s");
+    return columns != 0 ? text("{} rows of {}", size / columns, columns)
+                        : text("{} element{}", size, size == 1 ? "" : "s");
   }
 
   bool per_element(const Node& root) const { return !root.is_reduction() && root.size == size; }

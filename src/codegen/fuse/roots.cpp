@@ -30,6 +30,7 @@ class Finder {
       roots_.updates.push_back(value == target ? std::nullopt : claim(value));
     facts_.resize(ir_.size());
     for (const Id id : claimed_) facts_[id].live = facts_[id].root = true;
+    for (const auto& [name, id] : lowered_.symbols) facts_[id].live = facts_[id].root = true;
     for (const Id id : lowered_.checks) facts_[id].live = true;
     for (Id id = ir_.size(); id-- > 0;) {
       if (facts_[id].live) note_uses(id);
@@ -67,8 +68,9 @@ class Finder {
       Facts& facts = facts_[input];
       facts.live = true;
       facts.uses += is_view ? facts_[id].uses : 1;
-      facts.repeated |= (is_view && facts_[id].repeated) ||
-                        ((is_view || node.is<kind::Gather>()) && node.size > ir_[input].size);
+      facts.repeated |=
+          (is_view && facts_[id].repeated) ||
+          ((is_view || node.is<kind::Gather>()) && node.size.most() > ir_[input].size.most());
     }
     for (const Id held : node.held) facts_[held].root = true;
     if (const auto* call = node.if_is<kind::Call>()) {
@@ -91,13 +93,13 @@ class Finder {
       }
     }
     if (const auto* fold = node.if_is<kind::Fold>(); fold != nullptr && !fold->in_order)
-      facts.cost = static_cast<int>(fold->count) * (facts.cost + 1);
+      facts.cost = static_cast<int>(fold->count.most()) * (facts.cost + 1);
     facts.cost += own_cost(node);
     facts.sources.assign(sources.begin(), sources.end());
 
     std::int64_t read = 0;
     for (const Id source : sources)
-      read += std::min(ir_[source].size, node.size) * element_size(ir_[source].dtype);
+      read += std::min(ir_[source].size.most(), node.size.most()) * element_size(ir_[source].dtype);
     const bool costly = facts.cost > max_cost || sources.size() > max_sources;
     const bool worth_keeping =
         (facts.repeated && facts.cost > max_repeated_cost) ||
@@ -112,9 +114,20 @@ class Finder {
 
     root_ = &roots_.all[id];
     root_->cost = facts.cost;
-    root_->period = domain(ir_, id);
+    root_->period = multiple_of(domain(ir_, id));
     seen_.clear();
-    visit_inputs(id, node.is_standalone() ? std::nullopt : std::optional(element(domain(ir_, id))));
+    if (node.is<kind::Store>()) {
+      // So a second access to the same array shows that the updates are read from it.
+      root_->accesses.push_back({node.inputs[0], std::nullopt});
+      for (const Id input : std::span(node.inputs).subspan(1)) visit(input, std::nullopt);
+    } else {
+      visit_inputs(id,
+                   node.is_standalone() ? std::nullopt : std::optional(element(domain(ir_, id))));
+    }
+    // Any kernel may read a symbol that has been given by then.
+    for (const auto& [name, symbol] : lowered_.symbols) {
+      if (symbol < id && !node.is<kind::Call, kind::Result>()) visit(symbol, std::nullopt);
+    }
   }
 
   void visit(Id id, std::optional<Expr> at) {
@@ -133,6 +146,10 @@ class Finder {
       const Expr index = Expr::variable(text("index{}", seen_.size()), gather->extent);
       visit(node.inputs[0], gather->place.at(*at) + index * gather->stride);
       return visit(node.inputs[1], at);
+    }
+    if (node.is<kind::After>()) {
+      visit(node.inputs[0], at);
+      return visit(node.inputs[1], std::nullopt);
     }
     const bool aligned =
         node.is<kind::Copy, kind::Select, kind::Map, kind::Convert, kind::Bitcast>() ||

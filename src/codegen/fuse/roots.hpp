@@ -33,9 +33,13 @@ struct Roots {
 
 Roots find_roots(Lowered& lowered);
 
-// The elements that a kernel runs over for it: of a reduction its terms, and else its own.
-inline std::int64_t domain(const Ir& ir, Id root) {
-  return ir[ir[root].is_reduction() ? ir[root].inputs[0] : root].size;
+// The elements that a kernel runs over for it: a reduction's terms, a Store's updates, or its own.
+inline const Extent& domain(const Ir& ir, Id root) {
+  const Node& node = ir[root];
+  return ir[node.is_reduction()      ? node.inputs[0]
+            : node.is<kind::Store>() ? node.inputs[2]
+                                     : root]
+      .size;
 }
 
 }  // namespace outlive::detail::codegen

@@ -2,17 +2,64 @@
 
 // The commands of the runtime that a plan may call, without their arrays.
 
+#include <memory>
 #include <string>
 #include <variant>
 
-#include <outlive/shape.hpp>
+#include <outlive/kernel_call.hpp>
+
+#include "autodiff/primitive.hpp"
+
+namespace outlive::detail::codegen {
+struct Lowered;
+}
 
 namespace outlive::detail::codegen::calls {
 
 // Fails the run unless its operand, which is the first index out of range, is 0.
 struct CheckIndices {
   std::string operation;
-  std::int64_t extent;
+  Extent extent;
+};
+
+// The same for the value of an extent. Its operand is 0, a value that is too great, or -1.
+struct CheckLength {
+  std::int64_t most;
+};
+
+// Writes an extent that the host knows into its result, for kernels to read.
+struct SetExtent {
+  Extent extent;
+};
+
+// From [rows, length] to the first values of each row's order, and their positions.
+struct Sort {
+  bool descending;
+};
+
+// Along the middle axis of [outer, length, inner].
+struct Scan {
+  Primitive combine;
+};
+
+// A function of the call's inputs, which becomes a plan within the plan.
+using Body = std::shared_ptr<const Lowered>;
+
+// The first input chooses. Each branch takes the others, and its outputs are the results.
+struct If {
+  Body then;
+  Body otherwise;
+};
+
+// The results start as copies of the first inputs, and the body updates them in place for as long
+// as the first holds. Its inputs are the results, and then the call's other inputs.
+struct While {
+  Body body;
+  std::int64_t max_turns;
+};
+
+struct UserKernel {
+  std::shared_ptr<const KernelCall> call;
 };
 
 // From a, b and perhaps a bias, to the result and, with a GELU, its input.
@@ -49,6 +96,7 @@ struct AttentionBackward {
 // together, which is how the next product reads it. This permutation turns either into the other.
 inline Shape swap_heads() { return {0, 2, 1, 3}; }
 
-using Command = std::variant<CheckIndices, Matmul, Convolution, Attention, AttentionBackward>;
+using Command = std::variant<CheckIndices, CheckLength, SetExtent, Sort, Scan, If, While,
+                             UserKernel, Matmul, Convolution, Attention, AttentionBackward>;
 
 }  // namespace outlive::detail::codegen::calls

@@ -30,7 +30,7 @@ Id Ir::add_distinct(Node node) {
   return size() - 1;
 }
 
-Id Ir::literal(const Tensor& element, std::int64_t size) {
+Id Ir::literal(const Tensor& element, const Extent& size) {
   return add({kind::Literal{element}, element.dtype(), size});
 }
 
@@ -39,13 +39,17 @@ Id Ir::constant(const Tensor& tensor) {
   return add({kind::Constant{tensor}, tensor.dtype(), tensor.size()});
 }
 
-Id Ir::index(std::int64_t size, const Expr& place) {
+Id Ir::index(const Extent& size, const Expr& place) {
   return add({kind::Index{place}, DType::i64, size});
+}
+
+Id Ir::number(const Extent& size, const Extent& value) {
+  return value.fixed() ? literal(DType::i64, value.value(), size) : index(size, value);
 }
 
 Id Ir::copy(Id x) { return add({kind::Copy{}, nodes_[x].dtype, nodes_[x].size, {x}}); }
 
-Id Ir::view(Id x, std::int64_t size, const Expr& place) {
+Id Ir::view(Id x, const Extent& size, const Expr& place) {
   const Node& node = nodes_[x];
   if (node.size == 0) return literal(node.dtype, 0, size);  // Only padding is read.
   if (const auto* same = node.if_is<kind::Literal>()) return literal(same->element, size);
@@ -58,7 +62,7 @@ Id Ir::view(Id x, std::int64_t size, const Expr& place) {
 }
 
 Id Ir::view(Id x, const Window& window) {
-  const std::int64_t size = count_of(window.shape);
+  const Extent size = count_of(window.shape);
   if (size == 0) return literal(nodes_[x].dtype, 0, 0);
   const std::vector<Expr> places = unravel(element(size), window.shape);
   Expr place = window.offset;
@@ -96,9 +100,9 @@ Id Ir::guarded(Id x, const Expr& place, std::vector<Guard> guards, Id otherwise)
   return add({kind::Select{std::move(guards)}, other.dtype, other.size, {inner, otherwise}});
 }
 
-std::optional<Window> Ir::window(Id x, const Shape& shape) const {
+std::optional<Window> Ir::window(Id x, const Extents& shape) const {
   std::vector<Expr> axes;
-  for (const std::int64_t extent : shape)
+  for (const Extent& extent : shape)
     axes.push_back(Expr::variable(std::to_string(axes.size()), extent));
   Expr place = ravel(axes, shape);
   for (; nodes_[x].is<kind::View>(); x = nodes_[x].inputs[0]) {
@@ -108,7 +112,7 @@ std::optional<Window> Ir::window(Id x, const Shape& shape) const {
   Window window = all_of(shape);
   window.offset = place.constant();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1) window.strides[axis] = 0;
+    if (shape[axis].most() > 1) window.strides[axis] = 0;
   }
   for (const auto& [atom, factor] : place.terms()) {
     if (atom->kind != Atom::Kind::variable) return std::nullopt;

@@ -17,16 +17,17 @@ class Ir {
   Id add(Node node);
   Id add_distinct(Node node);
 
-  Id literal(const Tensor& element, std::int64_t size);
-  Id literal(DType dtype, Scalar value, std::int64_t size) {
+  Id literal(const Tensor& element, const Extent& size);
+  Id literal(DType dtype, Scalar value, const Extent& size) {
     return literal(Tensor::filled(dtype, {}, value), size);
   }
 
   Id constant(const Tensor& tensor);
-  Id index(std::int64_t size, const Expr& place);
+  Id index(const Extent& size, const Expr& place);
+  Id number(const Extent& size, const Extent& value);  // As an i64 in every element.
   Id copy(Id x);
 
-  Id view(Id x, std::int64_t size, const Expr& place);
+  Id view(Id x, const Extent& size, const Expr& place);
   Id view(Id x, const Window& window);
 
   // Of the dtype of its last input, unless another is given.
@@ -41,12 +42,14 @@ class Ir {
   Id base(Id x) const { return nodes_[x].is<kind::View>() ? base(nodes_[x].inputs[0]) : x; }
 
   // x as an array of `shape` in the memory of its base, if strides can say that.
-  std::optional<Window> window(Id x, const Shape& shape) const;
+  std::optional<Window> window(Id x, const Extents& shape) const;
 
  private:
   std::deque<Node> nodes_;
   std::unordered_map<std::string, Id> known_;
 };
+
+using detail::ceiling;
 
 constexpr std::int64_t ceiling(std::int64_t count, std::int64_t unit) {
   return (count + unit - 1) / unit;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include <outlive/plan.hpp>
 
@@ -20,13 +21,16 @@ struct Target {
   bool exact() const { return options.numerics == Numerics::exact; }
 };
 
-// An entry, as nodes.
+// An entry or a subgraph, as nodes.
 struct Lowered {
   Ir ir;
   std::vector<Id> inputs;
   std::vector<Id> outputs;
   std::vector<std::pair<Id, Id>> updates;  // Each `given`, with its next contents.
   std::vector<Id> checks;                  // Calls that may fail the run.
+
+  // For each symbol of its extents, the i64 that kernels read it from.
+  std::map<std::string, Id> symbols;
 };
 
 }  // namespace outlive::detail::codegen

@@ -17,13 +17,13 @@ using Id = std::uint32_t;
 // It holds where `place` is from 0 up to `extent`.
 struct Guard {
   Expr place;
-  std::int64_t extent;
+  Extent extent;
 };
 
 // The indices of a scatter, sorted within each batch. A key is `index << shift | position`.
 struct SortedKeys {
-  std::int64_t per_batch;
-  std::int64_t extent;  // Of the axis that the indices point into.
+  Extent per_batch;
+  Extent extent;  // Of the axis that the indices point into.
   std::int64_t shift;
 };
 
@@ -33,7 +33,7 @@ namespace kind {
 // An input, a parameter or a state.
 struct Given {
   std::string name;
-  Shape shape;
+  Extents shape;
 };
 
 struct Constant {
@@ -76,20 +76,25 @@ struct Convert {};
 // The bits of x, as the node's dtype.
 struct Bitcast {};
 
-// Uniform numbers, from a key.
-struct Draw {};
+// x, computed anew and not before the second input has been.
+struct After {};
+
+// Of keys: `each` uniform numbers from every key.
+struct Draw {
+  Extent each;
+};
 
 // Of x and indices: x at the place, plus the index times the stride.
 struct Gather {
   Expr place;
-  std::int64_t stride;
-  std::int64_t extent;
+  Extent stride;
+  Extent extent;
 };
 
 // Each column of x [count, size], combined by one thread: pairwise, or else in order.
 struct Fold {
   Primitive combine;
-  std::int64_t count;
+  Extent count;
   bool in_order = false;
 };
 
@@ -102,8 +107,8 @@ struct Search {
 struct Segments {
   Primitive combine;
   SortedKeys keys;
-  std::int64_t inner;    // Elements in the axes after the indexed one.
-  std::int64_t between;  // Elements in the axes between the batch's and the indexed one.
+  Extent inner;    // Elements in the axes after the indexed one.
+  Extent between;  // Elements in the axes between the batch's and the indexed one.
 };
 
 // The next kinds need the threads of a kernel to work together.
@@ -111,31 +116,37 @@ struct Segments {
 // Each row of x, combined.
 struct Rows {
   Primitive combine;
-  std::int64_t columns;
+  Extent columns;
 };
 
 // Each column of each band of rows of x, combined.
 struct Columns {
   Primitive combine;
-  std::int64_t columns;
+  Extent columns;
   std::int64_t band;
 };
 
 // Of a [batch, m, k] and b [batch, k, n]. With several parts, each chain of terms stays apart.
 struct Product {
-  std::int64_t batch;
-  std::int64_t m;
-  std::int64_t k;
-  std::int64_t n;
-  std::int64_t parts;
+  Extent batch;
+  Extent m;
+  Extent k;
+  Extent n;
+  Extent parts;
   std::string reason;  // Why no library serves it.
 };
 
 // A pass of the sort of each batch of keys, which merges `fan` sorted runs into one.
 struct Merge {
-  std::int64_t per_batch;
+  Extent per_batch;
   std::int64_t run;
   std::int64_t fan;
+};
+
+// Of x, indices and updates: x, with each update where a Gather with these fields would read. The
+// place is a function of the update's element. Where it can, it writes into the memory of x.
+struct Store {
+  Gather where;
 };
 
 // A command of the runtime. Its Results are the nodes that follow it.
@@ -144,7 +155,7 @@ struct Call {
   std::string title;
   std::string reason;
   std::vector<Window> operands{};  // On its inputs.
-  std::vector<Type> results{};
+  std::vector<ValueType> results{};
   std::size_t required = 0;  // So many of the first results are written even if nothing reads them.
 };
 
@@ -157,14 +168,14 @@ struct Result {
 
 using Kind =
     std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View, kind::Copy,
-                 kind::Select, kind::Map, kind::Convert, kind::Bitcast, kind::Draw, kind::Gather,
-                 kind::Fold, kind::Search, kind::Segments, kind::Rows, kind::Columns, kind::Product,
-                 kind::Merge, kind::Call, kind::Result>;
+                 kind::Select, kind::Map, kind::Convert, kind::Bitcast, kind::After, kind::Draw,
+                 kind::Gather, kind::Fold, kind::Search, kind::Segments, kind::Rows, kind::Columns,
+                 kind::Product, kind::Merge, kind::Store, kind::Call, kind::Result>;
 
 struct Node {
   Kind kind;
   DType dtype;
-  std::int64_t size;
+  Extent size;
   std::vector<Id> inputs{};
   std::vector<Id> held{};  // What must be in memory for it, and not computed anew for each use.
 
@@ -192,9 +203,12 @@ struct Node {
   bool is_reduction() const { return is<kind::Rows, kind::Columns>(); }
 
   // Whether it has a kernel or a command of its own, and so is no part of a sweep over elements.
-  bool is_standalone() const { return is<kind::Product, kind::Merge, kind::Call, kind::Result>(); }
+  bool is_standalone() const {
+    return is<kind::Product, kind::Merge, kind::Store, kind::Call, kind::Result>();
+  }
 
-  std::int64_t bytes() const { return size * element_size(dtype); }
+  // At the greatest size.
+  std::int64_t bytes() const { return size.most() * element_size(dtype); }
 
   // The tensor of a Constant or the element of a Literal, and otherwise null.
   const Tensor* contents() const;

@@ -24,7 +24,8 @@ std::string words(const kind::Copy& /*copy*/) { return "copy"; }
 std::string words(const kind::Map& map) { return std::string(to_string(map.function)); }
 std::string words(const kind::Convert& /*convert*/) { return "convert"; }
 std::string words(const kind::Bitcast& /*bitcast*/) { return "bitcast"; }
-std::string words(const kind::Draw& /*draw*/) { return "draw"; }
+std::string words(const kind::After& /*after*/) { return "after"; }
+std::string words(const kind::Draw& draw) { return text("draw each={}", draw.each); }
 std::string words(const kind::Search& search) { return "search " + words(search.keys); }
 std::string words(const kind::Result& result) { return text("result {}", result.which); }
 
@@ -38,6 +39,8 @@ std::string words(const kind::Select& select) {
 std::string words(const kind::Gather& gather) {
   return text("gather [{}] stride={} extent={}", gather.place.code(), gather.stride, gather.extent);
 }
+
+std::string words(const kind::Store& store) { return "store, as " + words(store.where); }
 
 std::string words(const kind::Fold& fold) {
   return text("fold {} count={}{}", fold.combine, fold.count, fold.in_order ? " in_order" : "");

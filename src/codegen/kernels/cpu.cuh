@@ -25,6 +25,16 @@ inline T pairwise(Combine combine, const T* terms) {
   }
 }
 
+// The same for a count that is given at run time. It spoils `terms`.
+template <class Combine, class T>
+inline T pairwise(Combine combine, T* terms, int count) {
+  for (; count > 1; count -= count / 2) {
+    for (int i = 0; i < count / 2; ++i) terms[i] = combine(terms[2 * i], terms[2 * i + 1]);
+    if (count % 2 != 0) terms[count / 2] = terms[count - 1];
+  }
+  return terms[0];
+}
+
 // The same for each column of `rows` rows, into the first.
 template <int columns, class Combine, class T>
 inline void fold_rows(Combine combine, T* terms, int rows) {
@@ -35,12 +45,6 @@ inline void fold_rows(Combine combine, T* terms, int rows) {
       for (int i = 0; i < columns; ++i) into[i] = combine(into[i], into[step * columns + i]);
     }
   }
-}
-
-template <i64 size, i64 batch, i64 run, i64 fan>
-inline void merge_runs(const i64* from, i64* to, unsigned block) {
-  for (i64 at = i64(block) * 256; at < lesser((i64(block) + 1) * 256, size); ++at)
-    to[merged_place<batch, run, fan>(from, at)] = from[at];
 }
 
 }  // namespace outlive::generated

@@ -58,32 +58,36 @@ template <class T, int row_stride, int term_stride, int pitch>
   }
 }
 
-// `tile` of the `extent` rows of a or columns of b, which are fetched in runs of `lanes`.
-template <int tile, i64 extent, int lanes, bool along_k>
+// The rows of a, or the columns of b, that one task has.
+template <class I>
+struct Span {
+  I first;
+  int count;
+};
+
+// Up to `tile` rows of a or columns of b, which are fetched in runs of `lanes`.
+template <int tile, int lanes, bool along_k>
 struct OperandTile {
   static constexpr int size = tile;
   static constexpr bool by_terms = along_k;
 
-  template <class I>
-  static int count(I first) {
-    return extent % tile == 0 ? tile : int(lesser<I>(tile, extent - first));
-  }
-
   template <int outer_stride, int term_stride, class T, class I, class Fetch>
-  static void pack(const Fetch& fetch, I first, I first_term, int terms, T* to) {
+  static void pack(const Fetch& fetch, Span<I> span, I first_term, int terms, T* to) {
+    const I first = span.first;
+    const int count = span.count;
     if constexpr (!along_k) {
       for (int term = 0; term < terms; ++term) {
-        for (int i = 0; i < count(first) / lanes; ++i)
+        for (int i = 0; i < count / lanes; ++i)
           fetch(first / lanes + i, first_term + term, to + term * term_stride + i * lanes);
       }
     } else if constexpr (term_stride == 1) {
-      for (int outer = 0; outer < count(first); ++outer) {
+      for (int outer = 0; outer < count; ++outer) {
         for (int i = 0; i < terms / lanes; ++i)
           fetch(first + outer, first_term / lanes + i, to + outer * outer_stride + i * lanes);
       }
     } else {
       for (int i = 0; i < terms / lanes; ++i) {
-        for (int outer = 0; outer < count(first); ++outer) {
+        for (int outer = 0; outer < count; ++outer) {
           T run[lanes];
           fetch(first + outer, first_term / lanes + i, run);
           for (int lane = 0; lane < lanes; ++lane)
@@ -92,14 +96,14 @@ struct OperandTile {
       }
     }
     // What lies past the edge is computed with, and a stray subnormal would be slow.
-    for (int outer = count(first); outer < lesser(tile, (count(first) + 31) / 32 * 32); ++outer) {
+    for (int outer = count; outer < lesser(tile, (count + 31) / 32 * 32); ++outer) {
       for (int term = 0; term < terms; ++term) to[outer * outer_stride + term * term_stride] = 0;
     }
   }
 };
 
 template <class T, class A, class B, int lanes, class I>
-inline void multiply(I row, I column, I first_term, I last_term, const auto& fetch_a,
+inline void multiply(Span<I> rows, Span<I> columns, I first_term, I last_term, const auto& fetch_a,
                      const auto& fetch_b, const auto& finish) {
   constexpr int chain = 256;
   constexpr int block_columns = 2 * vector_bytes / sizeof(T);
@@ -112,18 +116,18 @@ inline void multiply(I row, I column, I first_term, I last_term, const auto& fet
   alignas(64) T c[A::size * pitch];
   for (I term = first_term; term < last_term; term += chain) {
     const int terms = int(lesser<I>(chain, last_term - term));
-    A::template pack<row_stride, term_stride>(fetch_a, row, term, terms, a);
-    B::template pack<1, pitch>(fetch_b, column, term, terms, b);
-    for (int j = 0; j < B::count(column); j += block_columns) {
-      for (int i = 0; i < A::count(row); i += block_rows)
+    A::template pack<row_stride, term_stride>(fetch_a, rows, term, terms, a);
+    B::template pack<1, pitch>(fetch_b, columns, term, terms, b);
+    for (int j = 0; j < columns.count; j += block_columns) {
+      for (int i = 0; i < rows.count; i += block_rows)
         add_chains<T, row_stride, term_stride, pitch>(a + i * row_stride, b + j, c + i * pitch + j,
                                                       terms, term == first_term);
     }
   }
-  for (int i = 0; i < A::count(row); ++i) {
+  for (int i = 0; i < rows.count; ++i) {
     INDEPENDENT
-    for (int j = 0; j < B::count(column) / lanes; ++j)
-      finish(row + i, column / lanes + j, c + i * pitch + j * lanes);
+    for (int j = 0; j < columns.count / lanes; ++j)
+      finish(rows.first + i, columns.first / lanes + j, c + i * pitch + j * lanes);
   }
 }
 

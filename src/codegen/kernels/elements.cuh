@@ -89,8 +89,8 @@ INLINE i64 count_below(const i64* keys, i64 count, i64 key) {
 }
 
 // Where a key belongs, once each `fan` sorted runs of its batch of distinct keys are one.
-template <i64 batch, i64 run, i64 fan>
-INLINE i64 merged_place(const i64* keys, i64 at) {
+template <i64 run, i64 fan>
+INLINE i64 merged_place(const i64* keys, i64 batch, i64 at) {
   const i64 first = at - at % batch % (run * fan);
   const i64 count = lesser(run * fan, batch - first % batch);
   i64 place = first;

@@ -120,10 +120,4 @@ INLINE T across_teams(Combine combine, const char* shared, int column) {
   return tree<teams, span>(combine, reinterpret_cast<const T*>(shared) + column);
 }
 
-template <i64 size, i64 batch, i64 run, i64 fan>
-INLINE void merge_runs(const i64* from, i64* to, unsigned block) {
-  const i64 at = i64(block) * 256 + threadIdx.x;
-  if (at < size) to[merged_place<batch, run, fan>(from, at)] = from[at];
-}
-
 }  // namespace outlive::generated

@@ -82,8 +82,8 @@ struct OperandTile {
 };
 
 // Unless `chain` is 0, a chain ends after so many turns.
-template <class A, class B, int turns, int chain, class FetchA, class FetchB, class Finish>
-INLINE void multiply(char* shared, const FetchA& fetch_a, const FetchB& fetch_b,
+template <class A, class B, int chain, class FetchA, class FetchB, class Finish>
+INLINE void multiply(char* shared, int turns, const FetchA& fetch_a, const FetchB& fetch_b,
                      const Finish& finish) {
   using T = typename A::T;
   T* tile_a = reinterpret_cast<T*>(shared);

@@ -10,17 +10,17 @@ constexpr std::size_t max_joined = 4;
 
 }  // namespace
 
-Id placed(Ir& ir, Id x, const ops::Run& run, const Shape& shape, Id otherwise) {
+Id placed(Ir& ir, Id x, const ops::Run& run, const Extents& shape, Id otherwise) {
   if (run.count == 0) return otherwise;
   std::vector<Expr> at = unravel(element(count_of(shape)), shape);
   const Expr from_first = at[run.axis] - run.begin;
-  const std::int64_t span = run.count * run.step;
+  const Extent span = run.count * run.step;
   at[run.axis] = from_first.inside(span) / run.step;
   return ir.guarded(x, ravel(at, with_extent(shape, run.axis, run.count)),
                     {{from_first, span}, {from_first.inside(span) % run.step, 1}}, otherwise);
 }
 
-Id concatenated(Ir& ir, std::span<const Id> parts, Shape shape, std::size_t axis) {
+Id concatenated(Ir& ir, std::span<const Id> parts, Extents shape, std::size_t axis) {
   if (parts.size() > max_joined) {
     std::vector<Id> groups;
     const std::size_t each = (parts.size() + max_joined - 1) / max_joined;
@@ -30,14 +30,14 @@ Id concatenated(Ir& ir, std::span<const Id> parts, Shape shape, std::size_t axis
     }
     return concatenated(ir, groups, shape, axis);
   }
-  const std::int64_t others = count_of(with_extent(shape, axis, 1));
+  const Extent others = count_of(with_extent(shape, axis, 1));
   shape[axis] = 0;
-  for (const Id part : parts) shape[axis] += ir[part].size / others;
+  for (const Id part : parts) shape[axis] = shape[axis] + ir[part].size / others;
   Id whole = ir.literal(ir[parts[0]].dtype, 0, count_of(shape));
-  std::int64_t begin = 0;
+  Extent begin = 0;
   for (const Id part : parts) {
     whole = placed(ir, part, {axis, begin, ir[part].size / others}, shape, whole);
-    begin += ir[part].size / others;
+    begin = begin + ir[part].size / others;
   }
   return whole;
 }

@@ -8,9 +8,10 @@ namespace {
 
 using calls::swap_heads;
 
-// Libraries count elements in 32 bits.
-bool is_countable(const Shape& shape) {
-  return count_of(shape) > 0 && count_of(shape) <= INT32_MAX;
+// Libraries count elements in 32 bits, and on the host.
+bool is_countable(const Extents& shape) {
+  return count_of(shape) != 0 && count_of(shape).most() <= INT32_MAX &&
+         known_to_host(count_of(shape));
 }
 
 class Caller {
@@ -22,11 +23,15 @@ class Caller {
   }
 
   // In place if it lies in memory with a stride of 1 along one of its last `packed` axes.
-  void operand(Id x, const Shape& shape, std::size_t packed) {
+  void operand(Id x, const Extents& shape, std::size_t packed) {
     std::optional<Window> window = ir_.window(x, shape);
+    const auto is_forward = [](const Extent& stride) {
+      return stride.least() > 0 && known_to_host(stride);
+    };
     const auto suits = [&] {
       const auto last = std::span(window->strides).last(packed);
-      return std::ranges::count(last, 1) > 0 && std::ranges::count(window->strides, 0) == 0 &&
+      return std::ranges::count(last, Extent(1)) > 0 &&
+             std::ranges::all_of(window->strides, is_forward) && known_to_host(window->offset) &&
              !ir_[ir_.base(x)].is<kind::Literal>();
     };
     if (window && suits()) {
@@ -38,19 +43,10 @@ class Caller {
     operands_.push_back(*window);
   }
 
-  std::vector<Id> finish(calls::Command command, const std::vector<Type>& results,
+  std::vector<Id> finish(calls::Command command, const std::vector<ValueType>& results,
                          std::size_t required) {
-    const Id call = ir_.add(
-        {.kind = kind::Call{std::move(command), title_, reason_, operands_, results, required},
-         .dtype = DType::u8,
-         .size = 0,
-         .inputs = inputs_,
-         .held = inputs_});
-    std::vector<Id> ids;
-    ids.reserve(results.size());
-    for (const auto& [dtype, shape] : results)
-      ids.push_back(ir_.add({kind::Result{std::ssize(ids)}, dtype, count_of(shape), {call}}));
-    return ids;
+    return add_call(ir_, {std::move(command), title_, reason_, operands_, results, required},
+                    inputs_);
   }
 
  private:
@@ -62,20 +58,20 @@ class Caller {
 };
 
 // As [batch, heads, tokens, features].
-Shape in_heads(const Shape& shape) {
+Extents in_heads(const Extents& shape) {
   const std::size_t heads = shape.size() - 3;
   return {count_of(shape, 0, heads), shape[heads], shape[heads + 1], shape[heads + 2]};
 }
 
-Type by_tokens(DType dtype, const Shape& shape) {
+ValueType by_tokens(DType dtype, const Extents& shape) {
   return {dtype, permuted(shape, swap_heads()).shape};
 }
 
-Id by_heads(Ir& ir, Id x, const Shape& shape) {
+Id by_heads(Ir& ir, Id x, const Extents& shape) {
   return ir.view(x, permuted(permuted(shape, swap_heads()).shape, swap_heads()));
 }
 
-Shape result_of(const Attending& attending) {
+Extents result_of(const Attending& attending) {
   return with_extent(in_heads(attending.shapes[0]), 3, in_heads(attending.shapes[2])[3]);
 }
 
@@ -104,13 +100,14 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
                                 const Epilogue& epilogue) {
   const auto [a, b, batch, m, k, n] = product;
   const DType dtype = lowering.ir[a].dtype;
-  const auto shape = [count = batch](std::int64_t rows, std::int64_t columns) {
-    return count == 1 ? Shape{rows, columns} : Shape{count, rows, columns};
+  const auto shape = [count = batch](const Extent& rows, const Extent& columns) {
+    return count == 1 ? Extents{rows, columns} : Extents{count, rows, columns};
   };
   // A few rows take as long as a whole tile of ours, and a library has kernels for them.
-  const auto rows = static_cast<double>(std::min(m, n));
+  const auto rows = static_cast<double>(std::min(m.most(), n.most()));
   const double steps = product.steps() * (lowering.target.on_gpu() && rows < 16 ? 1024 / rows : 1);
-  if (std::max({batch, m, k, n}) > INT32_MAX ||
+  if (std::max({batch.most(), m.most(), k.most(), n.most()}) > INT32_MAX ||
+      !known_to_host(batch * m * k * n) ||
       !why_generated(lowering.target, Library::blaslt, dtype, steps).empty()) {
     return {};
   }
@@ -122,14 +119,14 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
   caller.operand(b, shape(k, n), 2);
   if (epilogue.bias) caller.operand(*epilogue.bias, {n}, 1);
   return caller.finish(calls::Matmul{epilogue.gelu, lowering.target.options.allow_tf32},
-                       std::vector<Type>(epilogue.gelu ? 2 : 1, {dtype, shape(m, n)}), 1);
+                       std::vector<ValueType>(epilogue.gelu ? 2 : 1, {dtype, shape(m, n)}), 1);
 }
 
 std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution& op, Id first,
                                       Id second) {
   const DType dtype = lowering.ir[first].dtype;
-  const double steps = static_cast<double>(count_of(op.shapes[ops::Convolution::result])) *
-                       static_cast<double>(count_of(op.shapes[ops::Convolution::weight], 1));
+  const double steps = static_cast<double>(count_of(op.shapes[ops::Convolution::result]).most()) *
+                       static_cast<double>(count_of(op.shapes[ops::Convolution::weight], 1).most());
   if (!std::ranges::all_of(op.shapes, is_countable) ||
       !why_generated(lowering.target, Library::dnn, dtype, steps).empty()) {
     return std::nullopt;
@@ -156,12 +153,12 @@ std::vector<Id> library_attention(Lowering& lowering, const Attending& attending
   const Target& target = lowering.target;
   const DType dtype = lowering.ir[attending.operands[0]].dtype;
   // Where cuDNN's fused kernels serve; docs/libraries/dnn.md has the rule.
-  const auto suits = [](const Shape& given) {
-    const Shape shape = in_heads(given);
-    return is_countable(shape) && shape[0] <= 65535 && shape[1] <= 65535 && shape[2] >= 2 &&
-           shape[3] % 8 == 0 && shape[3] <= 128;
+  const auto suits = [](const Extents& given) {
+    const Extents shape = in_heads(given);
+    return is_countable(shape) && shape[0].most() <= 65535 && shape[1].most() <= 65535 &&
+           shape[2].most() >= 2 && multiple_of(shape[3]) % 8 == 0 && shape[3].most() <= 128;
   };
-  const Shape result = result_of(attending);
+  const Extents result = result_of(attending);
   if (target.exact() || target.device.compute_capability.major < 8 || element_size(dtype) != 2 ||
       attending.how.scale <= 0 || !std::ranges::all_of(attending.shapes, suits) || !suits(result) ||
       !target.obstacle(Library::dnn).empty()) {
@@ -177,14 +174,14 @@ std::vector<Id> library_attention(Lowering& lowering, const Attending& attending
 
 std::vector<Id> library_attention_backward(Lowering& lowering, const Attending& attending,
                                            std::span<const Id> forward, Id cotangent) {
-  const Shape result = result_of(attending);
+  const Extents result = result_of(attending);
   Caller caller = attention_caller(lowering, Opcode::attention_backward, attending);
   caller.operand(forward[0], result, 1);
   caller.operand(forward[1], {result[0], result[1], result[2]}, 1);
   caller.operand(cotangent, result, 1);
-  std::vector<Type> types;
+  std::vector<ValueType> types;
   types.reserve(3);
-  for (const Shape& shape : attending.shapes)
+  for (const Extents& shape : attending.shapes)
     types.push_back(by_tokens(lowering.ir[cotangent].dtype, in_heads(shape)));
   const calls::AttentionBackward command{
       .forward = {attending.how.scale, attending.how.causal},

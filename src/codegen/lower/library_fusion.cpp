@@ -1,34 +1,6 @@
 #include "codegen/lower/library_fusion.hpp"
 
-#include <set>
-
 namespace outlive::detail::codegen {
-namespace {
-
-// That of the composite's result, if this gradient comes from nothing else. One of a higher order
-// also has terms that came through the first.
-std::optional<NodeIndex> sole_cotangent(const Site& site, const ops::Mark& op) {
-  std::optional<NodeIndex> found;
-  std::set<NodeIndex> seen;
-  for (std::vector<NodeIndex> open = site.node().inputs; !open.empty();) {
-    const NodeIndex index = open.back();
-    open.pop_back();
-    if (!seen.insert(index).second) continue;
-    const auto* mark = std::get_if<ops::Mark>(&site.tape[index].op->kind);
-    if (mark == nullptr) {
-      if (given_in(site.tape[index]) != nullptr) return std::nullopt;
-      open.insert(open.end(), site.tape[index].inputs.begin(), site.tape[index].inputs.end());
-    } else if (mark->composite != op.composite || mark->order > 1) {
-      return std::nullopt;
-    } else if (mark->order == 1) {
-      if (found || mark->part != ops::Mark::result) return std::nullopt;
-      found = index;
-    }
-  }
-  return found;
-}
-
-}  // namespace
 
 LibraryFusion::LibraryFusion(const Schedule& schedule, Lowering& lowering)
     : lowering_(lowering),
@@ -39,8 +11,9 @@ LibraryFusion::LibraryFusion(const Schedule& schedule, Lowering& lowering)
   for (const auto& [target, value] : schedule.updates) uses_[value] += 2;
   for (const NodeIndex index : schedule.nodes) {
     const detail::Node& node = schedule.recording.nodes[index];
-    if (const auto* mark = std::get_if<ops::Mark>(&node.op->kind))
-      marked_[mark->composite.get()].differentiated |= mark->order > 0;
+    if (const auto* op = std::get_if<ops::Composite>(&node.op->kind);
+        op != nullptr && op->function == ops::Composite::Function::gelu_tanh)
+      gelus_[node.inputs[1]].differentiated |= op->gradient_for.has_value();
     for (const NodeIndex input : node.inputs) {
       ++uses_[input];
       last_user_[input] = index;
@@ -49,7 +22,7 @@ LibraryFusion::LibraryFusion(const Schedule& schedule, Lowering& lowering)
 }
 
 Id LibraryFusion::matmul(const Site& site, const ops::Matmul& op) {
-  const Shape& left = site.shape(0);
+  const Extents& left = site.shape(0);
   const std::size_t last = left.size() - 1;
   const Product product{.a = factor(site, op, 0),
                         .b = factor(site, op, 1),
@@ -59,10 +32,10 @@ Id LibraryFusion::matmul(const Site& site, const ops::Matmul& op) {
                         .n = site.shape(1)[last]};
   const auto [a, b, batch, m, k, n] = product;
   const auto* user = std::get_if<ops::Permute>(&site.tape[last_user_[site.index]].op->kind);
-  if (uses_[site.index] == 1 && k > 0 && user != nullptr &&
+  if (uses_[site.index] == 1 && k != 0 && user != nullptr &&
       user->order[last] == std::ssize(left) - 2) {
     // The transposed product has the same bits, and lies as its user reads it.
-    const auto turned = [&, count = batch](Id x, std::int64_t rows, std::int64_t columns) {
+    const auto turned = [&, count = batch](Id x, const Extent& rows, const Extent& columns) {
       return ir_.view(x, permuted({count, rows, columns}, {0, 2, 1}));
     };
     const Product swapped{turned(b, k, n), turned(a, m, k), batch, n, k, m};
@@ -112,43 +85,35 @@ std::optional<Id> LibraryFusion::bias(const Site& site) {
   return std::nullopt;
 }
 
-Id LibraryFusion::mark(const Site& site, const ops::Mark& op) {
-  Marked& marked = marked_[op.composite.get()];
-  return op.composite->function == ops::Composite::Function::attention
-             ? mark_attention(site, op, marked)
-             : mark_gelu(site, op, marked);
-}
-
-Id LibraryFusion::mark_gelu(const Site& site, const ops::Mark& op, Marked& marked) {
-  if (op.order > 0) return site.in(0);
-  if (op.part == ops::Mark::result) {
-    if (marked.served.empty()) return site.in(0);
-    if (marked.differentiated) activations_.insert({marked.served[0], site.in(0)});
-    return marked.served[0];
-  }
+Id LibraryFusion::operand(const Site& site) {
+  const auto gelu = gelus_.find(site.index);
   // cuBLASLt's GELU is too coarse for f64, and the CPU's would be one more pass.
-  const Served* found = own_product(site, 0);
-  if (found == nullptr || site.dtype() == DType::f64 || !lowering_.target.on_gpu())
+  if (gelu == gelus_.end() || site.dtype() == DType::f64 || !lowering_.target.on_gpu())
     return site.in(0);
-  marked.served = library_product(lowering_, found->product, {found->epilogue.bias, true});
-  return marked.served[1];
+  const Served* found = own_product(site, 0);
+  if (found == nullptr) return site.in(0);
+  const std::vector<Id> results =
+      library_product(lowering_, found->product, {found->epilogue.bias, true});
+  gelu->second.served = results[0];
+  return results[1];
 }
 
-Id LibraryFusion::mark_attention(const Site& site, const ops::Mark& op, Marked& marked) {
-  if (op.part == ops::Mark::result)
-    return op.order == 0 && !marked.served.empty() ? marked.served[0] : site.in(0);
-  if (op.order == 0) {
-    marked.attending.how = *op.composite;
-    marked.attending.operands[op.part] = site.in(0);
-    marked.attending.shapes[op.part] = site.shape(0);
-    if (++marked.operands == 3) marked.served = library_attention(lowering_, marked.attending);
-  } else if (op.order == 1 && !marked.served.empty()) {
-    if (const auto cotangent = sole_cotangent(site, op)) {
-      return library_attention_backward(lowering_, marked.attending, marked.served,
-                                        site.ids[*cotangent])[op.part];
-    }
-  }
-  return site.in(0);
+Id LibraryFusion::composite(const Site& site, const ops::Composite& op) {
+  if (op.function == ops::Composite::Function::attention) return attention(site, op);
+  const Gelu& gelu = gelus_.at(site.node().inputs[1]);
+  if (op.gradient_for || !gelu.served) return site.in(0);
+  if (gelu.differentiated) activations_.insert({*gelu.served, site.in(0)});
+  return *gelu.served;
+}
+
+// A gradient asks for the forward call again, and gets the same node.
+Id LibraryFusion::attention(const Site& site, const ops::Composite& op) {
+  const Attending attending{
+      op, {site.in(1), site.in(2), site.in(3)}, {site.shape(1), site.shape(2), site.shape(3)}};
+  const std::vector<Id> forward = library_attention(lowering_, attending);
+  if (forward.empty()) return site.in(0);
+  if (!op.gradient_for) return forward[0];
+  return library_attention_backward(lowering_, attending, forward, site.in(4))[*op.gradient_for];
 }
 
 }  // namespace outlive::detail::codegen

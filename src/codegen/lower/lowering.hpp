@@ -10,7 +10,7 @@ namespace outlive::detail::codegen {
 struct Lowering {
   const Target& target;
   Ir& ir;
-  std::map<std::pair<Id, std::int64_t>, Id> checks{};  // By the indices and their extent.
+  std::map<std::pair<Id, std::string>, Id> checks{};  // By what they check, and against what.
 };
 
 // A node of the tape, whose inputs have been lowered.
@@ -21,11 +21,11 @@ struct Site {
 
   const detail::Node& node() const { return tape[index]; }
   DType dtype() const { return node().type.dtype; }
-  std::int64_t size() const { return count_of(node().type.shape); }
+  Extent size() const { return count_of(node().type.shape); }
 
   std::size_t input_count() const { return node().inputs.size(); }
   Id in(std::size_t which) const { return ids[node().inputs[which]]; }
-  const Shape& shape(std::size_t which) const { return tape[node().inputs[which]].type.shape; }
+  const Extents& shape(std::size_t which) const { return tape[node().inputs[which]].type.shape; }
 };
 
 // constant_folding.cpp
@@ -36,15 +36,16 @@ std::optional<Id> fold_constant(Ir& ir, const Site& site);
 // concatenation.cpp
 
 // x along `run` of an array of `shape`, and `otherwise` elsewhere.
-Id placed(Ir& ir, Id x, const ops::Run& run, const Shape& shape, Id otherwise);
+Id placed(Ir& ir, Id x, const ops::Run& run, const Extents& shape, Id otherwise);
 
 // Of parts that are not empty.
-Id concatenated(Ir& ir, std::span<const Id> parts, Shape shape, std::size_t axis);
+Id concatenated(Ir& ir, std::span<const Id> parts, Extents shape, std::size_t axis);
 
 // reductions.cpp. `combine` is `add`, `maximum` or `minimum`.
 
-Id reduce(Lowering& lowering, Primitive combine, Id x, const Shape& shape, const Reduced& reduced);
-Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Shape& shape);
+Id reduce(Lowering& lowering, Primitive combine, Id x, const Extents& shape,
+          const Reduced& reduced);
+Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape);
 
 // An image of `channels` planes at the windows and places of `windows`, which are functions of an
 // element of `padding`.
@@ -55,33 +56,55 @@ Id under_windows(Ir& ir, Id image, const ops::Windows& windows, const Expr& plan
 
 struct Picking {
   ops::Indexing indexing;
-  Shape whole;
+  Extents whole;
   Id indices;
-  Shape of_indices;
+  Extents of_indices;
 };
 
 // Fails the run if an index is out of range, unless none can be.
 void check(Lowering& lowering, std::string_view operation, const Picking& picking);
 Id gather(Ir& ir, Id x, const Picking& picking);
-Id scatter(Lowering& lowering, Primitive combine, Id updates, const Picking& picking);
+Id scatter(Lowering& lowering, const ops::Scatter& op, Id updates, const Picking& picking);
+Id store(Ir& ir, Id x, Id updates, const Picking& picking);
+
+// The length, brought within 1 and `most`. If it was not, the run fails.
+Id checked_length(Lowering& lowering, Id length, std::int64_t most);
 
 // products.cpp
 
 struct Product {
   Id a;  // [batch, m, k]
   Id b;  // [batch, k, n]
-  std::int64_t batch;
-  std::int64_t m;
-  std::int64_t k;
-  std::int64_t n;
+  Extent batch;
+  Extent m;
+  Extent k;
+  Extent n;
 
   double steps() const {
-    return static_cast<double>(batch * m) * static_cast<double>(k) * static_cast<double>(n);
+    return static_cast<double>((batch * m).most()) * static_cast<double>(k.most()) *
+           static_cast<double>(n.most());
   }
 };
 
 Id multiply(Lowering& lowering, const Product& product);
 Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second);
+
+// calls.cpp
+
+// Adds a call, whose inputs are then held in memory, and gives its results. One that is `distinct`
+// is never taken for another with the same title and inputs.
+std::vector<Id> add_call(Ir& ir, kind::Call call, const std::vector<Id>& inputs,
+                         bool distinct = false);
+
+Id scan(Ir& ir, const ops::Cumulative& op, Id x, const Extents& shape);
+
+// These give an Id for each result. One that is not wanted may be any.
+std::vector<Id> sort(Ir& ir, const ops::Sort& op, const Site& site);
+std::vector<Id> branch(Lowering& lowering, const ops::If& op, const Site& site,
+                       const Flags& wanted);
+std::vector<Id> loop(Lowering& lowering, const ops::While& op, const Site& site,
+                     const Flags& wanted);
+std::vector<Id> launch(Ir& ir, const ops::Kernel& op, const Site& site);
 
 // libraries.cpp. Each gives nothing where no library is to serve.
 
@@ -102,7 +125,7 @@ std::string why_generated(const Target& target, Library library, DType dtype, do
 struct Attending {
   ops::Composite how{};
   std::array<Id, 3> operands{};
-  std::array<Shape, 3> shapes{};
+  std::array<Extents, 3> shapes{};
 };
 
 // The result and the logsumexp; and from those, the gradients of the operands.

@@ -36,20 +36,22 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
   const DType dtype = ir[a].dtype;
-  const std::int64_t size = batch * m * n;
+  const Extent size = batch * m * n;
   if (k == 0) return ir.literal(dtype, 0, size);
 
   // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
-  const bool few = size <= (lowering.target.on_gpu() ? 1 << 18 : 1 << 14);
-  const std::int64_t parts = few && k >= 2 * chain_length ? ceiling(k, chain_length) : 1;
-  std::string reason = why_generated(lowering.target, Library::blaslt, dtype, product.steps());
+  const bool few = size.most() <= (lowering.target.on_gpu() ? 1 << 18 : 1 << 14);
+  const Extent parts = few && k.most() >= 2 * chain_length ? ceiling(k, chain_length) : 1;
+  std::string reason = known_to_host(size * k)
+                           ? why_generated(lowering.target, Library::blaslt, dtype, product.steps())
+                           : "the device gives its size";
   Node node{.kind = kind::Product{batch, m, k, n, parts, std::move(reason)},
             .dtype = accumulator_of(dtype),
             .size = parts * size,
             .inputs = {ir.widen(a), ir.widen(b)}};
   for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
   Id result = ir.add(std::move(node));
-  if (parts > 1) {
+  if (parts != 1) {
     const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
     result = ir.add({chains, ir[result].dtype, size, {result}});
   }
@@ -61,19 +63,20 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
 Id as_sum(Lowering& lowering, const Product& product) {
   Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
+  const bool few_rows = m.most() <= n.most();
   const std::optional<Window> matrix =
-      m == 1 ? ir.window(b, {batch, k, n}) : ir.window(a, {batch, m, k});
-  const bool along_k = m * n == 1 || !matrix || matrix->strides[m == 1 ? 1 : 2] == 1;
-  const Shape shape = along_k ? Shape{batch, m, n, k} : Shape{batch, k, m, n};
-  const auto spread = [&](Id x, const Shape& strides) {
+      few_rows ? ir.window(b, {batch, k, n}) : ir.window(a, {batch, m, k});
+  const bool along_k = m * n == 1 || !matrix || matrix->strides[few_rows ? 1 : 2] == 1;
+  const Extents shape = along_k ? Extents{batch, m, n, k} : Extents{batch, k, m, n};
+  const auto spread = [&](Id x, const Extents& strides) {
     return ir.widen(ir.view(x, Window{shape, strides}));
   };
   Node terms{.kind = kind::Map{Primitive::multiply},
              .dtype = accumulator_of(ir[a].dtype),
              .size = count_of(shape),
-             .inputs = {spread(a, along_k ? Shape{m * k, k, 0, 1} : Shape{m * k, 1, k, 0}),
-                        spread(b, along_k ? Shape{k * n, 0, 1, n} : Shape{k * n, n, 0, 1})}};
-  hold(ir, m == 1 ? a : b, /*may_gather=*/false, terms.held);
+             .inputs = {spread(a, along_k ? Extents{m * k, k, 0, 1} : Extents{m * k, 1, k, 0}),
+                        spread(b, along_k ? Extents{k * n, 0, 1, n} : Extents{k * n, n, 0, 1})}};
+  hold(ir, few_rows ? a : b, /*may_gather=*/false, terms.held);
   return ir.convert(
       reduce(lowering, Primitive::add, ir.add(std::move(terms)), shape, {{along_k ? 3 : 1}}),
       ir[a].dtype);
@@ -109,7 +112,7 @@ class Unfolding {
     const ops::Windows& windows = op_.windows;
     const std::int64_t area = count_of(windows.input);
     if (outputs_ == 0) return ir_.literal(ir_[weight].dtype, 0, count_of(op_.shapes[0]));
-    const Shape shape{groups_ * outputs_, places_, batch_, area};
+    const Extents shape{groups_ * outputs_, places_, batch_, area};
     const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
     const std::vector<Expr> pixel = unravel(at[3], windows.input);
     const std::vector<Expr> offset = unravel(at[1], windows.window);
@@ -138,7 +141,7 @@ class Unfolding {
 
  private:
   // `axes` says where in `shape` the group, the channel, the place, the batch and the window are.
-  Id unfold(Id image, const Shape& shape, const Shape& axes) const {
+  Id unfold(Id image, const Extents& shape, const Shape& axes) const {
     const Id zeros = ir_.literal(ir_[image].dtype, 0, count_of(shape));
     if (count_of(shape) == 0) return zeros;
     const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
@@ -146,7 +149,7 @@ class Unfolding {
     return under_windows(ir_, image, op_.windows, plane, at[axes[4]], at[axes[2]], zeros);
   }
 
-  Id by_batch(Id x, std::int64_t rows, std::int64_t columns) const {
+  Id by_batch(Id x, const Extent& rows, const Extent& columns) const {
     return ir_.view(x, permuted({groups_ * rows, batch_, columns}, {1, 0, 2}));
   }
 
@@ -154,9 +157,9 @@ class Unfolding {
   Ir& ir_;
   const ops::Convolution& op_;
   std::int64_t groups_ = op_.groups;
-  std::int64_t batch_ = op_.shapes[0][0];
-  std::int64_t channels_ = op_.shapes[1][1];
-  std::int64_t outputs_ = op_.shapes[1][0] / groups_;
+  Extent batch_ = op_.shapes[0][0];
+  std::int64_t channels_ = op_.shapes[1][1].value();
+  std::int64_t outputs_ = op_.shapes[1][0].value() / groups_;
   std::int64_t places_ = count_of(op_.windows.window);
   std::int64_t windows_ = count_of(op_.windows.output);
 };
@@ -164,7 +167,10 @@ class Unfolding {
 }  // namespace
 
 Id multiply(Lowering& lowering, const Product& product) {
-  if (!lowering.target.exact() && std::min(product.m, product.n) == 1 && product.k > 0)
+  // No library can take a length from the device, and a few rows would leave a tile nearly empty.
+  const std::int64_t few = known_to_host(product.m * product.k * product.n) ? 1 : 8;
+  if (!lowering.target.exact() && std::min(product.m.most(), product.n.most()) <= few &&
+      product.k != 0)
     return as_sum(lowering, product);
   const std::vector<Id> served = library_product(lowering, product);
   return served.empty() ? generated(lowering, product, {product.a, product.b}) : served[0];

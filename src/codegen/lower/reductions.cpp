@@ -12,45 +12,51 @@ constexpr std::int64_t max_folded = 16;
 // The threads of a block hold so many in their registers.
 constexpr std::int64_t max_row = 4096;
 
+// A stage pads each row to whole runs, so a row whose length is given at run time takes short ones.
+constexpr std::int64_t dynamic_run = 1024;
+
 // Of x [count, size].
-Id fold(Ir& ir, Primitive combine, Id x, std::int64_t count) {
+Id fold(Ir& ir, Primitive combine, Id x, const Extent& count) {
   if (count == 1) return ir.map(Primitive::same, {x});
   return ir.add({kind::Fold{combine, count}, ir[x].dtype, ir[x].size / count, {x}});
 }
 
-Id along_rows(Lowering& lowering, Primitive combine, Id x, std::int64_t length) {
+Id along_rows(Lowering& lowering, Primitive combine, Id x, const Extent& length) {
   Ir& ir = lowering.ir;
   const DType dtype = ir[x].dtype;
-  const std::int64_t rows = ir[x].size / length;
-  if (length <= 2) return fold(ir, combine, ir.view(x, permuted({rows, length}, {1, 0})), length);
+  const Extent rows = ir[x].size / length;
+  const std::int64_t most = length.most();
+  if (most <= 2) return fold(ir, combine, ir.view(x, permuted({rows, length}, {1, 0})), length);
 
   // A block loops over a longer row in any order, which pays while the rows fill the card.
   const Target& target = lowering.target;
   const bool looped = target.on_gpu() && !target.exact() &&
-                      (rows >= target.device.multiprocessors || length <= 16 * max_row);
-  if (length <= max_row || looped) return ir.add({kind::Rows{combine, length}, dtype, rows, {x}});
+                      (rows.least() >= target.device.multiprocessors || most <= 16 * max_row);
+  const std::int64_t run = length.fixed() ? max_row : dynamic_run;
+  if (most <= run || looped) return ir.add({kind::Rows{combine, length}, dtype, rows, {x}});
 
-  const std::int64_t runs = ceiling(length, max_row);
-  const std::int64_t size = rows * runs * max_row;
-  const std::vector<Expr> at = unravel(element(size), {rows, runs * max_row});
+  const Extent runs = ceiling(length, run);
+  const Extent size = rows * runs * run;
+  const std::vector<Expr> at = unravel(element(size), {rows, runs * run});
   // Adding -0 changes no bit, and an extreme does not mind meeting an element twice.
   const Expr place = at[0] * length + at[1].inside(length);
   const Id padded = combine == Primitive::add
                         ? ir.guarded(x, place, {{at[1], length}}, ir.literal(dtype, -0.0, size))
                         : ir.view(x, size, place);
-  return along_rows(lowering, combine, along_rows(lowering, combine, padded, max_row), runs);
+  return along_rows(lowering, combine, along_rows(lowering, combine, padded, run), runs);
 }
 
-Id along_columns(Lowering& lowering, Primitive combine, Id x, std::int64_t count) {
+Id along_columns(Lowering& lowering, Primitive combine, Id x, const Extent& count) {
   Ir& ir = lowering.ir;
-  if (count <= max_folded) return fold(ir, combine, x, count);
-  const std::int64_t columns = ir[x].size / count;
+  const std::int64_t most = count.most();
+  if (most <= max_folded) return fold(ir, combine, x, count);
+  const Extent columns = ir[x].size / count;
   // Bands are low enough that the kernel which makes x still fills the card.
-  const std::int64_t band = !lowering.target.on_gpu() || count <= 8 * max_folded ? 8
-                            : count <= 16 * max_folded || (count > 32 * max_folded && count <= 4096)
+  const std::int64_t band = !lowering.target.on_gpu() || most <= 8 * max_folded ? 8
+                            : most <= 16 * max_folded || (most > 32 * max_folded && most <= 4096)
                                 ? 16
                                 : 32;
-  const std::int64_t bands = ceiling(count, band);
+  const Extent bands = ceiling(count, band);
   return along_columns(
       lowering, combine,
       ir.add({kind::Columns{combine, columns, band}, ir[x].dtype, bands * columns, {x}}), bands);
@@ -58,16 +64,17 @@ Id along_columns(Lowering& lowering, Primitive combine, Id x, std::int64_t count
 
 }  // namespace
 
-Id reduce(Lowering& lowering, Primitive combine, Id x, const Shape& shape, const Reduced& reduced) {
+Id reduce(Lowering& lowering, Primitive combine, Id x, const Extents& shape,
+          const Reduced& reduced) {
   Ir& ir = lowering.ir;
   const DType dtype = ir[x].dtype;
-  const std::int64_t count = reduced.count_in(shape);
-  const std::int64_t size = count_of(reduced.removed_from(shape));
+  const Extent count = reduced.count_in(shape);
+  const Extent size = count_of(reduced.removed_from(shape));
   if (count == 0) return ir.literal(dtype, 0, size);
 
   bool ends_rows = true;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1) ends_rows = reduced.has(axis);
+    if (shape[axis] != 1) ends_rows = reduced.has(axis);
   }
   const Id rows = ir.view(ir.widen(x), permuted(shape, reduced.last_in(shape.size())));
   return ir.convert(
@@ -92,10 +99,10 @@ Id under_windows(Ir& ir, Id image, const ops::Windows& windows, const Expr& plan
   return ir.guarded(image, at, std::move(guards), padding);
 }
 
-Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Shape& shape) {
+Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape) {
   Ir& ir = lowering.ir;
-  const Shape terms{count_of(op.windows.window), count_of(shape, 0, 2),
-                    count_of(op.windows.output)};
+  const Extents terms{count_of(op.windows.window), count_of(shape, 0, 2),
+                      count_of(op.windows.output)};
   const std::vector<Expr> at = unravel(element(count_of(terms)), terms);
   const Id padding =
       ir.literal(ir[x].dtype, op.greatest ? -math::infinity<double>() : 0.0, count_of(terms));

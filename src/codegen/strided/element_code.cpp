@@ -45,7 +45,8 @@ ElementFunction replaying(const Network& network, const Entry& entry) {
     const Open& tape = tape_of(arguments, operation);
     for (const NodeIndex index : schedule.nodes) {
       const detail::Node& node = schedule.recording.nodes[index];
-      if (!values[index].valid()) values[index] = append(tape, node.op, values_at(node.inputs));
+      if (!values[index].valid())
+        values[index] = append_all(tape, node.op, values_at(node.inputs))[0];
     }
     return values_at(schedule.outputs);
   };

@@ -1,37 +1,12 @@
-#include "autodiff/cases/cases.hpp"
-
-#include <limits>
+#include "autodiff/cases/table.hpp"
 
 namespace outlive::test {
 namespace {
 
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-
-Tensor indices(const std::vector<std::int64_t>& values, const Shape& shape) {
-  return {values, shape};
-}
-
-class Table {
- public:
-  using Function = std::function<Value(const Values&)>;
-
-  Tensor any(const Shape& shape) { return drawn(random_, shape, -2, 2); }
-  Tensor positive(const Shape& shape) { return drawn(random_, shape, 0.3, 2); }
-
-  void add(const std::string& name, std::vector<Tensor> inputs, const Function& function,
-           std::vector<Tensor> edges = {}) {
-    cases.push_back({name, std::move(inputs), function});
-    if (!edges.empty()) cases.push_back({name + "@edges", std::move(edges), function, true});
-  }
-
-  std::vector<OpCase> cases;
-
- private:
-  std::mt19937 random_{1};
-};
-
-#define OF(expression) [](const Values& x) { return expression; }
+using cases::indices;
+using cases::inf;
+using cases::nan;
+using cases::Table;
 
 void add_elementwise(Table& table) {
   const Tensor edges = std::vector{0.0,   -0.0, 1.0,   -1.0,   0.5,     -2.5, 2.0,  3.0,
@@ -181,6 +156,12 @@ Tensor drawn(std::mt19937& random, const Shape& shape, double low, double high) 
 }
 
 std::vector<OpCase> op_cases() {
+  std::vector<OpCase> all = basic_cases();
+  std::ranges::move(further_cases(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<OpCase> basic_cases() {
   Table table;
   add_elementwise(table);
   add_reductions(table);

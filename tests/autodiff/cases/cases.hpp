@@ -18,6 +18,9 @@ struct OpCase {
   bool at_edges = false;  // Of ties, zeros, infinities and NaN, where there may be no derivative.
 };
 
+// Each of these two lists has digests of its own, and `op_cases` is both.
+std::vector<OpCase> basic_cases();
+std::vector<OpCase> further_cases();
 std::vector<OpCase> op_cases();
 
 // A few of them again, for plans. These are too large for finite differences.

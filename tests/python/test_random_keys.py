@@ -31,12 +31,7 @@ def permutations(key, step):
     return permutation(fold_in(key, step), 20), permutation(key, np.arange(12.0).reshape(3, 4), 1)
 
 
-NEEDS_A_TRACED_SORT = pytest.mark.xfail(raises=ol.UnsupportedError, strict=False)
-
-
-@pytest.mark.parametrize(
-    "function", [keys_and_classes, pytest.param(permutations, marks=NEEDS_A_TRACED_SORT)]
-)
+@pytest.mark.parametrize("function", [keys_and_classes, permutations])
 def test_the_bits_are_the_same_at_once_in_a_plan_and_in_the_interpreter(device, function):
     jitted = ol.jit(function)
     for key, step in [(host_key(0), 0), (host_key(2**64 - 1, 2**64 - 3), -5), (host_key(7, 1), 9)]:
@@ -121,3 +116,12 @@ def test_every_permutation_is_as_likely(device):
     assert_same(permutation(key, rows), rows[permutation(key, 6).numpy()])
     assert sorted(rng.permutation(rows.T, axis=1).T.tolist()) == rows.tolist()
     assert permutation(key, 0).shape == (0,)
+
+
+def test_vmap_over_keys_draws_as_a_loop_does(device):
+    keys = split(ol.random.key(5, device=device), 3)
+    for function in (keys_and_classes, permutations):
+        mapped = ol.jit(ol.vmap(function)).interpret(keys.numpy(), np.arange(3))
+        for step, key in enumerate(keys):
+            for found, expected in zip(mapped, function(key, step), strict=True):
+                assert_same(found[step], expected)

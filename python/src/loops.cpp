@@ -82,6 +82,7 @@ std::vector<View> ReductionLoop::issue(const Session& session, Draft* draft, con
     finished.push_back(made[i].view(with_ones));
   const std::span applied = std::span(made).first(reduction.apply ? made.size() : 0);
   launch_unlocked(session, draft, [&](auto& launcher) {
+    launcher.use_cuda_functions(cuda_functions);
     codegen::reduce(launcher, reduction,
                     {shape, axes, operands, finish_operands, finished, applied});
   });
@@ -110,11 +111,12 @@ void bind_loops(nb::module_& module) {
 
   nb::class_<ReductionLoop>(module, "ReductionLoop")
       .def(nb::new_([](const std::string& name, const std::vector<ElementFunction>& steps,
-                       const std::vector<DType>& results) {
+                       const std::vector<DType>& results, bool cuda_functions) {
         return ReductionLoop{
             {distinct_name(name), steps.at(0).function, steps.at(1).function, steps.at(2).function,
              steps.size() > 3 ? steps[3].function : codegen::ElementFunction()},
-            results};
+            results,
+            cuda_functions};
       }))
       .def(
           "issue",

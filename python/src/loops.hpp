@@ -25,6 +25,7 @@ struct ReductionLoop {
 
   detail::codegen::Reduction reduction;
   std::vector<DType> results;
+  bool cuda_functions = false;
 };
 
 }  // namespace outlive::python

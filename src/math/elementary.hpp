@@ -89,16 +89,23 @@ OUTLIVE_MATH T odd_series(T x) {
   }
 }
 
+// exp(x) / 2^exponent, which is near 1. For an x whose size is below the bias.
+template <class T>
+OUTLIVE_MATH T reduced_exp(T x, int& exponent) {
+  const T doublings = nearest(x * static_cast<T>(1 / ln2));
+  const T rest = fma(-doublings, Binary<T>::ln2_low, fma(-doublings, static_cast<T>(ln2), x));
+  exponent = static_cast<int>(doublings);
+  return 1 + fma(rest * rest, factorial_series<2, 1, Binary<T>::exp_degree>(rest), rest);
+}
+
 template <class T>
 OUTLIVE_MATH T exp(T x) {
   // Past this the result is 0 or infinite either way.
   constexpr T limit = Binary<T>::bias;
   if (!(x > -limit && x < limit)) return x <= -limit ? 0 : x * power_of_two<T>(Binary<T>::bias);
-  const T doublings = nearest(x * static_cast<T>(1 / ln2));
-  const T rest = fma(-doublings, Binary<T>::ln2_low, fma(-doublings, static_cast<T>(ln2), x));
-  const T power = 1 + fma(rest * rest, factorial_series<2, 1, Binary<T>::exp_degree>(rest), rest);
+  int exponent = 0;
+  const T power = reduced_exp(x, exponent);
   // In two steps, so that only the last can leave the normal range.
-  const int exponent = static_cast<int>(doublings);
   return power * power_of_two<T>(exponent / 2) * power_of_two<T>(exponent - exponent / 2);
 }
 

@@ -74,25 +74,45 @@ OUTLIVE_MATH T tanh(T x) {
   return sign_bit(x) ? -result : result;
 }
 
-// The polynomials interpolate at Chebyshev nodes: erf(x) / x - 1 in x^2 up to 1, and from there
-// erfc(x) exp(x^2) in (x - 2) / (x + 2), up to where erf rounds to 1.
+// a / b, for a quotient of 0 or of normal numbers that are far from overflow and underflow. A GPU
+// then needs only the fast path of its division, which rounds correctly too.
 template <class T>
-OUTLIVE_MATH T erf(T x) {
-  constexpr bool wide = sizeof(T) == 8;
-  const T size = abs(x);
-  const T square = x * x;
-  if (size < 1) {
-    const T excess =
-        wide ? polynomial(square, 0.1283791670955126, -0.3761263890318375, 0.11283791670954879,
-                          -0.026866170645076792, 0.0052239776248180145, -0.000854832698083379,
-                          0.0001205533111164271, -1.4925595266831182e-05, 1.6461000484121368e-06,
-                          -1.6350312701054695e-07, 1.4659775274047436e-08, -1.1372848856791674e-09,
-                          5.957176147748911e-11)
-             : polynomial(square, 0.128379166, -0.376126267, 0.112835947, -0.026854212,
-                          0.00518908742, -0.000801686429, 7.87587506e-05);
-    return fma(x, excess, x);
+OUTLIVE_MATH T moderate_quotient(T a, T b) {
+#ifdef __CUDACC_RTC__
+  if constexpr (sizeof(T) == 4) {
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(b));
+    const float reciprocal = fma(estimate, fma(-b, estimate, 1.0F), estimate);
+    const float quotient = a * reciprocal;
+    return fma(reciprocal, fma(-b, quotient, a), quotient);
   }
-  const T u = (size - 2) / (size + 2);
+#endif
+  return a / b;
+}
+
+// The polynomials interpolate at Chebyshev nodes. This one is erf(x) / x - 1 in x^2, up to 1.
+template <class T>
+OUTLIVE_MATH T erf_below_one(T x) {
+  const T square = x * x;
+  const T excess =
+      sizeof(T) == 8
+          ? polynomial(square, 0.1283791670955126, -0.3761263890318375, 0.11283791670954879,
+                       -0.026866170645076792, 0.0052239776248180145, -0.000854832698083379,
+                       0.0001205533111164271, -1.4925595266831182e-05, 1.6461000484121368e-06,
+                       -1.6350312701054695e-07, 1.4659775274047436e-08, -1.1372848856791674e-09,
+                       5.957176147748911e-11)
+          : polynomial(square, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
+                       -0.000801686429, 7.87587506e-05);
+  return fma(x, excess, x);
+}
+
+// This one is erfc(x) exp(x^2) in (x - 2) / (x + 2), from 1 up to where erf rounds to 1.
+template <class T>
+OUTLIVE_MATH T erf_from_one(T x) {
+  constexpr bool wide = sizeof(T) == 8;
+  constexpr T limit = wide ? 6 : 4;
+  const T size = x < limit ? x : limit;
+  const T u = moderate_quotient(size - 2, size + 2);
   const T scaled =
       wide ? polynomial(u, 0.2553956763105057, -0.4271858474139585, 0.24165819424248763,
                         -0.07897858101571269, 0.0037328924016564484, 0.006997461739200575,
@@ -102,8 +122,19 @@ OUTLIVE_MATH T erf(T x) {
                         -2.22812957637235e-07)
            : polynomial(u, 0.255395676, -0.42718599, 0.241658202, -0.0789683061, 0.00373237176,
                         0.00681114013, -0.000837975439);
-  const T result = size > (wide ? 6 : 4) ? 1 : fma(-exp(-square), scaled, T{1});
-  return sign_bit(x) ? -result : result;
+  int exponent = 0;
+  const T power = reduced_exp(-(size * size), exponent);
+  return fma(-(power * power_of_two<T>(exponent)), scaled, T{1});
+}
+
+// It has no branch, since a warp or a vector would mostly take both sides.
+template <class T>
+OUTLIVE_MATH T erf(T x) {
+  const T size = abs(x);
+  const T near = erf_below_one(x);
+  const T far = erf_from_one(size);
+  const T signed_far = sign_bit(x) ? -far : far;
+  return size >= 1 ? signed_far : near;
 }
 
 }  // namespace outlive::math

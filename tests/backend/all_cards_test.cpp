@@ -89,7 +89,7 @@ TEST_P(OnCard, AStridedReductionCompiles) {
   const codegen::ReductionArrays arrays{
       .shape = {1}, .axes = {0}, .operands = operands, .applied = applied};
   expect_builds(
-      codegen::reduction_code(share, arrays).source(Backend::cuda, 8, /*cuda_functions=*/false));
+      codegen::reduction_code(share, arrays).source(Backend::cuda, /*cuda_functions=*/false));
 }
 
 // Each card takes another fifth of a training step's kernels, in each kind of numerics in turn.

@@ -171,6 +171,15 @@ TEST_P(Loops, AMapHasTheInterpretersBitsInEveryLayout) {
   EXPECT_EQ(sources.size(), 1);
 }
 
+TEST_P(Loops, AMapTransposes) {
+  const Tensor x = dice.tensor(DType::i32, {3, 37, 21}, /*special=*/false);
+  const View turned = device.upload(x.to<int>()).view(x.shape()).permute({2, 0, 1});
+  const std::array results{device.alloc(DType::i32, turned.shape())};
+  codegen::map(*this, {"same", [](Arguments in) { return Values{in[0]}; }},
+               std::array{LoopOperand(turned)}, results);
+  EXPECT_TRUE(same_bits(read<int>(results[0]), read<int>(turned)));
+}
+
 TEST_P(Loops, AMapCountsAndGathersAndTakesComplexNumbersAsPairs) {
   using Complex = std::complex<float>;
   const std::vector<Complex> table{{1, 2}, {3, 4}, {5, 6}, {7, 8}, {9, 10}, {11, 12}};

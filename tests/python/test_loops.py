@@ -118,7 +118,7 @@ def test_a_shortcut_leaves_jobs_traces_and_mistakes_to_python(device, open_devic
 
 LARGE = [
     ((300_001,), None),
-    ((7, 20_000), 1),
+    ((211, 20_000), 1),
     ((3_000, 70), 0),
     ((40_000, 3), 0),
     ((9_000, 5), 1),
@@ -180,3 +180,10 @@ def test_a_gather_names_the_first_index_that_is_out_of_range(device):
         x[device.upload(places)].numpy()
     with pytest.raises(ol.InvalidDataError, match="axis of 0 elements"):
         x[:0][device.upload([0])].numpy()
+
+
+def test_erf_has_the_interpreters_bits_where_it_divides(device):
+    """A GPU divides there by a short sequence of its own."""
+    first, last = np.float32([0.99, 4.01]).view(np.int32)
+    host = np.arange(first, last, 37, np.int32).view(np.float32)
+    assert_same(ol.erf(device.upload(host)), ol.jit(ol.erf).interpret(host))

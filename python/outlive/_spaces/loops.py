@@ -34,6 +34,7 @@ class Reducer(NamedTuple):
     combine: Step  # From two states, the earlier first, to a state.
     finish: Step  # From the last state, and then the finishing operands, to the results.
     apply: Step | None = None  # From those, and then the operands, to a result for each element.
+    cuda_functions: bool = False  # Whether a GPU uses its own `exp` and `log`, which are faster.
 
 
 class ElementTrace(Trace):
@@ -116,4 +117,5 @@ def reduction_loop(
     if reducer.apply is not None:
         apply, results = _traced(reducer.apply, [*results, *operands])
         steps.append(apply)
-    return _core.ReductionLoop(reducer.name, steps, [CODE[dtype] for dtype in results])
+    codes = [CODE[dtype] for dtype in results]
+    return _core.ReductionLoop(reducer.name, steps, codes, reducer.cuda_functions)

@@ -141,4 +141,6 @@ def exponential(name: str, dtype: DType) -> Reducer:
         result = primitive("exp", shifted) / total if name == "softmax" else shifted - total
         return [result.astype(dtype)]
 
-    return Reducer(name, term, combine, finish, None if name == "logsumexp" else apply)
+    return Reducer(
+        name, term, combine, finish, None if name == "logsumexp" else apply, cuda_functions=True
+    )

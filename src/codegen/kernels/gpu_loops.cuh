@@ -1,7 +1,8 @@
 #pragma once
 
-// Strided maps and reductions on a GPU. A thread takes a run of OUTLIVE_LANES neighbours along the
-// innermost axis.
+// Strided maps and reductions on a GPU. A thread takes a run of neighbours along the innermost
+// axis. A run of terms has OUTLIVE_LANES. One that is stored has OUTLIVE_STORED_LANES, which is no
+// more, since a warp stores slowly where its threads are more than 32 bytes apart.
 
 #include "codegen/kernels/gpu.cuh"
 #include "codegen/kernels/loops.cuh"
@@ -9,37 +10,47 @@
 namespace outlive::generated {
 
 constexpr int lanes = OUTLIVE_LANES;
+constexpr int stored_lanes = OUTLIVE_STORED_LANES;
 
-template <class T>
-using RunWords = Words<sizeof(T) * lanes>;
+// `count` elements, of up to `width`.
+template <int width>
+struct Run {
+  template <class T>
+  INLINE bool is_vector(const T* at, i64 stride) const {
+    return stride == 1 && count == width &&
+           reinterpret_cast<u64>(at) % alignof(Words<sizeof(T) * width>) == 0;
+  }
 
-template <class T>
-INLINE bool is_aligned_run(const T* at, i64 stride, int count) {
-  return stride == 1 && count == lanes && reinterpret_cast<u64>(at) % alignof(RunWords<T>) == 0;
-}
+  int count;
+  i64 spacing = 1;
+};
 
 template <class T, int slot>
 struct Input {
   INLINE void advance(const Slot* slots, int axis, i64 steps) {
     at += steps * slots[slot].strides[axis];
   }
-  INLINE void load(const Slot* slots, int count) {
-    const i64 stride = slots[slot].strides[0];
-    if (is_aligned_run(at, stride, count)) {
-      words = *reinterpret_cast<const RunWords<T>*>(at);
-      return;
+  template <int width>
+  INLINE void load(const Slot* slots, Run<width> run) {
+    using Vector = Words<sizeof(T) * width>;
+    const i64 stride = slots[slot].strides[0] * run.spacing;
+    Vector loaded;
+    if (run.is_vector(at, stride)) {
+      loaded = *reinterpret_cast<const Vector*>(at);
+    } else {
+      Pack<T, width> elements{};
+      UNROLL(width)
+      for (int lane = 0; lane < width; ++lane) {
+        if (lane < run.count) elements.at[lane] = at[lane * stride];
+      }
+      loaded = math::bit_cast<Vector>(elements);
     }
-    Pack<T, lanes> run{};
-    UNROLL(lanes)
-    for (int lane = 0; lane < lanes; ++lane) {
-      if (lane < count) run.at[lane] = at[lane * stride];
-    }
-    words = math::bit_cast<RunWords<T>>(run);
+    memcpy(&words, &loaded, sizeof loaded);
   }
   INLINE T operator[](int lane) const { return math::bit_cast<Pack<T, lanes>>(words).at[lane]; }
 
   const T* at;
-  RunWords<T> words;  // Not yet unpacked, which would wait for this load before the next began.
+  Words<sizeof(T) * lanes> words;  // To unpack them would wait for this load before the next began.
 };
 
 template <class T, int slot>
@@ -47,21 +58,22 @@ struct Output {
   INLINE void advance(const Slot* slots, int axis, i64 steps) {
     at += steps * slots[slot].strides[axis];
   }
-  INLINE void store(const Slot* slots, int count) const {
-    const i64 stride = slots[slot].strides[0];
-    if (is_aligned_run(at, stride, count)) {
-      *reinterpret_cast<RunWords<T>*>(at) = math::bit_cast<RunWords<T>>(run);
+  INLINE void store(const Slot* slots, Run<stored_lanes> run) const {
+    using Vector = Words<sizeof elements>;
+    const i64 stride = slots[slot].strides[0] * run.spacing;
+    if (run.is_vector(at, stride)) {
+      *reinterpret_cast<Vector*>(at) = math::bit_cast<Vector>(elements);
       return;
     }
-    UNROLL(lanes)
-    for (int lane = 0; lane < lanes; ++lane) {
-      if (lane < count) at[lane * stride] = run.at[lane];
+    UNROLL(stored_lanes)
+    for (int lane = 0; lane < stored_lanes; ++lane) {
+      if (lane < run.count) at[lane * stride] = elements.at[lane];
     }
   }
-  INLINE T& operator[](int lane) { return run.at[lane]; }
+  INLINE T& operator[](int lane) { return elements.at[lane]; }
 
   T* at;
-  Pack<T, lanes> run;
+  Pack<T, stored_lanes> elements;
 };
 
 template <class T, int slot>
@@ -69,9 +81,9 @@ struct Counter {
   INLINE void advance(const Slot* slots, int axis, i64 steps) {
     place += steps * slots[slot].strides[axis];
   }
-  INLINE void load(const Slot* slots, int) {
+  INLINE void load(const Slot* slots, const auto& run) {
     first = slots[slot].value[0] + place;
-    stride = slots[slot].strides[0];
+    stride = slots[slot].strides[0] * run.spacing;
   }
   INLINE T operator[](int lane) const { return first + lane * stride; }
 
@@ -96,31 +108,49 @@ INLINE i64 advance(const Task& task, AxisRange axes, u64 at, Streams&... streams
   return innermost;
 }
 
-template <class Task, class Streams>
-INLINE void load_all(const Task& task, Streams& streams, int count) {
-  streams.each([&](auto& stream) { stream.load(task.slots, count); });
+INLINE void load_all(const auto& task, auto& streams, const auto& run) {
+  streams.each([&](auto& stream) { stream.load(task.slots, run); });
 }
 
-template <class Task, class Streams>
-INLINE void store_all(const Task& task, Streams& streams, int count) {
-  streams.each([&](auto& stream) { stream.store(task.slots, count); });
+// Calls `compute(lane)` for each lane of a run, between the loads and the stores.
+template <bool is_long>
+INLINE void sweep(const auto& task, Run<stored_lanes> run, auto& in, auto& out,
+                  const auto& compute) {
+  load_all(task, in, run);
+  UNROLL(is_long ? 1 : stored_lanes)
+  for (int lane = 0; lane < stored_lanes; ++lane) compute(lane);
+  out.each([&](auto& stream) { stream.store(task.slots, run); });
 }
+
+// One part of one row.
+struct Unit {
+  INLINE Unit(const Loop& loop, u64 number) {
+    const u64 divisor = loop.across_rows ? loop.rows : loop.parts;
+    const u64 quotient = number < divisor ? 0 : number / divisor;
+    const u64 remainder = number - quotient * divisor;
+    row = i64(loop.across_rows ? remainder : quotient);
+    part = i64(loop.across_rows ? quotient : remainder);
+  }
+
+  i64 row;
+  i64 part;
+};
 
 // A row is the innermost axis, and each of its parts is one thread's run.
 template <class F, class Task>
 INLINE void map(const Task& task, typename F::Operands in, typename F::Results out) {
   const Loop& loop = task.loop;
-  const u64 run = (u64(blockIdx.x) << loop.width_bits) + threadIdx.x;
-  if (run >= u64(loop.rows * loop.parts)) return;
-  const u64 row = loop.rows == 1 ? 0 : run / u64(loop.parts);
-  const i64 first = i64(run - row * loop.parts) * lanes;
-  const int count = int(lesser<i64>(lanes, loop.count - first));
+  const auto [row, part] = Unit(loop, (u64(blockIdx.x) << loop.width_bits) + threadIdx.x);
+  if (row >= loop.rows || part >= loop.parts) return;
+  const i64 first = loop.interleaved ? part : part * lanes;
+  Run<lanes> run{int(lesser<i64>(lanes, loop.count - first))};
+  if (loop.interleaved) {
+    run = {lanes, loop.parts};
+    while (first + (run.count - 1) * run.spacing >= loop.count) --run.count;
+  }
   advance(task, {0, 1}, first, in, out);
   advance(task, loop.outer, row, in, out);
-  load_all(task, in, count);
-  UNROLL(F::is_long ? 1 : lanes)
-  for (int lane = 0; lane < lanes; ++lane) F::apply(in, out, lane);
-  store_all(task, out, count);
+  sweep<F::is_long>(task, run, in, out, [&](int lane) { F::apply(in, out, lane); });
 }
 
 // A thread's share of a reduction: up to `each` terms or states of one row, from `first` on.
@@ -133,12 +163,10 @@ struct Share {
     team = loop.across_rows ? low : high;
     unit = (u64(blockIdx.x) << loop.width_bits) + team;
 
-    const u64 divisor = loop.across_rows ? loop.rows : loop.parts;
-    const u64 quotient = unit / divisor;
-    const u64 remainder = unit - quotient * divisor;
-    row = i64(loop.across_rows ? remainder : quotient);
+    const Unit own(loop, unit);
+    row = own.row;
     each = loop.stage == Stage::states ? loops::gpu_states : lanes;
-    first = ((i64(loop.across_rows ? quotient : remainder) << loop.team_bits) + member) * each;
+    first = ((own.part << loop.team_bits) + member) * each;
     left =
         row < loop.rows && first < loop.count ? int(lesser<i64>(loop.count - first, 1 << 30)) : 0;
   }
@@ -182,7 +210,7 @@ INLINE typename F::State combine_terms(const Task& task, const Share& share,
     auto in = row;
     piece =
         straight(task.loop, advance(task, task.loop.inner, share.first + done, in), count - done);
-    load_all(task, in, piece);
+    load_all(task, in, Run<lanes>{piece});
     if (piece == lanes) return subtree<F, 0, lanes>([&](int i) { return F::term(in, i); }, lanes);
     UNROLL(lanes)
     for (int lane = 0; lane < lanes - 1; ++lane) {
@@ -232,20 +260,23 @@ INLINE typename F::State combine_team(const Loop& loop, const Share& share,
   return state;
 }
 
+// The members of a team take turns over its part.
 template <class F, class Task>
-INLINE void apply_run(const Task& task, const Share& share, const typename F::Finished& finished,
-                      const typename F::Operands& row, typename F::Applied applied) {
-  advance(task, task.loop.outer, share.row, applied);
+INLINE void apply_part(const Task& task, const Share& share, const typename F::Finished& finished,
+                       const typename F::Operands& row, typename F::Applied applied) {
+  const Loop& loop = task.loop;
+  advance(task, loop.outer, share.row, applied);
+  const i64 part_first = share.first - share.member * lanes;
+  const int size = int(lesser<i64>(lanes << loop.team_bits, loop.count - part_first));
   UNROLL(1)
-  for (int done = 0, piece = 0; done < share.count(); done += piece) {
+  for (int at = share.member * stored_lanes; at < size;) {
     auto in = row;
     auto out = applied;
-    const i64 start = advance(task, task.loop.inner, share.first + done, in, out);
-    piece = straight(task.loop, start, share.count() - done);
-    load_all(task, in, piece);
-    UNROLL(F::is_long ? 1 : lanes)
-    for (int lane = 0; lane < lanes; ++lane) F::apply(finished, in, out, lane);
-    store_all(task, out, piece);
+    const int wanted = lesser(stored_lanes - at % stored_lanes, size - at);
+    const int piece = straight(loop, advance(task, loop.inner, part_first + at, in, out), wanted);
+    sweep<F::is_long>(task, {piece}, in, out, [&](int lane) { F::apply(finished, in, out, lane); });
+    at += piece;
+    if (piece == wanted) at += (stored_lanes << loop.team_bits) - stored_lanes;
   }
 }
 
@@ -259,7 +290,8 @@ INLINE void reduce(const Task& task, typename F::Operands in,
   const Loop& loop = task.loop;
   const Share share(loop);
   const bool has_work = share.left > 0;
-  if (has_work && loop.stage != Stage::states) advance(task, loop.outer, share.row, in);
+  const bool has_row = share.unit < u64(loop.rows * loop.parts);
+  if (has_row && loop.stage != Stage::states) advance(task, loop.outer, share.row, in);
 
   Finished finished{};
   if (!F::applies || loop.stage != Stage::apply) {
@@ -282,9 +314,9 @@ INLINE void reduce(const Task& task, typename F::Operands in,
     }
     if (leads) {
       advance(task, loop.outer, share.row, finish_operands, results);
-      load_all(task, finish_operands, 1);
+      load_all(task, finish_operands, Run<lanes>{1});
       finished = F::finish(state, finish_operands, results, 0);
-      store_all(task, results, 1);
+      results.each([&](auto& stream) { stream.store(task.slots, {1}); });
     }
   }
 
@@ -298,10 +330,10 @@ INLINE void reduce(const Task& task, typename F::Operands in,
       if (share.member == 0) of_teams[share.team] = finished;
       __syncthreads();
       finished = of_teams[share.team];
-    } else if (has_work) {
+    } else if (has_row) {
       finished = static_cast<const Finished*>(from)[share.row];
     }
-    if (has_work) apply_run<F>(task, share, finished, in, applied);
+    if (has_row) apply_part<F>(task, share, finished, in, applied);
   }
 }
 

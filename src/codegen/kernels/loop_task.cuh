@@ -41,6 +41,7 @@ struct Loop {
 
   Stage stage;
   bool across_rows;  // Neighbours in memory are in different rows, and so are neighbouring threads.
+  bool interleaved;  // The threads of a GPU's map take turns, since no vector could be stored.
 };
 
 // One operand or result.

@@ -191,18 +191,32 @@ std::string leading_identifier(std::string_view name) {
   return "loop_" + std::string(name.begin(), end);
 }
 
+// About 64 bytes, all of which a thread holds in registers.
+int term_lanes_for(std::span<const LoopOperand> operands) {
+  std::size_t bytes = 0;
+  for (const LoopOperand& operand : operands) {
+    if (const auto* view = std::get_if<View>(&operand)) bytes += size_of(view->dtype());
+  }
+  return bytes <= 2 ? 32 : bytes <= 4 ? 16 : 8;
+}
+
 }  // namespace
 
-jit::Source LoopCode::source(Backend backend, int lanes, bool cuda_functions) const {
+int stored_lanes_for(std::span<const View> results) {
+  return std::ranges::any_of(results, [](const View& x) { return size_of(x.dtype()) > 4; }) ? 4 : 8;
+}
+
+jit::Source LoopCode::source(Backend backend, bool cuda_functions) const {
   const bool on_gpu = backend == Backend::cuda;
   const std::string kernel = leading_identifier(name);
+  const std::string widths =
+      text("#define OUTLIVE_LANES {}\n#define OUTLIVE_STORED_LANES {}\n", lanes, stored_lanes);
   std::string code = text(
       "{}#include \"codegen/kernels/{}_loops.cuh\"\n\nnamespace outlive::generated {{\n\n"
       "using Task = loops::Task<{}>;\n\nstruct F {{\nusing I = i64;\nusing U = u64;\n{}}};\n\n"
       "__global__ void __launch_bounds__(loops::max_gpu_threads)\n"
       "{}(const __grid_constant__ Task task{}) {{\n  {}\n}}\n\n}}\n",
-      on_gpu ? text("#define OUTLIVE_LANES {}\n", lanes) : "", on_gpu ? "gpu" : "cpu", slots,
-      definitions, kernel, parameters, call);
+      on_gpu ? widths : "", on_gpu ? "gpu" : "cpu", slots, definitions, kernel, parameters, call);
   jit::Source made = generated_source(backend, std::move(code), "outlive::generated::" + kernel);
   if (on_gpu) {
     // NVRTC takes a generic lambda for a function of the host, unless it is told otherwise.
@@ -219,7 +233,9 @@ LoopCode map_code(const Map& what, std::span<const LoopOperand> operands,
   const ElementValues out = writer.results("Results", results);
   writer.applying("void apply(const Operands& in, Results& out, int lane)",
                   writer.storing(what.function, in, out).statements);
-  return std::move(writer).finish("map");
+  LoopCode code = std::move(writer).finish("map");
+  code.lanes = code.stored_lanes = stored_lanes_for(results);
+  return code;
 }
 
 LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
@@ -262,6 +278,8 @@ LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
   const std::string from = writer.pointer("const ");
   const std::string to = writer.pointer("");
   LoopCode code = std::move(writer).finish("reduce", text(", {}, {}", from, to));
+  code.lanes = term_lanes_for(arrays.operands);
+  code.stored_lanes = stored_lanes_for(arrays.applied);
   code.state_numbers = state.size();
   code.finished_numbers = finish.results.size();
   return code;

@@ -10,15 +10,22 @@ namespace outlive::detail::codegen {
 // Whether a result is stored. One that is not has no slot and no pointer.
 inline bool is_stored(const View& result) { return result.size() > 0; }
 
+// How many elements of each of these a GPU's thread stores at once.
+int stored_lanes_for(std::span<const View> results);
+
 // All of a kernel but what depends on the backend.
 struct LoopCode {
-  jit::Source source(Backend backend, int lanes, bool cuda_functions) const;
+  jit::Source source(Backend backend, bool cuda_functions) const;
 
   std::string name;
   std::string definitions;  // The members of the struct `F`.
   std::string parameters;   // After the task.
   std::string call;
   std::size_t slots = 0;
+
+  // On a GPU: how many neighbours a thread loads at once, and how many it stores at once.
+  int lanes = 0;
+  int stored_lanes = 0;
 
   // Of a reduction: how many numbers make a state, and how many `finish` returns.
   std::size_t state_numbers = 0;

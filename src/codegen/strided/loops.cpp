@@ -7,6 +7,7 @@
 #include "codegen/ir/ir.hpp"
 #include "codegen/strided/loop_layout.hpp"
 #include "codegen/strided/loop_source.hpp"
+#include "core/internals.hpp"
 
 namespace outlive::detail::codegen {
 namespace {
@@ -15,9 +16,13 @@ using loops::Loop;
 using loops::Stage;
 using LoopPointers = std::vector<StridedLaunch::Pointer>;
 
-constexpr int loop_block_bits = 8;  // A GPU's block has 2^8 threads, unless one team needs more.
+constexpr int loop_block_bits = 7;  // A GPU's block has 2^7 threads, unless one team needs more.
 constexpr int loop_warp_bits = 5;
+constexpr int small_team_bits = 3;
 constexpr int loop_task_bits = 14;  // The CPU takes a few microseconds for 2^14 elements.
+
+// Below so many terms, another launch costs a GPU more than a large team does.
+constexpr std::int64_t many_terms = std::int64_t{1} << 22;
 
 // The least k for which 2^k is at least `count`.
 int bits_to_cover(std::int64_t count) {
@@ -55,27 +60,25 @@ void add_pointers(LoopPointers& pointers, std::span<const View> results, bool us
   }
 }
 
-// Enough for 16 bytes of the narrowest array. Masks do not count, unless there is nothing else.
-int lanes_of_map(std::span<const LoopOperand> operands, std::span<const View> results) {
-  bool has_narrow = false;
-  bool has_wide = false;
-  const auto note = [&](DType dtype) {
-    if (dtype != DType::boolean) (element_size(dtype) < 4 ? has_narrow : has_wide) = true;
-  };
-  for (const View& result : results) note(result.dtype());
-  for (const LoopOperand& operand : operands) {
-    if (const auto* view = std::get_if<View>(&operand)) note(view->dtype());
-  }
-  return has_narrow || !has_wide ? 8 : 4;
+// If an operand is transposed, a GPU's thread reads a run along the axis that is contiguous there,
+// and neighbouring threads still store side by side. This moves that axis to the front.
+bool turn_for_transpose(Shape& order, const Shape& shape, const Shape& strides) {
+  const auto wide = [&](std::int64_t axis) { return shape[axis] >= 8; };
+  const auto* inner = std::ranges::find_if(order, [&](auto axis) { return shape[axis] > 1; });
+  if (inner == order.end() || !wide(*inner) || std::abs(strides[*inner]) <= 1) return false;
+  const auto* found = std::ranges::find_if(
+      order, [&](auto axis) { return wide(axis) && std::abs(strides[axis]) == 1; });
+  if (found == order.end()) return false;
+  for (std::ptrdiff_t at = found - order.begin(); at > 0; --at) std::swap(order[at], order[at - 1]);
+  return true;
 }
 
-// A thread holds all operands of its terms in registers.
-int lanes_of_reduction(std::span<const LoopOperand> operands) {
-  std::int64_t bytes = 0;
-  for (const LoopOperand& operand : operands) {
-    if (const auto* view = std::get_if<View>(&operand)) bytes += element_size(view->dtype());
-  }
-  return bytes <= 4 ? 16 : 8;
+// Whether each row of a result starts at a multiple of 16 bytes, and has no gaps.
+bool takes_vectors(const View& result, const loops::Slot& slot, loops::AxisRange outer) {
+  std::int64_t starts = Internals::offset(result);
+  for (int axis = outer.first; axis < outer.end; ++axis)
+    starts |= slot.strides[axis] * element_size(result.dtype());
+  return slot.strides[0] == 1 && starts % 16 == 0;
 }
 
 // The host needs the size of a state for each reduction, and only a recording tells it.
@@ -94,11 +97,10 @@ class ReductionLaunches {
       : launcher_(launcher),
         arrays_(arrays),
         on_gpu_(launcher.backend() == Backend::cuda),
-        lanes_(lanes_of_reduction(arrays.operands)),
         layout_(what.name, arrays.shape),
         loop_(layout_.loop()),
         kernel_{what.name, [this](Backend backend) {
-                  return code_->source(backend, lanes_, launcher_.uses_cuda_functions());
+                  return code_->source(backend, launcher_.uses_cuda_functions());
                 }} {
     lay_out();
     append_signature(kernel_.name, arrays.operands);
@@ -158,12 +160,18 @@ class ReductionLaunches {
 
   std::int64_t divide_on_gpu() {
     const std::int64_t runs =
-        ceiling(loop_.count, loop_.stage == Stage::states ? loops::gpu_states : lanes_);
+        ceiling(loop_.count, loop_.stage == Stage::states ? loops::gpu_states : code_->lanes);
     const int wanted = bits_to_cover(runs);
     const int row_bits =
         loop_.across_rows ? std::min(loop_warp_bits, bits_to_cover(loop_.rows)) : 0;
     const int most = bits_to_cover(loops::max_gpu_threads) - row_bits;
-    loop_.team_bits = wanted <= most ? wanted : loop_block_bits - row_bits;
+    loop_.team_bits = wanted <= most ? wanted : most - 1;
+
+    // Each doubling of a team is one more step for all its threads, in which they load nothing.
+    const bool is_large = loop_.stage == Stage::terms && loop_.rows * loop_.count >= many_terms;
+    const bool applies_at_once = wanted <= most && !arrays_.applied.empty();
+    if (is_large && wanted > loop_warp_bits && !applies_at_once)
+      loop_.team_bits = std::min(small_team_bits, loop_block_bits - row_bits);
     loop_.width_bits = std::max(row_bits, loop_block_bits - loop_.team_bits);
     loop_.parts = ceiling(runs, std::int64_t{1} << loop_.team_bits);
     return ceiling(loop_.rows * loop_.parts, std::int64_t{1} << loop_.width_bits);
@@ -208,7 +216,6 @@ class ReductionLaunches {
   Launcher& launcher_;
   const ReductionArrays& arrays_;
   bool on_gpu_;
-  int lanes_;
   LoopLayout layout_;
   Loop& loop_;
   StridedKernel kernel_;
@@ -223,18 +230,23 @@ void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> opera
   if (results.empty() || results[0].size() == 0) return;
   const Shape& shape = results[0].shape();
   LoopLayout layout(what.name, shape);
-  for (const LoopOperand& operand : operands) layout.add(operand);
+  const bool on_gpu = launcher.backend() == Backend::cuda;
+
+  // In the order of the first result, so that its stores are contiguous.
+  Shape order = by_rising_stride(results[0].strides(), [](std::int64_t /*axis*/) { return true; });
+  bool turned = false;
+  for (const LoopOperand& operand : operands) {
+    const Shape strides = layout.add(operand);
+    if (on_gpu && !turned && std::holds_alternative<View>(operand))
+      turned = turn_for_transpose(order, shape, strides);
+  }
   for (const View& result : results) {
     if (result.shape() != shape)
       refuse("{}: its results have the shapes {} and {}", what.name, shape, result.shape());
     layout.add(result);
   }
 
-  // In the order of the first result, so that its stores are contiguous.
-  const loops::AxisRange axes = layout.append_axes(
-      by_rising_stride(results[0].strides(), [](std::int64_t /*axis*/) { return true; }));
-  const bool on_gpu = launcher.backend() == Backend::cuda;
-  const int lanes = on_gpu ? lanes_of_map(operands, results) : 0;
+  const loops::AxisRange axes = layout.append_axes(order);
   Loop& loop = layout.loop();
   loop.inner = {0, on_gpu ? 1 : axes.end};
   loop.outer = {loop.inner.end, axes.end};
@@ -242,10 +254,13 @@ void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> opera
   loop.count = layout.count(loop.inner);
   loop.team_bits = on_gpu ? 0 : loop_task_bits;
   loop.width_bits = on_gpu ? loop_block_bits : 0;
-  loop.parts = ceiling(loop.count, on_gpu ? lanes : 1 << loop_task_bits);
+  loop.parts = ceiling(loop.count, on_gpu ? stored_lanes_for(results) : 1 << loop_task_bits);
+  loop.across_rows = turned;
+  loop.interleaved =
+      !turned && !takes_vectors(results[0], layout.slot(operands.size()), loop.outer);
 
   const auto source = [&](Backend backend) {
-    return map_code(what, operands, results).source(backend, lanes, launcher.uses_cuda_functions());
+    return map_code(what, operands, results).source(backend, launcher.uses_cuda_functions());
   };
   StridedKernel kernel{what.name, std::cref(source)};
   append_signature(kernel.name, operands);

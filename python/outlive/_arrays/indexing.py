@@ -31,6 +31,9 @@ def get(x: Array, key: Any) -> Array:
     space = space_of(x, *keys)
     if is_mask(key) and key.shape == x.shape and isinstance(space, Eager):
         return space.compress("indexing by a mask", space.array(key), space.array(x))
+    if type(key) is Array and key.ndim == 1 and KIND[key.dtype] in "iu" and x.ndim and x.size:
+        # The usual lookup of rows, in short.
+        return space.gather(space.array(x), flatten(space, [key], [x.shape[0]]), 0)
     found = _select(space, space.array(x), *parse(key, x.shape))
     return found if found.shape or any(each is ... for each in keys) else space.element(found)
 

@@ -23,6 +23,8 @@ _OPERATIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minim
 
 
 def accumulator(dtype: DType) -> DType:
+    if KIND[dtype] == "b":  # The CPU's compiler vectorises bytes, and not bools.
+        return dtypes.uint8
     return dtypes.promote(dtype, dtypes.float32) if KIND[dtype] == "f" else dtype
 
 

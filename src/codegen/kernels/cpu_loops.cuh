@@ -100,10 +100,21 @@ struct Input {
     run = static_cast<const T*>(
         fetch<sizeof(T)>(piece, slots[slot], array, piece.buffers[slot].bytes));
   }
-  INLINE T operator[](int lane) const { return run[lane]; }
+  INLINE T operator[](int lane) const {
+    // GCC cannot vectorise the load of a bool.
+    if constexpr (is<T, bool>) return reinterpret_cast<const u8*>(run)[lane] != 0;
+    return run[lane];
+  }
 
   const T* array;
   const T* run;
+};
+
+// GCC cannot vectorise the store of a whole struct.
+struct HalfReference {
+  INLINE void operator=(auto half) { bits = half.bits; }
+
+  unsigned short& bits;
 };
 
 // `load` only finds where the run is to go.
@@ -117,7 +128,13 @@ struct Output {
   INLINE void store(const Slot* slots, const Piece& piece) const {
     if (buffered) spread<sizeof(T)>(piece, slots[slot], piece.buffers[slot].bytes, array);
   }
-  INLINE T& operator[](int lane) { return run[lane]; }
+  INLINE decltype(auto) operator[](int lane) {
+    if constexpr (is_half<T>) {
+      return HalfReference{run[lane].bits};
+    } else {
+      return run[lane];
+    }
+  }
 
   T* array;
   T* run;

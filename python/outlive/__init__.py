@@ -21,7 +21,14 @@ from ._arrays.cumulative import *
 from ._arrays.datatypes import *
 from ._arrays.diagonals import *
 from ._arrays.dynamic import *
-from ._arrays.elementwise import *
+from ._arrays.elementwise.activations import *
+from ._arrays.elementwise.arithmetic import *
+from ._arrays.elementwise.comparisons import *
+from ._arrays.elementwise.exponentials import *
+from ._arrays.elementwise.floats import *
+from ._arrays.elementwise.logic import *
+from ._arrays.elementwise.rounding import *
+from ._arrays.elementwise.trigonometry import *
 from ._arrays.grids import *
 from ._arrays.histograms import *
 from ._arrays.indexing import *

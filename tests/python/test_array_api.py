@@ -12,15 +12,6 @@ strict = pytest.importorskip("array_api_strict")
 NOT_IN_THE_STANDARD = {"Device", "ArrayAPIStrictFlags", "__version__"}
 LATER_THAN_2024 = {"broadcast_shapes", "isin", "eig", "eigvals"}
 ABSENT_DTYPES = {"int16", "uint16"}
-NOT_YET = set(
-    """
-    acos acosh asin asinh atan atan2 atanh bitwise_invert bitwise_left_shift bitwise_right_shift
-    ceil copysign cosh floor hypot isinf log10 log2 logaddexp logical_and logical_not logical_or
-    logical_xor nextafter positive pow reciprocal round sign signbit sinh tan trunc
-
-    __lshift__ __rlshift__ __ilshift__ __rshift__ __rrshift__ __irshift__
-    """.split()  # noqa: SIM905
-)
 
 NAMES = sorted(
     name
@@ -58,8 +49,6 @@ def assert_serves_every_call(ours, theirs):
 
 
 def check(name, ours, theirs):
-    if name in NOT_YET and not hasattr(ours, name):
-        pytest.xfail("not written yet")
     own, other = getattr(ours, name), getattr(theirs, name)
     if inspect.isfunction(other):
         assert_serves_every_call(own, other)

@@ -14,7 +14,6 @@ from support import (
     INTEGERS,
     NUMPYS,
     REAL,
-    TRACED,
     assert_close,
     assert_same,
     samples,
@@ -165,7 +164,7 @@ def test_choices(device, data, shapes):
 
 @given(data=st.data(), shapes=broadcastable(2))
 def test_a_trace_promotes_and_computes_alike(device, data, shapes):
-    a, b = (data.draw(samples(TRACED, each, True)) for each in shapes.input_shapes)
+    a, b = (data.draw(samples(REAL, each, True)) for each in shapes.input_shapes)
 
     def mixed(x, y):
         return (

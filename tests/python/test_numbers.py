@@ -89,8 +89,14 @@ def test_arithmetic_on_numbers_is_pythons_or_is_refused():
     for a, b in [(-7, 2), (7, 3), (-7.5, 2)]:
         ours = interpreted(lambda a, b: (a // b, a % b, a**b, b & 6, ~b), a, b)
         assert [each.item() for each in ours] == [a // b, a % b, a**b, b & 6, ~b]
-    with pytest.raises(ZeroDivisionError):
-        interpreted(lambda n: 1 / n, 0)
+    for a, b in [(-7, 2), (True, True), (1, 62), (-1, 63), (0, 70)]:
+        ours = interpreted(lambda a, b: (a << b, a >> b, 1 >> b, *divmod(a, b)), a, b)
+        assert [each.item() for each in ours] == [a << b, a >> b, 1 >> b, *divmod(a, b)]
+    for divide in [operator.truediv, operator.floordiv, operator.mod, divmod]:
+        with pytest.raises(ZeroDivisionError):
+            interpreted(divide, 1, 0)
+    with pytest.raises(ValueError, match="negative shift count"):
+        interpreted(operator.rshift, 1, -1)
     for function, number in [
         (lambda n: n, 2**63),
         (lambda n: n * n * 1.0, 2**32),
@@ -98,6 +104,7 @@ def test_arithmetic_on_numbers_is_pythons_or_is_refused():
         (lambda n: n == 2.0**53, 2**53 + 1),
         (lambda n: n**0.5, -1.0),
         (lambda n: 2**n, -1),
+        (lambda n: 1 << n, 63),
     ]:
         with pytest.raises(ol.UnsupportedError, match="static_argnums"):
             interpreted(function, number)

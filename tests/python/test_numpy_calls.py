@@ -11,6 +11,7 @@ HOST = np.abs(values(1, (3, 3), np.float32)) + np.eye(3, dtype=np.float32) * 9
 OURS = {
     "exp": np.exp,
     "absolute": np.abs,
+    "isclose": lambda x: np.isclose(x, HOST.T),
     "array + x": lambda x: HOST + x,
     "array @ x": lambda x: HOST @ x,
     "array < x": lambda x: x > HOST.T,
@@ -52,10 +53,8 @@ def test_libraries_and_later_functions_are_found_by_name(device, monkeypatch):
         np.median,
         np.spacing,
         np.ptp,
-        np.nan_to_num,
         np.isposinf,
         np.add.reduce,
-        lambda x: np.isclose(x, HOST.T),
         lambda x: np.allclose(HOST, x),
         lambda x: np.array_equal(x, x.T),
         lambda x: np.block([[x, x]]),

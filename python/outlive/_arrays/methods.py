@@ -50,12 +50,14 @@ _OPERANDS = (int, float, complex, list, tuple, np.ndarray, np.generic)
 
 # These compare with their operands swapped.
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
+# The operators whose primitives have other names.
+_PRIMITIVES = {"left_shift": "shift_left", "right_shift": "shift_right", **_MIRRORED}
 
 
 def _operator(name: str, reflected: bool = False) -> Operator:
     # What `power` does depends on the value of the exponent, so its shortcut here stays empty.
     shortcut = (
-        _core.Shortcut() if name == "power" else elementwise.shortcuts[_MIRRORED.get(name, name)]
+        _core.Shortcut() if name == "power" else elementwise.shortcuts[_PRIMITIVES.get(name, name)]
     )
     run, swapped = shortcut.run, reflected or name in _MIRRORED
 
@@ -226,6 +228,9 @@ class Methods:  # noqa: PLW1641
     ) -> Array:
         return elementwise.clip(self, min, max, **_given(options))
 
+    def round(self: Array, decimals: int = 0, **options: Any) -> Array:
+        return elementwise.round(self, decimals, **_given(options))
+
     def dot(self: Array, other: Operand) -> Array:
         return products.dot(self, other)
 
@@ -308,6 +313,12 @@ class Methods:  # noqa: PLW1641
     def __rmatmul__(self: Array, other: Operand) -> Array:
         return products.matmul(other, self)
 
+    def __divmod__(self: Array, other: Operand) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self: Array, other: Operand) -> tuple[Array, Array]:
+        return self._operate("floor_divide", other, self), self._operate("remainder", other, self)
+
     def __neg__(self: Array) -> Array:
         return self._operate("negative", self)
 
@@ -330,6 +341,8 @@ class Methods:  # noqa: PLW1641
     __and__ = _operator("bitwise_and")
     __or__ = _operator("bitwise_or")
     __xor__ = _operator("bitwise_xor")
+    __lshift__ = _operator("left_shift")
+    __rshift__ = _operator("right_shift")
     __radd__ = _operator("add", reflected=True)
     __rsub__ = _operator("subtract", reflected=True)
     __rmul__ = _operator("multiply", reflected=True)
@@ -340,6 +353,8 @@ class Methods:  # noqa: PLW1641
     __rand__ = _operator("bitwise_and", reflected=True)
     __ror__ = _operator("bitwise_or", reflected=True)
     __rxor__ = _operator("bitwise_xor", reflected=True)
+    __rlshift__ = _operator("left_shift", reflected=True)
+    __rrshift__ = _operator("right_shift", reflected=True)
     __iadd__ = _in_place("add")
     __isub__ = _in_place("subtract")
     __imul__ = _in_place("multiply")
@@ -350,6 +365,8 @@ class Methods:  # noqa: PLW1641
     __iand__ = _in_place("bitwise_and")
     __ior__ = _in_place("bitwise_or")
     __ixor__ = _in_place("bitwise_xor")
+    __ilshift__ = _in_place("left_shift")
+    __irshift__ = _in_place("right_shift")
     __lt__ = _operator("less")
     __le__ = _operator("less_equal")
     __gt__ = _operator("greater")

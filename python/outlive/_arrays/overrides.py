@@ -25,12 +25,7 @@ from .standard import namespace
 _SUBMODULES = {"numpy": None, "numpy.fft": "fft", "numpy.linalg": "linalg"}
 
 # Where the package has only the array API's name for one of NumPy's functions.
-_STANDARD_NAMES = {
-    "absolute": "abs", "amax": "max", "amin": "min", "around": "round", "conjugate": "conj",
-    "arccos": "acos", "arccosh": "acosh", "arcsin": "asin", "arcsinh": "asinh", "arctan": "atan",
-    "arctan2": "atan2", "arctanh": "atanh", "left_shift": "bitwise_left_shift",
-    "right_shift": "bitwise_right_shift",
-}  # fmt: skip
+_STANDARD_NAMES = {"amax": "max", "amin": "min", "around": "round"}
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 

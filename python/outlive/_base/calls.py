@@ -36,6 +36,9 @@ _BAD_INDEX = re.compile(r"\b(?:gather|scatter)\w*: (?=the index)")
 # The solver's commands, as they name themselves in a failure that shows only in the data.
 _SOLVER = re.compile(r"(?:^|(?<=: ))(?:lu|cholesky|qr|svd|eigh|generalized_eigh)(?:_solve)?(?=: )")
 
+# The public functions that are closures, by the module that has their code and their name.
+_closures: set[tuple[str, str]] = set()
+
 # For each device and each command, the user's functions that have issued it.
 _issuers: weakref.WeakKeyDictionary[object, dict[str, set[str]]] = weakref.WeakKeyDictionary()
 
@@ -54,13 +57,17 @@ def called(default: str = "") -> str:
 def _public_name(frame: FrameType) -> str | None:
     name = frame.f_code.co_name
     is_method = frame.f_code.co_varnames[:1] == ("self",) and not name.startswith("_")
-    return name if is_method or name in frame.f_globals.get("__all__", ()) else _SYNTAX.get(name)
+    is_function = name in frame.f_globals.get("__all__", ())
+    is_closure = (frame.f_globals["__name__"], name) in _closures
+    return name if is_method or is_function or is_closure else _SYNTAX.get(name)
 
 
 def rename(function: FunctionType, name: str) -> None:
     """Gives a closure the name that it is called by, also in stacks."""
     function.__name__ = name
     function.__code__ = function.__code__.replace(co_name=name)
+    if function.__closure__ and not name.startswith("_"):
+        _closures.add((function.__globals__["__name__"], name))
 
 
 def named(cause: str) -> str:

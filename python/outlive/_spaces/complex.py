@@ -13,31 +13,16 @@ import numpy as np
 
 from .._base import dtypes
 from .._device.array import Array
+from .reals import hypot, is_infinite, is_nan, times_sign
 from .scalars import Complex, number, primitive, where
-from .tracer import Tracer
 
 
-def _choose(mask: Array, a: Complex, b: Complex) -> Complex:
+def choose(mask: Array, a: Complex, b: Complex) -> Complex:
     return Complex(where(mask, a.real, b.real), where(mask, a.imag, b.imag))
-
-
-def _is_infinite(x: Array) -> Array:
-    return abs(x) == math.inf
-
-
-def _is_nan(x: Array) -> Array:
-    return primitive("not_equal", x, x)
 
 
 def _is_zero(z: Complex) -> Array:
     return (z.real == 0) & (z.imag == 0)
-
-
-def _with_sign_of(sign: Array, size: Array) -> Array:
-    assert isinstance(sign, Tracer)
-    whole = dtypes.int32 if sign.dtype == dtypes.float32 else dtypes.int64
-    bits = sign._trace.wrap(sign._value.bitcast(dtypes.CODE[whole]))
-    return where(bits < 0, -size, size)
 
 
 def _larger_and_smaller(z: Complex) -> tuple[Array, Array]:
@@ -52,24 +37,11 @@ def _multiply(a: Complex, b: Complex) -> Complex:
 def _divide(a: Complex, b: Complex) -> Complex:
     """Smith's method, which squares nothing."""
     turned = abs(b.real) < abs(b.imag)
-    top, bottom = (_choose(turned, Complex(z.imag, -z.real), z) for z in (a, b))
+    top, bottom = (choose(turned, Complex(z.imag, -z.real), z) for z in (a, b))
     ratio = bottom.imag / bottom.real
     scale = bottom.real + bottom.imag * ratio
     usual = Complex((top.real + top.imag * ratio) / scale, (top.imag - top.real * ratio) / scale)
-    return _choose(_is_zero(b), Complex(a.real / abs(b.real), a.imag / abs(b.real)), usual)
-
-
-def _magnitude(z: Complex) -> Array:
-    """In float64, scaled by a power of two so that the squares neither overflow nor vanish."""
-    real, imag = z.real.astype(dtypes.float64), z.imag.astype(dtypes.float64)
-    if z.dtype == dtypes.complex64:
-        size = primitive("sqrt", real * real + imag * imag).astype(dtypes.float32)
-    else:
-        larger, _ = _larger_and_smaller(z)
-        raised = where(larger < 2.0**-400, 2.0**600, number(1, real))
-        scale = where(larger > 2.0**400, 2.0**-600, raised)
-        size = primitive("sqrt", (real * scale) ** 2 + (imag * scale) ** 2) / scale
-    return where(_is_infinite(z.real) | _is_infinite(z.imag), math.inf, size)
+    return choose(_is_zero(b), Complex(a.real / abs(b.real), a.imag / abs(b.real)), usual)
 
 
 def _scaled_magnitude(z: Complex) -> tuple[Array, Array]:
@@ -77,10 +49,10 @@ def _scaled_magnitude(z: Complex) -> tuple[Array, Array]:
     limits, (larger, _) = np.finfo(z.real.dtype), _larger_and_smaller(z)
     raised = where(larger < 2.0 ** (limits.minexp + 2), 2.0**27, number(1, larger))
     root = where(larger > 2.0 ** (limits.maxexp - 2), 0.5, raised)
-    return _magnitude(Complex(z.real * (root * root), z.imag * (root * root))), root
+    return hypot(z.real * (root * root), z.imag * (root * root)), root
 
 
-def _exp(z: Complex) -> Complex:
+def exp(z: Complex) -> Complex:
     # A radius that would overflow is applied in two halves, since the parts may still be finite.
     in_halves = z.real > math.floor(math.log(np.finfo(z.real.dtype).max))
     radius = primitive("exp", where(in_halves, z.real / 2, z.real))
@@ -88,13 +60,13 @@ def _exp(z: Complex) -> Complex:
     imag = where(z.imag == 0, z.imag, radius * primitive("sin", z.imag) * rest)
     usual = Complex(radius * primitive("cos", z.imag) * rest, imag)
     zero = number(0, z.real)
-    without_angle = _choose(
-        z.real < 0, Complex(zero, _with_sign_of(z.imag, zero)), Complex(z.real, z.imag - z.imag)
+    without_angle = choose(
+        z.real < 0, Complex(zero, times_sign(zero, z.imag)), Complex(z.real, z.imag - z.imag)
     )
-    return _choose(_is_infinite(z.real) & ~(abs(z.imag) < math.inf), without_angle, usual)
+    return choose(is_infinite(z.real) & ~(abs(z.imag) < math.inf), without_angle, usual)
 
 
-def _log(z: Complex) -> Complex:
+def log(z: Complex) -> Complex:
     (size, root), (larger, smaller) = _scaled_magnitude(z), _larger_and_smaller(z)
     offset = where(root < 1, -2 * math.log(2), where(root > 1, 54 * math.log(2), number(0, size)))
     # Near 1, the rounding of the magnitude would show.
@@ -103,31 +75,31 @@ def _log(z: Complex) -> Complex:
     return Complex(real, primitive("atan2", z.imag, z.real))
 
 
-def _sqrt(z: Complex) -> Complex:
+def sqrt(z: Complex) -> Complex:
     size, root = _scaled_magnitude(z)
     large = primitive("sqrt", abs(z.real) * (root * root) / 2 + size / 2) / root
     small = where(large == 0, 0, abs(z.imag) / (2 * large))
     left = z.real < 0
-    usual = Complex(where(left, small, large), _with_sign_of(z.imag, where(left, large, small)))
-    return _choose(_is_infinite(z.imag), Complex(abs(z.imag), z.imag), usual)
+    usual = Complex(where(left, small, large), times_sign(where(left, large, small), z.imag))
+    return choose(is_infinite(z.imag), Complex(abs(z.imag), z.imag), usual)
 
 
 def _multiply_keeping_infinities(a: Complex, b: Complex) -> Complex:
     """The product of C, in which an infinity times anything but zero or NaN stays an infinity."""
 
     def has_infinity(z: Complex) -> Array:
-        return _is_infinite(z.real) | _is_infinite(z.imag)
+        return is_infinite(z.real) | is_infinite(z.imag)
 
     def direction(z: Complex) -> Complex:
         def of(part: Array) -> Array:
-            unit = _with_sign_of(part, _is_infinite(part).astype(part.dtype))
-            return where(has_infinity(z) | _is_nan(part), unit, part)
+            unit = times_sign(is_infinite(part).astype(part.dtype), part)
+            return where(has_infinity(z) | is_nan(part), unit, part)
 
         return Complex(of(z.real), of(z.imag))
 
     product, towards = _multiply(a, b), _multiply(direction(a), direction(b))
-    lost = _is_nan(product.real) & _is_nan(product.imag) & (has_infinity(a) | has_infinity(b))
-    return _choose(lost, Complex(towards.real * math.inf, towards.imag * math.inf), product)
+    lost = is_nan(product.real) & is_nan(product.imag) & (has_infinity(a) | has_infinity(b))
+    return choose(lost, Complex(towards.real * math.inf, towards.imag * math.inf), product)
 
 
 def _power_by_squaring(base: Complex, exponent: Array) -> Complex:
@@ -135,24 +107,24 @@ def _power_by_squaring(base: Complex, exponent: Array) -> Complex:
     one = Complex(number(1, base.real), number(0, base.real))
     product, square, bits = one, base, abs(exponent).astype(dtypes.int32)
     for bit in range(7):
-        product = _choose((bits & (1 << bit)) != 0, _multiply(product, square), product)
+        product = choose((bits & (1 << bit)) != 0, _multiply(product, square), product)
         square = _multiply(square, square)
-    result = _choose(exponent < 0, _divide(one, product), product)
+    result = choose(exponent < 0, _divide(one, product), product)
     # A product with 1 + 0j would turn an infinity into NaN.
     second = _multiply(base, base)
     for small, power in ((1, base), (2, second), (3, _multiply(base, second))):
-        result = _choose(exponent == small, power, result)
+        result = choose(exponent == small, power, result)
     return result
 
 
 def _power(a: Complex, b: Complex) -> Complex:
     is_whole = (b.imag == 0) & (abs(b.real) < 100) & (b.real == primitive("floor", b.real))
-    usual = _exp(_multiply_keeping_infinities(b, _log(a)))
-    result = _choose(is_whole, _power_by_squaring(a, b.real), usual)
+    usual = exp(_multiply_keeping_infinities(b, log(a)))
+    result = choose(is_whole, _power_by_squaring(a, b.real), usual)
     zero = number(0, a.real)
     of_zero = where(b.real > 0, zero, math.nan)
-    result = _choose(_is_zero(a), Complex(of_zero, of_zero), result)
-    return _choose(_is_zero(b), Complex(number(1, zero), zero), result)
+    result = choose(_is_zero(a), Complex(of_zero, of_zero), result)
+    return choose(_is_zero(b), Complex(number(1, zero), zero), result)
 
 
 PRIMITIVES: dict[str, Callable[..., Array]] = {
@@ -163,13 +135,13 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     "power": _power,
     "negative": lambda z: Complex(-z.real, -z.imag),
     "conjugate": lambda z: Complex(z.real, -z.imag),
-    "absolute": _magnitude,
+    "absolute": lambda z: hypot(z.real, z.imag),
     "real": lambda z: z.real,
     "imag": lambda z: z.imag,
-    "sqrt": _sqrt,
-    "exp": _exp,
-    "log": _log,
+    "sqrt": sqrt,
+    "exp": exp,
+    "log": log,
     "equal": lambda a, b: (a.real == b.real) & (a.imag == b.imag),
     "not_equal": lambda a, b: (a.real != b.real) | (a.imag != b.imag),
-    "where": lambda a, b, mask: _choose(mask, a, b),
+    "where": lambda a, b, mask: choose(mask, a, b),
 }

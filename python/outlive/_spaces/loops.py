@@ -16,12 +16,15 @@ from .._base.dtypes import CODE, KIND, DType, HostArray, Shape
 from .._base.errors import UnsupportedError
 from .._device.array import Array
 from . import complex as complex_numbers
+from . import complex_functions
 from .scalars import Complex, parts_of, primitive
 from .space import ElementFunction
 from .trace import Trace
 from .tracer import Tracer
 
 Step = Callable[..., Sequence[Array]]
+
+_OF_COMPLEX = complex_numbers.PRIMITIVES | complex_functions.PRIMITIVES
 
 
 class Reducer(NamedTuple):
@@ -70,7 +73,7 @@ class ElementTrace(Trace):
     def apply(self, operation: str, operands: Sequence[Array | HostArray], shape: Shape) -> Array:
         if KIND[operands[0].dtype] != "c":
             return super().apply(operation, operands, shape)
-        return complex_numbers.PRIMITIVES[operation](*map(self.array, operands))
+        return _OF_COMPLEX[operation](*map(self.array, operands))
 
     def map(
         self, function: ElementFunction, operands: Sequence[Array | HostArray], shape: Shape

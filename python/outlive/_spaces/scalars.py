@@ -5,6 +5,8 @@ The arguments of such a function are traced arrays with no axes, which have all 
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._base import dtypes
@@ -42,6 +44,10 @@ def parts_of(x: Array) -> tuple[Array, ...]:
     return (x.real, x.imag) if isinstance(x, Complex) else (x,)
 
 
+def by_parts(function: Callable[[Array], Array], x: Array) -> Array:
+    return Complex(function(x.real), function(x.imag)) if isinstance(x, Complex) else function(x)
+
+
 def primitive(operation: str, *operands: Array | float) -> Array:
     """The tape's operation of that name. Python's numbers take the dtype of the first array."""
     trace = current.get()
@@ -54,6 +60,15 @@ def primitive(operation: str, *operands: Array | float) -> Array:
 def where(mask: Array, a: Array | float, b: Array | float) -> Array:
     """At least one of `a` and `b` is an array."""
     return primitive("where", a, b, mask)
+
+
+def with_derivative_of(y: Array, x: Array) -> Array:
+    """The value of `y`, and the derivative of `x`, which has the same shape."""
+    return primitive("with_derivative_of", y, x)
+
+
+def without_derivative(x: Array) -> Array:
+    return primitive("stop_gradient", x)
 
 
 def number(value: float, like: Array) -> Array:

@@ -70,7 +70,7 @@ class Space(abc.ABC):
     ) -> Array:
         """The same for a function that is made of such operations, in one pass.
 
-        Its operands may differ in dtype. `_arrays.elementwise.composite` says how to write one.
+        Its operands may differ in dtype. `elementwise.applying.composite` says how to write one.
         """
 
     @abc.abstractmethod

@@ -33,6 +33,7 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
     "divide": operator.truediv, "floor_divide": operator.floordiv, "remainder": operator.mod,
     "power": operator.pow, "negative": operator.neg, "abs": operator.abs,
+    "left_shift": operator.lshift, "right_shift": operator.rshift,
     "invert": operator.invert, "maximum": max, "minimum": min, **_COMPARISONS, **_BITWISE,
 }  # fmt: skip
 

@@ -1,0 +1,109 @@
+"""The circular and hyperbolic functions, and their inverses."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..._device.array import Array
+from ..._spaces import complex_functions, reals
+from ..._spaces.scalars import primitive, where
+from .applying import elementary, primitive_of_floats
+from .arithmetic import reciprocal
+from .exponentials import log1p, rsqrt, sqrt
+
+__all__ = [
+    "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "sin", "sinh", "tan", "tanh",
+]  # fmt: skip
+
+sin = primitive_of_floats("sin", "fc")
+cos = primitive_of_floats("cos", "fc")
+tanh = primitive_of_floats("tanh", "fc")
+
+
+@elementary(of_complex=complex_functions.tan)
+def tan(x: Array, /) -> Array:
+    return sin(x) / cos(x)  # Each keeps its relative precision next to its zeros.
+
+
+def _one_minus_square(x: Array) -> Array:
+    return (1 - x) * (1 + x)
+
+
+@elementary(lambda x: [rsqrt(_one_minus_square(x))], complex_functions.asin)
+def asin(x: Array, /) -> Array:
+    return primitive("atan2", x, sqrt(_one_minus_square(x)))
+
+
+@elementary(lambda x: [-rsqrt(_one_minus_square(x))], complex_functions.acos)
+def acos(x: Array, /) -> Array:
+    return primitive("atan2", sqrt(_one_minus_square(x)), x)
+
+
+@elementary(lambda x: [1 / (1 + x * x)], complex_functions.atan)
+def atan(x: Array, /) -> Array:
+    return primitive("atan2", x, 1)
+
+
+def _slopes_of_angle(y: Array, x: Array) -> list[Array]:
+    """Unlike the primitive's own, the slope by one coordinate is 0 if the other is infinite."""
+    radius = reals.hypot(y, x)
+    radius = where(radius == 0, 1, radius)
+    return [x / radius / radius, -y / radius / radius]
+
+
+@elementary(_slopes_of_angle)
+def atan2(y: Array, x: Array, /) -> Array:
+    """The angle of the point (x, y), from -pi to pi."""
+    return primitive("atan2", y, x)
+
+
+def _sinh(x: Array) -> Array:
+    odd, _, factor = reals.hyperbolic(x)
+    return odd * factor
+
+
+def _cosh(x: Array) -> Array:
+    _, even, factor = reals.hyperbolic(x)
+    return even * factor
+
+
+@elementary(lambda x: [_cosh(x)], complex_functions.sinh)
+def sinh(x: Array, /) -> Array:
+    return _sinh(x)
+
+
+@elementary(lambda x: [_sinh(x)], complex_functions.cosh)
+def cosh(x: Array, /) -> Array:
+    return _cosh(x)
+
+
+@elementary(lambda x: [rsqrt(1 + x * x)], complex_functions.asinh)
+def asinh(x: Array, /) -> Array:
+    return reals.asinh(x)
+
+
+@elementary(lambda x: [rsqrt((abs(x) - 1) * (abs(x) + 1))], complex_functions.acosh)
+def acosh(x: Array, /) -> Array:
+    is_large = x > 1 / float(np.finfo(x.dtype).eps)  # Then it is log(2 x).
+    excess = (x - 1) + sqrt((x - 1) * (abs(x) + 1))  # The root is NaN for every x below 1.
+    logarithm = log1p(where(is_large, x, excess))
+    return where(is_large, logarithm + math.log(2), logarithm)
+
+
+@elementary(lambda x: [reciprocal(_one_minus_square(x))], complex_functions.atanh)
+def atanh(x: Array, /) -> Array:
+    size = abs(x)
+    return reals.times_sign(log1p(2 * (size / (1 - size))) / 2, x)
+
+
+# Their names in NumPy.
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh

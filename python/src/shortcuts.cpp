@@ -28,7 +28,12 @@ struct Package {
 const Package* package = nullptr;
 
 // What tells the operands of a call apart: the dtype of an array, or the type of a number.
-enum OperandCode : std::uint8_t { first_dtype = 1, python_bool = 64, python_int, python_float };
+enum OperandCode : std::uint8_t {
+  first_dtype = 1,
+  python_bool = 64,
+  python_int = 65,
+  python_float = 66
+};
 
 bool holds(DType dtype, std::int64_t whole) {
   return with_type(dtype, [&]<class T>(T /*type*/) {

@@ -1,5 +1,3 @@
-// The Python module builds this file too, so it uses nothing private.
-
 #include "codegen/own_source.hpp"
 
 #include <string_view>

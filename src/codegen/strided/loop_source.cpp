@@ -186,9 +186,12 @@ class LoopWriter {
 
 // For profiles. The rest of a name is left out, so that equal functions share the disk cache.
 std::string leading_identifier(std::string_view name) {
-  const auto end = std::ranges::find_if(
-      name, [](unsigned char each) { return std::isalnum(each) == 0 && each != '_'; });
-  return "loop_" + std::string(name.begin(), end);
+  std::string identifier = "loop_";
+  for (const char each : name) {
+    if (std::isalnum(static_cast<unsigned char>(each)) == 0 && each != '_') break;
+    identifier += each;
+  }
+  return identifier;
 }
 
 // About 64 bytes, all of which a thread holds in registers.

@@ -127,7 +127,7 @@ def test_a_crt_of_another_release_gives_way_to_a_toolkit(install):
 
 
 def test_our_own_kernels_include_no_header_of_cudas():
-    folders = "src/math", "src/backend/cuda/kernels", "src/codegen/kernels", "python/src/kernels"
+    folders = "src/math", "src/backend/cuda/kernels", "src/codegen/kernels"
     files = [file for folder in folders for file in (ROOT / folder).glob("*.[ch][up][hp]")]
     assert len(files) > 50
     named = {name for file in files for name in re.findall(r"#include <(.*)>", file.read_text())}

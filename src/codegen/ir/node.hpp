@@ -117,6 +117,7 @@ struct Segments {
 struct Rows {
   Primitive combine;
   Extent columns;
+  bool running = false;  // The CPU may keep running totals, in place of the pairwise order.
 };
 
 // Each column of each band of rows of x, combined.
@@ -124,6 +125,7 @@ struct Columns {
   Primitive combine;
   Extent columns;
   std::int64_t band;
+  bool running = false;  // As for Rows.
 };
 
 // Of a [batch, m, k] and b [batch, k, n]. With several parts, each chain of terms stays apart.

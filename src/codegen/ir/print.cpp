@@ -52,11 +52,12 @@ std::string words(const kind::Segments& segments) {
 }
 
 std::string words(const kind::Rows& rows) {
-  return text("rows {} columns={}", rows.combine, rows.columns);
+  return text("rows {} columns={}", rows.combine, rows.columns) + (rows.running ? " running" : "");
 }
 
 std::string words(const kind::Columns& columns) {
-  return text("columns {} columns={} band={}", columns.combine, columns.columns, columns.band);
+  return text("columns {} columns={} band={}", columns.combine, columns.columns, columns.band) +
+         (columns.running ? " running" : "");
 }
 
 std::string words(const kind::Product& product) {

@@ -45,6 +45,10 @@ Id concatenated(Ir& ir, std::span<const Id> parts, Extents shape, std::size_t ax
 
 Id reduce(Lowering& lowering, Primitive combine, Id x, const Extents& shape,
           const Reduced& reduced);
+
+// The sum over one axis of the terms of a product, whose order only `exact` defines.
+Id sum_of_products(Lowering& lowering, Id terms, const Extents& shape, int axis);
+
 Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape);
 
 // An image of `channels` planes at the windows and places of `windows`, which are functions of an

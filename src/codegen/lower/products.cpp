@@ -77,9 +77,8 @@ Id as_sum(Lowering& lowering, const Product& product) {
              .inputs = {spread(a, along_k ? Extents{m * k, k, 0, 1} : Extents{m * k, 1, k, 0}),
                         spread(b, along_k ? Extents{k * n, 0, 1, n} : Extents{k * n, n, 0, 1})}};
   hold(ir, few_rows ? a : b, /*may_gather=*/false, terms.held);
-  return ir.convert(
-      reduce(lowering, Primitive::add, ir.add(std::move(terms)), shape, {{along_k ? 3 : 1}}),
-      ir[a].dtype);
+  return ir.convert(sum_of_products(lowering, ir.add(std::move(terms)), shape, along_k ? 3 : 1),
+                    ir[a].dtype);
 }
 
 // The three arrays of a convolution, as matrices for each group.

@@ -15,6 +15,10 @@ constexpr std::int64_t max_row = 4096;
 // A stage pads each row to whole runs, so a row whose length is given at run time takes short ones.
 constexpr std::int64_t dynamic_run = 1024;
 
+// On the CPU, running totals pay from so many terms on. A longer row than the second is cut up.
+constexpr std::int64_t min_running = 128;
+constexpr std::int64_t max_running_row = 32768;
+
 // Of x [count, size].
 Id fold(Ir& ir, Primitive combine, Id x, const Extent& count) {
   if (count == 1) return ir.map(Primitive::same, {x});
@@ -82,6 +86,30 @@ Id reduce(Lowering& lowering, Primitive combine, Id x, const Extents& shape,
           ? along_rows(lowering, combine, rows, count)
           : along_columns(lowering, combine, ir.view(rows, permuted({size, count}, {1, 0})), count),
       dtype);
+}
+
+Id sum_of_products(Lowering& lowering, Id terms, const Extents& shape, int axis) {
+  Ir& ir = lowering.ir;
+  const Reduced reduced{{axis}};
+  const Extent& count = shape[axis];
+  const Extent size = count_of(reduced.removed_from(shape));
+  const DType dtype = ir[terms].dtype;
+  const bool along = static_cast<std::size_t>(axis) + 1 == shape.size();
+  if (lowering.target.on_gpu() || size == 0 || count.most() < min_running ||
+      (along && count.most() > max_running_row)) {
+    return reduce(lowering, Primitive::add, terms, shape, reduced);
+  }
+  if (along) return ir.add({kind::Rows{Primitive::add, count, true}, dtype, size, {terms}});
+
+  // High bands leave little for the later stages, and low ones give each core some.
+  const std::int64_t band = std::clamp<std::int64_t>(power_of_two_from(count.most()) / 16, 64, 256);
+  const Extent bands = ceiling(count, band);
+  const Id rows = ir.view(terms, permuted(shape, reduced.last_in(shape.size())));
+  const Id columns = ir.view(rows, permuted({size, count}, {1, 0}));
+  return along_columns(
+      lowering, Primitive::add,
+      ir.add({kind::Columns{Primitive::add, size, band, true}, dtype, bands * size, {columns}}),
+      bands);
 }
 
 Id under_windows(Ir& ir, Id image, const ops::Windows& windows, const Expr& plane,

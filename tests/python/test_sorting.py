@@ -137,6 +137,16 @@ def test_running_sums_and_products(device, data, sample, name, dtype, initial):
         assert_close(ours, wide.astype(plain.dtype), 8, scale)
 
 
+def test_running_totals_of_booleans(device):
+    host = np.array([[0, 2, 0], [3, 0, 1]])
+
+    def totals(x):
+        return x.cumsum(1, bool), x.cumprod(1, bool)
+
+    assert_all_same(totals(device.upload(host)), totals(host))
+    assert_all_same(ol.jit(totals).interpret(host), totals(host))
+
+
 def test_a_running_sum_has_the_bits_of_each_exact_sum(device):
     host = values(1, 70, ol.float32)
     sums = ol.jit(lambda x: ol.stack([x[: n + 1].sum() for n in range(70)])).interpret(host)

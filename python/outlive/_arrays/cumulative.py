@@ -41,7 +41,9 @@ def _running(
     if KIND[chosen] == "c":
         made = _by_doubling(space, combiner, terms, axis)
     elif KIND[chosen] == "b":
-        made = space.cumulative("maximum" if combiner == "add" else "minimum", terms, axis)
+        deciding = terms if combiner == "add" else ~terms
+        seen = space.cumulative("add", space.cast(deciding, dtypes.int64), axis)
+        made = seen > 0 if combiner == "add" else seen == 0
     else:
         made = space.cumulative(combiner, terms, axis)
     if not include_initial:

@@ -132,5 +132,25 @@ TYPED_TEST(Functions, PowersAreWithinOneLastPlaceAndExactWhereTheyCanBe) {
   }
 }
 
+TYPED_TEST(Functions, AnglesAreWithinTwoLastPlaces) {
+  using T = TypeParam;
+  double worst = 0;
+  const auto check = [&](T y, T x) {
+    const double error = this->error_of(
+        atan2(y, x),
+        [](mpfr_ptr result, mpfr_srcptr a, mpfr_srcptr b) {
+          return mpfr_atan2(result, a, b, MPFR_RNDN);
+        },
+        y, x);
+    EXPECT_LE(error, 2) << std::hexfloat << y << " over " << x;
+    worst = std::max(worst, error);
+  };
+  for (const T y : this->specials()) {
+    for (const T x : this->specials()) check(y, x);
+  }
+  for (int i = 0; i < 100'000 && !this->HasFailure(); ++i) check(this->draw(i), this->draw(i / 5));
+  this->RecordProperty("atan2", std::to_string(worst));
+}
+
 }  // namespace
 }  // namespace outlive::math

@@ -5,6 +5,7 @@
 #include <outlive/autodiff.hpp>
 #include <outlive/plan.hpp>
 
+#include "autodiff/functions/composing.hpp"
 #include "extents.hpp"
 #include "feeds.hpp"
 #include "session.hpp"
@@ -24,19 +25,24 @@ using Table = std::initializer_list<std::pair<const char*, Function>>;
 
 void bind_arithmetic(nb::class_<Value>& value) {
   for (const auto& [name, function] : Table<Unary>{
-           {"negative", operator-}, {"invert", operator~}, {"absolute", abs}, {"exp", exp},
-           {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"sqrt", sqrt}, {"tanh", tanh},
-           {"sin", sin}, {"cos", cos}, {"erf", erf}, {"relu", relu}, {"gelu", gelu},
+           {"negative", operator-}, {"invert", operator~}, {"absolute", abs}, {"relu", relu}, {"gelu", gelu},
            {"gelu_tanh", gelu_tanh}, {"sigmoid", sigmoid}, {"silu", silu}, {"softplus", softplus},
-           {"floor", floor}, {"ceil", ceil}, {"round", round}, {"stop_gradient", stop_gradient}}) {
+           {"ceil", ceil}, {"stop_gradient", stop_gradient}}) {
     value.def(name, function);
   }
-  for (const auto& [name, function] : Table<Binary>{
-           {"add", operator+}, {"subtract", operator-}, {"multiply", operator*},
-           {"divide", operator/}, {"power", power}, {"maximum", maximum}, {"minimum", minimum},
-           {"equal", equal}, {"not_equal", not_equal}, {"less", operator<},
-           {"less_equal", operator<=}, {"floor_divide", floor_divide}, {"remainder", operator%}, {"bitwise_and", operator&}, {"bitwise_or", operator|}, {"bitwise_xor", operator^}, {"shift_left", shift_left}, {"shift_right", shift_right}, {"atan2", atan2}}) {
+  for (const auto& [name, function] : Table<Binary>{{"not_equal", not_equal}, {"bitwise_and", operator&}, {"bitwise_or", operator|}, {"bitwise_xor", operator^}}) {
     value.def(name, [call = function](const Value& a, const Value& b) { return call(a, b); });
+  }
+  // Every other primitive is bound as it is.
+  for (std::size_t i = 0; i < detail::primitives.size(); ++i) {
+    const auto which = static_cast<detail::Primitive>(i);
+    const std::string name(to_string(which));
+    if (nb::hasattr(value, name.c_str())) continue;
+    if (facts_of(which).arity == 1)
+      value.def(name.c_str(), [which](const Value& x) { return transform(which, x); });
+    if (facts_of(which).arity == 2)
+      value.def(name.c_str(),
+                [which](const Value& a, const Value& b) { return combine(which, a, b); });
   }
   for (const auto& [name, function] : Table<Reduction>{{"sum", sum},
                                                        {"mean", mean},

@@ -36,7 +36,7 @@ TEST(Expr, SimplifyingChangesNoValue) {
         const std::int64_t value = apply(values[a][i], values[b][i]);
         values.back().push_back(value);
         ASSERT_EQ(made.at(i).constant(), value) << made.code() << " at " << i;
-        ASSERT_TRUE(made.low() <= value && value <= made.high()) << made.code();
+        ASSERT_TRUE(made.low().value() <= value && value <= made.high().value()) << made.code();
       }
     }
   }

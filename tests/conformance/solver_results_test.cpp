@@ -49,7 +49,8 @@ class SolverResults : public OnEachBackend {
     for (const Trial::Size size : sizes) {
       for (const DType dtype : dtypes) {
         for (int round = 0; round < (size.m * size.n < 50 ? 3 : 1); ++round) {
-          SCOPED_TRACE(to_string({size.batch, size.m, size.n}) + std::string(to_string(dtype)));
+          SCOPED_TRACE(to_string(Shape{size.batch, size.m, size.n}) +
+                       std::string(to_string(dtype)));
           Trial trial(operands, dtype, size);
           check(trial);
         }

@@ -6,7 +6,7 @@ import functools
 import operator
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias, cast
 
 import ml_dtypes
 import numpy as np
@@ -115,8 +115,8 @@ def real_part(dtype: DType) -> DType:
 
 
 def shape_of(shape: ShapeLike) -> Shape:
-    many = shape if isinstance(shape, Sequence) or getattr(shape, "ndim", 0) else (shape,)
-    extents: Any = tuple(n if isinstance(n, Dim) else operator.index(n) for n in many)  # type: ignore[union-attr]
+    many: Any = shape if isinstance(shape, Sequence) or getattr(shape, "ndim", None) else (shape,)
+    extents = cast(Shape, tuple(n if isinstance(n, Dim) else operator.index(n) for n in many))
     if len(extents) > _core.max_rank:
         raise UnsupportedError(f"an array has at most {_core.max_rank} axes, not {len(extents)}")
     if any(type(each) is int and abs(each) >= 2**63 for each in extents):

@@ -123,7 +123,7 @@ class Trace(Space):
     def wrap(self, value: _core.Value) -> Array:
         return Tracer(self, Alias(value))
 
-    def array(self, given: Operand, dtype: DType | None = None) -> Array:
+    def array(self, given: Operand | Dim, dtype: DType | None = None) -> Array:
         if isinstance(given, Dim):
             given = self.number_of(given)
         if isinstance(given, Tracer) and given._form in ("number", "scalar"):
@@ -374,7 +374,7 @@ def _position(given: Any, default: int, extent: int) -> int:
             "a slice that starts at a traced integer has no known length; use dynamic_slice, or "
             "dynamic_update to write"
         )
-    place: int = given if isinstance(given, Dim) else operator.index(given)
+    place: Any = given if isinstance(given, Dim) else operator.index(given)
     if place < 0:
         return place + extent if place + extent >= 0 else 0
     return place if place <= extent else extent

@@ -15,7 +15,7 @@ from .._spaces.aliases import Alias
 from .._spaces.trace import Trace
 from .._spaces.tracer import Tracer, form_of
 
-Values = list[_core.Value]
+Values = Sequence[_core.Value]
 
 
 def is_number(leaf: Any) -> bool:

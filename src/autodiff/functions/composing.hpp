@@ -1,6 +1,7 @@
 #pragma once
 
 #include "autodiff/op.hpp"
+#include "autodiff/primitive.hpp"
 
 namespace outlive::detail {
 
@@ -26,6 +27,10 @@ inline const Extent& length_of(const Value& x, std::int64_t axis) {
 inline Term number_beside(const Value& x, const Extent& extent) {
   return extent.fixed() ? Term(extent.value()) : Term(cast(value_of(x, extent), x.dtype()));
 }
+
+// A primitive of one operand, and one of two that broadcast. Python binds the table through these.
+OUTLIVE_API Value transform(Primitive function, const Value& x);
+OUTLIVE_API Value combine(Primitive function, const Term& a, const Term& b);
 
 // Refuses Values of two dtypes.
 void require_one_dtype(std::string_view operation, const Value& a, const Value& b);

@@ -30,8 +30,10 @@ namespace {
 
 namespace ops = detail::ops;
 using detail::apply;
+using detail::combine;
 using detail::Primitive;
 using detail::refuse;
+using detail::transform;
 using ops::elementwise;
 
 // Brings two terms to one tape, dtype and shape. That shape also holds `mask`, if there is one.
@@ -64,11 +66,6 @@ std::array<Value, 2> aligned(std::string_view operation, const Term& a, const Te
   return {expand(a), expand(b)};
 }
 
-Value combine(Primitive function, const Term& a, const Term& b) {
-  const auto [left, right] = aligned(to_string(function), a, b);
-  return elementwise(function, {left, right});
-}
-
 bool are_masks(const Term& a, const Term& b) {
   const Term& typed = a.number ? b : a;
   return !typed.number && typed.value.dtype() == DType::boolean;
@@ -76,19 +73,26 @@ bool are_masks(const Term& a, const Term& b) {
 
 }  // namespace
 
+Value detail::transform(Primitive function, const Value& x) { return elementwise(function, {x}); }
+
+Value detail::combine(Primitive function, const Term& a, const Term& b) {
+  const auto [left, right] = aligned(to_string(function), a, b);
+  return elementwise(function, {left, right});
+}
+
 Value operator+(const Term& a, const Term& b) { return combine(Primitive::add, a, b); }
 Value operator-(const Term& a, const Term& b) { return combine(Primitive::subtract, a, b); }
 Value operator*(const Term& a, const Term& b) { return combine(Primitive::multiply, a, b); }
 Value operator/(const Term& a, const Term& b) { return combine(Primitive::divide, a, b); }
 Value operator%(const Term& a, const Term& b) { return combine(Primitive::remainder, a, b); }
-Value operator-(const Value& x) { return elementwise(Primitive::negate, {x}); }
+Value operator-(const Value& x) { return transform(Primitive::negate, x); }
 Value floor_divide(const Term& a, const Term& b) { return combine(Primitive::floor_divide, a, b); }
 Value power(const Term& a, const Term& b) { return combine(Primitive::power, a, b); }
 Value maximum(const Term& a, const Term& b) { return combine(Primitive::maximum, a, b); }
 Value minimum(const Term& a, const Term& b) { return combine(Primitive::minimum, a, b); }
 
 Value abs(const Value& x) {
-  return detail::is_float(x.dtype()) ? elementwise(Primitive::abs, {x}) : where(x < 0, -x, x);
+  return detail::is_float(x.dtype()) ? transform(Primitive::abs, x) : where(x < 0, -x, x);
 }
 Value cast(const Value& x, DType dtype) {
   return x.dtype() == dtype ? x : apply(ops::Convert{dtype}, {x});
@@ -128,19 +132,19 @@ Value where(const Value& mask, const Term& a, const Term& b) {
   return elementwise(Primitive::where, {broadcast(mask, left.extents()), left, right});
 }
 
-Value floor(const Value& x) { return elementwise(Primitive::floor, {x}); }
+Value floor(const Value& x) { return transform(Primitive::floor, x); }
 Value ceil(const Value& x) { return -floor(-x); }
-Value round(const Value& x) { return elementwise(Primitive::round, {x}); }
-Value exp(const Value& x) { return elementwise(Primitive::exp, {x}); }
-Value expm1(const Value& x) { return elementwise(Primitive::expm1, {x}); }
-Value log(const Value& x) { return elementwise(Primitive::log, {x}); }
-Value log1p(const Value& x) { return elementwise(Primitive::log1p, {x}); }
-Value sqrt(const Value& x) { return elementwise(Primitive::sqrt, {x}); }
-Value tanh(const Value& x) { return elementwise(Primitive::tanh, {x}); }
-Value sin(const Value& x) { return elementwise(Primitive::sin, {x}); }
-Value cos(const Value& x) { return elementwise(Primitive::cos, {x}); }
+Value round(const Value& x) { return transform(Primitive::round, x); }
+Value exp(const Value& x) { return transform(Primitive::exp, x); }
+Value expm1(const Value& x) { return transform(Primitive::expm1, x); }
+Value log(const Value& x) { return transform(Primitive::log, x); }
+Value log1p(const Value& x) { return transform(Primitive::log1p, x); }
+Value sqrt(const Value& x) { return transform(Primitive::sqrt, x); }
+Value tanh(const Value& x) { return transform(Primitive::tanh, x); }
+Value sin(const Value& x) { return transform(Primitive::sin, x); }
+Value cos(const Value& x) { return transform(Primitive::cos, x); }
 Value atan2(const Term& y, const Term& x) { return combine(Primitive::atan2, y, x); }
-Value erf(const Value& x) { return elementwise(Primitive::erf, {x}); }
+Value erf(const Value& x) { return transform(Primitive::erf, x); }
 
 Value relu(const Value& x) { return where(x <= 0, 0, x); }
 

@@ -1,3 +1,4 @@
+#include <limits>
 #include <numbers>
 
 #include "autodiff/ops/all.hpp"
@@ -96,12 +97,14 @@ Value Elementwise::derivative(const Pullback& pullback) const {
     case Primitive::sin: return g * cos(x[0]);
     case Primitive::cos: return g * -sin(x[0]);
     case Primitive::atan2: {
-      // The coordinates are scaled so that their squares neither overflow nor vanish.
+      // The coordinates are scaled so that their squares neither overflow nor vanish. At the origin
+      // and infinitely far from it, both slopes are 0.
       const Value size = stop_gradient(maximum(abs(x[0]), abs(x[1])));
-      const Value scale = where(equal(size, 0), 1, size);
-      const Value up = x[0] / scale;
-      const Value right = x[1] / scale;
-      const Value square = where(equal(size, 0), 1, up * up + right * right);
+      const Value flat = equal(size, 0) | equal(size, std::numeric_limits<double>::infinity());
+      const Value scale = where(flat, 1, size);
+      const Value up = where(flat, 0, x[0]) / scale;
+      const Value right = where(flat, 0, x[1]) / scale;
+      const Value square = where(flat, 1, up * up + right * right);
       return g * ((which == 0 ? right : -up) / square / scale);
     }
     case Primitive::erf: return g * (2 * std::numbers::inv_sqrtpi * exp(-(x[0] * x[0])));

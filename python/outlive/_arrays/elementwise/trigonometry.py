@@ -47,14 +47,7 @@ def atan(x: Array, /) -> Array:
     return primitive("atan2", x, 1)
 
 
-def _slopes_of_angle(y: Array, x: Array) -> list[Array]:
-    """Unlike the primitive's own, the slope by one coordinate is 0 if the other is infinite."""
-    radius = reals.hypot(y, x)
-    radius = where(radius == 0, 1, radius)
-    return [x / radius / radius, -y / radius / radius]
-
-
-@elementary(_slopes_of_angle)
+@elementary()
 def atan2(y: Array, x: Array, /) -> Array:
     """The angle of the point (x, y), from -pi to pi."""
     return primitive("atan2", y, x)

@@ -140,7 +140,8 @@ class Rows : public testing::TestWithParam<std::string_view> {
     for (std::int64_t row = 0; row < rows; ++row) {
       Places order(length);
       std::iota(order.begin(), order.end(), row * length);
-      std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
+      std::ranges::sort(order, [&](std::int64_t a, std::int64_t b) {
+        if (!less(a, b) && !less(b, a)) return a < b;
         return descending ? less(b, a) : less(a, b);
       });
       for (std::int64_t i = 0; i < count; ++i) {

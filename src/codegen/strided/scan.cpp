@@ -30,7 +30,7 @@ ScanLayout scan_layout(bool gpu, const ScanTask& task, const std::string& types)
             .strands = ceiling(task.outer, tile_size >> task.width_levels),
             .strand_is_block = true,
             .chunk_levels = tile_levels,
-            .short_line = 4 * tile_size,
+            .short_line = std::int64_t{4} * tile_size,
             .enough = 512,
             .plenty = 4096};
   }

@@ -55,7 +55,7 @@ View update_slices(Launcher& launcher, const Scattering& how, const View& into, 
   const bool gpu = on_gpu(launcher);
 
   // A 16-bit float is rounded once, after all its updates.
-  if (!gpu && !(how.combiner && size_of(dtype) == 2)) {
+  if (!gpu && (!how.combiner || size_of(dtype) != 2)) {
     task.per_block = std::max<Count>(256, ceiling(task.width, 16));
     launch(launcher, {"scatter", "scatter_in_turn" + types},
            block_for_each(launcher, ceiling(task.width, task.per_block)), bytes_of(task),
@@ -66,7 +66,7 @@ View update_slices(Launcher& launcher, const Scattering& how, const View& into, 
   const std::int64_t total = task.count * task.width;
   if (gpu && (how.combiner ? has_atomic(*how.combiner, dtype)
                            : how.distinct || task.count == 1 || task.update_stride == 0)) {
-    task.per_block = tile_threads * std::clamp<Count>(total / (tile_threads * 2048), 1, 256);
+    task.per_block = tile_threads * std::clamp<Count>(total / tile_threads / 2048, 1, 256);
     launch(launcher, {"gpu_scatter", "clear_status"}, {1, 32}, bytes_of(task), {writing(status)});
     launch(launcher, {"gpu_scatter", "scatter_at_once" + types},
            block_for_each(launcher, ceiling(total, task.per_block)), bytes_of(task),

@@ -32,8 +32,8 @@ Order order_of(DType dtype, bool descending) {
 
 class Sorter {
  public:
-  Sorter(Launcher& launcher, Order order, int bits, const View& from)
-      : launcher_(launcher), order_(order), bits_(bits), elements_(from) {}
+  Sorter(Launcher& launcher, Order order, int bits, View from)
+      : launcher_(launcher), order_(order), bits_(bits), elements_(std::move(from)) {}
 
   void sort(const View& values, const View& positions) {
     const std::int64_t count = (values.valid() ? values : positions).shape()[1];

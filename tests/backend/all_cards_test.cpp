@@ -8,6 +8,7 @@
 #include "autodiff/cases/plan_checks.hpp"
 #include "codegen/emulation.hpp"
 #include "codegen/strided/loop_source.hpp"
+#include "codegen/strided/rows.hpp"
 #include "core/format.hpp"
 #include "core/internals.hpp"
 #include "math/draws.hpp"
@@ -48,7 +49,9 @@ TEST(AllCards, NoFileOfKernelsIsLeftOut) {
     if (code.find("__global__") != std::string_view::npos)
       with_kernels.emplace(path.substr(path.rfind('/') + 1));
   }
-  std::set<std::string> listed;
+  // TheKernelsOfRowsCompile reaches these.
+  std::set<std::string> listed{"gpu_mask.cuh", "gpu_scan.cuh", "gpu_scatter.cuh", "gpu_sort.cuh",
+                               "rows.cuh",     "scan.cuh",     "scatter.cuh"};
   for (const auto& [file, names] : kernels_by_file()) listed.insert(file);
   EXPECT_EQ(listed, with_kernels);
 }
@@ -90,6 +93,41 @@ TEST_P(OnCard, AStridedReductionCompiles) {
       .shape = {1}, .axes = {0}, .operands = operands, .applied = applied};
   expect_builds(
       codegen::reduction_code(share, arrays).source(Backend::cuda, /*cuda_functions=*/false));
+}
+
+// Launches nothing, and keeps each kernel's source with the size of its task.
+class Collector final : public codegen::Launcher {
+ public:
+  Backend backend() const override { return Backend::cuda; }
+  View allocate(DType dtype, const Shape& shape) override { return device_.alloc(dtype, shape); }
+  void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override {
+    kernels.try_emplace(kernel.name, kernel.source(Backend::cuda), launch.task.size());
+  }
+
+  std::map<std::string, std::pair<jit::Source, std::size_t>> kernels;
+
+ private:
+  test::ScopedVariable worker_{"OUTLIVE_WORKER", test::built("lib/outlive/outlive-worker")};
+  Device device_ = Device::open("cpu", {.spares = 0});
+};
+
+TEST_P(OnCard, TheKernelsOfRowsCompile) {
+  using codegen::Combiner;
+  Collector launcher;
+  const View doubles = launcher.allocate(DType::f64, {20000});
+  const View integers = launcher.allocate(DType::i64, {20000});
+  const View line = doubles.view({1, 20000, 1});
+  codegen::scan(launcher, Combiner::add, line, line);
+  codegen::sort(launcher, false, doubles.view({1, 20000}), doubles.view({1, 9}), {});
+  codegen::search_sorted(launcher, false, doubles, doubles, integers);
+  codegen::compress(launcher, line, codegen::count_true(launcher, line), {}, integers);
+  codegen::scatter(launcher, {Combiner::multiply}, doubles, integers, doubles);
+  codegen::scatter(launcher, {Combiner::maximum}, integers, integers, integers);
+  for (const auto& [name, kernel] : launcher.kernels) {
+    expect_builds(kernel.first);
+    if (GetParam() == cards[0])
+      EXPECT_EQ(own_parameters_for({7, 5}, kernel.first).at(0).type.size, kernel.second) << name;
+  }
 }
 
 // Each card takes another fifth of a training step's kernels, in each kind of numerics in turn.

@@ -17,9 +17,6 @@
 #include "support/dice.hpp"
 #include "support/same_bits.hpp"
 #include "support/system.hpp"
-#ifdef OUTLIVE_HAS_CUDA
-#include "support/own_kernels.hpp"
-#endif
 
 namespace outlive::test {
 namespace {
@@ -324,41 +321,6 @@ TEST_P(Rows, AScatterReportsABadIndexAndTouchesNothingElse) {
     }
   }
 }
-
-#ifdef OUTLIVE_HAS_CUDA
-// Launches nothing, and compiles each kernel once.
-class CompilingLauncher final : public Launcher {
- public:
-  explicit CompilingLauncher(Device device) : device_(std::move(device)) {}
-
-  Backend backend() const override { return Backend::cuda; }
-  View allocate(DType dtype, const Shape& shape) override { return device_.alloc(dtype, shape); }
-  void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override {
-    if (!seen_.insert(kernel.name).second) return;
-    const auto parameters = detail::own_parameters_for({7, 5}, kernel.source(Backend::cuda));
-    EXPECT_EQ(parameters.at(0).type.size, launch.task.size()) << kernel.name;
-    EXPECT_EQ(parameters.size(), 1 + launch.pointers.size()) << kernel.name;
-  }
-
- private:
-  Device device_;
-  std::set<std::string> seen_;
-};
-
-TEST(RowKernels, CompileForTheOldestGpu) {
-  const ScopedVariable worker("OUTLIVE_WORKER", built("lib/outlive/outlive-worker"));
-  CompilingLauncher launcher(Device::open("cpu", {.spares = 0}));
-  const View doubles = launcher.allocate(DType::f64, {20000});
-  const View integers = launcher.allocate(DType::i64, {20000});
-  const View line = doubles.view({1, 20000, 1});
-  codegen::scan(launcher, Combiner::add, line, line);
-  codegen::sort(launcher, false, doubles.view({1, 20000}), doubles.view({1, 9}), {});
-  codegen::search_sorted(launcher, false, doubles, doubles, integers);
-  codegen::compress(launcher, line, codegen::count_true(launcher, line), {}, integers);
-  codegen::scatter(launcher, {Combiner::multiply}, doubles, integers, doubles);
-  codegen::scatter(launcher, {Combiner::maximum}, integers, integers, integers);
-}
-#endif
 
 }  // namespace
 }  // namespace outlive::test

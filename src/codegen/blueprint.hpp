@@ -5,17 +5,7 @@
 
 namespace outlive::detail::codegen {
 
-struct Procedure;
-
-// One command of a plan: a call, a copy or a launch of `parts`.
-struct Step {
-  std::optional<Id> call{};
-  std::optional<Id> copy{};  // The Store that starts from it.
-  std::vector<Part> parts{};
-  std::size_t source = 0;           // Of a launch, or of a call of a user's kernel.
-  int function = 0;                 // On the CPU, which of that source.
-  std::vector<Procedure> bodies{};  // Of a branch or a loop. Their arena is the call's own array.
-};
+struct Step;
 
 // The commands of an entry, a branch or a loop's body, and where each of its arrays lies.
 struct Procedure {
@@ -27,6 +17,16 @@ struct Procedure {
   Fused fused;
   std::vector<Step> steps;
   std::int64_t arena_bytes = 0;
+};
+
+// One command of a plan: a call, a copy or a launch of `parts`.
+struct Step {
+  std::optional<Id> call{};
+  std::optional<Id> copy{};  // The Store that starts from it.
+  std::vector<Part> parts{};
+  std::size_t source = 0;           // Of a launch, or of a call of a user's kernel.
+  int function = 0;                 // On the CPU, which of that source.
+  std::vector<Procedure> bodies{};  // Of a branch or a loop. Their arena is the call's own array.
 };
 
 // A whole plan, short of a device: its procedure, and what that shares with those inside it.

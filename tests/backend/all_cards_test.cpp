@@ -125,8 +125,8 @@ TEST_P(OnCard, TheKernelsOfRowsCompile) {
   codegen::scatter(launcher, {Combiner::maximum}, integers, integers, integers);
   for (const auto& [name, kernel] : launcher.kernels) {
     expect_builds(kernel.first);
-    if (GetParam() == cards[0])
-      EXPECT_EQ(own_parameters_for({7, 5}, kernel.first).at(0).type.size, kernel.second) << name;
+    if (GetParam() != cards[0]) continue;
+    EXPECT_EQ(own_parameters_for({7, 5}, kernel.first).at(0).type.size, kernel.second) << name;
   }
 }
 

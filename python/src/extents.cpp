@@ -6,6 +6,7 @@ namespace nanobind::detail {
 
 using outlive::python::ExtentHandle;
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an Extent made from an int64_t refuses none.
 bool type_caster<outlive::Extent>::from_python(handle source, std::uint32_t flags,
                                                cleanup_list* cleanup) noexcept {
   if (ExtentHandle* own = nullptr; !PyLong_Check(source.ptr()) &&

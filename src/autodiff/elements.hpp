@@ -39,6 +39,7 @@ Tensor in_floats(DType dtype, const Compute& compute) {
 template <class Compute>
 Tensor in_integers(DType dtype, const Compute& compute) {
   switch (dtype) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): the types differ.
     case DType::i8: return compute(std::int8_t());
     case DType::i32: return compute(std::int32_t());
     case DType::u32: return compute(std::uint32_t());

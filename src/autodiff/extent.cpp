@@ -106,7 +106,7 @@ Extent rounded_quotient(const Extent& dividend, std::int64_t divisor) {
 }  // namespace
 
 Extent ExtentAccess::sum_of(Monomials terms) {
-  std::ranges::stable_sort(terms, precedes);
+  std::ranges::sort(terms, precedes);
   Extent sum;
   Monomials kept;
   for (Monomial& term : terms) {

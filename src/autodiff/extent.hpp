@@ -90,7 +90,7 @@ struct ExtentFormatter {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   static auto format(const T& value, fmt::format_context& context) {
     const std::string words = to_string(value);
-    return std::copy(words.begin(), words.end(), context.out());
+    return std::ranges::copy(words, context.out()).out;
   }
 };
 

@@ -71,19 +71,19 @@ std::vector<ValueType> types_of(std::span<const Value> values);
 
 inline Value zeros_like(const Value& x) { return filled(x, x.dtype(), x.extents()); }
 
-// The elements of `first`, and then those of the others.
+// The elements of `head`, and then those of the others.
 template <class T, class... Rest>
-std::vector<T> chained(std::vector<T> first, const Rest&... rest) {
-  (first.insert(first.end(), rest.begin(), rest.end()), ...);
-  return first;
+std::vector<T> chained(std::vector<T> head, const Rest&... tails) {
+  (head.insert(head.end(), tails.begin(), tails.end()), ...);
+  return head;
 }
 
-// `count` elements from `first` on, or all that are left.
+// `most` elements from `skip` on, or all that are left.
 template <class Range>
-auto part_of(const Range& all, std::size_t first, std::size_t count = SIZE_MAX) {
-  const auto begin = all.begin() + static_cast<std::ptrdiff_t>(first);
+auto part_of(const Range& all, std::size_t skip, std::size_t most = SIZE_MAX) {
+  const auto begin = all.begin() + static_cast<std::ptrdiff_t>(skip);
   return std::vector<std::ranges::range_value_t<Range>>(
-      begin, begin + static_cast<std::ptrdiff_t>(std::min(count, all.size() - first)));
+      begin, begin + static_cast<std::ptrdiff_t>(std::min(most, all.size() - skip)));
 }
 
 // The elements whose flag is set; and the reverse, with empty elements between them.
@@ -112,9 +112,8 @@ inline Extents with_extent(Extents shape, std::size_t axis, const Extent& extent
 }
 Extents spliced(const Extents& shape, std::size_t axis, std::span<const Extent> others);
 
-inline Extents ones_like(Extents shape) {
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = 1;
-  return shape;
+inline Extents ones_like(const Extents& shape) {
+  return Extents(std::vector<Extent>(shape.size(), 1));
 }
 
 // `shape` with one more axis in front, and without its first.

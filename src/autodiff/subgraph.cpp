@@ -106,7 +106,7 @@ std::vector<ValueType> Subgraph::output_types() const {
 }
 
 Traced trace(const Open& tape, std::string_view operation, Types parameters,
-             const TapeFunction& function, Values captured) {
+             const TapeFunction& function, const Values& captured) {
   if (!tape || !tape->open) refuse("{}: the tape is finished", operation);
   Extraction extraction(tape, static_cast<NodeIndex>(tape->nodes.size()));
   Values arguments;

@@ -24,7 +24,7 @@ struct Traced {
 // Calls `function` on placeholders, and lifts the nodes that it appends out of the tape. The list
 // of what it captures starts as `captured`.
 Traced trace(const Open& tape, std::string_view operation, Types parameters,
-             const TapeFunction& function, Values captured = {});
+             const TapeFunction& function, const Values& captured = {});
 
 // Appends the subgraph's nodes to the tape. Inputs past those that it has are ignored.
 Values replay(const Open& tape, const Subgraph& graph, const Values& inputs);

@@ -97,7 +97,7 @@ void add_stage(Procedure& procedure, std::size_t stage, const Target& target) {
   }
 }
 
-void place_arrays(Procedure& procedure, const Target& target) {
+std::map<Id, Lifetime> lifetimes_in(Procedure& procedure, const Target& target) {
   Fused& fused = procedure.fused;
   const Ir& ir = fused.ir();
   std::map<Id, Lifetime> lifetimes;
@@ -126,7 +126,12 @@ void place_arrays(Procedure& procedure, const Target& target) {
     ++i;
   }
   for (const auto& [root, given] : fused.late_copies) use(root, procedure.steps.size());
+  return lifetimes;
+}
 
+void place_arrays(Procedure& procedure, const Target& target) {
+  Fused& fused = procedure.fused;
+  const std::map<Id, Lifetime> lifetimes = lifetimes_in(procedure, target);
   std::vector<Lifetime> all;
   all.reserve(lifetimes.size());
   for (const auto& [id, lifetime] : lifetimes) all.push_back(lifetime);

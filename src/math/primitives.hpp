@@ -197,7 +197,7 @@ OUTLIVE_MATH T extreme(T a, T b) {
     const Word left = bit_cast<Word>(a);
     const Word right = bit_cast<Word>(b);
     const T tied = bit_cast<T>(greatest ? left & right : left | right);
-    return b != b ? b : a == b ? tied : chosen;
+    return b != b ? b : a == b ? tied : chosen;  // NOLINT(misc-redundant-expression): a NaN.
   } else {
     return chosen;
   }

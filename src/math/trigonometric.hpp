@@ -108,7 +108,7 @@ OUTLIVE_MATH T arctangent_series(T square) {
 // number up to 1 / 2.
 template <class T>
 OUTLIVE_MATH T atan2(T y, T x) {
-  if (x != x || y != y) return x + y;
+  if (x != x || y != y) return x + y;  // NOLINT(misc-redundant-expression): a NaN.
   const bool steep = abs(y) > abs(x);
   T low = steep ? abs(x) : abs(y);
   T high = steep ? abs(y) : abs(x);

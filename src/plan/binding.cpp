@@ -191,6 +191,14 @@ Flags updated_inputs(const Entry& entry) {
   return updated;
 }
 
+void require_outside(const LoadedState& state, const View& input) {
+  for (const auto& [name, view] : state.views) {
+    if (Internals::allocation(view) == Internals::allocation(input) &&
+        Region(view).overlaps(Region(input)))
+      refuse("record: an input that the plan updates overlaps the State");
+  }
+}
+
 void require_apart(const RunContext& run, const std::vector<View>& inputs, const Flags& overwritten,
                    const std::vector<View>& outputs) {
   WrittenViews updated;
@@ -220,13 +228,7 @@ void require_apart(const RunContext& run, const std::vector<View>& inputs, const
     }
   }
   for (const auto& [name, view] : run.state.views) require_unwritten(view);
-  for (const View& input : flagged(inputs, overwritten)) {
-    for (const auto& [name, view] : run.state.views) {
-      if (Internals::allocation(view) == Internals::allocation(input) &&
-          Region(view).overlaps(Region(input)))
-        refuse("record: an input that the plan updates overlaps the State");
-    }
-  }
+  for (const View& input : flagged(inputs, overwritten)) require_outside(run.state, input);
 }
 
 }  // namespace

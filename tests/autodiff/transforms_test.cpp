@@ -61,6 +61,13 @@ TEST(Extents, EqualArithmeticIsEqualAndMistakesAreNamed) {
                      ErrorKind::invalid_argument, {"two ranges"}));
 }
 
+// An input for one member of a batch. Integers stay in their range.
+Value varied(const OpCase& each, const Value& input, int member) {
+  if (input.dtype() == DType::f64) return input * (1 + member / 8.0);
+  if (input.rank() > 0 && member == 1) return flip(input, -1);
+  return each.name == "cond_true" ? input * (member % 2) : input;
+}
+
 // The members differ in the inputs whose bit is set in `varying`.
 void expect_vmap_like_a_loop(const OpCase& each, unsigned varying) {
   constexpr int members = 3;
@@ -72,12 +79,7 @@ void expect_vmap_like_a_loop(const OpCase& each, unsigned varying) {
     const bool varies = (varying >> i & 1U) != 0;
     Values versions;
     for (int member = 0; member < members; ++member) {
-      const bool flips = input.dtype() != DType::f64 && input.rank() > 0 && member == 1;
-      versions.push_back(!varies                       ? input
-                         : input.dtype() == DType::f64 ? input * (1 + member / 8.0)
-                         : flips                       ? flip(input, -1)
-                         : each.name == "cond_true"    ? input * (member % 2)
-                                                       : input);
+      versions.push_back(varies ? varied(each, input, member) : input);
       arguments.at(member).push_back(versions.back());
     }
     if (varies) batches.push_back(stack(versions));

@@ -52,6 +52,7 @@ jit::Source emulating(const jit::Source& source, std::size_t pointers) {
 }
 
 // Runs each launch at once, and keeps the sources of its kernels.
+// NOLINTNEXTLINE(misc-multiple-inheritance): a test is its own launcher.
 class Loops : public testing::TestWithParam<Backend>, public codegen::Launcher {
  public:
   Backend backend() const override { return GetParam(); }

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as hnp
 from support import ALL, assert_close, assert_same, samples, values
 
 import outlive as ol
-from outlive._arrays.elementwise import composite
+from outlive._arrays.elementwise.applying import composite
 from outlive._base.dtypes import inexact
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -47,7 +47,8 @@ Value shift_for(const Value& x, const Reduced& reduced) {
 Sorted sorted(const Value& x, std::size_t axis, const ops::Sort& op) {
   const std::size_t last = x.rank() - 1;
   const std::array rows{detail::move_axis(x, axis, last)};
-  const detail::Values results = detail::apply_all(detail::tape_of(rows, op.name), op, rows);
+  const detail::Values results =
+      detail::apply_all(detail::tape_of(rows, detail::ops::Sort::name), op, rows);
   return {detail::move_axis(results[0], last, axis), detail::move_axis(results[1], last, axis)};
 }
 

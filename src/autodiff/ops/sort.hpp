@@ -27,10 +27,13 @@ struct Sort {
       std::vector<std::int64_t> all;
       for (std::size_t first = 0; first < keys.size(); first += order.size()) {
         std::iota(order.begin(), order.end(), 0);
-        std::stable_sort(order.begin(), order.end(), [&](std::int64_t i, std::int64_t j) {
+        const auto precedes = [&](std::int64_t i, std::int64_t j) {
           const T a = keys[first + (descending ? j : i)];
           const T b = keys[first + (descending ? i : j)];
           return a < b || (a == a && b != b);  // NOLINT(misc-redundant-expression): for a NaN.
+        };
+        std::ranges::sort(order, [&](std::int64_t i, std::int64_t j) {
+          return i < j ? !precedes(j, i) : precedes(i, j);  // Equal keys keep their order.
         });
         all.insert(all.end(), order.begin(), order.begin() + out.shape[last]);
       }

@@ -45,6 +45,7 @@ struct Translation {
     const Name keys = block.reshape(in[0], {count_of(in[0].type.shape) / 2, 2});
     const std::int64_t each = count_of(op.type.shape).value();
     std::vector<Name> draws;
+    draws.reserve(keys.type.shape[0]);
     for (std::int64_t row = 0; row < keys.type.shape[0]; ++row)
       draws.push_back(
           uniform(block, block.reshape(block.slice(keys, 0, row, 1), {2}), {out.dtype, {each}}));
@@ -91,8 +92,7 @@ struct Translation {
   Name operator()(const ops::Cumulative& op) const {
     if (count_of(out.shape) == 0) return in[0];
     const Shape ones = ones_like(out.shape).value();
-    Shape high = ones;
-    for (std::size_t axis = 0; axis < high.size(); ++axis) high[axis] = 0;
+    const Shape high(std::vector<std::int64_t>(ones.size()));
     return reduce("reduce_window", facts_of(op.combine).stablehlo,
                   op.combine == Primitive::add ? 0 : 1,
                   text("window_dimensions = {}, padding = {}",

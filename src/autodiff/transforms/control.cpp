@@ -14,7 +14,7 @@ using detail::refuse;
 using detail::Values;
 using detail::ValueType;
 
-const Value& predicate_of(std::string_view operation, const Value& predicate) {
+Value predicate_of(std::string_view operation, const Value& predicate) {
   if (detail::type_of(predicate) != ValueType{DType::boolean, {}}) {
     refuse("{}: the condition must be one boolean with no axes, but is {}", operation,
            detail::type_of(predicate).title());
@@ -68,7 +68,6 @@ struct Scan {
   // A scan the other way. It carries the cotangents of the carried floats, and the sums so far of
   // those of the captured values.
   Values backward(const detail::Pullbacks& asked) const {
-    const Open& tape = detail::tape_of(asked.inputs, "scan");
     const std::size_t results = body.outputs.size();
     Flags wanted = asked.wanted;
     Values start;
@@ -84,24 +83,7 @@ struct Scan {
                          &Value::valid);
 
     const auto turn = [&](const Values& sums, const Values& elements) {
-      Values seeds(asked.cotangents.size());
-      for (std::size_t i = 0, sum = 0, element = carried + sequences; i < seeds.size(); ++i) {
-        if (i < carried && wanted[i]) seeds[i] = sums[sum++];
-        if (i >= carried && asked.cotangents[i].valid()) seeds[i] = elements[element++];
-      }
-      const Values given = chained(part_of(elements, 0, carried + sequences),
-                                   part_of(asked.inputs, carried + sequences));
-      const Values found = pull_through(tape, body, given, seeds, wanted);
-      Scanned next;
-      for (std::size_t i = 0; i < found.size(); ++i) {
-        if (!wanted[i]) continue;
-        const Value& more = i < carried      ? seeds[results + i]
-                            : is_sequence(i) ? Value()
-                                             : sums[next.carried.size()];
-        (is_sequence(i) ? next.outputs : next.carried)
-            .push_back(more.valid() ? more + found[i] : found[i]);
-      }
-      return next;
+      return backward_turn(asked, wanted, sums, elements);
     };
     const Scanned last = scan(turn, start, along, {length, !reverse});
     Values cotangents(wanted.size());
@@ -109,6 +91,30 @@ struct Scan {
       if (wanted[i]) cotangents[i] = is_sequence(i) ? last.outputs[stack++] : last.carried[sum++];
     }
     return cotangents;
+  }
+
+  Scanned backward_turn(const detail::Pullbacks& asked, const Flags& wanted, const Values& sums,
+                        const Values& elements) const {
+    const Open& tape = detail::tape_of(asked.inputs, "scan");
+    const std::size_t results = body.outputs.size();
+    Values seeds(asked.cotangents.size());
+    for (std::size_t i = 0, sum = 0, element = carried + sequences; i < seeds.size(); ++i) {
+      if (i < carried && wanted[i]) seeds[i] = sums[sum++];
+      if (i >= carried && asked.cotangents[i].valid()) seeds[i] = elements[element++];
+    }
+    const Values given = chained(part_of(elements, 0, carried + sequences),
+                                 part_of(asked.inputs, carried + sequences));
+    const Values found = pull_through(tape, body, given, seeds, wanted);
+    Scanned next;
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (!wanted[i]) continue;
+      const Value& more = i < carried      ? seeds[results + i]
+                          : is_sequence(i) ? Value()
+                                           : sums[next.carried.size()];
+      (is_sequence(i) ? next.outputs : next.carried)
+          .push_back(more.valid() ? more + found[i] : found[i]);
+    }
+    return next;
   }
 
   bool is_sequence(std::size_t input) const {
@@ -137,7 +143,7 @@ Extent length_of_scan(const Values& sequences, std::optional<Extent> length) {
 }  // namespace
 
 Values cond(const Value& predicate, const TapeBranch& then, const TapeBranch& otherwise) {
-  const Open tape = detail::tape_of({&predicate_of("cond", predicate), 1}, "cond");
+  const Open tape = detail::tape_of(std::array{predicate_of("cond", predicate)}, "cond");
   const auto first = detail::trace(tape, "cond", {}, [&](const Values&) { return then(); });
   const auto second =
       detail::trace(tape, "cond", {}, [&](const Values&) { return otherwise(); }, first.captured);

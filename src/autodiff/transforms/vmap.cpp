@@ -270,9 +270,10 @@ struct Batching {
   static Batches one(const Value& value) { return {{value, true}}; }
   Extents batch_of(const Extents& shape) const { return preceded(size, shape); }
 
-  static Shape shifted(Shape axes) {
-    for (std::size_t i = 0; i < axes.size(); ++i) ++axes[i];
-    return axes;
+  static Shape shifted(const Shape& axes) {
+    Shape later;
+    for (const std::int64_t axis : axes) later.push_back(axis + 1);
+    return later;
   }
 
   // The batch's axis joins that axis of a member.

@@ -52,6 +52,30 @@ std::int64_t lanes_for(const Body& body, const Extent& columns) {
   return lanes;
 }
 
+// Of a group that reduces rows: how many threads share one, and how many trips each makes.
+void choose_team(const Body& body, Geometry& shape) {
+  const Group& group = body.group;
+  const std::int64_t longest = shape.columns.most();
+  // In `exact` a thread's elements are one subtree, so they are neighbours.
+  const std::int64_t most = group.band > 0 ? usual_threads : 1024;
+  while (body.target.exact() && ceiling(longest, shape.lanes) > most) shape.lanes *= 2;
+  const std::int64_t chunks = ceiling(longest, shape.lanes);
+  const std::int64_t trips =
+      body.target.exact() ? 1 : std::min(ceiling(chunks, usual_threads), max_trips_in_registers);
+  const std::int64_t team = ceiling(chunks, trips);
+  // A lone row gets the usual block, so that it can share a launch.
+  const bool rounded = team <= warp || (shape.rows == 1 && team <= usual_threads);
+  shape.team = rounded ? power_of_two_from(team) : ceiling(team, warp) * warp;
+  shape.trips = trips;
+  if (!shape.columns.fixed() && team > usual_threads && !body.target.exact()) {
+    shape.team = shape.rows.most() > body.target.device.multiprocessors ? usual_threads : 1024;
+    shape.trips = ceiling(shape.columns, shape.lanes * shape.team);
+  } else if (shape.team > 512 && !body.target.exact()) {
+    shape.team = trips * 1024 < chunks ? 1024 : 512;
+    shape.trips = ceiling(chunks, shape.team);
+  }
+}
+
 Geometry geometry_of(const Body& body) {
   const Group& group = body.group;
   Geometry shape{.columns = group.columns != 0 ? group.columns : group.size};
@@ -59,24 +83,7 @@ Geometry geometry_of(const Body& body) {
   shape.lanes = lanes_for(body, shape.columns);
   const std::int64_t longest = shape.columns.most();
   if (group.reduces_rows) {
-    // In `exact` a thread's elements are one subtree, so they are neighbours.
-    const std::int64_t most = group.band > 0 ? usual_threads : 1024;
-    while (body.target.exact() && ceiling(longest, shape.lanes) > most) shape.lanes *= 2;
-    const std::int64_t chunks = ceiling(longest, shape.lanes);
-    const std::int64_t trips =
-        body.target.exact() ? 1 : std::min(ceiling(chunks, usual_threads), max_trips_in_registers);
-    const std::int64_t team = ceiling(chunks, trips);
-    // A lone row gets the usual block, so that it can share a launch.
-    const bool rounded = team <= warp || (shape.rows == 1 && team <= usual_threads);
-    shape.team = rounded ? power_of_two_from(team) : ceiling(team, warp) * warp;
-    shape.trips = trips;
-    if (!shape.columns.fixed() && team > usual_threads && !body.target.exact()) {
-      shape.team = shape.rows.most() > body.target.device.multiprocessors ? usual_threads : 1024;
-      shape.trips = ceiling(shape.columns, shape.lanes * shape.team);
-    } else if (shape.team > 512 && !body.target.exact()) {
-      shape.team = trips * 1024 < chunks ? 1024 : 512;
-      shape.trips = ceiling(chunks, shape.team);
-    }
+    choose_team(body, shape);
   } else if (group.band > 0) {
     shape.team = std::min(power_of_two_from(ceiling(longest, shape.lanes)), warp);
   }

@@ -70,11 +70,8 @@ void store_in_place(Fused& fused, Id store, const std::vector<Id>& readers) {
     fused.homes[id] = fused.homes[storage];
 }
 
-}  // namespace
-
-void assign_homes(Fused& fused) {
-  for (std::size_t i = 0; i < fused.lowered.inputs.size(); ++i)
-    fused.homes[fused.lowered.inputs[i]] = {Home::Space::input, static_cast<std::int64_t>(i)};
+// Gives a home to all that a kernel reads from memory, and lists who reads it.
+Readers house_what_is_read(Fused& fused) {
   Readers readers;
   for (const auto& [id, root] : fused.roots.all) {
     if (fused.ir()[id].is<kind::Result>()) continue;
@@ -90,6 +87,15 @@ void assign_homes(Fused& fused) {
       }
     }
   }
+  return readers;
+}
+
+}  // namespace
+
+void assign_homes(Fused& fused) {
+  for (std::size_t i = 0; i < fused.lowered.inputs.size(); ++i)
+    fused.homes[fused.lowered.inputs[i]] = {Home::Space::input, static_cast<std::int64_t>(i)};
+  Readers readers = house_what_is_read(fused);
   for (std::size_t i = 0; i < fused.roots.outputs.size(); ++i) {
     if (const auto root = fused.roots.outputs[i])
       fused.homes[*root] = {Home::Space::output, static_cast<std::int64_t>(i)};

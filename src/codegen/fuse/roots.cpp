@@ -110,10 +110,13 @@ class Finder {
                        });
     facts.root |= node.is_standalone() || node.is_reduction() || node.is<kind::Copy>() || costly ||
                   picks || (worth_keeping && !node.is<kind::View>());
-    if (!facts.root) return;
+    if (facts.root) add_root(id);
+  }
 
+  void add_root(Id id) {
+    const Node& node = ir_[id];
     root_ = &roots_.all[id];
-    root_->cost = facts.cost;
+    root_->cost = facts_[id].cost;
     root_->period = multiple_of(domain(ir_, id));
     seen_.clear();
     if (node.is<kind::Store>()) {

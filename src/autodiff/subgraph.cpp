@@ -6,7 +6,8 @@
 namespace outlive::detail {
 namespace {
 
-// A constant up to this size is copied into a subgraph, where it can be folded.
+// A constant up to this size is copied into a subgraph, where it can be folded. One of floats never
+// is, since a derivative may be taken with respect to it.
 constexpr std::int64_t max_copied_size = 4096;
 
 Value placeholder(const Open& tape, std::string title, const ValueType& type) {
@@ -54,6 +55,7 @@ class Extraction {
 
  private:
   static bool is_cheap_source(const Node& node) {
+    if (is_float(node.type.dtype)) return false;
     const bool large = std::holds_alternative<ops::Constant>(node.op->kind) &&
                        count_of(node.type.shape).most() > max_copied_size;
     return node.inputs.empty() && node.results == 0 && given_in(node) == nullptr && !large;

@@ -127,7 +127,7 @@ TEST(Vmap, EachOpAndItsGradientGiveWhatALoopGives) {
   }
 }
 
-Value doubled_past(const Value& x, double limit) {
+Value power_past(const Value& x, double limit) {
   return while_loop([&](const Values& state) { return state[0] < limit; },
                     [&](const Values& state) { return Values{state[0] * x}; }, {x})[0];
 }
@@ -135,7 +135,7 @@ Value doubled_past(const Value& x, double limit) {
 TEST(Loops, EachMemberOfABatchStopsByItselfAndTangentsGoAlong) {
   Tape tape;
   const Value x = constant(tape, std::vector{2.0, 3.0, 50.0});
-  const Value y = vmap([](const Values& one) { return Values{doubled_past(one[0], 20)}; }, {x})[0];
+  const Value y = vmap([](const Values& one) { return Values{power_past(one[0], 20)}; }, {x})[0];
   const Value slopes = jvp({y}, {x}, {filled(tape, DType::f64, {3}, 1)})[0];
   const Value gradient = grad(sum(y), x);
   const Network network = std::move(tape).finish();

@@ -57,13 +57,9 @@ View Runner::allocate(DType dtype, const Shape& shape) {
   return view_at(memory_.emplace_back(reserve(checked_bytes(dtype, shape))).get(), dtype, shape);
 }
 
-void Runner::map(const codegen::Map& what, LoopOperands operands,
+void Runner::map(const codegen::Map& what, const LoopOperands& operands,
                  const std::vector<View>& results) {
-  if (results.front().size() == 0) return;
-  const std::size_t lasting = memory_.size();
-  store_like(results.front(), operands);
   run(what, operands, results);
-  memory_.resize(lasting);
 }
 
 void Runner::reduce(const codegen::Reduction& what, ReductionLoop loop) {

@@ -75,7 +75,8 @@ class Runner {
 
   // These are the loops of codegen/strided/loops.hpp. A reduction takes its terms in the order in
   // which its first applied result lies in memory, or else its first operand.
-  void map(const codegen::Map& what, LoopOperands operands, const std::vector<View>& results);
+  void map(const codegen::Map& what, const LoopOperands& operands,
+           const std::vector<View>& results);
   void reduce(const codegen::Reduction& what, ReductionLoop loop);
 
   // Sums along each axis that `to` would have to be broadcast along.
@@ -99,7 +100,7 @@ class Runner {
                    std::span<const View> results) = 0;
   virtual void run(const codegen::Reduction& what, const codegen::ReductionArrays& arrays) = 0;
 
-  // Whether a loop in the order of `to` would read `from` so slowly that a copy pays.
+  // Whether a reduction in the order of `to` would read `from` so slowly that a copy pays.
   virtual bool is_worth_transposing(const View& /*from*/, const View& /*to*/) const {
     return false;
   }

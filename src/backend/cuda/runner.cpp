@@ -75,7 +75,7 @@ void CudaRunner::run(const codegen::Reduction& what, const codegen::ReductionArr
   codegen::reduce(launcher, what, arrays);
 }
 
-// A Copy transposes through shared memory, where a map would scatter the loads of each warp.
+// A Copy transposes through shared memory, where a reduction would scatter the loads of each warp.
 bool CudaRunner::is_worth_transposing(const View& from, const View& to) const {
   return plan_tiles(plan_walk(from, to), static_cast<int>(element_size(to.dtype()))).has_value();
 }

@@ -265,7 +265,7 @@ class Windows {
       const auto whole = [&](Arguments arguments) {
         return what.finish(unrolled(what, Window(arguments, taps.size()), taps));
       };
-      return runner_.map({text("{} {}", what.name, taps), whole}, std::move(operands), {result});
+      return runner_.map({text("{} {}", what.name, taps), whole}, operands, {result});
     }
     const Shape tap_axes = axes_between(result.rank(), shape.size());
     for (const std::int64_t axis : tap_axes) operands.emplace_back(counter(axis, {1}));

@@ -86,7 +86,7 @@ void Decomposed::map(Map map) {
       total = joined(term.operation, total, next_scaled(numbers));
     return total;
   };
-  runner().map({name, function}, std::move(operands), {map.to});
+  runner().map({name, function}, operands, {map.to});
 }
 
 void Decomposed::fold(Fold fold) {

@@ -136,11 +136,16 @@ struct Unit {
   i64 part;
 };
 
-// A row is the innermost axis, and each of its parts is one thread's run.
+// A row is the innermost axis, and each of its parts is one thread's run. Where a warp's threads
+// take different rows, those of a team take neighbouring parts, so that they read whole lines.
 template <class F, class Task>
 INLINE void map(const Task& task, typename F::Operands in, typename F::Results out) {
   const Loop& loop = task.loop;
-  const auto [row, part] = Unit(loop, (u64(blockIdx.x) << loop.width_bits) + threadIdx.x);
+  const unsigned member = threadIdx.x >> loop.width_bits;
+  const Unit unit(
+      loop, (u64(blockIdx.x) << loop.width_bits) + (threadIdx.x - (member << loop.width_bits)));
+  const i64 row = unit.row;
+  const i64 part = (unit.part << loop.team_bits) + member;
   if (row >= loop.rows || part >= loop.parts) return;
   const i64 first = loop.interleaved ? part : part * lanes;
   Run<lanes> run{int(lesser<i64>(lanes, loop.count - first))};
@@ -242,8 +247,14 @@ INLINE typename F::State combine_team(const Loop& loop, const Share& share,
                                       typename F::State state) {
   // A thread posts its state once at most, so no place is written while another thread reads it.
   __shared__ typename F::State posted[loops::max_gpu_threads];
+  unsigned step = 1;
+  // A full warp of one team is the usual case, and needs no test of which threads take part.
+  if (!loop.across_rows && loop.team_bits >= 5 && __ballot_sync(~0U, share.left > 0) == ~0U) {
+    UNROLL(5)
+    for (; step < 32; step *= 2) state = F::combine(state, shuffled(state, step));
+  }
   UNROLL(1)
-  for (unsigned step = 1; step < 1U << loop.team_bits; step *= 2) {
+  for (; step < 1U << loop.team_bits; step *= 2) {
     const unsigned distance = loop.across_rows ? step << loop.width_bits : step;
     const unsigned place = share.member & (2 * step - 1);
     const bool takes = place == 0 && share.left > int(step) * share.each;

@@ -34,8 +34,8 @@ struct Loop {
   long long count;  // Of the elements or the partial states in a row.
   long long parts;  // A row is split into so many, which are aligned runs of 2^k.
 
-  // A part belongs to a team of 2^team_bits threads, or on the CPU has so many elements. A block
-  // takes 2^width_bits parts.
+  // A part belongs to a team of 2^team_bits threads, or on the CPU has so many elements. In a
+  // GPU's map a team has one part for each member. A block takes 2^width_bits teams.
   int team_bits;
   int width_bits;
 

@@ -1,5 +1,7 @@
 #include "codegen/strided/element_code.hpp"
 
+#include <set>
+
 #include "autodiff/op.hpp"
 #include "codegen/emit/body.hpp"
 #include "codegen/lower/lower.hpp"
@@ -62,12 +64,15 @@ ElementCode element_code(const ElementFunction& function, std::span<const Elemen
 
   const Group group;
   Body body(fused, group, target);
+  std::set<Id> used(lowered.outputs.begin(), lowered.outputs.end());
+  for (Id id = 0; id < lowered.ir.size(); ++id)
+    used.insert(lowered.ir[id].inputs.begin(), lowered.ir[id].inputs.end());
   std::map<Id, std::string> tables;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const auto& [dtype, code, is_table] = arguments[i];
     if (is_table) {
       tables[lowered.inputs[i]] = code;
-    } else {
+    } else if (used.contains(lowered.inputs[i])) {
       body.bind(lowered.inputs[i], body.let(type_name(dtype), code));
     }
   }

@@ -194,12 +194,17 @@ std::string leading_identifier(std::string_view name) {
   return identifier;
 }
 
-// About 64 bytes, all of which a thread holds in registers.
-int term_lanes_for(std::span<const LoopOperand> operands) {
+// About 64 bytes, all of which a thread holds in registers, of the operands that `term` reads. With
+// `apply` a team waits for its row's result, so there it pays to take twice that and halve the
+// team.
+int term_lanes_for(const ReductionArrays& arrays, const std::string& term) {
   std::size_t bytes = 0;
-  for (const LoopOperand& operand : operands) {
-    if (const auto* view = std::get_if<View>(&operand)) bytes += size_of(view->dtype());
+  for (std::size_t slot = 0; slot < arrays.operands.size(); ++slot) {
+    const auto* view = std::get_if<View>(&arrays.operands[slot]);
+    if (view != nullptr && term.find(text("in.s{}[", slot)) != std::string::npos)
+      bytes += size_of(view->dtype());
   }
+  if (!arrays.applied.empty()) bytes /= 2;
   return bytes <= 2 ? 32 : bytes <= 4 ? 16 : 8;
 }
 
@@ -281,7 +286,7 @@ LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
   const std::string from = writer.pointer("const ");
   const std::string to = writer.pointer("");
   LoopCode code = std::move(writer).finish("reduce", text(", {}, {}", from, to));
-  code.lanes = term_lanes_for(arrays.operands);
+  code.lanes = term_lanes_for(arrays, term.statements);
   code.stored_lanes = stored_lanes_for(arrays.applied);
   code.state_numbers = state.size();
   code.finished_numbers = finish.results.size();

@@ -252,9 +252,10 @@ void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> opera
   loop.outer = {loop.inner.end, axes.end};
   loop.rows = layout.count(loop.outer);
   loop.count = layout.count(loop.inner);
-  loop.team_bits = on_gpu ? 0 : loop_task_bits;
-  loop.width_bits = on_gpu ? loop_block_bits : 0;
   loop.parts = ceiling(loop.count, on_gpu ? stored_lanes_for(results) : 1 << loop_task_bits);
+  const int sharing_bits = turned ? std::min(bits_to_cover(loop.parts), small_team_bits) : 0;
+  loop.team_bits = on_gpu ? sharing_bits : loop_task_bits;
+  loop.width_bits = on_gpu ? std::max(loop_block_bits - sharing_bits, loop_warp_bits) : 0;
   loop.across_rows = turned;
   loop.interleaved =
       !turned && !takes_vectors(results[0], layout.slot(operands.size()), loop.outer);
@@ -269,9 +270,9 @@ void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> opera
   pointers.reserve(operands.size() + results.size());
   add_pointers(pointers, operands);
   add_pointers(pointers, results);
-  const std::int64_t threads = 1 << loop.width_bits;
-  launcher.launch(kernel,
-                  {ceiling(loop.rows * loop.parts, threads), threads, layout.bytes(), pointers});
+  const std::int64_t units = loop.rows * ceiling(loop.parts, 1 << sharing_bits);
+  launcher.launch(kernel, {ceiling(units, 1 << loop.width_bits),
+                           1 << (loop.width_bits + sharing_bits), layout.bytes(), pointers});
 }
 
 void reduce(Launcher& launcher, const Reduction& what, const ReductionArrays& arrays) {

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 # These rows ran on no GPU, or have Outlive itself as their baseline.
-LEFT_OUT = ("cpu/", "observed/", "exact")
+LEFT_OUT = ("cpu/", "observed/", "exact", "cached_token/")
 
 WIDTH = 720
 LEFT = 210

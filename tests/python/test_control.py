@@ -1,5 +1,6 @@
 """vmap, the loops, cond and the derivative rules, against JAX."""
 
+import itertools
 import types
 
 import jax
@@ -166,6 +167,45 @@ def test_programs_agree_with_jax(device, name):
     assert_like(interpreted, theirs)
     for a, b in zip(ol.tree_leaves(computed), ol.tree_leaves(interpreted), strict=True):
         assert a.numpy().tobytes() == b.tobytes()
+
+
+def with_rule(f):
+    ruled = ol.custom_vjp(f)
+    ruled.defvjp(lambda v: (f(v), v), lambda v, g: (ol.grad(lambda u: (f(u) * g).sum())(v),))
+    return ruled
+
+
+# Each gives the same function again, which then reads its argument directly or as a capture.
+WRAPPERS = {
+    "cond": lambda f: lambda v: ol.cond(v[0] < 9, f, lambda u: u * 0, v),
+    "cond_capturing": lambda f: lambda v: ol.cond(v[0] > 9, lambda: v * 0, lambda: f(v)),
+    "scan": lambda f: lambda v: ol.scan(lambda c, _: (f(c), None), v, None, length=1)[0],
+    "scan_capturing": lambda f: lambda v: ol.scan(lambda c, e: (c + e * f(v), 0), 0 * v, HALVES)[0],
+    "vmap": lambda f: lambda v: ol.vmap(f)(ol.stack([v * 2, v]))[1],
+    "vmap_capturing": lambda f: lambda v: ol.vmap(lambda e: e * f(v))(HALVES).sum(0),
+    "remat": ol.remat,
+    "remat_capturing": lambda f: lambda v: ol.remat(lambda e: e * f(v))(1.0),
+    "custom_vjp": with_rule,
+}
+HALVES = np.array([0.5, 0.5])
+
+
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.product(WRAPPERS, repeat=2)))
+def test_nested_transforms_keep_every_derivative(outer, inner):
+    def derivatives(f, v):
+        def total(u):
+            return ol.sin(f(u)).sum()
+
+        ones = ol.ones(3)  # A constant is a point to differentiate at, like any other value.
+        slope = ol.grad(total)
+        return f(v), slope(v), slope(ones), ol.jvp(f, (ones,), (v,)), ol.jvp(slope, (v,), (ones,))
+
+    def plain(v):
+        return ol.tanh(v @ W) * v
+
+    wrapped = WRAPPERS[outer](WRAPPERS[inner](plain))
+    ours, wanted = (ol.jit(derivatives, static_argnums=0).interpret(f, V) for f in (wrapped, plain))
+    assert_like(ours, wanted)
 
 
 def test_transforms_work_outside_jit(device):

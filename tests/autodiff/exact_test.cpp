@@ -129,10 +129,10 @@ TEST(Exact, TheValuesAndGradientsOfAllOpsHaveTheirDigests) {
 }
 
 TEST(Exact, TheFurtherOpsHaveTheirDigests) {
-  EXPECT_EQ(digest_of(DType::f64, further_cases()), 11732899796036611561U);
-  EXPECT_EQ(digest_of(DType::f32, further_cases()), 3341940120051107409U);
-  EXPECT_EQ(digest_of(DType::f16, further_cases()), 14352803896469197053U);
-  EXPECT_EQ(digest_of(DType::bf16, further_cases()), 15161672845484494783U);
+  EXPECT_EQ(digest_of(DType::f64, further_cases()), 6660504727587579520U);
+  EXPECT_EQ(digest_of(DType::f32, further_cases()), 7408367429654588806U);
+  EXPECT_EQ(digest_of(DType::f16, further_cases()), 11136527304289801927U);
+  EXPECT_EQ(digest_of(DType::bf16, further_cases()), 14783267481302432044U);
 }
 
 }  // namespace

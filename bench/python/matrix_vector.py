@@ -36,7 +36,8 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 def measure(device: ol.Device, name: str, as_json: bool) -> None:
     rng = np.random.default_rng(1)
-    hosts = [rng.random(shape, np.float32) for shape in [*SHAPES, *SHAPES, 2048, 8192]]
+    shapes: list[tuple[int, ...]] = [*SHAPES, *SHAPES, (2048,), (8192,)]
+    hosts = [rng.random(shape, np.float32) for shape in shapes]
     *matrices, short, long = (device.upload(each).astype(getattr(ol, name)) for each in hosts)
     *tensors, theirs_short, theirs_long = (
         torch.from_numpy(each).to(getattr(torch, name)) for each in hosts

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "autodiff/op.hpp"
 #include "backend/dnn/lowering.hpp"
 
 namespace outlive::detail::neural {
@@ -24,11 +25,6 @@ Values combine_softmax(Arguments states) {
   const Value ratio = exp(-abs(later_top - top));
   return {where(rises, later_top, top),
           where(rises, sum, later_sum) * ratio + where(rises, later_sum, sum)};
-}
-
-LoopOperands followed_by(LoopOperands operands, const ScoreBias& bias) {
-  operands.insert(operands.end(), bias.operands.begin(), bias.operands.end());
-  return operands;
 }
 
 Shape one_axis(int axis, const View& view) {
@@ -61,7 +57,7 @@ void run_softmax(Runner& runner, const dnn::Softmax& command, bool of_attention,
   runner.reduce({name, term, combine_softmax, finish, apply},
                 {.shape = command.x.shape(),
                  .axes = one_axis(command.axis, command.x),
-                 .operands = followed_by({command.x}, bias),
+                 .operands = chained(LoopOperands{command.x}, bias.operands),
                  .results = {logsumexp, {}, {}},
                  .applied = {command.y}});
 }
@@ -96,7 +92,7 @@ void softmax_backward(Runner& runner, const dnn::SoftmaxBackward& command, const
       {command.log ? "log_softmax_backward" : "softmax_backward", term, added, unchanged, apply},
       {.shape = command.y.shape(),
        .axes = one_axis(command.axis, command.y),
-       .operands = followed_by({command.y, command.dy}, bias),
+       .operands = chained(LoopOperands{command.y, command.dy}, bias.operands),
        .results = {View()},
        .applied = {command.dx}});
 }

@@ -4,6 +4,7 @@
 
 #include <outlive/ops.hpp>
 
+#include "autodiff/op.hpp"
 #include "codegen/emit/body.hpp"
 #include "codegen/own_source.hpp"
 #include "codegen/strided/element_code.hpp"
@@ -30,11 +31,6 @@ void add_parts(ElementValues& values, const ElementValue& whole) {
   const DType real = whole.dtype == DType::complex64 ? DType::f32 : DType::f64;
   values.push_back({real, whole.code + ".real", whole.is_table});
   values.push_back({real, whole.code + ".imag", whole.is_table});
-}
-
-ElementValues followed_by(ElementValues first, const ElementValues& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 // The members of the struct `of`, which holds numbers like these.
@@ -259,7 +255,7 @@ LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
   writer.function("State term(const Operands& in, int lane)", term.statements + returning(state));
 
   const ElementCode combine = element_code(
-      what.combine, followed_by(members_of("a", state), members_of("b", state)), /*stored=*/false);
+      what.combine, chained(members_of("a", state), members_of("b", state)), /*stored=*/false);
   if (!std::ranges::equal(combine.results, state, {}, &ElementValue::dtype, &ElementValue::dtype))
     refuse("{}: two states must combine to one with the same dtypes", what.name);
   writer.function("State combine(const State& a, const State& b)",
@@ -269,7 +265,7 @@ LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
   for (ElementValue& number : whole) {
     if (is_float(number.dtype)) number.code = text("canonical({})", number.code);
   }
-  const ElementCode finish = writer.storing(what.finish, followed_by(whole, finish_in), out);
+  const ElementCode finish = writer.storing(what.finish, chained(whole, finish_in), out);
   writer.numbers("Finished", finish.results);
   writer.function(
       "Finished finish(const State& state, const FinishOperands& in, Results& out, int lane)",
@@ -277,7 +273,7 @@ LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
 
   writer.constant("applies", !arrays.applied.empty());
   if (!arrays.applied.empty()) {
-    const ElementValues arguments = followed_by(members_of("finished", finish.results), in);
+    const ElementValues arguments = chained(members_of("finished", finish.results), in);
     writer.applying(
         "void apply(const Finished& finished, const Operands& in, Applied& out, int lane)",
         writer.storing(what.apply, arguments, applied).statements);

@@ -8,10 +8,12 @@
 #include "autodiff/elements.hpp"
 #include "backend/cpu/parallel.hpp"
 #include "backend/strides.hpp"
+#include "codegen/ir/ir.hpp"
 
 namespace outlive::detail::cpu {
 namespace {
 
+using codegen::ceiling;
 using Tensors = std::vector<Tensor>;
 using Offsets = std::vector<std::int64_t>;
 
@@ -26,8 +28,6 @@ struct Range {
   std::int64_t first = 0;
   std::int64_t count = 1;
 };
-
-std::int64_t parts_in(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
 
 Range part_of(std::int64_t count, std::int64_t size, std::int64_t index) {
   return {index * size, std::min(size, count - index * size)};
@@ -192,7 +192,7 @@ void interpret(const codegen::Map& what, std::span<const codegen::LoopOperand> o
   const Shape& shape = results.front().shape();
   const std::int64_t count = results.front().size();
   const LoopReader reader(operands, shape);
-  for_each_chunk(parts_in(count, chunk_size), [&](std::int64_t index) {
+  for_each_chunk(ceiling(count, chunk_size), [&](std::int64_t index) {
     const Chunk chunk{shape, part_of(count, chunk_size, index)};
     Tensors arguments;
     reader.append_to(arguments, chunk);
@@ -207,11 +207,11 @@ void interpret(const codegen::Reduction& what, const codegen::ReductionArrays& a
   const std::int64_t rows = count_of(rows_shape);
   const std::int64_t terms = count_of(terms_shape);
   const std::int64_t rows_at_once = std::max<std::int64_t>(chunk_size / terms, 1);
-  const std::int64_t parts = parts_in(terms, chunk_size);
+  const std::int64_t parts = ceiling(terms, chunk_size);
   const LoopReader reader(arrays.operands, arrays.shape);
   const LoopReader finish_reader(arrays.finish_operands, rows_shape);
 
-  for_each_chunk(parts_in(rows, rows_at_once), [&](std::int64_t index) {
+  for_each_chunk(ceiling(rows, rows_at_once), [&](std::int64_t index) {
     const Chunk whole{rows_shape, part_of(rows, rows_at_once, index)};
     const auto chunk_at = [&](std::int64_t part) {
       return Chunk{rows_shape, whole.rows, terms_shape, part_of(terms, chunk_size, part)};

@@ -10,7 +10,7 @@ find_path(OUTLIVE_LAPACK_INCLUDE lapack.h REQUIRED)
 # the order in which they may include each other.
 add_library(outlive_objects OBJECT)
 outlive_add_folders(outlive_objects
-  core os actor autodiff autodiff/* codegen codegen/* command command/* toolchain backend
+  core os actor autodiff autodiff/* codegen codegen/* codegen/emit/* command command/* toolchain backend
   backend/dnn backend/solver backend/tensor backend/cpu backend/cpu/* worker/graph worker device device/* plan io nn service
   service/world)
 target_include_directories(outlive_objects
@@ -24,7 +24,7 @@ outlive_precompile(outlive_objects <fmt/core.h>)
 outlive_embed(toolchain/prelude/cpu.cuh toolchain/prelude/signature.cuh)
 outlive_embed_table(device_sources math/*.hpp core/finding.hpp core/sparse_places.hpp
                     backend/kernels/*.hpp backend/cuda/kernels/*.hpp backend/cuda/kernels/*.cuh
-                    codegen/kernels/*.cuh)
+                    codegen/kernels/*.cuh codegen/kernels/*/*.cuh)
 outlive_embed_table(device_headers ../include/outlive/*.cuh ../include/outlive/hopper/*.cuh)
 
 if(OUTLIVE_HAS_CUDA)

@@ -9,6 +9,18 @@
 #elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
 #error "outlive/hopper.cuh needs a GPU of compute capability 9.0; this one is older"
 #else
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+// These headers need no libcu++, which PyTorch's wheels lack. It is included for kernels that use
+// `cuda::ptx` beside them.
+#if __has_include(<cuda/ptx>)
+#include <cuda/ptx>
+namespace outlive::hopper {
+namespace ptx = ::cuda::ptx;
+}
+#endif
+
 #include <outlive/hopper/barrier.cuh>
 #include <outlive/hopper/cluster.cuh>
 #include <outlive/hopper/copy.cuh>

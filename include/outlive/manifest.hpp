@@ -33,6 +33,10 @@ enum class Numerics : std::uint8_t {
   exact,       ///< The same bits on every backend and machine.
   repeatable,  ///< Within the documented envelope, and the same bits run to run on one device.
   fast,        ///< Within the envelope.
+
+  /// As `exact`, but products, convolutions and attention of 16-bit floats sum as Hopper's tensor
+  /// cores do. Its bits too are the same on every backend and machine.
+  exact_tensor_core,
 };
 
 /// What an implementation gives.

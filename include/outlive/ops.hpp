@@ -232,10 +232,32 @@ OUTLIVE_API Value max_pool(const Value& x, const Shape& window, const Sliding& s
 OUTLIVE_API Value average_pool(const Value& x, const Shape& window,
                                const Sliding& sliding = {});  ///< Padding counts.
 
+/// Where the queries lie among the keys, for `causal` and `window`.
+enum class Corner : std::uint8_t {
+  top_left,      ///< The first query is at the first key.
+  bottom_right,  ///< The last query is at the last key, as in decoding with a cache.
+};
+
+/// The lengths, starts and pages are integers. One that is out of range fails the run.
 struct AttentionOptions {
-  bool causal = false;            ///< Query i sees no key past i.
+  bool causal = false;            ///< A query sees no key past its own position.
   std::optional<Value> mask{};    ///< Of `boolean`, or of floats that are added to the scores.
   std::optional<double> scale{};  ///< By default 1 / sqrt(features of q).
+  Corner corner = Corner::top_left;
+  std::optional<std::int64_t> window{};  ///< A query sees only keys fewer positions away than this.
+
+  /// One for each sequence. The tokens past it are padding, which costs no work.
+  std::optional<Value> query_lengths{};
+  std::optional<Value> key_lengths{};
+
+  /// For packed sequences, which lie one after another in [heads, tokens, features]: where each
+  /// starts, from 0 on, and then where the last one ends. Keys that are not paged need theirs too.
+  std::optional<Value> query_starts{};
+  std::optional<Value> key_starts{};
+
+  /// For a paged cache, in which k and v are [pages, heads, tokens of a page, features]: the pages
+  /// of each sequence, as a row. Those past its `key_lengths` may be any numbers.
+  std::optional<Value> pages{};
 };
 
 /// Of [batch..., heads, tokens, features]. The heads of k and v may each serve several of q's. A

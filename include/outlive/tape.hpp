@@ -9,6 +9,7 @@
 
 #include <outlive/extent.hpp>
 #include <outlive/host_tensor.hpp>
+#include <outlive/manifest.hpp>
 
 namespace outlive {
 namespace detail {
@@ -141,13 +142,16 @@ class OUTLIVE_API Network {
   /// lists the names that are missing, and beside them those that this network does not use.
   void check(const Parameters& parameters) const;
 
-  /// Computes on the calling thread. These bits are the definition of `Numerics::exact`.
+  /// Computes on the calling thread. These bits are the definition of `numerics`, which is `exact`
+  /// or `exact_tensor_core`.
   std::vector<Tensor> interpret(const std::vector<Value>& outputs, const Parameters& parameters,
-                                const std::vector<Feed>& feeds = {}) const;
+                                const std::vector<Feed>& feeds = {},
+                                Numerics numerics = Numerics::exact) const;
 
   /// The same, and then makes the updates. If it throws, it has made none.
   std::vector<Tensor> interpret(const Entry& entry, Parameters& parameters,
-                                const std::vector<Feed>& feeds = {}) const;
+                                const std::vector<Feed>& feeds = {},
+                                Numerics numerics = Numerics::exact) const;
 
   /// What `entry` computes: one node on each line, or for Graphviz.
   std::string listing(const Entry& entry) const;

@@ -72,7 +72,8 @@ std::size_t choose(std::string_view what, std::string_view given,
 }
 
 Numerics numerics_of(std::string_view name) {
-  return static_cast<Numerics>(choose("numerics", name, {"exact", "repeatable", "fast"}));
+  return static_cast<Numerics>(
+      choose("numerics", name, {"exact", "repeatable", "fast", "exact_tensor_core"}));
 }
 
 }  // namespace outlive::python

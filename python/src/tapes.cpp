@@ -143,8 +143,10 @@ void bind_networks(nb::module_& module) {
       .def("stablehlo", stablehlo, Blocks())
       .def(
           "interpret",
-          [](const Network& self, const Entry& entry, const std::vector<Tensor>& inputs) {
-            return self.interpret(entry.outputs, self.parameters(), feeds_of(entry, inputs));
+          [](const Network& self, const Entry& entry, const std::vector<Tensor>& inputs,
+             const std::string& numerics) {
+            return self.interpret(entry.outputs, self.parameters(), feeds_of(entry, inputs),
+                                  numerics_of(numerics));
           },
           Blocks());
   nb::class_<Tape>(module, "Tape")

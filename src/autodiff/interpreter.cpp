@@ -1,4 +1,4 @@
-// The definition of `exact`: each node's `value`, one after another.
+// The definition of the exact numerics: each node's `value`, one after another.
 
 #include "autodiff/ops/all.hpp"
 #include "autodiff/schedule.hpp"
@@ -11,15 +11,17 @@ namespace {
 
 // The values of a node's results. An op with one result has its type in `types`.
 std::vector<Tensor> results_of(const Node& node, Tensors operands, std::span<const Type> types,
-                               const Flags& wanted, Sizes& sizes) {
+                               const Flags& wanted, Sizes& sizes, Numerics numerics) {
   const auto several = [&]<class Kind>(const Kind& op) -> std::vector<Tensor> {
-    if constexpr (SeveralResults<Kind>) return op.values(operands, {types, wanted, sizes});
+    if constexpr (SeveralResults<Kind>)
+      return op.values(operands, {types, wanted, sizes, numerics});
     return {};
   };
   return within_memory(
       [&] {
-        return node.results > 0 ? std::visit(several, node.op->kind)
-                                : std::vector{compute(*node.op, operands, types[0], sizes)};
+        return node.results > 0
+                   ? std::visit(several, node.op->kind)
+                   : std::vector{compute(*node.op, operands, types[0], sizes, numerics)};
       },
       [&] {
         return text("{}: out of host memory for a result of {}", name_of(*node.op),
@@ -29,7 +31,7 @@ std::vector<Tensor> results_of(const Node& node, Tensors operands, std::span<con
 
 // The outputs, and then the values of the updates. `given` supplies the nodes that have no inputs
 // to compute from.
-std::vector<Tensor> run(const Schedule& schedule, Sizes sizes,
+std::vector<Tensor> run(const Schedule& schedule, Sizes sizes, Numerics numerics,
                         const std::function<Tensor(NodeIndex)>& given) {
   const auto& nodes = schedule.recording.nodes;
   std::vector<NodeIndex> wanted = schedule.outputs;
@@ -58,7 +60,7 @@ std::vector<Tensor> run(const Schedule& schedule, Sizes sizes,
     const NodeIndex first = node.results > 0 ? index + 1 : index;
     for (NodeIndex at = first; at <= index + node.results; ++at)
       types.push_back(nodes[at].type.in(sizes));
-    std::ranges::move(results_of(node, operands, types, schedule.wanted_of(index), sizes),
+    std::ranges::move(results_of(node, operands, types, schedule.wanted_of(index), sizes, numerics),
                       &values[first]);
     operands.clear();
     types.clear();
@@ -67,9 +69,12 @@ std::vector<Tensor> run(const Schedule& schedule, Sizes sizes,
   return operands;
 }
 
-std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters, const Fed& fed) {
+std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters, const Fed& fed,
+                        Numerics numerics) {
+  if (!is_exact(numerics))
+    refuse("interpret: it computes in `exact` or `exact_tensor_core`, not in `{}`", numerics);
   const StandardArithmetic standard;
-  return run(schedule, fed.sizes, [&](NodeIndex index) {
+  return run(schedule, fed.sizes, numerics, [&](NodeIndex index) {
     const Node& node = schedule.recording.nodes[index];
     return stored(is_input(node) ? fed.tensors : parameters, *given_in(node), fed.sizes);
   });
@@ -78,11 +83,11 @@ std::vector<Tensor> run(const Schedule& schedule, const Parameters& parameters, 
 }  // namespace
 
 std::vector<Tensor> interpret(const Subgraph& graph, const Flags& wanted, Tensors inputs,
-                              Sizes sizes) {
+                              Sizes sizes, Numerics numerics) {
   const auto given = [&](NodeIndex index) {
     return inputs[std::ranges::find(graph.inputs, index) - graph.inputs.begin()];
   };
-  return spread(run(Schedule(graph, wanted), std::move(sizes), given), wanted);
+  return spread(run(Schedule(graph, wanted), std::move(sizes), numerics, given), wanted);
 }
 
 }  // namespace detail
@@ -98,18 +103,18 @@ std::vector<std::string> Network::reads(const Entry& entry) const {
 }
 
 std::vector<Tensor> Network::interpret(const std::vector<Value>& outputs,
-                                       const Parameters& parameters,
-                                       const std::vector<Feed>& feeds) const {
+                                       const Parameters& parameters, const std::vector<Feed>& feeds,
+                                       Numerics numerics) const {
   const detail::Fed fed = detail::by_name(*this, feeds, "interpret");
   Entry entry{.outputs = outputs};
   for (const Feed& feed : feeds) entry.inputs.push_back(feed.input);
-  return detail::run({*this, entry, "interpret"}, parameters, fed);
+  return detail::run({*this, entry, "interpret"}, parameters, fed, numerics);
 }
 
 std::vector<Tensor> Network::interpret(const Entry& entry, Parameters& parameters,
-                                       const std::vector<Feed>& feeds) const {
+                                       const std::vector<Feed>& feeds, Numerics numerics) const {
   std::vector<Tensor> results = detail::run({*this, entry, "interpret"}, parameters,
-                                            detail::by_name(*this, feeds, "interpret"));
+                                            detail::by_name(*this, feeds, "interpret"), numerics);
   for (std::size_t i = 0; i < entry.updates.size(); ++i) {
     if (const Value& target = entry.updates[i].target; !detail::is_input(detail::node_of(target)))
       parameters[target.name()] = results[entry.outputs.size() + i];

@@ -4,8 +4,9 @@
 //
 //   name
 //   ValueType infer(Types)               its shape rule, which refuses what does not suit it
-//   Tensor value(Tensors, const Type&)   its definition in `exact`; it may take the Sizes too
-//   Value derivative(const Pullback&)    in terms of ops; linear in the cotangent; empty for zero
+//   Tensor value(Tensors, const Type&)   its definition; it may take the Sizes, and then the
+//   Numerics Value derivative(const Pullback&)    in terms of ops; linear in the cotangent; empty
+//   for zero
 //
 // An op with several results has `infer_all`, `values` and `derivatives` in their place, and may
 // say by `needs` which inputs some of its results need. An op with fields has `attributes()` for
@@ -28,6 +29,7 @@ struct Evaluation {
   std::span<const Type> types;
   const Flags& wanted;
   const Sizes& sizes;
+  Numerics numerics;
 };
 
 // What is asked of its `derivatives`: a cotangent for each input that is wanted. An empty Value

@@ -3,6 +3,7 @@
 #include <outlive/transforms.hpp>
 
 #include "autodiff/op.hpp"
+#include "core/numerics.hpp"
 
 namespace outlive::detail {
 
@@ -35,7 +36,7 @@ Values pull_through(const Open& tape, const Subgraph& graph, Values inputs,
 
 // The wanted outputs, by the interpreter. An input that they do not need may be any Tensor.
 std::vector<Tensor> interpret(const Subgraph& graph, const Flags& wanted, Tensors inputs,
-                              Sizes sizes);
+                              Sizes sizes, Numerics numerics);
 
 // Which inputs the wanted outputs depend on.
 Flags inputs_needed(const Subgraph& graph, const Flags& wanted);

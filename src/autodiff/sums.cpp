@@ -1,5 +1,7 @@
 #include "autodiff/sums.hpp"
 
+#include "math/tensor_core.hpp"
+
 // Without this, x86 calls a function for each fused multiply-add. The bits are the same.
 // The loader runs the code that picks a clone before ThreadSanitizer has started, which crashes.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
@@ -37,6 +39,20 @@ OUTLIVE_WITH_FMA void multiply_doubles(const double* a, const double* b, double*
   multiply(a, b, c, m, k, n);
 }
 
+void multiply_as_tensor_cores(DType dtype, const float* a, const float* b, float* c, std::int64_t m,
+                              std::int64_t k, std::int64_t n) {
+  constexpr std::int64_t chain = math::tensor_chain_length;
+  const int least = math::least_exponent(static_cast<math::Type>(dtype));
+  for (std::int64_t i = 0; i < m * n; ++i) {
+    for (std::int64_t first = 0; first < k; first += chain) {
+      c[i] += math::add_tensor_chain(
+          0, static_cast<int>(std::min(chain, k - first)), least,
+          [&](int term) { return a[i / n * k + first + term]; },
+          [&](int term) { return b[(first + term) * n + i % n]; });
+    }
+  }
+}
+
 }  // namespace
 
 Tensor identity_of(Primitive combine, DType dtype) {
@@ -62,13 +78,15 @@ Tensor reduce_rows(const Type& result, const Tensor& rows, Primitive combine) {
   });
 }
 
-void multiply_matrices(const float* a, const float* b, float* c, std::int64_t m, std::int64_t k,
-                       std::int64_t n) {
+void multiply_matrices(Summing summing, const float* a, const float* b, float* c, std::int64_t m,
+                       std::int64_t k, std::int64_t n) {
+  if (sums_as_tensor_cores(summing.numerics, summing.dtype))
+    return multiply_as_tensor_cores(summing.dtype, a, b, c, m, k, n);
   multiply_floats(a, b, c, m, k, n);
 }
 
-void multiply_matrices(const double* a, const double* b, double* c, std::int64_t m, std::int64_t k,
-                       std::int64_t n) {
+void multiply_matrices(Summing /*summing*/, const double* a, const double* b, double* c,
+                       std::int64_t m, std::int64_t k, std::int64_t n) {
   multiply_doubles(a, b, c, m, k, n);
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
-// The two orders of summation in `exact`. Each depends on the shape alone.
+// The orders of summation in the exact numerics. Each depends on the shape alone.
 
 #include <algorithm>
 #include <span>
 
 #include "autodiff/elements.hpp"
 #include "autodiff/primitive.hpp"
+#include "core/numerics.hpp"
 
 namespace outlive::detail {
 
@@ -43,10 +44,16 @@ Tensor reduce_rows(const Type& result, const Tensor& rows, Primitive combine);
 // registers, and the blocks let it split a long sum between multiprocessors.
 inline constexpr std::int64_t chain_length = 256;
 
+// What decides how the products of a sum are added. `dtype` is that of the factors.
+struct Summing {
+  Numerics numerics;
+  DType dtype;
+};
+
 // Row-major a [m, k] times b [k, n], into c, which holds zeros.
-void multiply_matrices(const float* a, const float* b, float* c, std::int64_t m, std::int64_t k,
-                       std::int64_t n);
-void multiply_matrices(const double* a, const double* b, double* c, std::int64_t m, std::int64_t k,
-                       std::int64_t n);
+void multiply_matrices(Summing summing, const float* a, const float* b, float* c, std::int64_t m,
+                       std::int64_t k, std::int64_t n);
+void multiply_matrices(Summing summing, const double* a, const double* b, double* c, std::int64_t m,
+                       std::int64_t k, std::int64_t n);
 
 }  // namespace outlive::detail

@@ -25,7 +25,10 @@ CLI::Range not_negative() { return {std::int64_t{0}, INT64_MAX}; }
 CLI::App* add_train(CLI::App& app, cli::TrainOptions& options) {
   using outlive::Numerics;
   static const std::map<std::string, Numerics> numerics{
-      {"exact", Numerics::exact}, {"repeatable", Numerics::repeatable}, {"fast", Numerics::fast}};
+      {"exact", Numerics::exact},
+      {"repeatable", Numerics::repeatable},
+      {"fast", Numerics::fast},
+      {"exact_tensor_core", Numerics::exact_tensor_core}};
 
   CLI::App* train = app.add_subcommand(
       "train",

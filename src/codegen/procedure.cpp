@@ -32,8 +32,8 @@ class Sharing {
   Sharing(const Target& target, bool last) : target_(target), last_(last) {}
 
   bool admits(const Step& step, const Part& part) const {
-    if (!target_.on_gpu() || step.parts.empty() ||
-        step.parts[0].function.threads != part.function.threads ||
+    if (!target_.on_gpu() || step.parts.empty() || step.parts[0].function.resident != 0 ||
+        part.function.resident != 0 || step.parts[0].function.threads != part.function.threads ||
         !step.parts[0].function.blocks.fixed() || !part.function.blocks.fixed())
       return false;
     std::size_t pointers = part.pointers.size();

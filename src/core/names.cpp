@@ -85,6 +85,7 @@ std::string_view to_string(Numerics numerics) {
     case Numerics::exact: return "exact";
     case Numerics::repeatable: return "repeatable";
     case Numerics::fast: return "fast";
+    case Numerics::exact_tensor_core: return "exact_tensor_core";
   }
   return "unknown";
 }

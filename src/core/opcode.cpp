@@ -1,6 +1,7 @@
 #include "core/opcode.hpp"
 
 #include "core/format.hpp"
+#include "core/numerics.hpp"
 
 namespace outlive::detail {
 
@@ -29,7 +30,7 @@ void require_dtype(Backend backend, Opcode opcode, DType dtype) {
 
 void require_numerics(Backend backend, Opcode opcode, Numerics numerics) {
   const Implementation& served = row(opcode).on(backend);
-  if (numerics == Numerics::exact && served.fidelity != Fidelity::bit_identical) {
+  if (is_exact(numerics) && served.fidelity != Fidelity::bit_identical) {
     raise(ErrorKind::unsupported, "{}: exact numerics need bit_identical results, but {} gives {}",
           row(opcode).name, served.provider, served.fidelity);
   }

@@ -4,6 +4,7 @@
 #include "command/graph/wire.hpp"
 #include "core/format.hpp"
 #include "core/layout.hpp"
+#include "core/numerics.hpp"
 #include "device/recycling.hpp"
 #include "device/settings.hpp"
 
@@ -246,7 +247,7 @@ void Runtime::check(const Work& work, const SubmitOptions& options) const {
   require_own("submit", work.program);
   if (options.run_limit && *options.run_limit <= 0ns)
     refuse("submit: a run limit must be positive");
-  if (options.numerics == Numerics::exact) {
+  if (is_exact(options.numerics)) {
     for_each_nested(work.program.bytes(), [&](Opcode opcode) {
       if (!is_compound(opcode)) require_numerics(info_.backend, opcode, options.numerics);
     });

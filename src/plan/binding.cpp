@@ -90,26 +90,49 @@ class Binding {
   std::int64_t blocks_of(const codegen::Function& function) const {
     const codegen::Target& target = run_.plan.blueprint.target;
     const std::int64_t blocks = evaluate(function.blocks, run_.sizes);
-    const std::int64_t each = target.on_gpu() ? 2048 / function.threads : 1;
+    const std::int64_t each = function.resident != 0 ? function.resident
+                              : target.on_gpu()      ? 2048 / function.threads
+                                                     : 1;
     return known_to_host(function.blocks)
                ? blocks
                : std::min(blocks, each * std::max(target.device.multiprocessors, 1));
   }
 
+  View view_of(Id id, const Window& window) const {
+    const Sizes& sizes = run_.sizes;
+    return view_of(id).view(evaluate(window.shape, sizes), evaluate(window.strides, sizes),
+                            evaluate(window.offset, sizes));
+  }
+
+  jit::Argument argument_for(const codegen::Part::Pointer& pointer) const {
+    const auto& [node, read, written, boxes] = pointer;
+    if (!boxes) {
+      const View view = view_of(node);
+      return !written ? jit::in(view) : read ? view : jit::out(view);
+    }
+    using jit::Swizzle;
+    const std::int64_t row = boxes->box[boxes->box.size() - 1] * element_size(ir_[node].dtype);
+    const jit::TensorMap map{view_of(node, boxes->window), boxes->box,
+                             row == 128  ? Swizzle::bytes128
+                             : row == 64 ? Swizzle::bytes64
+                                         : Swizzle::bytes32};
+    return written ? jit::out(map) : jit::in(map);
+  }
+
   void add_launch(Job& job, const codegen::Step& step) const {
     const codegen::Blueprint& blueprint = run_.plan.blueprint;
     const bool on_gpu = blueprint.target.on_gpu();
+    const codegen::Function& first = step.parts[0].function;
     jit::Launch launch{.kernel = run_.plan.kernels[step.source],
                        .grid = 0,
-                       .block = step.parts[0].function.threads,
+                       .block = first.threads,
+                       .shared_bytes = on_gpu && first.resident != 0 ? first.shared_bytes : 0,
+                       .cluster = first.cluster,
                        .trusted = true};
     if (!on_gpu) launch.arguments.emplace_back(step.function);
     for (const codegen::Part& part : step.parts) {
       launch.grid.x += blocks_of(part.function);
-      for (const auto& [node, read, written] : part.pointers) {
-        const View view = view_of(node);
-        launch.arguments.push_back(!written ? jit::in(view) : read ? view : jit::out(view));
-      }
+      for (const auto& pointer : part.pointers) launch.arguments.push_back(argument_for(pointer));
     }
     if (!on_gpu) launch.arguments.resize(1 + blueprint.pointer_counts.at(step.source), nullptr);
     job.add(launch);
@@ -121,11 +144,8 @@ class Binding {
     const Sizes& sizes = run_.sizes;
     std::vector<View> operands;
     operands.reserve(node.inputs.size());
-    for (const auto& [shape, strides, offset] : call.operands) {
-      operands.push_back(
-          view_of(node.inputs[operands.size()])
-              .view(evaluate(shape, sizes), evaluate(strides, sizes), evaluate(offset, sizes)));
-    }
+    for (const Window& window : call.operands)
+      operands.push_back(view_of(node.inputs[operands.size()], window));
     std::vector<View> results(call.results.size());
     for (const auto& [which, id] : procedure_.results(*step.call))
       results[which] = view_of(id).view(evaluate(call.results[which].shape, sizes));

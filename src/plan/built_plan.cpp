@@ -18,10 +18,10 @@ std::size_t length_of(const jit::Source& source) {
 }  // namespace
 
 codegen::Target target_of(const DeviceInfo& device, const PlanOptions& options) {
-  if (options.numerics > Numerics::fast)
+  if (options.numerics > Numerics::exact_tensor_core)
     refuse("compile: {} is not a Numerics", static_cast<int>(options.numerics));
-  if (options.numerics == Numerics::exact && options.allow_tf32)
-    refuse("compile: TF32 cannot give the bits of `exact`");
+  if (is_exact(options.numerics) && options.allow_tf32)
+    refuse("compile: TF32 cannot give the bits of `{}`", options.numerics);
   const auto known = std::make_shared<std::map<Library, std::string>>();
   return {device, options, [known, backend = device.backend](Library library) {
             if (!known->contains(library)) {

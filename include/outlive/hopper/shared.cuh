@@ -2,26 +2,11 @@
 
 // Shared memory, as the copy engine and the tensor cores see it.
 
-// These headers need no libcu++, which PyTorch's wheels lack. It is included for kernels that use
-// `cuda::ptx` beside them.
-#if __has_include(<cuda/ptx>)
-#include <cuda/ptx>
-
-namespace outlive::hopper {
-namespace ptx = ::cuda::ptx;
-namespace detail {
-using BarrierWord = ::cuda::std::uint64_t;
-}
-}  // namespace outlive::hopper
-#else
-namespace outlive::hopper::detail {
-using BarrierWord = unsigned long long;
-}
-#endif
-
 namespace outlive::hopper {
 
 namespace detail {
+using BarrierWord = unsigned long;  // `cuda::std::uint64_t`, without its header.
+
 template <class T, class Other>
 constexpr bool is_same = false;
 template <class T>

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Graph", "Job"]
 
-Numerics: TypeAlias = Literal["exact", "repeatable", "fast"]
+Numerics: TypeAlias = Literal["exact", "exact_tensor_core", "repeatable", "fast"]
 Priority: TypeAlias = Literal["normal", "high"]
 
 # The innermost comes first. Each thread and each task has its own.

@@ -27,7 +27,8 @@ from .tracer import Tracer, escaped, form_of
 
 T = TypeVar("T")
 
-_STRICTEST_FIRST: tuple[Numerics, ...] = ("exact", "repeatable", "fast")
+_STRICTEST_FIRST: tuple[Numerics, ...] = ("exact", "exact_tensor_core", "repeatable", "fast")
+_EXACT = frozenset(_STRICTEST_FIRST[:2])
 _WRITE_TO_A_COPY = "write to a copy() of it, or use `x = x + v` or `x.at[key].set(v)`"
 
 
@@ -87,8 +88,13 @@ class Trace(Space):
 
     def options(self, numerics: Numerics, allow_tf32: bool) -> tuple[Numerics, bool]:
         """The options of its plan: these, or the stricter ones of a function that it has called."""
-        strictest = min({numerics, *self.numerics}, key=_STRICTEST_FIRST.index)
-        return strictest, allow_tf32 and "exact" not in self.numerics
+        asked = {numerics, *self.numerics}
+        if asked >= _EXACT:
+            raise InvalidArgumentError(
+                'jit: one plan cannot have the bits of both "exact" and "exact_tensor_core"; give '
+                "this function and the jitted ones that it calls the same numerics"
+            )
+        return min(asked, key=_STRICTEST_FIRST.index), allow_tf32 and not _EXACT & self.numerics
 
     def input(self, dtype: DType, shape: Shape, form: Form = "array") -> Tracer:
         _require_on_tape(dtype)

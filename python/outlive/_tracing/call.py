@@ -129,11 +129,11 @@ class Call:
         self._edits.apply(parts, new)
         return result
 
-    def interpret(self, arguments: Arguments, given: Given) -> Any:
+    def interpret(self, arguments: Arguments, given: Given, numerics: str) -> Any:
         self._checked(given)
         traced = self.traced
         return traced.results(
-            traced.network.interpret(self.whole_entry, traced.tensors(arguments))
+            traced.network.interpret(self.whole_entry, traced.tensors(arguments), numerics)
         )[0]
 
     def _checked(self, given: Given) -> tuple[list[Any], list[Any]]:

@@ -96,11 +96,14 @@ class Jitted(Generic[P, R]):
     def interpret(self, *args: P.args, **kwargs: P.kwargs) -> Any:
         """NumPy's arrays, computed with no device. These bits are the definition of "exact".
 
-        It leaves the arguments and the reached arrays as they are.
+        For a function in "exact_tensor_core" they define that. It leaves the arguments and the
+        reached arrays as they are.
         """
         function, given, _ = self._split(args, kwargs)
         arguments = Arguments.of(*given)
-        return Call(function, arguments).interpret(arguments, given)
+        call = Call(function, arguments)
+        asked, _ = call.traced.trace.options(self._numerics or "fast", allow_tf32=False)
+        return call.interpret(arguments, given, asked if asked == "exact_tensor_core" else "exact")
 
     def _arguments(self, given: Given) -> Arguments:
         arguments = Arguments.of(*given)

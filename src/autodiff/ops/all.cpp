@@ -23,11 +23,13 @@ Symbols symbols_in(const Op& op) {
   return symbols;
 }
 
-Tensor compute(const Op& op, Tensors in, const Type& out, Sizes& sizes) {
+Tensor compute(const Op& op, Tensors in, const Type& out, Sizes& sizes, Numerics numerics) {
   return std::visit(
       [&]<class Kind>(const Kind& kind) -> Tensor {
         if constexpr (SeveralResults<Kind>) {
           return {};
+        } else if constexpr (requires { kind.value(in, out, sizes, numerics); }) {
+          return kind.value(in, out, sizes, numerics);
         } else if constexpr (requires { kind.value(in, out, sizes); }) {
           return kind.value(in, out, sizes);
         } else {

@@ -80,7 +80,7 @@ bool has_several_results(const Op& op);
 Symbols symbols_in(const Op& op);
 
 // The value of an op with one result.
-Tensor compute(const Op& op, Tensors in, const Type& out, Sizes& sizes);
+Tensor compute(const Op& op, Tensors in, const Type& out, Sizes& sizes, Numerics numerics);
 
 inline const ops::Given* given_in(const Node& node) {
   return std::get_if<ops::Given>(&node.op->kind);

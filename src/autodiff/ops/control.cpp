@@ -3,7 +3,8 @@
 namespace outlive::detail::ops {
 
 std::vector<Tensor> If::values(Tensors in, const Evaluation& asked) const {
-  return interpret(branches[in[0].item<bool>() ? 0 : 1], asked.wanted, in.subspan(1), asked.sizes);
+  return interpret(branches[in[0].item<bool>() ? 0 : 1], asked.wanted, in.subspan(1), asked.sizes,
+                   asked.numerics);
 }
 
 Flags If::needs(const Flags& wanted) const {
@@ -48,8 +49,9 @@ std::vector<Tensor> While::values(Tensors in, const Evaluation& asked) const {
   for (std::int64_t turn = 0; state[0].item<bool>(); ++turn) {
     if (turn == max_turns)
       raise(ErrorKind::numerical, "while: the condition still holds after {} turns", max_turns);
-    std::ranges::move(interpret(body, live, std::span(state).subspan(1), asked.sizes),
-                      state.begin());
+    std::ranges::move(
+        interpret(body, live, std::span(state).subspan(1), asked.sizes, asked.numerics),
+        state.begin());
   }
   return part_of(state, 1, carried());
 }

@@ -7,13 +7,14 @@ using Signed = std::int64_t;
 
 // `a(i, l)` and `b(l, j)` give the factors, and `c(i, j)` is where each sum goes.
 template <class T>
-void multiply(Signed m, Signed k, Signed n, const auto& a, const auto& b, const auto& c) {
+void multiply(Summing summing, Signed m, Signed k, Signed n, const auto& a, const auto& b,
+              const auto& c) {
   std::vector<T> left(m * k);
   std::vector<T> right(k * n);
   std::vector<T> sums(m * n);
   for (Signed i = 0; i < m * k; ++i) left[i] = a(i / k, i % k);
   for (Signed i = 0; i < k * n; ++i) right[i] = b(i / n, i % n);
-  multiply_matrices(left.data(), right.data(), sums.data(), m, k, n);
+  multiply_matrices(summing, left.data(), right.data(), sums.data(), m, k, n);
   for (Signed i = 0; i < m * n; ++i) c(i / n, i % n) = sums[i];
 }
 
@@ -39,7 +40,7 @@ struct Group {
 
   void compute_result() const {
     multiply<T>(
-        outputs, channels * places, batch * windows,
+        summing, outputs, channels * places, batch * windows,
         [&](Signed i, Signed l) { return weight(i, l / places, l % places); },
         [&](Signed l, Signed j) { return unfolded(l, j); },
         [&](Signed i, Signed j) -> T& { return result(j / windows, i, j % windows); });
@@ -47,7 +48,7 @@ struct Group {
 
   void compute_weight() const {
     multiply<T>(
-        outputs, batch * windows, channels * places,
+        summing, outputs, batch * windows, channels * places,
         [&](Signed i, Signed l) { return result(l / windows, i, l % windows); },
         [&](Signed l, Signed j) { return unfolded(j, l); },
         [&](Signed i, Signed j) -> T& { return weight(i, j / places, j % places); });
@@ -60,7 +61,7 @@ struct Group {
       if (covered[i] >= 0) covering[covered[i] * places + i % places] = i / places;
     }
     multiply<T>(
-        channels, outputs * places, batch * area,
+        summing, channels, outputs * places, batch * area,
         [&](Signed i, Signed l) { return weight(l / places, i, l % places); },
         [&](Signed l, Signed j) {
           const Signed window = covering[j % area * places + l % places];
@@ -70,6 +71,7 @@ struct Group {
   }
 
   const Convolution& op;
+  Summing summing;
   std::span<std::vector<T>> parts;
   std::span<const Signed> covered;
   Signed group;
@@ -83,13 +85,15 @@ struct Group {
 
 }  // namespace
 
-Tensor Convolution::value(Tensors in, const Type& out, const Sizes& sizes) const {
+Tensor Convolution::value(Tensors in, const Type& out, const Sizes& sizes,
+                          Numerics numerics) const {
   const std::vector<Signed> covered = windows.covered();
   return in_floats(out.dtype, [&]<class T>(T) {
     std::vector<std::vector<T>> parts{widen<T>(in[0]), widen<T>(in[1])};
     parts.emplace(parts.begin() + computed, count_of(out.shape));
     for (Signed index = 0; index < groups; ++index) {
-      const Group<T> group{*this, parts, covered, index, evaluate(shapes[image][0], sizes)};
+      const Group<T> group{
+          *this, {numerics, out.dtype}, parts, covered, index, evaluate(shapes[image][0], sizes)};
       computed == result   ? group.compute_result()
       : computed == weight ? group.compute_weight()
                            : group.compute_image();

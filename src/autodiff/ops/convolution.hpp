@@ -25,7 +25,7 @@ struct Convolution {
   // terms of the result run over the group's channels and then the window; those of the image over
   // the group's outputs and then the window; those of the weight over the batch and then the
   // windows.
-  Tensor value(Tensors in, const Type& out, const Sizes& sizes) const;
+  Tensor value(Tensors in, const Type& out, const Sizes& sizes, Numerics numerics) const;
 
   Value derivative(const Pullback& pullback) const;
 

@@ -16,7 +16,7 @@ struct Matmul {
     return {in[0].dtype, with_extent(in[0].shape, last, in[1].shape[last])};
   }
 
-  static Tensor value(Tensors in, const Type& out) {
+  static Tensor value(Tensors in, const Type& out, const Sizes& /*sizes*/, Numerics numerics) {
     const std::size_t last = out.shape.size() - 1;
     const std::int64_t m = out.shape[last - 1];
     const std::int64_t k = in[0].shape()[last];
@@ -26,8 +26,8 @@ struct Matmul {
       const std::vector<T> b = widen<T>(in[1]);
       std::vector<T> c(count_of(out.shape));
       for (std::int64_t i = 0; i < count_of(out.shape, 0, last - 1); ++i) {
-        multiply_matrices(a.data() + i * m * k, b.data() + i * k * n, c.data() + i * m * n, m, k,
-                          n);
+        multiply_matrices({numerics, out.dtype}, a.data() + i * m * k, b.data() + i * k * n,
+                          c.data() + i * m * n, m, k, n);
       }
       return narrow(out, std::move(c));
     });

@@ -114,10 +114,16 @@ std::string Body::value(Id id, const Expr& at) {
 
 std::string Body::pointer(Id id, bool written) {
   id = fused.storage(id);
-  auto found = std::ranges::find(pointers_, id, &Part::Pointer::node);
+  auto found = std::ranges::find_if(
+      pointers_, [&](const Part::Pointer& each) { return each.node == id && !each.map; });
   if (found == pointers_.end()) found = pointers_.insert(found, {id});
   (written ? found->written : found->read) = true;
   return text("p{}", found - pointers_.begin());
+}
+
+std::string Body::tensor_map(Id id, bool written, Part::TensorMap map) {
+  pointers_.push_back({fused.storage(id), !written, written, std::move(map)});
+  return text("p{}", pointers_.size() - 1);
 }
 
 std::string Body::load(Id id, const Expr& at) {
@@ -235,8 +241,11 @@ Part Body::finish(Function geometry, const std::string& title) && {
   code_.insert(0, symbols_read(code_));
   std::string parameters = "(unsigned block, char* shared";
   for (const Part::Pointer& each : pointers_) {
-    const std::string type = (each.written ? "" : "const ") + type_name(ir[each.node].dtype) + '*';
-    parameters += text(", {} __restrict__ p{}", type, geometry.pointer_types.size());
+    const std::string type =
+        each.map ? std::string(tensor_map_type)
+                 : (each.written ? "" : "const ") + type_name(ir[each.node].dtype) + '*';
+    parameters +=
+        text(", {} {}p{}", type, each.map ? "" : "__restrict__ ", geometry.pointer_types.size());
     geometry.pointer_types.push_back(type);
     reach_ = std::max(reach_, ir[each.node].size.most());
   }

@@ -7,6 +7,9 @@
 
 namespace outlive::detail::codegen {
 
+// Among `pointer_types`.
+inline constexpr std::string_view tensor_map_type = "const hopper::TensorMap&";
+
 // One group, as a function of a block's number. It names no buffer, so like groups share it.
 struct Function {
   std::string code{};  // From its parameters on.
@@ -14,15 +17,29 @@ struct Function {
   Extent blocks = 1;
   std::int64_t threads = 1;
   std::int64_t shared_bytes = 0;
+  std::string header{};  // In codegen/kernels, if it needs more than all kernels have.
+
+  // If this is not 0, the kernel is tuned for so many blocks on each multiprocessor, and has its
+  // launch to itself. Its shared memory is aligned to 1,024 bytes, and may be all that the card
+  // has.
+  std::int64_t resident = 0;
+  std::int64_t cluster = 1;  // The blocks of a cluster.
 
   bool operator==(const Function&) const = default;
 };
 
 struct Part {
+  // Boxes of a window on an array, for the copy engine. Their rows are swizzled.
+  struct TensorMap {
+    Window window;
+    Shape box;
+  };
+
   struct Pointer {
     Id node;
     bool read = false;
     bool written = false;
+    std::optional<TensorMap> map{};  // The kernel takes this in place of an address.
   };
 
   Function function;
@@ -81,6 +98,7 @@ class Body {
   // The roots that are stored, of those for which `wanted` holds.
   std::vector<Id> stored(const std::function<bool(const Node&)>& wanted) const;
   std::string pointer(Id id, bool written);
+  std::string tensor_map(Id id, bool written, Part::TensorMap map);  // A `hopper::TensorMap`.
 
   // From the element `at` on, unless `condition` is false.
   void store(Id root, const Expr& at, const std::vector<std::string>& values,

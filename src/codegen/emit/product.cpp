@@ -183,7 +183,8 @@ Part gpu_product(Body body) {
   const Function geometry{
       .blocks = problem.tiles(tile.rows, tile.columns),
       .threads = threads,
-      .shared_bytes = ((tile.rows + tile.columns) * (step + 4)) * element_size(problem.node.dtype)};
+      .shared_bytes = ((tile.rows + tile.columns) * (step + 4)) * element_size(problem.node.dtype),
+      .header = "gpu_product.cuh"};
   return std::move(body).finish(geometry, problem.title());
 }
 
@@ -251,7 +252,8 @@ Part cpu_product(Body body) {
       problem.type, factors[0], factors[1], lanes, span_of(at[2], rows, problem.m),
       span_of(at[3], columns, problem.n), first, first, body.code(problem.terms),
       body.code(problem.k)));
-  return std::move(body).finish({.blocks = problem.tiles(rows, columns)}, problem.title());
+  return std::move(body).finish(
+      {.blocks = problem.tiles(rows, columns), .header = "cpu_product.cuh"}, problem.title());
 }
 
 }  // namespace outlive::detail::codegen

@@ -23,11 +23,14 @@ std::string identifier(std::string_view title) {
 }
 
 std::string opening(const char* backend, const std::vector<const Function*>& functions) {
-  const bool multiplies = std::ranges::any_of(functions, [](const Function* function) {
-    return function->code.find("OperandTile<") != std::string::npos;
-  });
-  return text("#include \"codegen/kernels/{}{}.cuh\"\n\nnamespace outlive::generated {{\n\n",
-              backend, multiplies ? "_product" : "");
+  std::set<std::string> headers{text("{}.cuh", backend)};
+  for (const Function* function : functions) {
+    if (!function->header.empty()) headers.insert(function->header);
+  }
+  std::string code;
+  for (const std::string& header : headers)
+    code += text("#include \"codegen/kernels/{}\"\n", header);
+  return code + "\nnamespace outlive::generated {\n\n";
 }
 
 std::string parameters(std::size_t count) {
@@ -36,11 +39,27 @@ std::string parameters(std::size_t count) {
   return list;
 }
 
-}  // namespace
+// These give the code of a kernel. The first takes one function that is `resident`.
+std::string own_kernel(const Function& function, const std::string& name) {
+  std::vector<std::string> declared;
+  std::string passed;
+  for (const std::string& type : function.pointer_types) {
+    const bool is_map = type == tensor_map_type;
+    passed += is_map ? text(", a{}", declared.size())
+                     : text(", static_cast<{}>(a{})", type, declared.size());
+    declared.push_back(text(
+        "{} a{}", is_map ? "const __grid_constant__ hopper::TensorMap" : "void*", declared.size()));
+  }
+  return text(
+      "INLINE void part{}\n"
+      "__global__ void __launch_bounds__({}, {}) {}({}) {{\n"
+      "  extern __shared__ __align__(1024) char shared[];\n"
+      "  part(blockIdx.x, shared{});\n}}\n",
+      function.code, function.threads, function.resident, name, joined(declared, ", "), passed);
+}
 
-jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title,
-                       Numerics numerics) {
-  std::string code = opening("gpu", functions);
+std::string shared_kernel(const std::vector<const Function*>& functions, const std::string& name) {
+  std::string code;
   std::string calls;
   std::int64_t shared_bytes = 16;
   std::int64_t blocks = 0;
@@ -70,15 +89,26 @@ jit::Source gpu_source(const std::vector<const Function*>& functions, std::strin
     calls += ");\n  }\n";
     pointers += count * each;
   }
-  code += text(
-      "__global__ void __launch_bounds__({}) {}({}) {{\n"
-      "  __shared__ __align__(16) char shared[{}];\n{}}}\n\n}}\n",
-      functions[0]->threads, identifier(title), parameters(pointers), shared_bytes, calls);
+  return code + text(
+                    "__global__ void __launch_bounds__({}) {}({}) {{\n"
+                    "  __shared__ __align__(16) char shared[{}];\n{}}}\n",
+                    functions[0]->threads, name, parameters(pointers), shared_bytes, calls);
+}
+
+}  // namespace
+
+jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title,
+                       Numerics numerics) {
+  std::string code = opening("gpu", functions);
+  code += functions[0]->resident != 0 ? own_kernel(*functions[0], identifier(title))
+                                      : shared_kernel(functions, identifier(title));
+  code += "\n}\n";
   jit::Source source =
       generated_source(Backend::cuda, std::move(code), "outlive::generated::" + identifier(title));
   source.options.insert(
       source.options.end(),
-      {text("-DOUTLIVE_NUMERICS={}", static_cast<int>(numerics)), "-w", "--minimal"});
+      {text("-DOUTLIVE_NUMERICS={}", is_exact(numerics) ? 0 : static_cast<int>(numerics)), "-w",
+       "--minimal"});
   return source;
 }
 

@@ -6,6 +6,7 @@
 #include <outlive/plan.hpp>
 
 #include "codegen/ir/ir.hpp"
+#include "core/numerics.hpp"
 
 namespace outlive::detail::codegen {
 
@@ -17,8 +18,23 @@ struct Target {
   // Why a library cannot serve; empty if it can.
   std::function<std::string(Library)> obstacle;
 
+  // Whether the card gives the known answers of `exact_tensor_core`.
+  std::function<bool()> tensor_cores_follow_the_rule = [] { return false; };
+
   bool on_gpu() const { return device.backend == Backend::cuda; }
-  bool exact() const { return options.numerics == Numerics::exact; }
+  bool exact() const { return is_exact(options.numerics); }
+  bool sums_as_tensor_cores(DType dtype) const {
+    return detail::sums_as_tensor_cores(options.numerics, dtype);
+  }
+
+  // Whether products of this dtype may use `mma.sync`, and whether `wgmma` and TMA too.
+  bool has_tensor_cores(DType dtype) const {
+    return on_gpu() && element_size(dtype) == 2 && device.compute_capability.major >= 8 &&
+           (!exact() || (sums_as_tensor_cores(dtype) && tensor_cores_follow_the_rule()));
+  }
+  bool has_wgmma(DType dtype) const {
+    return device.compute_capability.major == 9 && has_tensor_cores(dtype);
+  }
 };
 
 // An entry or a subgraph, as nodes.

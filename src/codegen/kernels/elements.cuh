@@ -1,7 +1,7 @@
 #pragma once
 
-// What generated kernels compute with, on both backends. OUTLIVE_NUMERICS is 0 for `exact`, 1 for
-// `repeatable` and 2 for `fast`; the CPU has the functions of `exact` in each. A node may be
+// What generated kernels compute with, on both backends. OUTLIVE_NUMERICS is 0 for the exact ones,
+// 1 for `repeatable` and 2 for `fast`; the CPU has the functions of `exact` in each. A node may be
 // computed again in another pass or kernel, so its bits must depend on its operands alone.
 
 #include "math/philox.hpp"
@@ -59,6 +59,11 @@ constexpr math::Type type_of = is<T, f64>    ? math::Type::f64
 template <class T>
 INLINE T lesser(T a, T b) {
   return b < a ? b : a;
+}
+
+template <class T>
+INLINE T greater(T a, T b) {
+  return b > a ? b : a;
 }
 
 template <class Signed, class Unsigned>
@@ -174,6 +179,16 @@ INLINE To convert(From x) {
     To converted;
     math::store(type_of<To>, &converted, math::load(type_of<From>, &x));
     return converted;
+  }
+}
+
+// A float, in the type that it is computed in.
+template <class T>
+INLINE auto widened(T x) {
+  if constexpr (is_half<T>) {
+    return convert<f32>(x);
+  } else {
+    return x;
   }
 }
 

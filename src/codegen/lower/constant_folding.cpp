@@ -1,4 +1,5 @@
-// The interpreter computes what is known before the run. Its bits are right in every numerics.
+// The interpreter computes what is known before the run. The bits of `exact` are right in the
+// numerics that are not exact too.
 
 #include "codegen/lower/lowering.hpp"
 
@@ -32,7 +33,8 @@ std::vector<Tensor> single_elements(const Ir& ir, const Site& site) {
 
 }  // namespace
 
-std::optional<Id> fold_constant(Ir& ir, const Site& site) {
+std::optional<Id> fold_constant(const Lowering& lowering, const Site& site) {
+  Ir& ir = lowering.ir;
   const auto all_inputs = [&](const auto& holds) {
     return std::ranges::all_of(site.node().inputs,
                                [&](NodeIndex input) { return holds(ir[site.ids[input]]); });
@@ -50,8 +52,9 @@ std::optional<Id> fold_constant(Ir& ir, const Site& site) {
         if constexpr (!OneOf<Op, ops::Gather, ops::Scatter, ops::Store, ops::GiveExtent,
                              ops::Composite, ops::Identity, ops::Custom, ops::Result>) {
           if (Sizes none; small) {
-            return ir.constant(
-                compute(*site.node().op, whole_inputs(ir, site), site.node().type.in(none), none));
+            return ir.constant(compute(*site.node().op, whole_inputs(ir, site),
+                                       site.node().type.in(none), none,
+                                       lowering.target.options.numerics));
           }
         }
         return std::nullopt;

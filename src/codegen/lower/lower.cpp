@@ -22,7 +22,7 @@ class Rules : Site {
     if (const auto* store = std::get_if<ops::Store>(&op))
       check(lowering_, ops::Store::name, picking(*store));
     if (size() == 0 && !std::holds_alternative<ops::Given>(op)) return ir_.literal(dtype(), 0, 0);
-    if (const auto known = fold_constant(ir_, *this)) return *known;
+    if (const auto known = fold_constant(lowering_, *this)) return *known;
     return std::visit(*this, op);
   }
 

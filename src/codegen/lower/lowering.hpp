@@ -31,7 +31,7 @@ struct Site {
 // constant_folding.cpp
 
 // The node's value, if its inputs are known and it is small or the same in every element.
-std::optional<Id> fold_constant(Ir& ir, const Site& site);
+std::optional<Id> fold_constant(const Lowering& lowering, const Site& site);
 
 // concatenation.cpp
 

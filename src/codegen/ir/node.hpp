@@ -128,13 +128,24 @@ struct Columns {
   bool running = false;  // As for Rows.
 };
 
-// Of a [batch, m, k] and b [batch, k, n]. With several parts, each chain of terms stays apart.
+// Of a [batch, m, k] and b [batch, k, n]. With several parts, the sum of each `part_length` terms
+// stays apart. In the exact numerics that is one chain, added to +0.
 struct Product {
+  // The first takes factors of the node's own dtype, and the others take 16 bits.
+  enum class Kernel : std::uint8_t {
+    fma,       // Chains of fused multiply-adds.
+    emulated,  // The rule of math/tensor_core.hpp, in ordinary arithmetic.
+    mma,       // Tensor cores, fed through any view.
+    wgmma,     // Hopper's tensor cores, fed by its copy engine.
+  };
+
   Extent batch;
   Extent m;
   Extent k;
   Extent n;
   Extent parts;
+  std::int64_t part_length;
+  Kernel kernel;
   std::string reason;  // Why no library serves it.
 };
 

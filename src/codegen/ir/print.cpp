@@ -61,8 +61,11 @@ std::string words(const kind::Columns& columns) {
 }
 
 std::string words(const kind::Product& product) {
-  return text("product batch={} m={} k={} n={} parts={}", product.batch, product.m, product.k,
-              product.n, product.parts);
+  constexpr std::array kernels{"", " emulated", " mma", " wgmma"};
+  return text("product batch={} m={} k={} n={} parts={}{}{}", product.batch, product.m, product.k,
+              product.n, product.parts,
+              product.parts != 1 ? text(" of {}", product.part_length) : "",
+              kernels.at(static_cast<std::size_t>(product.kernel)));
 }
 
 std::string words(const kind::Merge& merge) {

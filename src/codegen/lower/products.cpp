@@ -2,9 +2,12 @@
 // a product, of an image that is unfolded only in its indices.
 
 #include "codegen/lower/lowering.hpp"
+#include "math/tensor_core.hpp"
 
 namespace outlive::detail::codegen {
 namespace {
+
+using Kernel = kind::Product::Kernel;
 
 // Whether it is `where(abs(x) < number, x, number)`, by which attention leaves out infinities.
 bool is_screen(const Ir& ir, const Node& node) {
@@ -32,6 +35,21 @@ void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
   }
 }
 
+Kernel kernel_for(const Lowering& lowering, const Product& product) {
+  const DType dtype = lowering.ir[product.a].dtype;
+  return lowering.target.sums_as_tensor_cores(dtype) ? Kernel::emulated : Kernel::fma;
+}
+
+// With too few tiles for the device, each part of the sum gets its own, and whoever reads the
+// result adds them. This gives the terms of a part, or all that there are.
+std::int64_t part_length(const Target& target, const Product& product, Kernel kernel) {
+  const std::int64_t terms = product.k.most();
+  const std::int64_t chain = kernel == Kernel::fma ? chain_length : math::tensor_chain_length;
+  const bool few =
+      (product.batch * product.m * product.n).most() <= (target.on_gpu() ? 1 << 18 : 1 << 14);
+  return few && terms >= 2 * chain ? chain : terms;
+}
+
 Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources) {
   Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
@@ -39,16 +57,17 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   const Extent size = batch * m * n;
   if (k == 0) return ir.literal(dtype, 0, size);
 
-  // Too few tiles for the device: each chain gets its own, and whoever reads the result adds them.
-  const bool few = size.most() <= (lowering.target.on_gpu() ? 1 << 18 : 1 << 14);
-  const Extent parts = few && k.most() >= 2 * chain_length ? ceiling(k, chain_length) : 1;
+  const Kernel kernel = kernel_for(lowering, product);
+  const std::int64_t length = part_length(lowering.target, product, kernel);
+  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
   std::string reason = known_to_host(size * k)
                            ? why_generated(lowering.target, Library::blaslt, dtype, product.steps())
                            : "the device gives its size";
-  Node node{.kind = kind::Product{batch, m, k, n, parts, std::move(reason)},
-            .dtype = accumulator_of(dtype),
-            .size = parts * size,
-            .inputs = {ir.widen(a), ir.widen(b)}};
+  Node node{
+      .kind = kind::Product{batch, m, k, n, parts, length, kernel, std::move(reason)},
+      .dtype = accumulator_of(dtype),
+      .size = parts * size,
+      .inputs = kernel == Kernel::fma ? std::vector{ir.widen(a), ir.widen(b)} : std::vector{a, b}};
   for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
   Id result = ir.add(std::move(node));
   if (parts != 1) {

@@ -1,7 +1,8 @@
 #pragma once
 
 // The sum of products of `exact_tensor_core`, in ordinary arithmetic. It is what Hopper's tensor
-// cores compute, as Khattak and Mikaitis describe it (arXiv 2512.07004).
+// cores compute, as Khattak and Mikaitis describe it (arXiv 2512.07004). plan/known_answers.cpp has
+// what an H200 gives in the cases that they leave open.
 
 #include "math/functions.hpp"
 
@@ -22,8 +23,10 @@ OUTLIVE_MATH int exponent_of(float x, int least) {
   return exponent < least ? least : exponent;
 }
 
-// Toward zero, with subnormals. What is too great for an f32 becomes an infinity.
+// Toward zero, with subnormals. What is too great for an f32 becomes an infinity, and what is too
+// small becomes +0, whatever its sign.
 OUTLIVE_MATH float cut_to_float(double x) {
+  if (x > -0x1p-149 && x < 0x1p-149) return 0;
   if (!(x > -0x1p128 && x < 0x1p128)) return x < 0 ? -infinity<float>() : infinity<float>();
   const auto near = static_cast<float>(x);
   const bool too_far = x < 0 ? near < x : near > x;

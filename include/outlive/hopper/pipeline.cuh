@@ -9,7 +9,7 @@ namespace outlive::hopper {
 template <int stages>
 class Pipeline {
  public:
-  static_assert(stages >= 2, "with one stage, nothing overlaps");
+  static_assert(stages >= 1, "a ring has at least one stage");
 
   /// A thread's place in the ring. Each keeps its own, and advances it once for each item.
   struct Cursor {

@@ -104,8 +104,9 @@ __device__ Factor<T, true> rows_from(const Panel<T, rows>& panel, int k) {
 /// constants, as in an unrolled loop, so that it stays in registers.
 template <int n>
 struct Accumulator {
-  static_assert(n == 8 || n == 16 || n == 32 || n == 96 || (n % 64 == 0 && n > 0 && n <= 256),
-                "an Accumulator is 8, 16, 32, 64, 96, 128, 192 or 256 wide");
+  static_assert(n == 8 || n == 16 || n == 32 || n == 72 || n == 96 ||
+                    (n % 64 == 0 && n > 0 && n <= 256),
+                "an Accumulator is 8, 16, 32, 64, 72, 96, 128, 192 or 256 wide");
   static constexpr int size = n / 2;
 
   /// Where `values[i]` lies, in a block of one dimension.
@@ -172,6 +173,7 @@ class Rounded {
 #define OUTLIVE_NAMES_64 OUTLIVE_NAMES_32 \
   ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30" \
   ", %31"
+#define OUTLIVE_NAMES_72 OUTLIVE_NAMES_64 ", %32, %33, %34, %35"
 #define OUTLIVE_NAMES_96 OUTLIVE_NAMES_64 \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46" \
   ", %47"
@@ -190,6 +192,7 @@ class Rounded {
 #define OUTLIVE_SUMS_16(d, i) OUTLIVE_SUMS_8(d, i), OUTLIVE_SUMS_8(d, i + 4)
 #define OUTLIVE_SUMS_32(d, i) OUTLIVE_SUMS_16(d, i), OUTLIVE_SUMS_16(d, i + 8)
 #define OUTLIVE_SUMS_64(d, i) OUTLIVE_SUMS_32(d, i), OUTLIVE_SUMS_32(d, i + 16)
+#define OUTLIVE_SUMS_72(d, i) OUTLIVE_SUMS_64(d, i), OUTLIVE_SUMS_8(d, i + 32)
 #define OUTLIVE_SUMS_96(d, i) OUTLIVE_SUMS_64(d, i), OUTLIVE_SUMS_32(d, i + 32)
 #define OUTLIVE_SUMS_128(d, i) OUTLIVE_SUMS_64(d, i), OUTLIVE_SUMS_64(d, i + 32)
 #define OUTLIVE_SUMS_192(d, i) OUTLIVE_SUMS_128(d, i), OUTLIVE_SUMS_64(d, i + 64)
@@ -201,6 +204,7 @@ class Rounded {
   MMA(16, 8, 9, 10, 11, 12, 13, 14, 15); \
   MMA(32, 16, 17, 18, 19, 20, 21, 22, 23); \
   MMA(64, 32, 33, 34, 35, 36, 37, 38, 39); \
+  MMA(72, 36, 37, 38, 39, 40, 41, 42, 43); \
   MMA(96, 48, 49, 50, 51, 52, 53, 54, 55); \
   MMA(128, 64, 65, 66, 67, 68, 69, 70, 71); \
   MMA(192, 96, 97, 98, 99, 100, 101, 102, 103); \
@@ -228,7 +232,7 @@ namespace detail {
 template <int n>
 __device__ void pin(Accumulator<n>& sums) {
 #pragma unroll
-  for (float& value : sums.values) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < n / 2; ++i) asm volatile("" : "+f"(sums.values[i])::"memory");
 }
 }  // namespace detail
 
@@ -276,6 +280,7 @@ __device__ void wait_mma(Accumulator<n>&... sums) {
 #undef OUTLIVE_NAMES_16
 #undef OUTLIVE_NAMES_32
 #undef OUTLIVE_NAMES_64
+#undef OUTLIVE_NAMES_72
 #undef OUTLIVE_NAMES_96
 #undef OUTLIVE_NAMES_128
 #undef OUTLIVE_NAMES_192
@@ -284,6 +289,7 @@ __device__ void wait_mma(Accumulator<n>&... sums) {
 #undef OUTLIVE_SUMS_16
 #undef OUTLIVE_SUMS_32
 #undef OUTLIVE_SUMS_64
+#undef OUTLIVE_SUMS_72
 #undef OUTLIVE_SUMS_96
 #undef OUTLIVE_SUMS_128
 #undef OUTLIVE_SUMS_192

@@ -1,0 +1,165 @@
+#pragma once
+
+// How the Hopper kernels of attention get their tiles. A block stays on its multiprocessor and
+// takes tile after tile. The tensor maps are of [members, heads, tokens, features], and their boxes
+// are 64 features wide.
+
+#include "codegen/kernels/attention/fragments.cuh"
+#include "codegen/kernels/hopper.cuh"
+
+namespace outlive::generated::attention {
+
+// So many tokens of one head. The features past the last are zeros.
+template <class T, int tokens, int features>
+struct Panels {
+  static constexpr int count = (features + 63) / 64;
+
+  hopper::Panel<T, tokens> at[count];
+};
+
+// The factor that starts so many bytes further on, and whose panels lie so much further apart. For
+// constants this takes one addition, where a new `Factor` takes several instructions.
+template <class Factor>
+INLINE Factor moved(Factor factor, int bytes, int between_panels = 0) {
+  const u32 low = u32(factor.descriptor) + u32(bytes / 16 + between_panels / 16 * 0x10000);
+  factor.descriptor = factor.descriptor >> 32 << 32 | low;
+  return factor;
+}
+
+// Starts the products of 64 tokens of `a`, from `first` on, with all tokens of `b`, as one batch.
+template <class T, int rows, int columns, int features>
+INLINE void start_dots(hopper::Accumulator<columns>& dots, const Panels<T, rows, features>& a,
+                       int first, const Panels<T, columns, features>& b) {
+  const hopper::Factor<T, false> of_a(a.at[0].elements[first], 16);
+  const hopper::Factor<T, false> of_b = columns_from(b.at[0], 0);
+  hopper::begin_mma(dots);
+#pragma unroll
+  for (int k = 0; k < features; k += 16) {
+    hopper::mma(dots, moved(of_a, k / 64 * sizeof a.at[0] + k % 64 * sizeof(T)),
+                moved(of_b, k / 64 * sizeof b.at[0] + k % 64 * sizeof(T)), k > 0);
+  }
+  hopper::commit_mma();
+}
+
+// The tokens of a box of keys or values, for blocks of so many keys. A box lies within a page.
+INLINE constexpr int box_tokens(int page_size, int block) {
+  return page_size % block == 0 ? block : page_size & -page_size;
+}
+
+// Calls `visit(line, rank)` for this block's share of `lines` lines of `each` tiles. The tiles of a
+// line read the same data, so they run at about the same time and find it in the L2 cache. If they
+// are `uneven`, their work falls with their rank, and each block gets long and short ones in turn.
+template <bool uneven, class Visit>
+INLINE void for_each_tile(int lines, int each, Visit visit) {
+  const int blocks = gridDim.x;
+  const int block = blockIdx.x;
+  const int count = lines * each;
+  // A few tiles fit the cache in any order, and balance best with the longest of all first.
+  const bool in_pairs = uneven && count > 6 * blocks;
+#pragma unroll 1
+  for (int round = 0;; ++round) {
+    const bool is_odd = round % 2 != 0;
+    const int at = in_pairs ? (round / 2 * blocks + block) * 2 + round % 2
+                            : round * blocks + (uneven && is_odd ? blocks - 1 - block : block);
+    if (at >= count) return;
+    int line = at / each;
+    int rank = at % each;
+    if (in_pairs) {
+      // Odd lines run backwards, so that the middle tiles of two lines make a pair.
+      if (line % 2 != 0) rank = each - 1 - rank;
+      rank = rank % 2 == 0 ? rank / 2 : each - 1 - rank / 2;
+    } else if (uneven) {
+      line = at % lines;
+      rank = at / lines;
+    }
+    visit(line, rank);
+  }
+}
+
+// Starts to load the queries from `first` on, or their rows of another such array. One thread calls
+// it, and announces the bytes to `barrier`.
+template <class T, int tokens, int features>
+INLINE void load_queries(Panels<T, tokens, features>& to, const hopper::TensorMap& map,
+                         const Sequence& s, int head, int first, hopper::Barrier& barrier) {
+#pragma unroll
+  for (int panel = 0; panel < to.count; ++panel)
+    hopper::load_box(&to.at[panel], map, {s.member, head, s.first_query + first, 64 * panel},
+                     barrier);
+}
+
+// The same for keys or values. A whole warp calls it, and its first lane arrives at `barrier` with
+// the bytes.
+template <class P, class T, int tokens, int features>
+INLINE void load_keys(Panels<T, tokens, features>& to, const hopper::TensorMap& map,
+                      const P& problem, const Sequence& s, int head, int first,
+                      hopper::Barrier& barrier) {
+  constexpr int page_size = P::form.page_size;
+  const int row = threadIdx.x % 32 * box_tokens(page_size, tokens);
+  if (row == 0) barrier.arrive_expecting(sizeof to);
+  int member = s.member;
+  int token = s.first_key + first;
+  if constexpr (page_size != 0) {
+    // A box outside the map is filled with zeros.
+    member = row < tokens && first + row < s.keys ? problem.page_of(s, first + row) : -1;
+    token = (first + row) % page_size;
+    __syncwarp();
+  }
+  if (row >= tokens) return;
+#pragma unroll
+  for (int panel = 0; panel < to.count; ++panel)
+    hopper::load_box(to.at[panel].elements[row], map, {member, head, token, 64 * panel}, barrier);
+}
+
+// Loads keys or values as `load_keys` does, but with zeros past the sequence's last key, since the
+// unused part of a cache may hold NaNs. It has a barrier of its own, which takes one arrival.
+class ClearingLoader {
+ public:
+  INLINE explicit ClearingLoader(hopper::Barrier& landed) : landed_(landed) {}
+
+  template <class P, class T, int tokens, int features>
+  INLINE void load(Panels<T, tokens, features>& to, const hopper::TensorMap& map, const P& problem,
+                   const Sequence& s, int head, int first, hopper::Barrier& barrier) {
+    const bool has_tail = first + tokens > s.keys && s.first_key + s.keys < problem.key_tokens;
+    load_keys(to, map, problem, s, head, first, has_tail ? landed_ : barrier);
+    if (!has_tail) return;
+    landed_.wait(phase_++);
+    const int lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int row = s.keys - first + lane / 8; row < tokens; row += 4) {
+#pragma unroll
+      for (auto& panel : to.at) store<8>(&panel.elements[row][lane % 8 * 8], {});
+    }
+    hopper::fence_async();
+    __syncwarp();
+    if (lane == 0) barrier.arrive();
+  }
+
+ private:
+  hopper::Barrier& landed_;
+  unsigned phase_ = 0;
+};
+
+// Makes so many warpgroups start their products in turn, so that each has the tensor cores while
+// the others compute weights. They must all take the same number of turns. It uses the named
+// barriers from 1 on.
+template <int warpgroups>
+class Turns {
+ public:
+  INLINE explicit Turns(int warpgroup) : warpgroup_(warpgroup) {
+    if (warpgroup == warpgroups - 1) pass();
+  }
+
+  INLINE void take() const {
+    if constexpr (warpgroups > 1)
+      asm volatile("bar.sync %0, 256;" ::"r"(1 + warpgroup_) : "memory");
+  }
+  INLINE void pass() const {
+    const int next = warpgroup_ == warpgroups - 1 ? 0 : warpgroup_ + 1;
+    if constexpr (warpgroups > 1) asm volatile("bar.arrive %0, 256;" ::"r"(1 + next) : "memory");
+  }
+
+ private:
+  int warpgroup_;
+};
+
+}  // namespace outlive::generated::attention

@@ -103,6 +103,13 @@ def assert_same(ours, theirs):
     np.testing.assert_array_equal(ours.astype(wide), theirs.astype(wide))
 
 
+def assert_same_bits(ours, theirs):
+    """It tells zeros apart by their signs, and NaNs by their bits."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    np.testing.assert_array_equal(*(each.view(f"u{each.itemsize}") for each in (ours, theirs)))
+
+
 def assert_close(ours, theirs, ulps=4, scale=0.0):
     """Within `ulps` of each element plus `scale`, which is the size of the terms of a sum."""
     ours, theirs = np.asarray(ours), np.asarray(theirs)

@@ -3,40 +3,11 @@
 // One tile of a product on the CPU, a chain at a time. Each lane of a vector is one result, so the
 // order is that of `exact` whatever the vectors' width.
 
-#include "codegen/kernels/cpu.cuh"
+#include "codegen/kernels/cpu_vector.cuh"
 
 namespace outlive::generated {
 
-#ifdef __AVX512F__
-constexpr int vector_bytes = 64;
-constexpr int block_rows = 8;
-#elif defined(__FMA__)
-constexpr int vector_bytes = 32;
-constexpr int block_rows = 4;
-#else
-constexpr int vector_bytes = 16;
-constexpr int block_rows = 4;
-#endif
-
-template <class T>
-using Vector [[gnu::vector_size(vector_bytes), gnu::may_alias]] = T;
-
-template <class T, class Lanes>
-INLINE Lanes fused(T a, Lanes b, Lanes c) {
-  const Lanes all = a - Lanes{};
-#if __has_builtin(__builtin_elementwise_fma)
-  return __builtin_elementwise_fma(all, b, c);  // Clang is dropping the builtins below for this.
-#elif defined(__AVX512F__)
-  if constexpr (is<T, f32>) return __builtin_ia32_vfmaddps512_mask(all, b, c, -1, 4);
-  if constexpr (is<T, f64>) return __builtin_ia32_vfmaddpd512_mask(all, b, c, -1, 4);
-#elif defined(__FMA__)
-  if constexpr (is<T, f32>) return __builtin_ia32_vfmaddps256(all, b, c);
-  if constexpr (is<T, f64>) return __builtin_ia32_vfmaddpd256(all, b, c);
-#else
-  for (unsigned i = 0; i < vector_bytes / sizeof(T); ++i) c[i] = math::fma(all[i], b[i], c[i]);
-  return c;
-#endif
-}
+constexpr int block_rows = vector_bytes == 64 ? 8 : 4;
 
 // Adds one chain to `block_rows` rows of two vectors.
 template <class T, int row_stride, int term_stride, int pitch>
@@ -69,6 +40,7 @@ struct Span {
 template <int tile, int lanes, bool along_k>
 struct OperandTile {
   static constexpr int size = tile;
+  static constexpr int run = lanes;
   static constexpr bool by_terms = along_k;
 
   template <int outer_stride, int term_stride, class T, class I, class Fetch>
@@ -102,6 +74,16 @@ struct OperandTile {
   }
 };
 
+// Hands the sums of a tile to `finish`, in runs of `lanes`.
+template <int lanes, int pitch, class T, class I>
+INLINE void finish_tile(Span<I> rows, Span<I> columns, const T* c, const auto& finish) {
+  for (int i = 0; i < rows.count; ++i) {
+    INDEPENDENT
+    for (int j = 0; j < columns.count / lanes; ++j)
+      finish(rows.first + i, columns.first / lanes + j, c + i * pitch + j * lanes);
+  }
+}
+
 template <class T, class A, class B, int lanes, class I>
 inline void multiply(Span<I> rows, Span<I> columns, I first_term, I last_term, const auto& fetch_a,
                      const auto& fetch_b, const auto& finish) {
@@ -124,11 +106,7 @@ inline void multiply(Span<I> rows, Span<I> columns, I first_term, I last_term, c
                                                       terms, term == first_term);
     }
   }
-  for (int i = 0; i < rows.count; ++i) {
-    INDEPENDENT
-    for (int j = 0; j < columns.count / lanes; ++j)
-      finish(rows.first + i, columns.first / lanes + j, c + i * pitch + j * lanes);
-  }
+  finish_tile<lanes, pitch>(rows, columns, c, finish);
 }
 
 }  // namespace outlive::generated

@@ -156,6 +156,26 @@ INLINE bf16 to_bf16(f32 x) {
   return {static_cast<unsigned short>(pair >> 16)};
 }
 
+#ifndef __CUDACC_RTC__
+// These give the bits of math/convert.hpp, in a form that a compiler can vectorise.
+INLINE f32 from_f16(f16 x) {
+  const i32 size = x.bits & 0x7fff;
+  const u32 normal = (size << 13) + ((size >= 0x7c00 ? 255 - 31 : 127 - 15) << 23);
+  const u32 wide = size < 0x400 ? math::bit_cast<u32>(f32(size) * 0x1p-24F) : normal;
+  return math::bit_cast<f32>(size > 0x7c00 ? 0x7fc00000U : wide | u32(x.bits & 0x8000) << 16);
+}
+
+INLINE f16 to_f16(f32 x) {
+  const u32 bits = math::bit_cast<u32>(x);
+  const i32 size = i32(bits & 0x7fffffff);
+  // The last place of a half is that of the subnormals, so this sum rounds to one of them.
+  const i32 subnormal = math::bit_cast<i32>(math::bit_cast<f32>(size) + 0.5F) & 0x7ff;
+  const i32 normal = (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+  const u32 narrow = size < (127 - 14) << 23 ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
+  return {static_cast<unsigned short>(size > 0x7f800000 ? 0x7e00 : narrow | (bits >> 16 & 0x8000))};
+}
+#endif
+
 template <class To, class From>
 INLINE To convert(From x) {
   if constexpr (is<From, bf16> && is<To, f32>) {
@@ -171,6 +191,11 @@ INLINE To convert(From x) {
     f16 narrow;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
     return narrow;
+#else
+  } else if constexpr (is<From, f16> && is<To, f32>) {
+    return from_f16(x);
+  } else if constexpr (is<From, f32> && is<To, f16>) {
+    return to_f16(x);
 #endif
   } else if constexpr (!is_half<From> && !is_half<To> &&
                        (!is_real<From> || is_real<To> || is<To, bool>)) {

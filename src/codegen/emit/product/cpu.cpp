@@ -1,19 +1,36 @@
-// A product on the CPU. A block takes one tile, by the loops of kernels/cpu_product.cuh.
+// A product on the CPU. A block takes one tile, by the loops of kernels/cpu_product.cuh, or of
+// cpu_tensor_product.cuh for the tensor cores' rule.
 
 #include <numeric>
 
 #include "codegen/emit/product/problem.hpp"
 
 namespace outlive::detail::codegen {
+namespace {
 
-Part cpu_product(Body body) {
-  const Problem problem(body);
-  // The largest tile that leaves work for a few cores. Sizes are multiples of every run below.
-  std::int64_t rows = std::min<std::int64_t>(ceiling(problem.m.most(), 16) * 16, 128);
-  const std::int64_t columns = std::min<std::int64_t>(ceiling(problem.n.most(), 32) * 32, 128);
+// The rows and columns of the largest tile that leaves work for a few cores. They are multiples of
+// every run that is fetched or finished at once.
+std::array<std::int64_t, 2> cpu_tile(const Problem& problem, bool emulated) {
+  // Only the fused multiply-adds need whole blocks of registers.
+  const auto side = [&](const Extent& extent, std::int64_t block) {
+    return std::min<std::int64_t>(
+        emulated && extent.most() < block ? extent.most() : ceiling(extent.most(), block) * block,
+        128);
+  };
+  std::int64_t rows = side(problem.m, 16);
+  const std::int64_t columns = side(problem.n, 32);
   while (rows % 64 == 0 && problem.tiles(rows, columns).most() < 32 &&
          rows * columns * problem.terms.most() > 1 << 19)
     rows /= 2;
+  return {rows, columns};
+}
+
+}  // namespace
+
+Part cpu_product(Body body) {
+  const Problem problem(body);
+  const bool emulated = problem.kernel == kind::Product::Kernel::emulated;
+  const auto [rows, columns] = cpu_tile(problem, emulated);
   const std::vector<Expr> at = problem.locate(body, rows, columns);
 
   const auto for_each_lane = [&](std::int64_t lanes,
@@ -24,7 +41,7 @@ Part cpu_product(Body body) {
   };
   std::array<std::string, 2> factors;
   for (const std::size_t which : {0, 1}) {
-    const Reading reading(body, problem, which, 16);
+    const Reading reading(body, problem, which, emulated ? 32 : 16);
     const std::int64_t lanes = reading.lanes;
     const Extent& extent = which == 0 ? problem.m : problem.n;
     factors[which] =
@@ -65,13 +82,15 @@ Part cpu_product(Body body) {
                     : text("int(lesser<I>({}, {}))", size, body.code(Expr(extent) - tile * size)));
   };
   const std::string first = body.code(at[0] * problem.part_length);
-  body.line(text(
-      "multiply<{}, {}, {}, {}, I>({}, {}, {}, lesser<I>({} + {}, {}), fetch0, fetch1, finish);",
-      problem.type, factors[0], factors[1], lanes, span_of(at[2], rows, problem.m),
-      span_of(at[3], columns, problem.n), first, first, body.code(problem.terms),
-      body.code(problem.k)));
-  return std::move(body).finish(
-      {.blocks = problem.tiles(rows, columns), .header = "cpu_product.cuh"}, problem.title());
+  body.line(
+      text("{}<{}, {}, {}, {}, I>({}, {}, {}, lesser<I>({} + {}, {}), fetch0, fetch1, finish);",
+           emulated ? "multiply_as_tensor_cores" : "multiply", type_name(problem.factor_dtype),
+           factors[0], factors[1], lanes, span_of(at[2], rows, problem.m),
+           span_of(at[3], columns, problem.n), first, first, body.code(problem.terms),
+           body.code(problem.k)));
+  return std::move(body).finish({.blocks = problem.tiles(rows, columns),
+                                 .header = emulated ? "cpu_tensor_product.cuh" : "cpu_product.cuh"},
+                                problem.title());
 }
 
 }  // namespace outlive::detail::codegen

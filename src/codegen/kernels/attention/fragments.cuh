@@ -15,37 +15,61 @@ INLINE constexpr int half_of(int i) { return i / 2 % 2; }
 INLINE int row_of(int half) { return threadIdx.x % 32 / 4 + 8 * half; }
 INLINE int column_of(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
+// The card's own 2^x, for the numerics that allow it.
+INLINE f32 approximate_exp2(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// What the rows of scores stand for. The columns stand for the other side.
+enum class Side { queries, keys };
+
 // Whose scores a row holds.
 struct Row {
-  int head;
-  int query;
+  int head;   // Of the queries.
+  int query;  // Or the key, where rows are keys.
 };
 
-// Adds `Problem::bias` to the scores of the keys from `first_key` on. The score of a hidden key
-// becomes -inf, whatever it was.
-template <class P, int size>
-INLINE void hide(const P& problem, const Sequence& s, const Row (&rows)[2], int first_key,
-                 f32 (&scores)[size]) {
+// Adds the mask to the scores of the columns from `first` on. Places outside the sequence read its
+// last row or column. With no condition on them, the loads are all in flight together.
+template <Side side, class P, int size>
+INLINE void add_mask(const P& problem, const Sequence& s, const Row (&rows)[2], int first,
+                     f32 (&scores)[size]) {
   const f32 hidden = -math::infinity<f32>();
-  const int mine = first_key + column_of(0);
+  const int last_query = P::form.key_mask ? 0 : greater(s.queries - 1, 0);
+  const int last_key = greater(s.keys - 1, 0);
+#pragma unroll
+  for (int i = 0; i < size; ++i) {
+    const auto [head, row] = rows[half_of(i)];
+    const u32 query = side == Side::queries ? row : first + column_of(i);
+    const u32 key = side == Side::queries ? first + column_of(i) : row;
+    const f32 bias =
+        problem.mask(s.index, head, lesser<u32>(query, last_query), lesser<u32>(key, last_key));
+    scores[i] = bias == hidden ? hidden : scores[i] + bias;
+  }
+}
+
+// Adds `Problem::bias` to the scores of the columns from `first` on. The score of a hidden pair
+// becomes -inf, whatever it was.
+template <Side side = Side::queries, class P, int size>
+INLINE void hide(const P& problem, const Sequence& s, const Row (&rows)[2], int first,
+                 f32 (&scores)[size]) {
+  constexpr bool of_keys = side == Side::keys;
+  constexpr bool has_begin = P::form.window != 0 || (of_keys && P::form.causal);
+  if constexpr (P::form.masked) add_mask<side>(problem, s, rows, first, scores);
+  const int mine = first + column_of(0);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const auto [head, query] = rows[half];
-    const Range seen = P::keys_for(s, {query, query + 1});
-    // Counted from this thread's first key, so that each is compared with a constant.
+    const Range row{rows[half].query, rows[half].query + 1};
+    const Range seen = of_keys ? P::queries_for(s, row) : P::keys_for(s, row);
+    // Counted from this thread's first column, so that each is compared with a constant.
     const int begin = seen.begin - mine;
     const int end = seen.end - mine;
 #pragma unroll
     for (int i = 0; i < size; ++i) {
-      if (half_of(i) != half) continue;
-      const int key = i / 4 * 8 + i % 2;
-      const bool is_seen = key < end && (P::form.window == 0 || key >= begin);
-      if constexpr (P::form.masked) {
-        const f32 bias = is_seen ? problem.mask(s.index, head, query, mine + key) : hidden;
-        scores[i] = bias == hidden ? hidden : scores[i] + bias;
-      } else {
-        scores[i] = is_seen ? scores[i] : hidden;
-      }
+      const int column = i / 4 * 8 + i % 2;
+      const bool is_seen = column < end && (!has_begin || column >= begin);
+      if (half_of(i) == half && !is_seen) scores[i] = -math::infinity<f32>();
     }
   }
 }

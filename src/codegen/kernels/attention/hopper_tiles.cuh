@@ -76,15 +76,48 @@ INLINE void for_each_tile(int lines, int each, Visit visit) {
   }
 }
 
-// Starts to load the queries from `first` on, or their rows of another such array. One thread calls
-// it, and announces the bytes to `barrier`.
+// Calls `visit(sequence, head, first)` for this block's share of the tiles of so many `rows`.
+template <Side side, int rows, class P, class Visit>
+INLINE void for_each_tile_of(const P& problem, Visit visit) {
+  constexpr bool of_keys = side == Side::keys;
+  constexpr u32 heads = P::form.heads / (of_keys ? P::form.group : 1);
+  const int tokens = of_keys ? problem.key_tokens : problem.query_tokens;
+  const int each = P::form.packed ? tokens / rows + problem.sequences : (tokens + rows - 1) / rows;
+  const int lines = heads * (P::form.packed ? 1 : problem.sequences);
+  for_each_tile<P::form.causal>(lines, each, [&](u32 line, int rank) {
+    const int place = of_keys ? rank : each - 1 - rank;
+    const Tile tile = !P::form.packed ? Tile{int(line / heads), place * rows}
+                      : of_keys       ? problem.key_tile(place, rows)
+                                      : problem.query_tile(place, rows);
+    visit(problem.sequence(tile.sequence), int(line % heads), tile.first);
+  });
+}
+
+// One arrival for a whole warp. A branch on the lane would make ptxas keep the surrounding loop's
+// addresses out of the uniform registers.
+INLINE void arrive_as_warp(hopper::Barrier& barrier) {
+  __syncwarp();
+  asm volatile(
+      "{ .reg .pred one; elect.sync _|one, ~0; @one mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(
+          mma::shared_address(&barrier))
+      : "memory");
+}
+
+// Starts to load a head's rows from `token` on. One thread calls it, and announces the bytes to
+// `barrier`.
+template <class T, int tokens, int features>
+INLINE void load_tokens(Panels<T, tokens, features>& to, const hopper::TensorMap& map, int member,
+                        int head, int token, hopper::Barrier& barrier) {
+#pragma unroll
+  for (int panel = 0; panel < to.count; ++panel)
+    hopper::load_box(&to.at[panel], map, {member, head, token, 64 * panel}, barrier);
+}
+
+// The same for a sequence's queries from `first` on, or their rows of another such array.
 template <class T, int tokens, int features>
 INLINE void load_queries(Panels<T, tokens, features>& to, const hopper::TensorMap& map,
                          const Sequence& s, int head, int first, hopper::Barrier& barrier) {
-#pragma unroll
-  for (int panel = 0; panel < to.count; ++panel)
-    hopper::load_box(&to.at[panel], map, {s.member, head, s.first_query + first, 64 * panel},
-                     barrier);
+  load_tokens(to, map, s.member, head, s.first_query + first, barrier);
 }
 
 // The same for keys or values. A whole warp calls it, and its first lane arrives at `barrier` with
@@ -110,28 +143,37 @@ INLINE void load_keys(Panels<T, tokens, features>& to, const hopper::TensorMap& 
     hopper::load_box(to.at[panel].elements[row], map, {member, head, token, 64 * panel}, barrier);
 }
 
-// Loads keys or values as `load_keys` does, but with zeros past the sequence's last key, since the
-// unused part of a cache may hold NaNs. It has a barrier of its own, which takes one arrival.
+// A warp loads rows of either side with it, and arrives at `barrier` once. Zeros follow the
+// sequence's last row, since padding and the unused part of a cache may hold NaNs. It has a barrier
+// of its own, which takes one arrival.
 class ClearingLoader {
  public:
   INLINE explicit ClearingLoader(hopper::Barrier& landed) : landed_(landed) {}
 
-  template <class P, class T, int tokens, int features>
+  template <Side side = Side::keys, class P, class T, int tokens, int features>
   INLINE void load(Panels<T, tokens, features>& to, const hopper::TensorMap& map, const P& problem,
                    const Sequence& s, int head, int first, hopper::Barrier& barrier) {
-    const bool has_tail = first + tokens > s.keys && s.first_key + s.keys < problem.key_tokens;
-    load_keys(to, map, problem, s, head, first, has_tail ? landed_ : barrier);
+    const int lane = threadIdx.x % 32;
+    const int count = (side == Side::keys ? s.keys : s.queries) - first;
+    const bool has_tail =
+        count < tokens && (side == Side::keys ? s.first_key + s.keys < problem.key_tokens
+                                              : s.first_query + s.queries < problem.query_tokens);
+    hopper::Barrier& told = has_tail ? landed_ : barrier;
+    if constexpr (side == Side::keys) {
+      load_keys(to, map, problem, s, head, first, told);
+    } else if (lane == 0) {
+      told.arrive_expecting(sizeof to);
+      load_queries(to, map, s, head, first, told);
+    }
     if (!has_tail) return;
     landed_.wait(phase_++);
-    const int lane = threadIdx.x % 32;
 #pragma unroll 1
-    for (int row = s.keys - first + lane / 8; row < tokens; row += 4) {
+    for (int row = count + lane / 8; row < tokens; row += 4) {
 #pragma unroll
       for (auto& panel : to.at) store<8>(&panel.elements[row][lane % 8 * 8], {});
     }
     hopper::fence_async();
-    __syncwarp();
-    if (lane == 0) barrier.arrive();
+    arrive_as_warp(barrier);
   }
 
  private:

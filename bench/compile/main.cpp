@@ -48,11 +48,22 @@ ol::Plan Suite::compile(const std::string& row, const ol::Network& network, cons
 
 int main(int count, char** arguments) try {
   if (count < 2) throw std::runtime_error("start this through bench/run");
-  const std::vector<std::string> known{
-      "compile",          "compile/mlp",   "compile/small",      "compile/gpt2",
-      "compile/exact",    "compile/fused", "compile/first_step", "cpu",
-      "cpu/mlp",          "cpu/small",     "services",           "services/pipeline",
-      "services/observed"};
+  const std::vector<std::string> known{"compile",
+                                       "compile/mlp",
+                                       "compile/small",
+                                       "compile/gpt2",
+                                       "compile/exact",
+                                       "compile/fused",
+                                       "compile/first_step",
+                                       "cpu",
+                                       "cpu/mlp",
+                                       "cpu/small",
+                                       "services",
+                                       "services/pipeline",
+                                       "services/observed",
+                                       "tensor_core",
+                                       "tensor_core/gpt2_tuned",
+                                       "tensor_core/gpt2_exact"};
   bench::Suite suite;
   suite.session.pytorch_script = arguments[1];
   for (const std::string word : std::span(arguments + 2, arguments + count)) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// The suites `compile`, `cpu` and `services`. They use no CUDA of their own, so they run on any
-// machine.
+// The suites `compile`, `cpu` and `services`, and the training steps of `tensor_core`. They use no
+// CUDA of their own, so they run on any machine.
 
 #include <filesystem>
 

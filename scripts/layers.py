@@ -21,7 +21,8 @@ FOLDERS = (
 )  # fmt: skip
 PACKAGES = (
     "_base", "_device", "_spaces", "_arrays", "_tracing", "linalg", "fft", "sparse", "random",
-    "dnn", "_distributed", "nn", "_torch", "_serving", "_command", "__main__", "__init__",
+    "_attention", "dnn", "_distributed", "nn", "_torch", "_serving", "_command", "__main__",
+    "__init__",
 )  # fmt: skip
 
 # An entry point has the place of the latest folder that it may include.

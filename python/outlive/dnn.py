@@ -14,6 +14,7 @@ from . import _core
 from ._arrays import elementwise, reductions
 from ._arrays.padding import pad
 from ._arrays.resizing import resize
+from ._attention import attention
 from ._base import dtypes
 from ._base.calls import called, invalid
 from ._base.dtypes import KIND, Shape, ShapeLike
@@ -256,51 +257,6 @@ def average_pool(
     """Padding counts as zeros if `count_include_pad`. What lies past the padding never counts."""
     pool = "average" if count_include_pad else "average_unpadded"
     return _pool(pool, x, window, stride, padding, 1, bool(ceil_mode))
-
-
-def attention(
-    q: Operand,
-    k: Operand,
-    v: Operand,
-    *,
-    mask: Operand | None = None,
-    causal: bool = False,
-    scale: float | None = None,
-) -> Array:
-    """softmax(scale q k^T + mask) v, of [batch, heads, tokens, features].
-
-    A mask of bool hides a key where it is False. One of floats is added to the scores, and hides a
-    key where it is -inf. A hidden key and its value have no effect, even if they hold a NaN. The
-    heads of k and v may each serve several of q's. A query that sees no key gives zeros.
-    """
-    space, own = _floats(q, k, v, mask)
-    keys, values = space.array(k, own.dtype), space.array(v, own.dtype)
-    if {own.ndim, keys.ndim, values.ndim} != {4}:
-        shapes = f"{own.shape}, {keys.shape} and {values.shape}"
-        raise InvalidArgumentError(f"attention takes arrays with four axes, not {shapes}")
-    bias = None if mask is None else space.array(mask)
-    if bias is not None and KIND[bias.dtype] != "b":
-        if KIND[bias.dtype] != "f":
-            raise InvalidArgumentError(
-                f"attention's mask is of {bias.dtype}, but must be of bool, where False hides a "
-                "key, or of floats, which are added to the scores. For a tokenizer's ones and "
-                "zeros of [batch, keys], pass mask[:, None, None, :] != 0"
-            )
-        bias = space.array(bias, own.dtype)
-    if isinstance(space, Trace):
-        hiding = None if bias is None else space.value(bias)
-        value = space.value
-        return space.wrap(value(own).attention(value(keys), value(values), causal, hiding, scale))
-    assert isinstance(space, Eager)
-    if bias is not None:
-        if KIND[bias.dtype] == "b":
-            bias = elementwise.where(bias, own.dtype.type(0), -math.inf)
-        bias = bias.reshape(*[1] * (4 - bias.ndim), *bias.shape)
-    y = space.empty((*own.shape[:3], values.shape[3]), own.dtype)
-    space.issue(
-        "dnn::Attention", q=own, k=keys, v=values, y=y, bias=bias, scale=scale, causal=causal
-    )
-    return y
 
 
 def _wide(x: Array) -> Array:

@@ -17,6 +17,7 @@ using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Term&, const Term&);
 using Reduction = Value (*)(const Value&, const Axes&, bool);
 using Scatter = Value (*)(const Value&, const Value&, const Value&, Index, Index);
+using Optional = std::optional<Value>;
 using Pooling = Value (*)(const Value&, const Shape&, const Sliding&);
 using Draw = Value (*)(const Value&, DType, const Extents&);
 
@@ -117,10 +118,18 @@ void bind_structure(nb::class_<Value>& value) {
            })
       .def(
           "attention",
-          [](const Value& q, const Value& k, const Value& v, bool causal,
-             const std::optional<Value>& mask,
-             std::optional<double> scale) { return attention(q, k, v, {causal, mask, scale}); },
-          "k"_a, "v"_a, "causal"_a, "mask"_a.none(), "scale"_a.none());
+          [](const Value& q, const Value& k, const Value& v, bool causal, bool from_end,
+             std::optional<double> scale, std::optional<std::int64_t> window, const Optional& mask,
+             const Optional& query_lengths, const Optional& key_lengths,
+             const Optional& query_starts, const Optional& key_starts, const Optional& pages) {
+            return attention(
+                q, k, v,
+                {causal, mask, scale, from_end ? Corner::bottom_right : Corner::top_left, window,
+                 query_lengths, key_lengths, query_starts, key_starts, pages});
+          },
+          "k"_a, "v"_a, "causal"_a, "from_end"_a, "scale"_a.none(), "window"_a.none(),
+          "mask"_a = nb::none(), "query_lengths"_a = nb::none(), "key_lengths"_a = nb::none(),
+          "query_starts"_a = nb::none(), "key_starts"_a = nb::none(), "pages"_a = nb::none());
   for (const auto& [name, function] :
        Table<Pooling>{{"max_pool", max_pool}, {"average_pool", average_pool}}) {
     value.def(name, [call = function](const Value& x, const Shape& window, const Shape& stride,

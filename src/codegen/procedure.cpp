@@ -21,6 +21,7 @@ Part emit(Body body) {
   switch (body.group.form) {
     case Group::Form::merge: return merge_pass(std::move(body));
     case Group::Form::store: return store_pass(std::move(body));
+    case Group::Form::attention: return attention_pass(std::move(body));
     case Group::Form::product: return (on_gpu ? gpu_product : cpu_product)(std::move(body));
     default: return (on_gpu ? gpu_sweep : cpu_sweep)(std::move(body));
   }

@@ -42,10 +42,17 @@ OUTLIVE_MATH float attention_offset(float total) {
   return total > 0 ? fma(log(total), static_cast<float>(-1 / (127 * ln2)), 1.0F) : 0;
 }
 
+// A weight of the backward pass, from its score and the statistics of its row.
+OUTLIVE_MATH float normalised_weight(float score, float greatest, float slope, float offset) {
+  return greatest < infinity<float>() ? attention_weight(score - greatest, slope, offset)
+                                      : greatest - greatest;
+}
+
 // What a bias adds to an unscaled score. One that is finite stays so.
-OUTLIVE_MATH float unscaled_bias(float bias, float inverse_scale) {
-  constexpr float most = 0x1.fffffep127F;
-  const float unscaled = bias * inverse_scale;
+template <class T>
+OUTLIVE_MATH T unscaled_bias(T bias, T inverse_scale) {
+  constexpr auto most = static_cast<T>(sizeof(T) == 4 ? 0x1.fffffep127 : 0x1.fffffffffffffp1023);
+  const T unscaled = bias * inverse_scale;
   if (!(bias >= -most && bias <= most)) return bias;
   return unscaled < -most ? -most : unscaled > most ? most : unscaled;
 }

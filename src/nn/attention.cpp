@@ -71,7 +71,7 @@ Value MultiHeadAttention::operator()(const Value& x, Pass& pass) const {
     k = rotated(k, positions, *options_.rope_base);
   }
 
-  AttentionOptions how{.causal = options_.causal && !decoding};
+  AttentionOptions how{.causal = options_.causal};
   if (decoding) {
     const Value start = pass.read(position_);
     k = dynamic_update(pass.read(keys_), 2, start, k);
@@ -79,8 +79,8 @@ Value MultiHeadAttention::operator()(const Value& x, Pass& pass) const {
     pass.write(keys_, k);
     pass.write(values_, v);
     pass.write(position_, start + tokens);
-    how.mask = arange(x, k.extent(2)) <=
-               (options_.causal ? reshape(positions, {tokens, 1}) : start + (tokens - 1));
+    how.corner = Corner::bottom_right;
+    how.key_lengths = broadcast(start + tokens, {x.extent(0)});
   }
   return output_(reshape(permute(attention(q, k, v, how), {0, 2, 1, 3}), x.shape()));
 }

@@ -3,6 +3,7 @@
 #include <outlive/blaslt.hpp>
 #include <outlive/dnn.hpp>
 
+#include "autodiff/ops/indexing.hpp"
 #include "codegen/strided/rows.hpp"
 #include "command/memory.hpp"
 #include "plan/job_launcher.hpp"
@@ -23,9 +24,9 @@ struct CommandWriter {
   std::span<const View> out = site.results;
 
   void operator()(const calls::CheckIndices& call) const {
-    const std::string pattern =
-        text("{}: the index {{status}} is outside an axis of {} elements", call.operation,
-             known_to_host(call.extent) ? evaluate(call.extent, site.sizes) : call.extent);
+    const std::string pattern = ops::Indexing{0, 0, call.bounded}.complaint(
+        call.operation, "{status}",
+        known_to_host(call.extent) ? evaluate(call.extent, site.sizes) : call.extent);
     job.add(Check{in[0], Diagnosis{ErrorKind::invalid_data, pattern}.finding()});
   }
 

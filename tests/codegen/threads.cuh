@@ -107,6 +107,11 @@ T __shfl_xor_sync(unsigned, T x, int step) {
   return x;
 }
 
+template <class T>
+T __shfl_sync(unsigned, T x, int lane) {
+  return __shfl_xor_sync(~0U, x, emulator::thread.x % emulator::warp_size ^ lane);
+}
+
 inline unsigned __ballot_sync(unsigned, bool vote) {
   emulator::fibers[emulator::thread.x].offered[0] = vote;
   emulator::wait_for(emulator::Wait::shuffle);

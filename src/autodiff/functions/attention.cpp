@@ -1,188 +1,196 @@
-// Attention, from primitives. A key that is hidden from a query has the weight 0 for it, but 0
-// times an infinity or a NaN is NaN. So every product that sums over keys takes only finite
-// numbers, and the others are then added to the results of the queries that see them.
+// Checks the operands of attention, and records it as a Composite.
+
+#include "autodiff/functions/attention.hpp"
 
 #include "autodiff/functions/composing.hpp"
 #include "autodiff/ops/all.hpp"
 
 namespace outlive {
+namespace detail {
 namespace {
 
-namespace ops = detail::ops;
-using detail::followed;
-using detail::leading;
-using detail::length_of;
-using detail::refuse;
+using ops::AttentionOperand;
 
-constexpr double infinite = std::numeric_limits<double>::infinity();
+constexpr std::array<std::pair<AttentionOperand, std::optional<Value> AttentionOptions::*>, 6>
+    optional_operands{{{AttentionOperand::mask, &AttentionOptions::mask},
+                       {AttentionOperand::query_lengths, &AttentionOptions::query_lengths},
+                       {AttentionOperand::key_lengths, &AttentionOptions::key_lengths},
+                       {AttentionOperand::query_starts, &AttentionOptions::query_starts},
+                       {AttentionOperand::key_starts, &AttentionOptions::key_starts},
+                       {AttentionOperand::pages, &AttentionOptions::pages}}};
 
-Value finite_part(const Value& x) { return where(abs(x) < infinite, x, 0); }
-
-// The product a b, which has an element for each query and key. Its cotangent is 0 for each hidden
-// pair, and its derivative keeps that 0 whatever the pair holds.
-Value pair_products(const Value& a, const Value& b) {
-  return with_derivative(matmul(a, b), {a, b}, [](const Pullback& pullback) {
-    const auto& [x, y, g, which] = pullback;
-    return which == 0 ? matmul(g, transpose(finite_part(x[1])))
-                      : matmul(transpose(finite_part(x[0])), g);
-  });
-}
-
-// The softmax of the scores that are `seen`, and 0 elsewhere. If `may_be_blind`, a row whose
-// scores are all -inf gives zeros.
-Value weights_of(const Value& scores, Value seen, bool may_be_blind) {
-  const Value masked = where(seen, scores, -infinite);
-  if (may_be_blind) seen = seen & not_equal(max(masked, -1, /*keep=*/true), -infinite);
-  return with_derivative(where(seen, softmax(masked), 0), {scores, seen},
-                         [](const Pullback& pullback) {
-                           const auto& [x, y, cotangent, which] = pullback;
-                           const Value g = where(x[1], cotangent, 0);
-                           return where(x[1], y * (g - sum(g * y, -1, /*keep=*/true)), 0);
-                         });
-}
-
-// Whether each query sees a key whose flag is set, for each column of `flags`. `sight` is either a
-// boolean for each query and key, or the number of the last key that each query sees.
-Value sees_any(const Value& sight, const Value& flags) {
-  if (sight.dtype() == DType::boolean)
-    return matmul(cast(sight, DType::bf16), cast(flags, DType::bf16)) > 0;
-  // Along rows this takes one kernel, and along columns it would take two.
-  const Value keys = where(transpose(flags), arange(flags, length_of(flags, -2)), INT64_MAX);
-  return transpose(min(keys, -1, /*keep=*/true)) <= sight;
-}
-
-Value weighted_sums(const Value& weights, const Value& v, const Value& sight);
-
-// The gradient of the values. `jvp` differentiates it, and so arrives at `weighted_sums` again.
-Value spread_over_keys(const Value& weights, const Value& cotangent, const Value& sight) {
-  return with_derivative(matmul(transpose(weights), cotangent), {weights, cotangent, sight},
-                         [](const Pullback& pullback) {
-                           const auto& [x, y, g, which] = pullback;
-                           return which == 0 ? pair_products(x[1], transpose(g))
-                                             : weighted_sums(x[0], g, x[2]);
-                         });
-}
-
-// The product of the weights and the values, in which each query has only the keys in its `sight`.
-Value weighted_sums(const Value& weights, const Value& v, const Value& sight) {
-  // A NaN counts as both infinities, whose sum it is.
-  const Value sees = sees_any(sight, concatenate({~(v < infinite), ~(v > -infinite)}, -1));
-  const Extent features = length_of(v, -1);
-  Value sums = matmul(weights, finite_part(v));
-  sums = where(slice(sees, -1, 0, features), sums + infinite, sums);
-  sums = where(slice(sees, -1, features, 2 * features), sums - infinite, sums);
-  return with_derivative(sums, {weights, v, sight}, [](const Pullback& pullback) {
-    const auto& [x, y, g, which] = pullback;
-    return which == 0 ? pair_products(g, transpose(x[1])) : spread_over_keys(x[0], g, x[2]);
-  });
-}
-
-// One use of `attention`, in f32 or f64.
-class Attention {
- public:
-  Attention(const Value& q, const Value& k, double scale, const AttentionOptions& options)
-      : scale_(scale),
-        options_(options),
-        group_(length_of(q, -3) / length_of(k, -3)),
-        queries_(length_of(q, -2)),
-        keys_(length_of(k, -2)),
-        heads_(leading(q.extents(), 1)),
-        groups_(followed(leading(k.extents(), 2), {group_ * queries_})) {}
-
-  Value operator()(const Value& q, const Value& k, const Value& v) const {
-    return detail::in_f32_at_least("attention", q, [&](const Value& wide) {
-      const Value rows = by_groups(wide);
-      const Value columns = transpose(cast(k, wide.dtype()));
-      const Value values = cast(v, wide.dtype());
-      if (options_.mask || options_.causal)
-        return by_heads(with_hidden_keys(by_heads(pair_products(rows, columns)) * scale_, values));
-      return by_heads(matmul(by_groups(softmax(by_heads(matmul(rows, columns)) * scale_)), values));
-    });
-  }
-
- private:
-  // The queries of all heads that share a key head are the rows of one product.
-  Value by_groups(const Value& x) const {
-    return reshape(x, followed(groups_, {length_of(x, -1)}));
-  }
-  Value by_heads(const Value& x) const { return reshape(x, followed(heads_, {length_of(x, -1)})); }
-
-  // The mask, with at least the axes of heads, queries and keys.
-  Value mask_for(const Value& scores) const {
-    const Value& mask = *options_.mask;
-    if (detail::common_shape("attention", mask.extents(), scores.extents()) != scores.extents()) {
-      refuse("attention: the mask {} does not broadcast to the scores {}", mask.extents(),
-             scores.extents());
-    }
-    return mask.rank() >= 3 ? mask
-                            : reshape(mask, {1, mask.rank() == 2 ? length_of(mask, 0) : Extent(1),
-                                             mask.rank() > 0 ? length_of(mask, -1) : Extent(1)});
-  }
-
-  Value with_hidden_keys(Value scores, Value v) const {
-    const Value query = reshape(arange(scores, queries_), {queries_, 1});
-    const auto earlier = [&] { return arange(scores, keys_) <= query; };
-    const auto causal_sums = [&](const Value& weights) {
-      const Value last = reshape(broadcast(query, {group_, queries_, 1}), {group_ * queries_, 1});
-      return weighted_sums(weights, v, last);
-    };
-    if (!options_.mask)
-      return causal_sums(by_groups(weights_of(scores, earlier(), /*may_be_blind=*/false)));
-
-    Value unmasked = mask_for(scores);
-    if (unmasked.dtype() != DType::boolean) {
-      const Value bias = cast(unmasked, scores.dtype());
-      scores = scores + bias;
-      unmasked = not_equal(bias, -infinite);
-    }
-    const Value seen = options_.causal ? unmasked & earlier() : unmasked;
-    const Value weights = by_groups(weights_of(scores, seen, /*may_be_blind=*/true));
-    if (length_of(unmasked, -2) != 1 || (group_ != 1 && length_of(unmasked, -3) != 1))
-      return weighted_sums(weights, v, by_groups(broadcast(seen, scores.extents())));
-
-    // Padding, or the unused part of a cache, is hidden from every query and can just be cleared.
-    v = where(transpose(unmasked), v, 0);
-    return options_.causal ? causal_sums(weights) : matmul(weights, v);
-  }
-
-  double scale_;
-  const AttentionOptions& options_;
-  Extent group_;  // The heads of q that share one of k.
-  Extent queries_;
-  Extent keys_;
-  Extents heads_;  // The axes before the last, for `by_heads` and `by_groups`.
-  Extents groups_;
-};
-
-}  // namespace
-
-Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options) {
-  detail::require_one_dtype("attention", q, k);
-  detail::require_one_dtype("attention", q, v);
-  if (q.rank() < 3 || k.rank() != q.rank() || v.rank() != q.rank() ||
+void require_shapes(const Value& q, const Value& k, const Value& v,
+                    const AttentionOptions& options) {
+  const bool paged = options.pages.has_value();
+  if (paged && k.rank() != 4)
+    refuse("attention: paged keys must be [pages, heads, tokens of a page, features], not {}",
+           k.extents());
+  if (options.query_starts && q.rank() != 3)
+    refuse("attention: packed queries must be [heads, tokens, features], not {}", q.extents());
+  if (q.rank() < 3 || (!paged && k.rank() != q.rank()) || v.rank() != k.rank() ||
       leading(k.extents(), 1) != leading(v.extents(), 1) ||
-      leading(q.extents(), 3) != leading(k.extents(), 3) || length_of(k, -1) != length_of(q, -1) ||
+      (!paged && leading(q.extents(), 3) != leading(k.extents(), 3)) ||
+      (paged && length_of(k, 0) == 0) || length_of(k, -1) != length_of(q, -1) ||
       length_of(k, -3) == 0 || length_of(k, -2) == 0 ||
-      !detail::divides(length_of(k, -3), length_of(q, -3))) {
+      !divides(length_of(k, -3), length_of(q, -3))) {
     refuse("attention: q {}, k {} and v {} do not go together", q.extents(), k.extents(),
            v.extents());
   }
-  if (const auto& mask = options.mask;
-      mask && mask->dtype() != DType::boolean && !detail::is_float(mask->dtype())) {
+}
+
+void require_options(const AttentionOptions& options) {
+  if (options.window && *options.window < 1)
+    refuse("attention: the window is {}, but must be at least 1", *options.window);
+  if (options.key_starts.has_value() != (options.query_starts && !options.pages))
+    refuse("attention: key_starts goes with query_starts, and never with pages");
+  if (options.query_starts && options.mask)
+    refuse("attention: packed sequences take no mask; use lengths, `causal` or a window");
+  if (options.pages && !options.key_lengths) refuse("attention: pages need key_lengths");
+}
+
+// With all the axes of the scores.
+Value checked_mask(const Value& mask, const Extents& scores) {
+  if (mask.dtype() != DType::boolean && !is_float(mask.dtype())) {
     refuse(
         "attention: the mask is of {}, but must be boolean, where false hides a key, or of floats, "
         "which are added to the scores. For a tokenizer's ones and zeros of [batch, keys], pass "
         "reshape(not_equal(mask, 0), {{batch, 1, 1, keys}})",
-        mask->dtype());
+        mask.dtype());
   }
-  const double scale = options.scale.value_or(1 / math::sqrt(static_cast<double>(q.extent(-1))));
-  const Attention attend(q, k, scale, options);
-  if (options.mask) return attend(q, k, v);
-  const detail::Open tape = detail::tape_of(std::array{q, k, v}, "attention");
-  detail::Values own;
-  for (const Value& x : {q, k, v}) own.push_back(detail::apply(tape, ops::Identity(), {&x, 1}));
-  return detail::apply(ops::Composite{ops::Composite::Function::attention, options.causal, scale},
-                       {attend(own[0], own[1], own[2]), own[0], own[1], own[2]});
+  if (common_shape("attention", mask.extents(), scores) != scores)
+    refuse("attention: the mask {} does not broadcast to the scores {}", mask.extents(), scores);
+  Extents shape = mask.extents();
+  while (shape.size() < scores.size()) shape = preceded(1, shape);
+  return reshape(mask, shape);
+}
+
+void require_integers(std::string_view name, const Value& x, const Extents& shape) {
+  if (!integer_dtypes.contains(x.dtype()) || x.extents() != shape)
+    refuse("attention: {} must be integers of {}, not {}", name, shape, type_of(x).title());
+}
+
+// The integers as i64. The run fails unless each is from 0 to `most`, and its error says `what`.
+Value bounded(std::string_view what, const Value& x, const Extent& most) {
+  return apply(ops::Gather{{0, 0, what}}, {arange(x, most + 1), x});
+}
+
+Value checked_starts(std::string_view name, const Value& starts, const Extent& sequences,
+                     const Extent& tokens) {
+  require_integers(name, starts, {sequences + 1});
+  const Value all = bounded("attention: a start of a sequence", starts, tokens);
+  const Value begins = slice(all, 0, 0, sequences);
+  const Value lengths = bounded("attention: the step from one start to the next",
+                                slice(all, 0, 1, sequences + 1) - begins, tokens);
+  return minimum(concatenate({bounded("attention: the first start", slice(all, 0, 0, 1), 0),
+                              begins + lengths}),
+                 number_beside(all, tokens));
+}
+
+// The axes along which there is a length for each sequence.
+Extents sequences_of(const Value& q, const AttentionOptions& options) {
+  if (!options.query_starts) return leading(q.extents(), 3);
+  const Value& starts = *options.query_starts;
+  if (starts.rank() != 1 || length_of(starts, 0).least() < 2 || length_of(q, -2) == 0) {
+    refuse("attention: packed queries need at least one token and two starts, not {} and {}",
+           q.extents(), starts.extents());
+  }
+  return {length_of(starts, 0) - 1};
+}
+
+// With a scale, a mask of full rank, and integers that are i64 and within their bounds.
+AttentionOptions checked(const Value& q, const Value& k, AttentionOptions options) {
+  const Extents sequences = sequences_of(q, options);
+  const Extent& queries = length_of(q, -2);
+  Extent keys = length_of(k, -2);
+  if (const auto& pages = options.pages) {
+    if (pages->rank() == 0 || length_of(*pages, -1) == 0)
+      refuse("attention: each sequence needs a row of pages, but they are {}", pages->extents());
+    require_integers("pages", *pages, followed(sequences, {length_of(*pages, -1)}));
+    keys = keys * length_of(*pages, -1);
+  }
+  if (!options.scale) options.scale = 1 / math::sqrt(static_cast<double>(q.extent(-1)));
+  if (!options.causal && !options.window) options.corner = Corner::top_left;
+  if (auto& mask = options.mask)
+    mask = checked_mask(*mask, followed(leading(q.extents(), 1), {keys}));
+  if (auto& lengths = options.query_lengths) {
+    require_integers("query_lengths", *lengths, sequences);
+    lengths = bounded("attention: one of query_lengths", *lengths, queries);
+  }
+  if (auto& lengths = options.key_lengths) {
+    require_integers("key_lengths", *lengths, sequences);
+    lengths = bounded("attention: one of key_lengths", *lengths, keys);
+  }
+  if (auto& starts = options.query_starts)
+    starts = checked_starts("query_starts", *starts, sequences[0], queries);
+  if (auto& starts = options.key_starts)
+    starts = checked_starts("key_starts", *starts, sequences[0], keys);
+  if (auto& pages = options.pages; pages && options.key_lengths) {
+    const Value first = arange(k, length_of(*pages, -1));
+    const Value used = first * number_beside(first, length_of(k, -2)) <
+                       reshape(*options.key_lengths, followed(sequences, {1}));
+    pages = bounded("attention: a page", where(used, *pages, 0), length_of(k, 0) - 1);
+  }
+  return options;
+}
+
+// Whether kernels can be made for it. Their scores stay unscaled, which needs a moderate scale.
+bool is_fusable(const Value& q, const Value& k, const Value& v, const AttentionOptions& options) {
+  const auto is_small = [](const Extent& extent) { return extent.most() < 1 << 30; };
+  const auto is_constant = [&](const Extent& extent) { return extent.fixed() && is_small(extent); };
+  return options.scale >= 0x1p-40 && options.scale <= 0x1p40 && count_of(q.extents()) != 0 &&
+         count_of(v.extents()) != 0 && is_small(count_of(leading(q.extents(), 1))) &&
+         is_small(count_of(leading(k.extents(), 1))) &&
+         (!options.pages || (is_constant(length_of(k, -2)) &&
+                             is_small(length_of(k, -2) * length_of(*options.pages, -1)))) &&
+         std::ranges::all_of(
+             std::array{length_of(q, -3), length_of(k, -3), length_of(k, -1), length_of(v, -1)},
+             is_constant);
+}
+
+Value composite(Values operands, AttentionOptions options) {
+  ops::Attention how{.scale = options.scale.value_or(1),
+                     .causal = options.causal,
+                     .from_end = options.corner == Corner::bottom_right,
+                     .window = std::min<std::int64_t>(options.window.value_or(0), 1 << 30)};
+  for (const auto& [operand, member] : optional_operands) {
+    const std::optional<Value>& given = options.*member;
+    if (!given) continue;
+    how.others.push_back(operand);
+    operands.push_back(*given);
+  }
+  const Open tape = tape_of(operands, "attention");
+  for (Value& operand : operands) {
+    if (is_float(operand.dtype())) operand = detail::apply(tape, ops::Identity(), {&operand, 1});
+  }
+  if (options.mask) options.mask = operands[3];
+  const Value result = (how.is_dense() ? dense_attention : attention_in_sequences)(
+      operands[0], operands[1], operands[2], options);
+  if (!is_fusable(operands[0], operands[1], operands[2], options)) return result;
+  return detail::apply(tape, ops::Composite{ops::Composite::Function::attention, std::move(how)},
+                       chained(Values{result}, operands));
+}
+
+}  // namespace
+
+Value ops::Attention::recorded(std::span<const Value> operands) const {
+  AttentionOptions options{.causal = causal,
+                           .scale = scale,
+                           .corner = from_end ? Corner::bottom_right : Corner::top_left};
+  if (window != 0) options.window = window;
+  for (const auto& [operand, member] : optional_operands) {
+    if (has(operand)) options.*member = operands[input(operand) - 1];
+  }
+  return composite(part_of(operands, 0, 3), options);
+}
+
+}  // namespace detail
+
+Value attention(const Value& q, const Value& k, const Value& v, const AttentionOptions& options) {
+  detail::require_one_dtype("attention", q, k);
+  detail::require_one_dtype("attention", q, v);
+  detail::require_options(options);
+  detail::require_shapes(q, k, v, options);
+  return detail::composite({q, k, v}, detail::checked(q, k, options));
 }
 
 }  // namespace outlive

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "autodiff/op.hpp"
+#include "autodiff/ops/attention.hpp"
 
 namespace outlive::detail::ops {
 
@@ -14,12 +14,20 @@ struct Composite {
   enum class Function : std::uint8_t { attention, gelu_tanh };
 
   Function function;
-  bool causal = false;
-  double scale = 1;
+  Attention attention{};
   std::optional<std::size_t> gradient_for{};
 
   static ValueType infer(Types in) { return in[0]; }
-  static Tensor value(Tensors in, const Type& /*out*/) { return in[0]; }
+
+  // Attention has a definition of its own in `exact_tensor_core`, but for the gradient of a bias.
+  Tensor value(Tensors in, const Type& out, const Sizes& /*sizes*/, Numerics numerics) const {
+    if (function != Function::attention || !attention.is_dense() || gradient_for > 2 ||
+        !sums_as_tensor_cores(numerics, out.dtype)) {
+      return in[0];
+    }
+    return gradient_for ? attention.gradient_by_rule(in, *gradient_for)
+                        : attention.result_by_rule(in);
+  }
 
   // That of the decomposition. See derivatives.cpp for when it is a Composite again.
   static Value derivative(const Pullback& pullback);

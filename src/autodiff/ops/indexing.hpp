@@ -9,6 +9,16 @@ struct Indexing {
   std::size_t axis;
   std::size_t batch;  // The leading axes that the whole and the indices share.
 
+  // If the indices pick their own values, only so that their range is checked: what they are.
+  std::string_view bounded{};
+
+  std::string complaint(std::string_view operation, std::string_view index,
+                        const Extent& extent) const {
+    return bounded.empty() ? text("{}: the index {} is outside an axis of {} elements", operation,
+                                  index, extent)
+                           : text("{} is {}, but must be from 0 to {}", bounded, index, extent - 1);
+  }
+
   // The shape of what is picked.
   Extents picked(std::string_view operation, const Extents& whole, const ValueType& indices) const {
     require_among(operation, indices, integer_dtypes);
@@ -35,8 +45,8 @@ struct Indexing {
     const std::vector<std::int64_t> places = widen<std::int64_t>(indices);
     for (const std::int64_t index : places) {
       if (index < 0 || index >= whole[axis]) {
-        raise(ErrorKind::invalid_data, "{}: the index {} is outside an axis of {} elements",
-              operation, index, whole[axis]);
+        raise(ErrorKind::invalid_data, "{}",
+              complaint(operation, std::to_string(index), whole[axis]));
       }
     }
     const std::int64_t per_batch = count_of(indices.shape(), batch);

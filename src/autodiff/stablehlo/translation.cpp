@@ -114,7 +114,7 @@ struct Translation {
   }
 
   Name operator()(const ops::Gather& op) const {
-    const auto [axis, batch] = op.indexing;
+    const auto [axis, batch, bounded] = op.indexing;
     Shape sizes = in[0].type.shape;
     if (count_of(out.shape) == 0) return block.constant(Tensor::filled(out.dtype, out.shape));
     for (std::size_t each = 0; each < batch; ++each) sizes[each] = 1;

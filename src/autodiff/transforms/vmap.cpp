@@ -113,7 +113,9 @@ struct Batching {
   }
 
   Batches operator()(const ops::Gather& op) const {
-    const auto [axis, batch] = op.indexing;
+    const auto [axis, batch, bounded] = op.indexing;
+    if (!bounded.empty())
+      return marked(append_all(tape, node.op, {{in[0].value, in[1].value}}), true);
     if (batch == 0 && !in[1].varies) return one(gather(in[0].value, in[1].value, axis + 1));
     if (batch == 0 && !in[0].varies)
       return one(move_axis(gather(in[0].value, in[1].value, axis), axis, 0));
@@ -171,7 +173,15 @@ struct Batching {
   }
 
   Batches operator()(const ops::Composite& op) const {
-    return std::ranges::all_of(in, &Batched::varies) ? with(op) : Batches{in[0]};
+    if (op.function != ops::Composite::Function::attention) {
+      return std::ranges::all_of(in, &Batched::varies) ? with(op) : Batches{in[0]};
+    }
+    if (op.attention.has(ops::AttentionOperand::pages) ||
+        op.attention.has(ops::AttentionOperand::query_starts)) {
+      return {in[0]};
+    }
+    // A derivative needs a decomposition that is made of these very operands.
+    return op.gradient_for ? with(op) : one(op.attention.recorded(part_of(all(), 1)));
   }
 
   Batches operator()(const ops::Custom& op) const {

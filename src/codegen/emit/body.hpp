@@ -49,6 +49,7 @@ struct Part {
 
 // In generated code.
 std::string type_name(DType dtype);
+std::string literal_of(const Tensor& element);
 
 // Those that are not empty.
 std::string joined(const std::vector<std::string>& parts, const char* between);
@@ -144,5 +145,6 @@ Part gpu_product(Body body);
 Part cpu_product(Body body);
 Part merge_pass(Body body);
 Part store_pass(Body body);
+Part attention_pass(Body body);
 
 }  // namespace outlive::detail::codegen

@@ -7,7 +7,6 @@
 #include "codegen/emit/body.hpp"
 
 namespace outlive::detail::codegen {
-namespace {
 
 std::string literal_of(const Tensor& element) {
   const std::string type = type_name(element.dtype());
@@ -23,8 +22,6 @@ std::string literal_of(const Tensor& element) {
   return std::isfinite(value) ? text("({:#a}{})", value, wide ? "" : "f")
                               : text("math::bit_cast<{}>({:#x}{})", type, bits, wide ? "ULL" : "U");
 }
-
-}  // namespace
 
 struct Body::Element {
   Body& body;
@@ -136,7 +133,7 @@ struct Body::Element {
 
   // These are loaded, or else bound by the code that makes the threads work together.
   template <OneOf<kind::Given, kind::Constant, kind::Rows, kind::Columns, kind::Product,
-                  kind::Merge, kind::Store, kind::Call, kind::Result>
+                  kind::Merge, kind::Store, kind::Attention, kind::Call, kind::Result>
                 Other>
   std::string operator()(const Other& /*kind*/) const {
     raise(ErrorKind::compile_error, "compile: a kernel reads a result before it has it");

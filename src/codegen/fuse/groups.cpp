@@ -19,6 +19,7 @@ Form form_of(const Node& node) {
   return node.is<kind::Product>()              ? Form::product
          : node.is<kind::Merge>()              ? Form::merge
          : node.is<kind::Store>()              ? Form::store
+         : node.is<kind::Attention>()          ? Form::attention
          : node.is<kind::Call, kind::Result>() ? Form::call
                                                : Form::sweep;
 }

@@ -12,7 +12,7 @@ namespace outlive::detail::codegen {
 // has a value for each element, for each row, or for each column of each band of rows. A product
 // takes the roots that read it element by element as its epilogue.
 struct Group {
-  enum class Form : std::uint8_t { sweep, product, merge, store, call };
+  enum class Form : std::uint8_t { sweep, product, merge, store, attention, call };
 
   Form form = Form::sweep;
   std::vector<Id> roots{};  // In rising order.

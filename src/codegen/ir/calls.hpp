@@ -20,6 +20,7 @@ namespace outlive::detail::codegen::calls {
 struct CheckIndices {
   std::string operation;
   Extent extent;
+  std::string_view bounded{};  // As in an Indexing.
 };
 
 // The same for the value of an extent. Its operand is 0, a value that is too great, or -1.

@@ -14,6 +14,8 @@ namespace outlive::detail::codegen {
 
 using Id = std::uint32_t;
 
+struct AttentionLaunch;
+
 // It holds where `place` is from 0 up to `extent`.
 struct Guard {
   Expr place;
@@ -162,6 +164,11 @@ struct Store {
   Gather where;
 };
 
+// A fused kernel of attention. Its Results are the nodes that follow it.
+struct Attention {
+  std::shared_ptr<const AttentionLaunch> launch;
+};
+
 // A command of the runtime. Its Results are the nodes that follow it.
 struct Call {
   calls::Command command;
@@ -172,18 +179,18 @@ struct Call {
   std::size_t required = 0;  // So many of the first results are written even if nothing reads them.
 };
 
-// Of a Call.
+// Of a Call or an Attention.
 struct Result {
   std::int64_t which;
 };
 
 }  // namespace kind
 
-using Kind =
-    std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View, kind::Copy,
-                 kind::Select, kind::Map, kind::Convert, kind::Bitcast, kind::After, kind::Draw,
-                 kind::Gather, kind::Fold, kind::Search, kind::Segments, kind::Rows, kind::Columns,
-                 kind::Product, kind::Merge, kind::Store, kind::Call, kind::Result>;
+using Kind = std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View,
+                          kind::Copy, kind::Select, kind::Map, kind::Convert, kind::Bitcast,
+                          kind::After, kind::Draw, kind::Gather, kind::Fold, kind::Search,
+                          kind::Segments, kind::Rows, kind::Columns, kind::Product, kind::Merge,
+                          kind::Store, kind::Attention, kind::Call, kind::Result>;
 
 struct Node {
   Kind kind;
@@ -217,7 +224,7 @@ struct Node {
 
   // Whether it has a kernel or a command of its own, and so is no part of a sweep over elements.
   bool is_standalone() const {
-    return is<kind::Product, kind::Merge, kind::Store, kind::Call, kind::Result>();
+    return is<kind::Product, kind::Merge, kind::Store, kind::Attention, kind::Call, kind::Result>();
   }
 
   // At the greatest size.

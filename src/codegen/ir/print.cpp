@@ -1,5 +1,6 @@
 #include "codegen/ir/print.hpp"
 
+#include "codegen/ir/attention.hpp"
 #include "core/quoting.hpp"
 
 namespace outlive::detail::codegen {
@@ -70,6 +71,13 @@ std::string words(const kind::Product& product) {
 
 std::string words(const kind::Merge& merge) {
   return text("merge per_batch={} run={} fan={}", merge.per_batch, merge.run, merge.fan);
+}
+
+std::string words(const kind::Attention& attention) {
+  std::string all = attention.launch->title();
+  for (const auto& [array, place] : attention.launch->inputs)
+    all += text(" {}+{}", place.window.strides, place.window.offset);
+  return all;
 }
 
 std::string words(const kind::Call& call) {

@@ -120,8 +120,9 @@ void check(Lowering& lowering, std::string_view operation, const Picking& pickin
   const Id first = reduce(lowering, Primitive::minimum, positions, {size}, {{0}});
   const Id suspect = gather(ir, wide, {{0, 0}, {size}, first, {}});
   const Id status = ir.map(Primitive::where, {sound(suspect), ir.number(1, 0), suspect});
-  lowering.checks[subject] = add_check(ir, calls::CheckIndices{std::string(operation), extent},
-                                       text("check the indices of a {}", operation), status);
+  lowering.checks[subject] =
+      add_check(ir, calls::CheckIndices{std::string(operation), extent, picking.indexing.bounded},
+                text("check the indices of a {}", operation), status);
 }
 
 Id checked_length(Lowering& lowering, Id length, std::int64_t most) {

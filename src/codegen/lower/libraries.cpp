@@ -159,8 +159,9 @@ std::vector<Id> library_attention(Lowering& lowering, const Attending& attending
            shape[2].most() >= 2 && multiple_of(shape[3]) % 8 == 0 && shape[3].most() <= 128;
   };
   const Extents result = result_of(attending);
-  if (target.exact() || target.device.compute_capability.major < 8 || element_size(dtype) != 2 ||
-      attending.how.scale <= 0 || !std::ranges::all_of(attending.shapes, suits) || !suits(result) ||
+  if (!attending.how.is_dense() || !attending.how.others.empty() || target.exact() ||
+      target.device.compute_capability.major < 8 || element_size(dtype) != 2 ||
+      !std::ranges::all_of(attending.shapes, suits) || !suits(result) ||
       !target.obstacle(Library::dnn).empty()) {
     return {};
   }

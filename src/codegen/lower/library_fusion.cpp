@@ -99,21 +99,10 @@ Id LibraryFusion::operand(const Site& site) {
 }
 
 Id LibraryFusion::composite(const Site& site, const ops::Composite& op) {
-  if (op.function == ops::Composite::Function::attention) return attention(site, op);
   const Gelu& gelu = gelus_.at(site.node().inputs[1]);
   if (op.gradient_for || !gelu.served) return site.in(0);
   if (gelu.differentiated) activations_.insert({*gelu.served, site.in(0)});
   return *gelu.served;
-}
-
-// A gradient asks for the forward call again, and gets the same node.
-Id LibraryFusion::attention(const Site& site, const ops::Composite& op) {
-  const Attending attending{
-      op, {site.in(1), site.in(2), site.in(3)}, {site.shape(1), site.shape(2), site.shape(3)}};
-  const std::vector<Id> forward = library_attention(lowering_, attending);
-  if (forward.empty()) return site.in(0);
-  if (!op.gradient_for) return forward[0];
-  return library_attention_backward(lowering_, attending, forward, site.in(4))[*op.gradient_for];
 }
 
 }  // namespace outlive::detail::codegen

@@ -4,9 +4,9 @@
 
 namespace outlive::detail::codegen {
 
-// Gives libraries what they do in one call: a product with its bias and its GELU, and attention and
-// its gradient. It meets the nodes in the tape's order, and gives a call in place of the last op of
-// such a run. The ops before that, or the decomposition of a Composite, are then dead.
+// Gives libraries what they do in one call: a product with its bias and its GELU. It meets the
+// nodes in the tape's order, and gives a call in place of the last op of such a run. The ops before
+// that, or the decomposition of a Composite, are then dead.
 class LibraryFusion {
  public:
   LibraryFusion(const Schedule& schedule, Lowering& lowering);
@@ -33,7 +33,6 @@ class LibraryFusion {
 
   Id factor(const Site& site, const ops::Matmul& op, std::size_t which);
   const Served* own_product(const Site& site, std::size_t which) const;
-  Id attention(const Site& site, const ops::Composite& op);
 
   Lowering& lowering_;
   Ir& ir_;

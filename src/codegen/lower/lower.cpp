@@ -105,7 +105,10 @@ class Rules : Site {
   Id operator()(const ops::Convolution& op) { return convolve(lowering_, op, in(0), in(1)); }
   Id operator()(const ops::Matmul& op) { return fusion_.matmul(*this, op); }
   Id operator()(const ops::Identity& /*op*/) { return fusion_.operand(*this); }
-  Id operator()(const ops::Composite& op) { return fusion_.composite(*this, op); }
+  Id operator()(const ops::Composite& op) {
+    return op.function == ops::Composite::Function::attention ? attend(lowering_, op, *this)
+                                                              : fusion_.composite(*this, op);
+  }
 
  private:
   Picking picking(const OneOf<ops::Gather, ops::Store> auto& op) const {

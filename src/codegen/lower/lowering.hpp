@@ -93,6 +93,11 @@ struct Product {
 Id multiply(Lowering& lowering, const Product& product);
 Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second);
 
+// attention.cpp
+
+// By a fused kernel, by a library, or else as its decomposition.
+Id attend(Lowering& lowering, const ops::Composite& op, const Site& site);
+
 // calls.cpp
 
 // Adds a call, whose inputs are then held in memory, and gives its results. One that is `distinct`
@@ -127,7 +132,7 @@ std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution
 std::string why_generated(const Target& target, Library library, DType dtype, double steps);
 
 struct Attending {
-  ops::Composite how{};
+  ops::Attention how{};
   std::array<Id, 3> operands{};
   std::array<Extents, 3> shapes{};
 };

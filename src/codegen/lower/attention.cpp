@@ -1,0 +1,43 @@
+// Who serves attention: a fused kernel of ours, a library, or its decomposition. A gradient asks
+// for the forward pass again, and gets the same node.
+
+#include "codegen/lower/fused_attention.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+// The kernel for the launch's pass, or nothing if we have none that beats the decomposition.
+std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
+                                                  const AttentionLaunch& launch) {
+  using Kernel = AttentionLaunch::Kernel;
+  if (target.on_gpu() && target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
+  return std::nullopt;
+}
+
+std::optional<Id> by_library(Lowering& lowering, const ops::Composite& op, const Site& site) {
+  const Attending attending{op.attention,
+                            {site.in(1), site.in(2), site.in(3)},
+                            {site.shape(1), site.shape(2), site.shape(3)}};
+  const std::vector<Id> forward = library_attention(lowering, attending);
+  if (forward.empty()) return std::nullopt;
+  if (!op.gradient_for) return forward[0];
+  return library_attention_backward(lowering, attending, forward, site.in(4))[*op.gradient_for];
+}
+
+}  // namespace
+
+Id attend(Lowering& lowering, const ops::Composite& op, const Site& site) {
+  const Target& target = lowering.target;
+  // The gradients of a bias and of pages are those of the decomposition.
+  if (op.gradient_for > 2 || (op.gradient_for && op.attention.has(ops::AttentionOperand::pages)) ||
+      (target.exact() && !target.sums_as_tensor_cores(site.dtype()))) {
+    return site.in(0);
+  }
+  if (const auto served = by_library(lowering, op, site)) return *served;
+  const FusedAttention fused(lowering, op.attention, site, [&](const AttentionLaunch& launch) {
+    return kernel_for(target, launch);
+  });
+  return (op.gradient_for ? fused.gradient(*op.gradient_for) : fused.result()).value_or(site.in(0));
+}
+
+}  // namespace outlive::detail::codegen

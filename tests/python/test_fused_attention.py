@@ -1,6 +1,7 @@
 """Attention with each of its options: against NumPy in f64, and against the interpreter's bits."""
 
 import dataclasses
+import hashlib
 
 import ml_dtypes
 import numpy as np
@@ -209,8 +210,20 @@ def test_a_plan_agrees_with_numpy(backend, device, name, wide):
 def test_eager_attention_takes_the_same_options(device):
     problem = Problem(CASES["packed_and_paged"], np.float32)
     _, q, k, v, places = problem.arguments()
-    found = ol.dnn.attention(device.array(q), k, v, causal=True, corner="bottom_right", **places)
+    found = ol.dnn.attention(
+        ol.asarray(q, device=device), k, v, causal=True, corner="bottom_right", **places
+    )
     np.testing.assert_allclose(np.asarray(found), problem.expected()[0][0], atol=1e-5)
+
+
+def test_exact_keeps_its_order_of_cotangents_where_one_array_is_all_operands():
+    x = ((np.arange(288) * 37 % 101 - 50) / 41).astype(np.float32).reshape(2, 2, 9, 8)
+
+    def loss(x):
+        return (ol.dnn.attention(x, x, x, mask=np.arange(9) != 4) * x).sum()
+
+    gradient = ol.jit(ol.grad(loss)).interpret(x)
+    assert hashlib.sha256(gradient.tobytes()).hexdigest().startswith("028290c9f1288d1f")
 
 
 def test_vmap_keeps_the_bits_where_only_the_queries_vary():

@@ -147,6 +147,15 @@ bool is_fusable(const Value& q, const Value& k, const Value& v, const AttentionO
              is_constant);
 }
 
+// Under a mask `exact` adds the cotangent of q before that of k, wherever the first product reads q
+// with no cast or reshape between. This gives q, as a node that a derivative reaches before k.
+Value in_exacts_order(const Value& q, const Value& k) {
+  if (q.dtype() != accumulator_of(q.dtype()) || length_of(q, -3) != length_of(k, -3)) return q;
+  return with_derivative(q, {q, k}, [](const Pullback& pullback) {
+    return pullback.which == 0 ? pullback.cotangent : Value();
+  });
+}
+
 Value composite(Values operands, AttentionOptions options) {
   ops::Attention how{.scale = options.scale.value_or(1),
                      .causal = options.causal,
@@ -159,9 +168,11 @@ Value composite(Values operands, AttentionOptions options) {
     operands.push_back(*given);
   }
   const Open tape = tape_of(operands, "attention");
-  for (Value& operand : operands) {
-    if (is_float(operand.dtype())) operand = detail::apply(tape, ops::Identity(), {&operand, 1});
-  }
+  const auto own = [&](const Value& x) {
+    return is_float(x.dtype()) ? detail::apply(tape, ops::Identity(), {&x, 1}) : x;
+  };
+  for (Value& operand : std::span(operands).subspan(1)) operand = own(operand);
+  operands[0] = own(options.mask ? in_exacts_order(operands[0], operands[1]) : operands[0]);
   if (options.mask) options.mask = operands[3];
   const Value result = (how.is_dense() ? dense_attention : attention_in_sequences)(
       operands[0], operands[1], operands[2], options);

@@ -56,6 +56,9 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   void trim();
   ReclaimableSet& reclaimables() { return reclaimables_; }
 
+  // What the check of plan/tensor_core_check.hpp found, once it has run.
+  std::atomic<std::optional<bool>>& tensor_cores_passed() { return tensor_cores_passed_; }
+
   // Where a worker in this process has a managed view.
   std::byte* managed_address(const View& view);
 
@@ -116,6 +119,7 @@ class Runtime final : public Driver, public std::enable_shared_from_this<Runtime
   std::atomic<std::uint64_t> submitted_{0};
   std::atomic<std::uint64_t> concluded_{0};
   std::atomic<bool> closed_{false};
+  std::atomic<std::optional<bool>> tensor_cores_passed_;
 
   // The supervisor posts to these and may never block. What waits in them is bounded by the
   // continuations that the caller has made, and by the pinned pool.

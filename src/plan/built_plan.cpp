@@ -4,6 +4,7 @@
 #include "core/internals.hpp"
 #include "device/internal_memory.hpp"
 #include "plan/binding.hpp"
+#include "plan/tensor_core_check.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -17,20 +18,22 @@ std::size_t length_of(const jit::Source& source) {
 
 }  // namespace
 
-codegen::Target target_of(const DeviceInfo& device, const PlanOptions& options) {
+codegen::Target target_of(const Device& device, const PlanOptions& options) {
   if (options.numerics > Numerics::exact_tensor_core)
     refuse("compile: {} is not a Numerics", static_cast<int>(options.numerics));
   if (is_exact(options.numerics) && options.allow_tf32)
     refuse("compile: TF32 cannot give the bits of `{}`", options.numerics);
   const auto known = std::make_shared<std::map<Library, std::string>>();
-  return {device, options, [known, backend = device.backend](Library library) {
-            if (!known->contains(library)) {
-              const LibraryState state = platform(backend).probe(library);
-              (*known)[library] =
-                  state.status == LibraryStatus::ready ? "" : unavailable(library, state).what();
-            }
-            return known->at(library);
-          }};
+  const auto obstacle = [known, backend = device.info().backend](Library library) {
+    if (!known->contains(library)) {
+      const LibraryState state = platform(backend).probe(library);
+      (*known)[library] =
+          state.status == LibraryStatus::ready ? "" : unavailable(library, state).what();
+    }
+    return known->at(library);
+  };
+  return {device.info(), options, obstacle,
+          [device] { return tensor_cores_follow_the_rule(device); }};
 }
 
 BuiltPlan::BuiltPlan(Network of, Entry which, Device on, codegen::Blueprint design)

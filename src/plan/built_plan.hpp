@@ -6,7 +6,7 @@
 
 namespace outlive::detail {
 
-codegen::Target target_of(const DeviceInfo& device, const PlanOptions& options);
+codegen::Target target_of(const Device& device, const PlanOptions& options);
 
 // A Blueprint on a device. While it is idle, it holds no memory that the device cannot take back.
 struct BuiltPlan {

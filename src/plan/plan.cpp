@@ -173,7 +173,7 @@ Plan compile(const Network& network, const Entry& entry, const Device& device,
   PlanAccess::built(plan) = std::make_shared<BuiltPlan>(
       network, entry, device,
       detail::codegen::Blueprint(detail::Schedule(network, entry, "compile"),
-                                 detail::target_of(device.info(), options)));
+                                 detail::target_of(device, options)));
   return plan;
 }
 

@@ -25,6 +25,7 @@ std::map<std::string, std::vector<std::string>> kernels_by_file() {
       {"attention_repair.cuh", {"repair_attention<f16, f32>"}},
       {"fft.cuh", {"fix_transform"}},
       {"graph.cuh", {"steer"}},
+      {"known_answer.cuh", {"check_known_answers"}},
       {"memory.cuh", {"move_elements"}},
       {"memory_tiles.cuh", {"copy_tiles"}},
       {"random.cuh", {"advance_state"}},

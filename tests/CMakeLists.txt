@@ -56,7 +56,7 @@ target_compile_definitions(outlive-unit PRIVATE $<$<BOOL:${OUTLIVE_HAS_CUDA}>:OU
 add_dependencies(outlive-unit outlive-worker)
 
 target_sources(outlive-unit PRIVATE codegen/emulation.cpp)
-outlive_embed(../tests/codegen/threads.cuh)
+outlive_embed(../tests/codegen/threads.cuh ../tests/codegen/tensor_cores.cuh)
 
 set_property(SOURCE device/formats_test.cpp PROPERTY COMPILE_DEFINITIONS
              OUTLIVE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

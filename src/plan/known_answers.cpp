@@ -9,30 +9,29 @@
 namespace outlive::detail {
 namespace {
 
-using math::Type;
 using Terms = std::vector<std::pair<float, float>>;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 constexpr float greatest = std::numeric_limits<float>::max();
 
-KnownAnswer run_of(Type type, float accumulator, const Terms& terms, float sum = 0) {
+KnownAnswer run_of(math::Type type, float accumulator, const Terms& terms, float sum = 0) {
   KnownAnswer run{.type = type, .accumulator = accumulator, .a = {}, .b = {}, .sum = sum};
   for (std::size_t i = 0; i < terms.size(); ++i) {
-    math::store(type, &run.a[i], math::load(Type::f32, &terms[i].first));
-    math::store(type, &run.b[i], math::load(Type::f32, &terms[i].second));
+    math::store(type, &run.a[i], math::load(math::Type::f32, &terms[i].first));
+    math::store(type, &run.b[i], math::load(math::Type::f32, &terms[i].second));
   }
   return run;
 }
 
-float value_of(Type type, unsigned short bits) {
+float value_of(math::Type type, unsigned short bits) {
   float value = 0;
-  math::store(Type::f32, &value, math::load(type, &bits));
+  math::store(math::Type::f32, &value, math::load(type, &bits));
   return value;
 }
 
 // `tiny` and `huge` are the least and the greatest positive numbers of the type.
-void add_common_answers(std::vector<KnownAnswer>& all, Type type, float tiny, float huge) {
+void add_common_answers(std::vector<KnownAnswer>& all, math::Type type, float tiny, float huge) {
   const auto add = [&](float accumulator, const Terms& terms, float sum) {
     all.push_back(run_of(type, accumulator, terms, sum));
   };
@@ -60,14 +59,14 @@ void add_common_answers(std::vector<KnownAnswer>& all, Type type, float tiny, fl
 
 std::vector<KnownAnswer> measured_answers() {
   std::vector<KnownAnswer> all;
-  add_common_answers(all, Type::f16, 0x1p-24F, 65504);
-  all.push_back(run_of(Type::f16, 0, {{0x1p-24F, 0x1p-24F}}, 0x1p-48F));
-  all.push_back(run_of(Type::f16, 1 + 0x1p-23F, {{0x1p-24F, 65504}}, 0x1.00ffe2p0F));
-  all.push_back(run_of(Type::f16, greatest, {{65504, 65504}}, greatest));
+  add_common_answers(all, math::Type::f16, 0x1p-24F, 65504);
+  all.push_back(run_of(math::Type::f16, 0, {{0x1p-24F, 0x1p-24F}}, 0x1p-48F));
+  all.push_back(run_of(math::Type::f16, 1 + 0x1p-23F, {{0x1p-24F, 65504}}, 0x1.00ffe2p0F));
+  all.push_back(run_of(math::Type::f16, greatest, {{65504, 65504}}, greatest));
 
-  add_common_answers(all, Type::bf16, 0x1p-133F, 0x1.fep127F);
+  add_common_answers(all, math::Type::bf16, 0x1p-133F, 0x1.fep127F);
   const auto add = [&](float accumulator, const Terms& terms, float sum) {
-    all.push_back(run_of(Type::bf16, accumulator, terms, sum));
+    all.push_back(run_of(math::Type::bf16, accumulator, terms, sum));
   };
   // No product overflows by itself. The sum does, from 2^128 on.
   add(0, {{0x1p64F, 0x1p64F}}, infinity);
@@ -94,25 +93,26 @@ std::vector<KnownAnswer> measured_answers() {
 
 std::vector<KnownAnswer> computed_answers() {
   // The exponents of the factors: ordinary, widely spread, and among or near the subnormals.
-  struct Range {
-    Type type;
+  struct Exponents {
+    math::Type type;
     int least;
     int count;
   };
-  constexpr Range ranges[]{{Type::f16, -2, 4},  {Type::f16, -12, 24},  {Type::f16, -22, 10},
-                           {Type::bf16, -2, 4}, {Type::bf16, -20, 40}, {Type::bf16, -78, 16}};
+  constexpr Exponents kinds[]{{math::Type::f16, -2, 4},    {math::Type::f16, -12, 24},
+                              {math::Type::f16, -22, 10},  {math::Type::bf16, -2, 4},
+                              {math::Type::bf16, -20, 40}, {math::Type::bf16, -78, 16}};
   std::mt19937 random(1);
   std::vector<KnownAnswer> all;
-  for (const Range& range : ranges) {
+  for (const Exponents& kind : kinds) {
     const auto draw = [&] {
       const float fraction = static_cast<float>(random() >> 8) * 0x1p-23F - 1;
-      return std::ldexp(fraction, range.least + static_cast<int>(random() % range.count));
+      return std::ldexp(fraction, kind.least + static_cast<int>(random() % kind.count));
     };
     for (int i = 0; i < 64; ++i) {
       Terms terms(math::tensor_run_length);
       for (auto& term : terms) term = {draw(), draw()};
       const float scale = draw();
-      all.push_back(run_of(range.type, scale * draw(), terms));
+      all.push_back(run_of(kind.type, scale * draw(), terms));
       all.back().sum = sum_by_rule(all.back());
     }
   }

@@ -136,7 +136,8 @@ TEST_P(OnCard, APlansKernelsCompile) {
   const test::Transformer model(DType::bf16, nn::AdamW{});
   const auto turn = static_cast<std::size_t>(std::ranges::find(cards, GetParam()) - cards.begin());
   const std::array numerics{Numerics::exact, Numerics::repeatable, Numerics::fast};
-  const auto blueprint = test::gpu_blueprint(model.network, model.step, numerics.at(turn % 3));
+  const auto blueprint = test::gpu_blueprint(model.network, model.step, numerics.at(turn % 3),
+                                             {{GetParam() / 10, GetParam() % 10}});
   ASSERT_GT(blueprint.sources.size(), cards.size());
   for (std::size_t i = turn; i < blueprint.sources.size(); i += cards.size())
     expect_builds(blueprint.sources[i]);

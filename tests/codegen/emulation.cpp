@@ -13,6 +13,16 @@ using detail::codegen::Blueprint;
 constexpr const char* threads_header =
 #include "embedded/../tests/codegen/threads.cuh.inc"
     ;
+constexpr const char* tensor_cores_header =
+#include "embedded/../tests/codegen/tensor_cores.cuh.inc"
+    ;
+
+// The launch's shared memory becomes an array of its size.
+void fix_shared_memory(std::string& code, std::int64_t bytes) {
+  constexpr std::string_view dynamic = "extern __shared__ __align__(1024) char shared[]";
+  if (const auto at = code.find(dynamic); at != std::string::npos)
+    code.replace(at, dynamic.size(), text("__shared__ __align__(1024) char shared[{}]", bytes));
+}
 
 std::vector<detail::codegen::Step*> launches_of(detail::codegen::Procedure& procedure) {
   std::vector<detail::codegen::Step*> launches;
@@ -26,7 +36,7 @@ std::vector<detail::codegen::Step*> launches_of(detail::codegen::Procedure& proc
 // All kernels become one for the CPU, which takes the number of the one to run.
 void move_to_cpu(Blueprint& blueprint) {
   constexpr std::string_view opening = "namespace outlive::generated";
-  std::string code = threads_header;
+  std::string code = std::string(threads_header) + tensor_cores_header;
   std::string calls;
   std::set<std::size_t> written;
   std::size_t most = 1;
@@ -40,6 +50,7 @@ void move_to_cpu(Blueprint& blueprint) {
     if (written.insert(step.source).second) {
       jit::Source& source = blueprint.sources[step.source];
       const std::string space = text("::kernel{}", step.source);
+      fix_shared_memory(source.code, step.parts[0].function.shared_bytes);
       code += source.code.insert(source.code.find(opening) + opening.size(), space);
       calls += text("if (which == {}) emulator::run_block([](void** a) {{ {}({}); }}, all, {});\n",
                     step.source, source.name.insert(source.name.rfind("::"), space), arguments,
@@ -70,13 +81,17 @@ void move_to_cpu(Blueprint& blueprint) {
 
 }  // namespace
 
-Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics numerics) {
-  const DeviceInfo card{.name = "cuda:0",
-                        .backend = Backend::cuda,
-                        .compute_capability = {9, 0},
-                        .multiprocessors = 132};
+Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics numerics,
+                        const Card& card) {
+  const DeviceInfo device{.name = "cuda:0",
+                          .backend = Backend::cuda,
+                          .compute_capability = card.capability,
+                          .multiprocessors = 132};
   return {detail::Schedule(network, entry, "compile"),
-          {card, {.numerics = numerics}, [](Library /*library*/) { return ""; }}};
+          {device,
+           {.numerics = numerics},
+           [](Library /*library*/) { return ""; },
+           [card] { return card.follows_the_rule; }}};
 }
 
 Plan emulated(const Network& network, const Entry& entry, Blueprint blueprint) {

@@ -8,13 +8,19 @@
 
 namespace outlive::test {
 
-// For an H100 that has every library.
-detail::codegen::Blueprint gpu_blueprint(const Network& network, const Entry& entry,
-                                         Numerics numerics);
+// Only Hopper has `wgmma`, and that is not emulated.
+struct Card {
+  ComputeCapability capability{12, 0};
+  bool follows_the_rule = false;  // Of `exact_tensor_core`.
+};
 
-// The same steps and kernels, run by the CPU backend with threads.cuh. What only NVRTC compiles,
-// such as a GPU's approximate functions, is left out. If the kernels' options would let NVRTC fuse
-// products into sums, the CPU's compiler does so too.
+// For a card of an H100's size that has every library.
+detail::codegen::Blueprint gpu_blueprint(const Network& network, const Entry& entry,
+                                         Numerics numerics, const Card& card = {});
+
+// The same steps and kernels, run by the CPU backend with threads.cuh and tensor_cores.cuh. What
+// only NVRTC compiles, such as a GPU's approximate functions, is left out. If the kernels' options
+// would let NVRTC fuse products into sums, the CPU's compiler does so too.
 Plan emulated(const Network& network, const Entry& entry, detail::codegen::Blueprint blueprint);
 
 Compile emulating(Numerics numerics);

@@ -86,7 +86,7 @@ TEST(GpuPlans, NvrtcCompilesEachKernel) {
       {{Numerics::exact, {9, 0}}, {Numerics::repeatable, {12, 0}}, {Numerics::fast, {7, 5}}}};
   for (std::size_t turn = 0; turn < targets.size(); ++turn) {
     const auto [numerics, capability] = targets.at(turn);
-    const auto blueprint = gpu_blueprint(model.network, model.step, numerics);
+    const auto blueprint = gpu_blueprint(model.network, model.step, numerics, {capability});
     for (const auto& step : blueprint.steps) {
       if (step.parts.empty() || step.source % targets.size() != turn) continue;
       std::size_t pointers = 0;

@@ -19,8 +19,8 @@ struct Fiber {
   void* stack;
   void* jump[5];
   Wait wait;
-  char offered[8];
-  char published[8];
+  alignas(16) char offered[32];
+  alignas(16) char published[32];
 };
 
 static Fiber fibers[1024];
@@ -73,7 +73,7 @@ static void run_block(void (*function)(void**), void** pointers, unsigned thread
       const unsigned first = block.x % 2 == 0 ? threads - warp_size - ahead : ahead;
       do {
         for (unsigned i = first; i < first + warp_size; ++i)
-          memcpy(fibers[i].published, fibers[i].offered, 8);
+          memcpy(fibers[i].published, fibers[i].offered, sizeof Fiber::offered);
         for (unsigned i = first; i < first + warp_size; ++i) resume(i);
       } while (common_wait(first, warp_size) == Wait::shuffle);
     }

@@ -1,9 +1,10 @@
 #pragma once
 
-// One tile of a product. Each result is a chain of fused multiply-adds in one thread's register, in
-// the order of the terms, which is the order of `exact`.
+// One tile of a product, in ordinary arithmetic. Each result is a chain in one thread's register,
+// in the order of the terms.
 
 #include "codegen/kernels/gpu.cuh"
+#include "math/tensor_core.hpp"
 
 namespace outlive::generated {
 
@@ -81,8 +82,52 @@ struct OperandTile {
   Pack<T, lanes> held[turns];
 };
 
+// These add the terms that are in shared memory. The first is the sum of `exact`.
+template <class A, class B, class T>
+INLINE void add_fused(T (&sums)[A::share][B::share], const T* tile_a, int down, const T* tile_b,
+                      int across) {
+#pragma unroll 8
+  for (int first = 0; first < A::terms; first += 4) {
+    T left[4][A::share];
+    T right[4][B::share];
+    A::read(tile_a, down, first, left);
+    B::read(tile_b, across, first, right);
+#pragma unroll
+    for (int i = 0; i < 4 * A::share * B::share; ++i) {
+      const int term = i / (A::share * B::share);
+      T& sum = sums[i / B::share % A::share][i % B::share];
+      sum = math::fma(left[term][i / B::share % A::share], right[term][i % B::share], sum);
+    }
+  }
+}
+
+template <class Factor, class A, class B>
+INLINE void add_tensor_runs(f32 (&sums)[A::share][B::share], const f32* tile_a, int down,
+                            const f32* tile_b, int across) {
+  constexpr int run = math::tensor_run_length;
+#pragma unroll 1
+  for (int first = 0; first < A::terms; first += run) {
+    f32 left[run / 4][4][A::share];
+    f32 right[run / 4][4][B::share];
+#pragma unroll
+    for (int four = 0; four < run / 4; ++four) {
+      A::read(tile_a, down, first + 4 * four, left[four]);
+      B::read(tile_b, across, first + 4 * four, right[four]);
+    }
+#pragma unroll
+    for (int i = 0; i < A::share * B::share; ++i) {
+      f32& sum = sums[i / B::share][i % B::share];
+      sum = math::add_tensor_run(
+          sum, run, math::least_exponent(type_of<Factor>),
+          [&](int term) { return left[term / 4][term % 4][i / B::share]; },
+          [&](int term) { return right[term / 4][term % 4][i % B::share]; });
+    }
+  }
+}
+
+// If the factors were of 16 bits before they were fetched, they are summed as by tensor cores.
 // Unless `chain` is 0, a chain ends after so many turns.
-template <class A, class B, int chain, class FetchA, class FetchB, class Finish>
+template <class Factor, class A, class B, int chain, class FetchA, class FetchB, class Finish>
 INLINE void multiply(char* shared, int turns, const FetchA& fetch_a, const FetchB& fetch_b,
                      const Finish& finish) {
   using T = typename A::T;
@@ -112,18 +157,10 @@ INLINE void multiply(char* shared, int turns, const FetchA& fetch_a, const Fetch
       a.fetch(fetch_a, turn + 1);
       b.fetch(fetch_b, turn + 1);
     }
-#pragma unroll 8
-    for (int first = 0; first < A::terms; first += 4) {
-      T left[4][A::share];
-      T right[4][B::share];
-      A::read(tile_a, down, first, left);
-      B::read(tile_b, across, first, right);
-#pragma unroll
-      for (int i = 0; i < 4 * A::share * B::share; ++i) {
-        const int term = i / (A::share * B::share);
-        T& sum = sums[i / B::share % A::share][i % B::share];
-        sum = math::fma(left[term][i / B::share % A::share], right[term][i % B::share], sum);
-      }
+    if constexpr (is_half<Factor>) {
+      add_tensor_runs<Factor, A, B>(sums, tile_a, down, tile_b, across);
+    } else {
+      add_fused<A, B>(sums, tile_a, down, tile_b, across);
     }
     if (chain > 0 && (turn + 1) % (chain > 0 ? chain : 1) == 0) {
 #pragma unroll

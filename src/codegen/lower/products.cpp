@@ -37,12 +37,28 @@ void hold(const Ir& ir, Id x, bool may_gather, std::vector<Id>& held) {
 
 Kernel kernel_for(const Lowering& lowering, const Product& product) {
   const DType dtype = lowering.ir[product.a].dtype;
+  if (lowering.target.has_tensor_cores(dtype)) return Kernel::mma;
   return lowering.target.sums_as_tensor_cores(dtype) ? Kernel::emulated : Kernel::fma;
+}
+
+// A block of `mma.sync` splits a few chains among its own warps, which saves a launch.
+std::int64_t mma_part_length(const Target& target, const Product& product) {
+  const auto tiles = [&](std::int64_t size) {
+    return (product.batch * ceiling(product.m, size) * ceiling(product.n, size)).most();
+  };
+  const std::int64_t terms = product.k.most();
+  const std::int64_t places = target.device.multiprocessors;
+  if (!(terms >= 4096 && 2 * tiles(16) <= places) && !(terms > 8192 && tiles(64) <= 2 * places))
+    return terms;
+  const std::int64_t share = power_of_two_from(ceiling(terms * tiles(64), 4 * places));
+  return std::min<std::int64_t>(
+      terms, target.exact() ? math::tensor_chain_length : std::max<std::int64_t>(share, 1024));
 }
 
 // With too few tiles for the device, each part of the sum gets its own, and whoever reads the
 // result adds them. This gives the terms of a part, or all that there are.
 std::int64_t part_length(const Target& target, const Product& product, Kernel kernel) {
+  if (kernel == Kernel::mma) return mma_part_length(target, product);
   const std::int64_t terms = product.k.most();
   const std::int64_t chain = kernel == Kernel::fma ? chain_length : math::tensor_chain_length;
   const bool few =

@@ -2,10 +2,13 @@
 // kernels/gpu_product.cuh.
 
 #include "autodiff/sums.hpp"
-#include "codegen/emit/product/problem.hpp"
+#include "codegen/emit/product/gpu_tile.hpp"
+#include "math/tensor_core.hpp"
 
 namespace outlive::detail::codegen {
 namespace {
+
+using Kernel = kind::Product::Kernel;
 
 struct Tile {
   std::int64_t rows;
@@ -23,14 +26,17 @@ Tile gpu_tile(const Problem& problem, std::int64_t multiprocessors) {
     return tile.cycles * static_cast<double>(ceiling(problem.tiles(tile.rows, tile.columns).most(),
                                                      multiprocessors));
   };
-  return std::ranges::min(tiles, {}, time);
+  // The tensor cores' rule holds 16 terms of each row and column, so a thread's share is small.
+  return std::ranges::min(std::span(tiles).last(problem.kernel == Kernel::fma ? tiles.size() : 2),
+                          {}, time);
 }
 
 // Terms in shared memory at once: a divisor of a chain, or all that there are.
 std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
   const std::int64_t room =
       (36 << 10) / element_size(problem.node.dtype) / (tile.rows + tile.columns) - 4;
-  const std::int64_t all = ceiling(problem.terms.most(), 4) * 4;
+  const std::int64_t run = problem.kernel == Kernel::fma ? 4 : math::tensor_run_length;
+  const std::int64_t all = ceiling(problem.terms.most(), run) * run;
   const std::int64_t most = tile.down > 2 ? 32 : tile.down == 2 ? 64 : chain_length;
   if (all <= std::min(room, most)) return all;
   return std::min(most, static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(room)));
@@ -40,59 +46,29 @@ std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
 
 Part gpu_product(Body body) {
   const Problem problem(body);
+  if (problem.kernel == Kernel::mma) return mma_product(std::move(body));
   const Tile tile = gpu_tile(problem, std::max(body.target.device.multiprocessors, 1));
   const std::int64_t step = gpu_step(problem, tile);
   const Extent steps = ceiling(problem.terms, step);
-  const std::vector<Expr> at = problem.locate(body, tile.rows, tile.columns);
   const std::int64_t threads = tile.rows / tile.down * tile.columns / tile.across;
 
+  GpuTile writer(body, problem, {tile.rows, tile.columns}, steps * step);
   std::array<std::string, 2> factors;
   for (const std::size_t which : {0, 1}) {
-    const auto [size, extent] =
-        which == 0 ? std::pair(tile.rows, problem.m) : std::pair(tile.columns, problem.n);
     const Reading reading(body, problem, which, 4);
-    const std::int64_t lanes = body.lanes = reading.lanes;
     factors[which] =
-        text("OperandTile<{}, {}, {}, {}, {}, {}, {}>", problem.type, size,
-             which == 0 ? tile.down : tile.across, step, lanes, reading.along_k, threads);
-    body.open(
-        text("const auto fetch{} = [&](const I outer, const I term, {}* to)", which, problem.type));
-    const Expr outer = Expr::variable("outer", reading.along_k ? size : size / lanes);
-    const Expr term = Expr::variable("term", steps * step / (reading.along_k ? lanes : 1));
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      const Expr row = at[2 + which] * size + (reading.along_k ? outer : outer * lanes + lane);
-      const Expr column =
-          at[0] * problem.part_length + (reading.along_k ? term * lanes + lane : term);
-      const std::string value = problem.widened(
-          body, which, problem.place(which, at[1], row.inside(extent), column.inside(problem.k)));
-      const std::string exists = body.all_inside({{column, problem.k}});
-      body.line(
-          text("to[{}] = {};", lane, exists.empty() ? value : text("{} ? {} : 0", exists, value)));
-    }
-    body.close(";");
+        text("OperandTile<{}, {}, {}, {}, {}, {}, {}>", problem.type,
+             which == 0 ? tile.rows : tile.columns, which == 0 ? tile.down : tile.across, step,
+             reading.lanes, reading.along_k, threads);
+    writer.write_fetch(which, reading, problem.node.dtype);
   }
-
-  body.lanes = tile.across;
-  body.open(
-      text("const auto finish = [&](const I down, const I across, const {}* sums)", problem.type));
-  const Expr row = at[2] * tile.rows + Expr::variable("down", tile.rows);
-  const Expr first =
-      at[3] * tile.columns + Expr::variable("across", tile.columns / tile.across) * tile.across;
-  body.store_elements(
-      [&](std::int64_t lane) {
-        return ravel({at[0], at[1], row.inside(problem.m), (first + lane).inside(problem.n)},
-                     {problem.parts, problem.batch, problem.m, problem.n});
-      },
-      tile.across,
-      [&](std::int64_t lane) {
-        return body.all_inside({{row, problem.m}, {first + lane, problem.n}});
-      },
-      [&](std::int64_t lane) { body.bind(problem.id, text("sums[{}]", lane)); });
-  body.close(";");
+  writer.write_finish(tile.across);
+  const std::int64_t length =
+      problem.kernel == Kernel::fma ? chain_length : math::tensor_chain_length;
   const std::int64_t chain =
-      body.target.exact() && problem.terms.most() > chain_length ? chain_length / step : 0;
-  body.line(text("multiply<{}, {}, {}>(shared, {}, fetch0, fetch1, finish);", factors[0],
-                 factors[1], chain, body.code(steps)));
+      body.target.exact() && problem.terms.most() > length ? length / step : 0;
+  body.line(text("multiply<{}, {}, {}, {}>(shared, {}, fetch0, fetch1, finish);",
+                 problem.factor_dtype, factors[0], factors[1], chain, body.code(steps)));
   const Function geometry{
       .blocks = problem.tiles(tile.rows, tile.columns),
       .threads = threads,

@@ -90,7 +90,9 @@ struct Sums {
   static constexpr int pitch = wide * across * 16 + 8;  // The gap spreads rows over the banks.
 
   static INLINE unsigned warp() { return threadIdx.x % A::team / 32; }
-  static INLINE bool multiplies() { return down * across * 32 == A::team || warp() < down * across; }
+  static INLINE bool multiplies() {
+    return down * across * 32 == A::team || warp() < down * across;
+  }
   static INLINE unsigned top() { return warp() / across % down * high * 16; }
   static INLINE unsigned left() { return warp() % across * wide * 16; }
 
@@ -158,7 +160,8 @@ INLINE void finish_tile(const f32* tiles, const Finish& finish) {
     f32 sums[lanes] = {};
 #pragma unroll
     for (int team = 0; team < teams; ++team) {
-      const auto own = load<lanes>(tiles + (team * rows + pack / width) * pitch + pack % width * lanes);
+      const auto own =
+          load<lanes>(tiles + (team * rows + pack / width) * pitch + pack % width * lanes);
 #pragma unroll
       for (int lane = 0; lane < lanes; ++lane) sums[lane] += own.at[lane];
     }

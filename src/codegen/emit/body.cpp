@@ -101,8 +101,16 @@ bool Body::is_own(Id id) const {
          (!ir[id].is_leaf() && !fused.roots.all.contains(id));
 }
 
+void Body::bind(Id root, const std::string& name) {
+  bind(root, [name](const Expr& /*at*/) { return name; });
+}
+
+void Body::bind(Id root, std::function<std::string(const Expr&)> value_at) {
+  bound_[root] = std::move(value_at);
+}
+
 std::string Body::value(Id id, const Expr& at) {
-  if (const auto found = bound_.find(id); found != bound_.end()) return found->second;
+  if (const auto found = bound_.find(id); found != bound_.end()) return found->second(at);
   if (at.unwieldy()) return value(id, named(at));
   const std::string key = text("{}@{}", id, at.code());
   for (const auto& scope : scopes_) {
@@ -178,7 +186,7 @@ void Body::store_row(const Expr& row, const std::string& condition) {
   for (const Id id : group.roots) {
     if (ir[id].is<kind::Columns>() || group.per_element(ir[id])) continue;
     bind(id, value(id, row));
-    if (fused.homes.contains(id)) store(id, row, {bound_[id]}, condition);
+    if (fused.homes.contains(id)) store(id, row, {value(id, row)}, condition);
   }
 }
 

@@ -89,7 +89,8 @@ class Body {
   Expr picked(const kind::Gather& where, Id indices, const Expr& at);
 
   // For a root that threads compute together: its value, wherever this group reads it.
-  void bind(Id root, std::string name) { bound_[root] = std::move(name); }
+  void bind(Id root, const std::string& name);
+  void bind(Id root, std::function<std::string(const Expr& at)> value_at);
 
   // What leaves a term unchanged, for `node`'s way of combining.
   static std::string identity(const Node& node);
@@ -131,7 +132,7 @@ class Body {
 
   std::string code_;
   std::vector<std::map<std::string, std::string>> scopes_{1};
-  std::map<Id, std::string> bound_;
+  std::map<Id, std::function<std::string(const Expr&)>> bound_;
   std::vector<Part::Pointer> pointers_;
   std::set<Id> computed_;
   std::int64_t reach_ = 0;
@@ -142,6 +143,7 @@ class Body {
 Part gpu_sweep(Body body);
 Part cpu_sweep(Body body);
 Part gpu_product(Body body);
+Part wgmma_product(Body body);
 Part cpu_product(Body body);
 Part merge_pass(Body body);
 Part store_pass(Body body);

@@ -15,6 +15,29 @@ constexpr std::int64_t max_columns_both_ways = 1024;
 
 constexpr std::size_t max_siblings = 6;
 
+// A product with so many results has tiles for the whole card, and those are this wide at least.
+constexpr std::int64_t min_large_product = 1 << 20;
+constexpr std::int64_t max_run = 128;
+
+// Whether it is such a product, and its epilogue reads its tiles from shared memory.
+bool stages_wide_tiles(const Node& node) {
+  const auto* product = node.if_is<kind::Product>();
+  return product != nullptr && product->kernel == kind::Product::Kernel::wgmma &&
+         product->parts == 1 && node.size.most() >= min_large_product;
+}
+
+// The shortest aligned run of a product's row that has both an element and the place that it reads,
+// or 0 if its tiles may not have both.
+std::int64_t run_with(const Node& node, const Expr& place) {
+  if (!stages_wide_tiles(node)) return 0;
+  for (std::int64_t run = 2; run <= max_run; run *= 2) {
+    if (multiple_of(node.as<kind::Product>().n) % run == 0 &&
+        place / run == element(node.size) / run)
+      return run;
+  }
+  return 0;
+}
+
 Form form_of(const Node& node) {
   return node.is<kind::Product>()              ? Form::product
          : node.is<kind::Merge>()              ? Form::merge
@@ -89,8 +112,8 @@ class Fuser {
     }
   }
 
-  // As an epilogue, a sum of products would keep them from running side by side, and an update
-  // would keep its product waiting for all that read the old contents.
+  // As an epilogue, a sum of small products would keep them from running side by side, and an
+  // update would keep its product waiting for all that read the old contents.
   bool would_hold_up(Id id, Id producer, const auto& producers) {
     const std::size_t group = group_of_[producer];
     if (groups_[group].form != Form::product) return false;
@@ -98,7 +121,7 @@ class Fuser {
                                [&](Id each) { return updates_.contains(each); }) ||
            std::ranges::any_of(producers, [&](Id other) {
              return other != producer && ir_[other].is<kind::Product>() &&
-                    !grouping_.leads(group_of_[other], group);
+                    !stages_wide_tiles(ir_[producer]) && !grouping_.leads(group_of_[other], group);
            });
   }
 
@@ -109,7 +132,6 @@ class Fuser {
                .reduces_rows = a.reduces_rows || b.reduces_rows};
     if (both.form > Form::product || std::min(a.form, b.form) != Form::sweep ||
         !agree(a.columns, b.columns, both.columns) || !agree(a.band, b.band, both.band) ||
-        (both.form == Form::product && both.columns != 0) ||
         (both.reduces_rows && both.band != 0 && both.columns.most() > max_columns_both_ways)) {
       return std::nullopt;
     }
@@ -119,10 +141,22 @@ class Fuser {
       return std::nullopt;
     }
     std::ranges::merge(a.roots, b.roots, std::back_inserter(both.roots));
+    if (both.form == Form::product && both.columns != 0 && !reduces_in_tiles(both))
+      return std::nullopt;
     return keeps_to_itself(both) ? std::optional(both) : std::nullopt;
   }
 
-  bool keeps_to_itself(const Group& group) const {
+  // Whether the group's product can combine its bands of rows.
+  bool reduces_in_tiles(const Group& group) const {
+    return !group.reduces_rows && std::ranges::any_of(group.roots, [&](Id id) {
+      if (!stages_wide_tiles(ir_[id])) return false;
+      const auto& product = ir_[id].as<kind::Product>();
+      return product.batch == 1 && product.n == group.columns && multiple_of(product.n) % 8 == 0;
+    });
+  }
+
+  // It also notes the group's `run`.
+  bool keeps_to_itself(Group& group) const {
     const auto per_row = [&](Id id) {
       return ir_[id].is<kind::Rows>() || domain(ir_, id) != group.size;
     };
@@ -136,10 +170,12 @@ class Fuser {
       for (const auto& [source, place] : root.accesses) {
         buffers.insert(source);
         if (!std::ranges::binary_search(group.roots, source)) continue;
-        if (!place || ir_[source].is<kind::Columns>() || (over_rows && !per_row(source)) ||
-            *place != (per_row(source) && !over_rows ? own / group.columns : own)) {
+        if (!place || ir_[source].is<kind::Columns>() || (over_rows && !per_row(source)))
           return false;
-        }
+        if (*place == (per_row(source) && !over_rows ? own / group.columns : own)) continue;
+        const std::int64_t run = run_with(ir_[source], *place);
+        if (run == 0) return false;
+        group.run = std::max(group.run, run);
       }
     }
     return cost <= max_group_cost && buffers.size() <= max_buffers;

@@ -10,7 +10,8 @@ namespace outlive::detail::codegen {
 //
 // A sweep runs over `size` elements. If it has reductions they lie in rows of `columns`, and a root
 // has a value for each element, for each row, or for each column of each band of rows. A product
-// takes the roots that read it element by element as its epilogue.
+// takes the roots that read it element by element as its epilogue. One that stages its tiles in
+// shared memory also takes sums of columns, and roots that read nearby elements of the same row.
 struct Group {
   enum class Form : std::uint8_t { sweep, product, merge, store, attention, call };
 
@@ -19,6 +20,7 @@ struct Group {
   Extent size{};
   Extent columns{};
   std::int64_t band = 0;
+  std::int64_t run = 1;  // An epilogue reads its product within aligned runs of so many elements.
   bool reduces_rows = false;
   bool picks_before_storing = false;  // From a row that it then overwrites.
   std::set<std::size_t> before{};     // The groups that it waits for.

@@ -46,6 +46,7 @@ class Finder {
     bool live = false;
     bool root = false;
     bool repeated = false;  // A user reads its elements several times each.
+    bool padded = false;    // A Select takes only some of its elements.
     int uses = 0;
     int cost = 0;
     std::vector<Id> sources;  // The roots and leaves that it is computed from.
@@ -64,13 +65,16 @@ class Finder {
   void note_uses(Id id) {
     const Node& node = ir_[id];
     const bool is_view = node.is<kind::View>();
+    // Each half of a concatenation is also computed under the other, which costs less than a store.
+    const std::int64_t copies = facts_[id].padded ? 2 : 1;
+    if (node.is<kind::Select>()) facts_[node.inputs[0]].padded = true;
     for (const Id input : std::set(node.inputs.begin(), node.inputs.end())) {
       Facts& facts = facts_[input];
       facts.live = true;
       facts.uses += is_view ? facts_[id].uses : 1;
       facts.repeated |=
-          (is_view && facts_[id].repeated) ||
-          ((is_view || node.is<kind::Gather>()) && node.size.most() > ir_[input].size.most());
+          (is_view && facts_[id].repeated) || ((is_view || node.is<kind::Gather>()) &&
+                                               node.size.most() > copies * ir_[input].size.most());
     }
     for (const Id held : node.held) facts_[held].root = true;
     if (const auto* call = node.if_is<kind::Call>()) {

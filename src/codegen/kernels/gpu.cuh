@@ -95,6 +95,8 @@ struct Running {
     }
   }
 
+  INLINE T result() const { return subtrees[top]; }
+
   T subtrees[top + 1];
 };
 
@@ -109,7 +111,7 @@ INLINE void post_columns(char* shared, const Running<T, count>* running) {
     Pack<T, lanes> results;
 #pragma unroll
     for (int lane = 0; lane < lanes; ++lane)
-      results.at[lane] = running[trip * lanes + lane].subtrees[Running<T, count>::top];
+      results.at[lane] = running[trip * lanes + lane].result();
     store<lanes>(mine + trip * team * lanes, results);
   }
   __syncthreads();

@@ -2,6 +2,7 @@
 // a product, of an image that is unfolded only in its indices.
 
 #include "codegen/lower/lowering.hpp"
+#include "codegen/tiling/wgmma.hpp"
 #include "math/tensor_core.hpp"
 
 namespace outlive::detail::codegen {
@@ -66,6 +67,15 @@ std::int64_t part_length(const Target& target, const Product& product, Kernel ke
   return few && terms >= 2 * chain ? chain : terms;
 }
 
+// The result of a product's node, in the dtype of its factors.
+Id joined_parts(Ir& ir, Node node, DType dtype) {
+  const Extent parts = node.as<kind::Product>().parts;
+  const Id sums = ir.add(std::move(node));
+  if (parts == 1) return ir.convert(sums, dtype);
+  const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
+  return ir.convert(ir.add({chains, ir[sums].dtype, ir[sums].size / parts, {sums}}), dtype);
+}
+
 Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources) {
   Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
@@ -85,12 +95,59 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
       .size = parts * size,
       .inputs = kernel == Kernel::fma ? std::vector{ir.widen(a), ir.widen(b)} : std::vector{a, b}};
   for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
-  Id result = ir.add(std::move(node));
-  if (parts != 1) {
-    const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
-    result = ir.add({chains, ir[result].dtype, size, {result}});
+  return joined_parts(ir, std::move(node), dtype);
+}
+
+// x [batch, rows, columns], as a view of a copy whose rows start at multiples of 16 bytes. A
+// transposed x stays so.
+Id aligned_copy(Ir& ir, Id x, const Extents& shape) {
+  const std::optional<Window> window = ir.window(x, shape);
+  const bool turned = window && window->strides[1] == 1 && window->strides[2] != 1;
+  const Extent& length = shape[turned ? 1 : 2];
+  const Extent stride = multiple_of(length) % 8 == 0 ? length : ceiling(length, 8) * 8;
+  const Extents padded{shape[0], shape[turned ? 2 : 1], stride};
+  const std::vector<Expr> at = unravel(element(count_of(padded)), padded);
+  const Expr along = at[2].inside(length);
+  const Id copy = ir.copy(ir.view(
+      x, count_of(padded), ravel({at[0], turned ? along : at[1], turned ? at[1] : along}, shape)));
+  const Extent matrix = count_of(padded, 1);
+  return ir.view(copy,
+                 Window{shape, turned ? Extents{matrix, 1, stride} : Extents{matrix, stride, 1}});
+}
+
+// On Hopper's tensor cores, unless the product is small or its factors do not suit the copy engine.
+std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
+  // A factor is worth a copy if each of its elements is used so many times.
+  constexpr std::int64_t min_uses = 256;
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const DType dtype = ir[a].dtype;
+  if (!lowering.target.has_wgmma(dtype) || std::min(m.most(), n.most()) <= 16 ||
+      product.steps() < 0x1p22 || !known_to_host(k)) {
+    return std::nullopt;
   }
-  return ir.convert(result, dtype);
+  std::vector factors{a, b};
+  std::array<wgmma::Layout, 2> layouts;
+  for (const std::size_t which : {0, 1}) {
+    const Extents shape = which == 0 ? Extents{batch, m, k} : Extents{batch, k, n};
+    if (!mapped_factor(ir, factors[which], which, shape) && (which == 0 ? n : m).most() >= min_uses)
+      factors[which] = aligned_copy(ir, factors[which], shape);
+    const std::optional<MappedFactor> mapped = mapped_factor(ir, factors[which], which, shape);
+    if (!mapped) return std::nullopt;
+    layouts[which] = mapped->layout;
+  }
+  const std::int64_t length = wgmma_part_length(
+      lowering.target,
+      {batch.most(), m.most(), k.most(), n.most(), k.most(), layouts[0], layouts[1]});
+  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
+  return joined_parts(ir,
+                      {.kind = kind::Product{batch, m, k, n, parts, length, Kernel::wgmma,
+                                             "it takes its neighbours in"},
+                       .dtype = parts == 1 ? dtype : DType::f32,
+                       .size = parts * batch * m * n,
+                       .inputs = factors,
+                       .held = {ir.base(factors[0]), ir.base(factors[1])}},
+                      dtype);
 }
 
 // A vector times a matrix is bound by memory, and a tile would be nearly empty. As a sum of rows or
@@ -201,6 +258,7 @@ class Unfolding {
 }  // namespace
 
 Id multiply(Lowering& lowering, const Product& product) {
+  if (const auto served = on_wgmma(lowering, product)) return *served;
   // No library can take a length from the device, and a few rows would leave a tile nearly empty.
   const std::int64_t few = known_to_host(product.m * product.k * product.n) ? 1 : 8;
   if (!lowering.target.exact() && std::min(product.m.most(), product.n.most()) <= few &&

@@ -47,6 +47,7 @@ std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
 Part gpu_product(Body body) {
   const Problem problem(body);
   if (problem.kernel == Kernel::mma) return mma_product(std::move(body));
+  if (problem.kernel == Kernel::wgmma) return wgmma_product(std::move(body));
   const Tile tile = gpu_tile(problem, std::max(body.target.device.multiprocessors, 1));
   const std::int64_t step = gpu_step(problem, tile);
   const Extent steps = ceiling(problem.terms, step);

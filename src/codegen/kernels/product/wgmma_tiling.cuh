@@ -1,0 +1,89 @@
+#pragma once
+
+// How a product on `wgmma` divides its work and its memory. The compiler chooses this, and the
+// kernel takes it as a template argument, so both build this file.
+
+#include "math/convert.hpp"
+
+namespace outlive::generated::wgmma {
+
+inline constexpr int warpgroup = 128;
+inline constexpr int depth = 64;          // The terms of one step.
+inline constexpr int panel_columns = 64;  // Of 16 bits each, in a swizzled row of shared memory.
+inline constexpr int chunk_columns = 8;   // Those that a thread of the epilogue takes together.
+inline constexpr int max_registers = 248;
+
+// How a factor lies in memory.
+struct Layout {
+  bool along_k = true;   // Whether its terms are neighbours.
+  bool batched = false;  // Whether each member of the batch has its own.
+};
+
+struct Tiling {
+  // Of a tile. A warpgroup multiplies 64 of its rows.
+  int rows = 0;
+  int columns = 0;
+
+  // The tiles of a cluster. Blocks that lie below each other share their loads of b, and those
+  // beside each other share those of a.
+  int down = 1;
+  int across = 1;
+
+  // The warpgroups that do not multiply. One of their warps loads, and the others finish tiles.
+  int helpers = 1;
+
+  // A tile reaches the finishers in one piece, or in two halves to leave more room for the ring.
+  // With 0 there is no epilogue, and the sums go to memory as they are.
+  int pieces = 1;
+
+  int strip = 1;        // The rows that a thread of the epilogue takes together.
+  int chain_steps = 0;  // If this is not 0, the kernel adds chains of so many steps.
+  int stages = 0;       // Of the ring.
+  Layout a{};
+  Layout b{};
+
+  OUTLIVE_MATH constexpr int cluster() const { return down * across; }
+  OUTLIVE_MATH constexpr int multipliers() const { return rows / 64; }
+  OUTLIVE_MATH constexpr int threads() const { return (multipliers() + helpers) * warpgroup; }
+  OUTLIVE_MATH constexpr int finishers() const { return 4 * helpers - 1; }
+  OUTLIVE_MATH constexpr int piece_columns() const { return pieces == 2 ? columns / 2 : columns; }
+  OUTLIVE_MATH constexpr int piece_panels() const {
+    return (piece_columns() - 1) / panel_columns + 1;
+  }
+
+  // A warp of the epilogue takes a patch at a time, and each of its threads a strip of chunks.
+  OUTLIVE_MATH constexpr int patch_columns() const {
+    return columns < panel_columns ? columns : panel_columns;
+  }
+  OUTLIVE_MATH constexpr int patch_rows() const {
+    return 32 * chunk_columns / patch_columns() * strip;
+  }
+
+  OUTLIVE_MATH constexpr int patches() const {
+    return rows / patch_rows() * piece_columns() / patch_columns();
+  }
+
+  OUTLIVE_MATH constexpr int stage_bytes() const { return (rows + columns) * depth * 2; }
+  OUTLIVE_MATH constexpr int shared_bytes() const {
+    constexpr int barriers = 1024;
+    return stages * stage_bytes() + barriers +
+           (pieces > 0 ? rows * piece_panels() * panel_columns * 2 : 0);
+  }
+
+  // The registers of each thread: at the launch, and once the multipliers have taken what they
+  // need.
+  OUTLIVE_MATH constexpr int launch_registers() const {
+    return threads() > 2 * warpgroup ? (1 << 16) / threads() / 8 * 8 : max_registers;
+  }
+  OUTLIVE_MATH constexpr int multiplier_registers() const {
+    const int needed =
+        (chain_steps > 0 ? columns : columns / 2) + (pieces == 2 ? columns / 8 : 0) + 24;
+    return needed > launch_registers() ? needed : launch_registers();
+  }
+  OUTLIVE_MATH constexpr int helper_registers() const {
+    const int taken = multipliers() * (multiplier_registers() - launch_registers());
+    return (launch_registers() * helpers - taken) / helpers / 8 * 8;
+  }
+};
+
+}  // namespace outlive::generated::wgmma

@@ -1,0 +1,166 @@
+#include "codegen/tiling/wgmma.hpp"
+
+#include "math/tensor_core.hpp"
+
+namespace outlive::detail::codegen {
+namespace {
+
+using wgmma::Tiling;
+
+constexpr int max_shared_bytes = 227 << 10;
+constexpr int max_stages = 12;
+constexpr std::int64_t max_parts = 16;
+
+// Tiles and their coordinates are counted in 32 bits.
+constexpr std::int64_t max_extent = 1 << 30;
+
+// The estimates are in cycles, and were fitted to an H200.
+constexpr double multiply_adds_per_cycle = 2048;
+constexpr double bytes_per_cycle = 60;         // From the L2 cache, into one multiprocessor.
+constexpr double part_bytes_per_cycle = 1700;  // Of parts, on their way to memory and back.
+constexpr double least_step_cycles = 200;
+constexpr double launch_cycles = 3000;
+constexpr double load_cycles = 2000;  // Of an epilogue, whose loads queue behind the factors.
+
+bool is_aligned(const Extent& elements) {
+  return known_to_host(elements) && multiple_of(elements) % 8 == 0;
+}
+
+std::int64_t clusters_in(const Workload& work, const Tiling& tiling) {
+  return work.parts() * work.batch * ceiling(work.m, std::int64_t{tiling.rows} * tiling.down) *
+         ceiling(work.n, std::int64_t{tiling.columns} * tiling.across);
+}
+
+// Fills in what follows from the tile and its roles.
+Tiling completed(const Target& target, const Workload& work, Tiling tiling) {
+  tiling.a = work.a;
+  tiling.b = work.b;
+  if (target.exact() && work.part_length > math::tensor_chain_length)
+    tiling.chain_steps = math::tensor_chain_length / wgmma::depth;
+  if (work.parts() > 1) {
+    tiling.helpers = 1;
+    tiling.pieces = 0;
+  } else if (work.band > 0) {
+    tiling.strip = static_cast<int>(work.band) / tiling.patch_rows();
+  } else {
+    // Long strips keep more loads in flight, as long as each warp still gets a patch.
+    const int longest = work.bytes == 0 || tiling.helper_registers() < 96 ? 2 : 4;
+    while (tiling.strip < longest && tiling.patches() >= 2 * tiling.finishers()) tiling.strip *= 2;
+  }
+  tiling.stages =
+      std::min(max_stages, (max_shared_bytes - tiling.shared_bytes()) / tiling.stage_bytes());
+  return tiling;
+}
+
+bool is_possible(const Workload& work, const Tiling& tiling) {
+  const bool needs_panels = !work.b.along_k || work.band > 0;
+  // The assembler refuses an instruction whose sums leave fewer than 26 of the launch's registers.
+  const bool fits = tiling.columns / 2 + 26 <= tiling.launch_registers() &&
+                    tiling.multiplier_registers() <= wgmma::max_registers &&
+                    tiling.helper_registers() >= 64;
+  return (tiling.columns >= wgmma::panel_columns || !needs_panels) &&
+         tiling.piece_columns() % work.run == 0 && fits;
+}
+
+double cycles_of(const Target& target, const Workload& work, const Tiling& tiling) {
+  const std::int64_t blocks = wgmma_blocks(target, work, tiling);
+  const double elements = tiling.rows * tiling.columns;
+  // Smaller tiles move more bytes for each product.
+  const double arithmetic = elements * wgmma::depth / multiply_adds_per_cycle *
+                            (0.8 + 0.14 * tiling.stage_bytes() / elements);
+  const double step =
+      std::max({arithmetic, least_step_cycles, tiling.stage_bytes() / bytes_per_cycle});
+  const double summing =
+      step * static_cast<double>(ceiling(work.part_length, wgmma::depth)) + elements / 40;
+  const auto turns =
+      static_cast<double>(tiling.pieces * ceiling(tiling.patches(), tiling.finishers()));
+  const double finishing = turns * (tiling.strip * wgmma::chunk_columns * (work.cost + 2) *
+                                        (tiling.helpers + 0.7) * 0.9 +
+                                    (work.bytes > 0 ? load_cycles : 100));
+  const auto tiles =
+      static_cast<double>(ceiling(clusters_in(work, tiling) * tiling.cluster(), blocks));
+  const auto part_bytes = static_cast<double>(8 * work.parts() * work.batch * work.m * work.n);
+  return (tiles - 1) * std::max(summing, finishing) + summing + finishing +
+         (tiling.cluster() > 1 ? 500 : 0) +
+         (work.parts() > 1 ? launch_cycles + part_bytes / part_bytes_per_cycle : 0);
+}
+
+std::vector<Tiling> candidates(const Target& target, const Workload& work) {
+  constexpr std::array tiles{Tiling{.rows = 128, .columns = 256, .pieces = 2},
+                             Tiling{.rows = 128, .columns = 192},
+                             Tiling{.rows = 128, .columns = 192, .helpers = 2},
+                             Tiling{.rows = 128, .columns = 128, .helpers = 2},
+                             Tiling{.rows = 128, .columns = 64, .helpers = 2},
+                             Tiling{.rows = 128, .columns = 32, .helpers = 2},
+                             Tiling{.rows = 64, .columns = 256, .helpers = 2},
+                             Tiling{.rows = 64, .columns = 128, .helpers = 2},
+                             Tiling{.rows = 64, .columns = 64, .helpers = 2},
+                             Tiling{.rows = 64, .columns = 32, .helpers = 2},
+                             Tiling{.rows = 64, .columns = 16, .helpers = 2}};
+  std::vector<Tiling> all;
+  for (Tiling tiling : tiles) {
+    for (const auto& [down, across] : {std::pair(1, 1), std::pair(2, 1), std::pair(1, 2)}) {
+      tiling.down = down;
+      tiling.across = across;
+      const Tiling whole = completed(target, work, tiling);
+      if (is_possible(work, whole)) all.push_back(whole);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+std::optional<MappedFactor> mapped_factor(const Ir& ir, Id x, std::size_t which,
+                                          const Extents& shape) {
+  const std::optional<Window> window = ir.window(x, shape);
+  if (!window || ir[ir.base(x)].is<kind::Literal, kind::Index>() || !is_aligned(window->offset))
+    return std::nullopt;
+  const Extents& strides = window->strides;
+  const std::size_t inner = strides[2] == 1 ? 2 : 1;
+  const std::size_t outer = 3 - inner;
+  const bool batched = shape[0] != 1 && strides[0] != 0;
+  const auto is_step = [](const Extent& stride) {
+    return is_aligned(stride) && stride.least() > 0;
+  };
+  const auto is_countable = [](const Extent& extent) {
+    return extent.least() > 0 && extent.most() <= max_extent;
+  };
+  if (strides[inner] != 1 || !is_step(strides[outer]) || (batched && !is_step(strides[0])) ||
+      !std::ranges::all_of(shape, is_countable)) {
+    return std::nullopt;
+  }
+  return MappedFactor{
+      batched ? Window{{shape[0], shape[outer], shape[inner]},
+                       {strides[0], strides[outer], 1},
+                       window->offset}
+              : Window{{shape[outer], shape[inner]}, {strides[outer], 1}, window->offset},
+      {.along_k = inner == 2 - which, .batched = batched}};
+}
+
+Tiling wgmma_tiling(const Target& target, const Workload& workload) {
+  return std::ranges::min(candidates(target, workload), {},
+                          [&](const Tiling& each) { return cycles_of(target, workload, each); });
+}
+
+std::int64_t wgmma_part_length(const Target& target, Workload workload) {
+  const std::int64_t k = workload.k;
+  std::vector lengths{k};
+  if (target.exact()) {
+    lengths.push_back(std::min<std::int64_t>(k, math::tensor_chain_length));
+  } else {
+    for (std::int64_t parts = 2; parts <= std::min(max_parts, k / 256); ++parts)
+      lengths.push_back(ceiling(k, parts * wgmma::depth) * wgmma::depth);
+  }
+  return std::ranges::min(lengths, {}, [&](std::int64_t length) {
+    workload.part_length = length;
+    return cycles_of(target, workload, wgmma_tiling(target, workload));
+  });
+}
+
+std::int64_t wgmma_blocks(const Target& target, const Workload& workload, const Tiling& tiling) {
+  const int room = std::max(target.device.multiprocessors / tiling.cluster(), 1);
+  return std::min<std::int64_t>(clusters_in(workload, tiling), room) * tiling.cluster();
+}
+
+}  // namespace outlive::detail::codegen

@@ -59,8 +59,9 @@ OUTLIVE_MATH T unscaled_bias(T bias, T inverse_scale) {
 
 // What a row's sums are multiplied by at the end, as in fma(sum, share, +0). `greatest` is its
 // greatest score, or a NaN if one was.
-OUTLIVE_MATH float attention_share(float greatest, float total) {
-  return !(greatest < infinity<float>()) ? greatest - greatest : total > 0 ? 1 / total : 0;
+template <class T>
+OUTLIVE_MATH T attention_share(T greatest, T total) {
+  return !(greatest < infinity<T>()) ? greatest - greatest : total > 0 ? 1 / total : 0;
 }
 
 }  // namespace outlive::math

@@ -89,3 +89,31 @@ def test_convolutions_and_their_gradients(device, dtype):
         results = compiled(*map(device.upload, arrays))
         for ours, wanted in zip(results, compiled.interpret(*arrays), strict=True):
             assert_same_bits(ours, wanted)
+
+
+@pytest.mark.parametrize(
+    ("keys", "features", "dtype"), [(1040, 16, ol.bfloat16), (30, 272, ol.float16)]
+)
+def test_attention_and_its_gradients(device, keys, features, dtype):
+    """The queries straddle two spans of keys, or the heads are wide."""
+
+    def attended(q, k, v, cotangent):
+        y, pull = ol.vjp(
+            lambda *x: ol.dnn.attention(*x, causal=True, corner="bottom_right"), q, k, v
+        )
+        return y, *pull(cotangent)
+
+    compiled = ol.jit(attended, numerics="exact_tensor_core")
+    rng = np.random.default_rng(4)
+    shapes = [
+        (1, heads, tokens, features) for heads, tokens in [(2, 19), (1, keys), (1, keys), (2, 19)]
+    ]
+    kinds = [kinds_of_numbers(rng, each, dtype) for each in shapes]
+    trials = list(zip(*kinds, strict=True))
+    for odd in range(4):  # Some queries see these infinities and NaNs, and the others must not.
+        trials.append([each.copy() for each in trials[0]])
+        trials[-1][odd][0, 0, -9, 1], trials[-1][odd][0, 0, -3, 2] = np.inf, np.nan
+    for arrays in trials:
+        results = compiled(*map(device.upload, arrays))
+        for ours, wanted in zip(results, compiled.interpret(*arrays), strict=True):
+            assert_same_bits(ours, wanted)

@@ -34,6 +34,7 @@ struct AttentionLaunch {
 
   enum class Kernel : std::uint8_t {
     plain,  // A warp for each row, by the rule of `exact_tensor_core` in ordinary arithmetic.
+    cpu,    // The CPU's vectors, in every numerics.
   };
 
   // One of the node's inputs, or of its results, and how the array lies in that.

@@ -177,6 +177,17 @@ struct RightFactor {
       }
     }
   }
+
+  // Whether no number that was packed is infinite or a NaN.
+  INLINE bool is_finite(int terms, int columns) const {
+    decltype(Vector<T>{} != 0) found{};
+    for (int vector = 0; vector * lanes < columns; ++vector) {
+      for (int run = 0; run * run_length < terms; ++run) {
+        for (const Vector<T>& each : runs[vector * pitch + run].values) found |= each * 0 != 0;
+      }
+    }
+    return fold_lanes(found, [](auto a, auto b) { return a | b; }) == 0;
+  }
 };
 
 // The size of a product of packed factors.

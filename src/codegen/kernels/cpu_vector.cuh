@@ -28,6 +28,10 @@ template <class T>
 INLINE Vector<T>& vector_at(T* first) {
   return *reinterpret_cast<Vector<T>*>(first);
 }
+template <class T>
+INLINE const Vector<T>& vector_at(const T* first) {
+  return *reinterpret_cast<const Vector<T>*>(first);
+}
 
 template <class Lanes>
 INLINE Lanes greater_lanes(Lanes a, Lanes b) {

@@ -10,7 +10,8 @@ namespace {
 std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
                                                   const AttentionLaunch& launch) {
   using Kernel = AttentionLaunch::Kernel;
-  if (target.on_gpu() && target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
+  if (!target.on_gpu()) return Kernel::cpu;
+  if (target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
   return std::nullopt;
 }
 

@@ -108,6 +108,7 @@ std::string AttentionBody::field(AttentionArray array) const {
 Part attention_pass(Body body) {
   switch (launch_in(body).kernel) {
     case AttentionLaunch::Kernel::plain: break;
+    case AttentionLaunch::Kernel::cpu: return cpu_attention(std::move(body));
   }
   return plain_attention(std::move(body));
 }

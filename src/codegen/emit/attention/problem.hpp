@@ -28,5 +28,6 @@ class AttentionBody : public AttentionLaunch {
 
 // One for each Kernel.
 Part plain_attention(Body body);
+Part cpu_attention(Body body);
 
 }  // namespace outlive::detail::codegen

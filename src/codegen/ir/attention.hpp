@@ -35,6 +35,8 @@ struct AttentionLaunch {
   enum class Kernel : std::uint8_t {
     plain,  // A warp for each row, by the rule of `exact_tensor_core` in ordinary arithmetic.
     cpu,    // The CPU's vectors, in every numerics.
+    tiled,  // By fused multiply-adds, in any dtype.
+    single_query,  // The same for the forward pass of a few queries.
   };
 
   // One of the node's inputs, or of its results, and how the array lies in that.

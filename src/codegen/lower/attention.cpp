@@ -6,13 +6,30 @@
 namespace outlive::detail::codegen {
 namespace {
 
+// Without tensor cores, the decomposition's products are the faster while its scores are few.
+std::optional<AttentionLaunch::Kernel> by_multiply_adds(const Target& target,
+                                                        const AttentionLaunch& launch) {
+  const double scores =
+      static_cast<double>((launch.sequences * launch.query_tokens).most() * launch.heads) *
+      static_cast<double>(launch.key_tokens.most());
+  if ((launch.how.is_dense() && scores <= (target.options.allow_tf32 ? 0x1p28 : 0x1p24)) ||
+      std::max(launch.features, launch.value_features) > 256) {
+    return std::nullopt;
+  }
+  const bool few =
+      launch.query_tokens.most() <= 4 * (launch.packed() ? launch.sequences.most() : 1);
+  return few && launch.pass == AttentionLaunch::Pass::forward
+             ? AttentionLaunch::Kernel::single_query
+             : AttentionLaunch::Kernel::tiled;
+}
+
 // The kernel for the launch's pass, or nothing if we have none that beats the decomposition.
 std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
                                                   const AttentionLaunch& launch) {
   using Kernel = AttentionLaunch::Kernel;
   if (!target.on_gpu()) return Kernel::cpu;
   if (target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
-  return std::nullopt;
+  return by_multiply_adds(target, launch);
 }
 
 std::optional<Id> by_library(Lowering& lowering, const ops::Composite& op, const Site& site) {

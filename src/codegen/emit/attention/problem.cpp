@@ -107,6 +107,8 @@ std::string AttentionBody::field(AttentionArray array) const {
 
 Part attention_pass(Body body) {
   switch (launch_in(body).kernel) {
+    case AttentionLaunch::Kernel::tiled: return tiled_attention(std::move(body));
+    case AttentionLaunch::Kernel::single_query: return single_query_attention(std::move(body));
     case AttentionLaunch::Kernel::plain: break;
     case AttentionLaunch::Kernel::cpu: return cpu_attention(std::move(body));
   }

@@ -58,6 +58,7 @@ from ._distributed.world import *
 from ._serving.batcher import *
 from ._serving.pipeline import *
 from ._serving.placement import *
+from ._torch.graphs import *
 from ._torch.judge import *
 from ._torch.remote import Supervised as Supervised
 from ._torch.remote import supervise as supervise

@@ -1,0 +1,169 @@
+"""A PyTorch model that runs as a plan of ours."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ... import random
+from ..._base.context import current
+from ..._base.errors import InvalidArgumentError
+from ..._device.array import Array
+from ..._device.device import Device, device_of
+from ..._device.job import Numerics
+from ..._spaces.dispatch import space_of
+from ..._tracing.jit import Jitted
+from ..._tracing.plan import Plan
+
+if TYPE_CHECKING:
+    from .program import Program
+
+
+class Imported:
+    """What `from_torch` gives. It is called as the module was, with tensors or arrays.
+
+    Its `parameters`, and the `buffers` that it does not change, are sealed and outlive faults.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        device: Device,
+        numerics: Numerics | None,
+        allow_tf32: bool,
+        seed: int,
+    ) -> None:
+        self.device = device
+        self.parameters: dict[str, Array] = {}
+        self.buffers: dict[str, Array] = {}
+        for name, host in program.take_tensors().items():
+            held = self.parameters if name in program.parameters else self.buffers
+            held[name] = device.upload(host, sealed=name not in program.mutated)
+        self._program = program
+        self._numerics = numerics
+        self._allow_tf32 = allow_tf32
+        self._seed = seed
+        self._calls = itertools.count()
+        self._jitted: dict[Any, Jitted[..., list[Any]]] = {}
+        self._jitted_for(program.signature.ranges())  # So that a bad option is refused now.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Arrays, in the module's own containers. A model that draws does so anew in each call."""
+        if current.get() is not None:
+            return self.function(self.parameters, *args, **kwargs)
+        jitted, given = self._prepared(args, kwargs, next(self._calls))
+        return self._program.in_containers(jitted(*given))
+
+    def function(
+        self, parameters: Mapping[str, Any], /, *args: Any, key: Array | None = None, **kwargs: Any
+    ) -> Any:
+        """The model as a function of its parameters, for `grad`, `vmap` and `jit`.
+
+        One that draws random numbers, as dropout does in training mode, needs a `key`.
+        """
+        self._require_parameters(parameters)
+        if self._program.draws and key is None:
+            raise InvalidArgumentError(
+                "this model draws random numbers, so in a trace and in `function` it needs a "
+                "key=; for inference, call the module's eval() before from_torch"
+            )
+        arrays = self._program.signature.arrays(args, kwargs)
+        outputs = self._jitted_of(arrays)(dict(parameters), self.buffers, key, *arrays)
+        return self._program.in_containers(outputs)
+
+    def plan(self, *args: Any, **kwargs: Any) -> Plan:
+        """What a call with these arguments runs."""
+        jitted, given = self._prepared(args, kwargs, 0)
+        return jitted.plan(*given)
+
+    def interpret(self, *args: Any, **kwargs: Any) -> Any:
+        """What the first call gives in the exact numerics, as `Jitted.interpret` defines it."""
+        jitted, given = self._prepared(args, kwargs, 0)
+        return self._program.in_containers(jitted.interpret(*given))
+
+    def state_dict(self, parameters: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Tensors for the module's `load_state_dict`, with `parameters` in place of its own."""
+        from .tensors import as_tensor
+
+        held = {**self.parameters, **self.buffers, **(parameters or {})}
+        self._require_parameters(held if parameters is None else parameters)
+        names = self._program.names
+        tensors = {name: as_tensor(held[name]) for name in map(names.get, self._program.saved)}
+        return {name: tensors[names[name]] for name in self._program.saved}
+
+    def _require_parameters(self, given: Mapping[str, Any]) -> None:
+        for name, own in self.parameters.items():
+            if name not in given:
+                raise InvalidArgumentError(f"the parameters lack {name!r}")
+            if (given[name].dtype, given[name].shape) != (own.dtype, own.shape):
+                raise InvalidArgumentError(
+                    f"the parameter {name!r} must be {own.dtype}{list(own.shape)}, not "
+                    f"{given[name].dtype}{list(given[name].shape)}"
+                )
+
+    def _prepared(
+        self, args: Sequence[Any], kwargs: dict[str, Any], call: int
+    ) -> tuple[Jitted[..., list[Any]], tuple[Any, ...]]:
+        arrays = self._program.signature.arrays(args, kwargs)
+        key = None
+        if self._program.draws:
+            key = random.fold_in(random.key(self._seed, device=self.device), call)
+        return self._jitted_of(arrays), (self.parameters, self.buffers, key, *arrays)
+
+    def _jitted_of(self, arrays: Sequence[Any]) -> Jitted[..., list[Any]]:
+        signature = self._program.signature
+        sizes = signature.sizes(arrays)
+        return self._jitted_for(signature.ranges(None if current.get() else sizes))
+
+    def _jitted_for(self, ranges: Any) -> Jitted[..., list[Any]]:
+        if ranges not in self._jitted:
+            shapes = self._program.signature.shapes(ranges)
+            self._jitted[ranges] = Jitted(
+                self._run,
+                self._numerics,
+                self._allow_tf32,
+                dynamic_shapes=(None, None, None, *(dict(enumerate(x)) for x in shapes))
+                if ranges
+                else None,
+                device=self.device,
+            )
+        return self._jitted[ranges]
+
+    def _run(
+        self, parameters: dict[str, Any], buffers: dict[str, Any], key: Any, *arrays: Any
+    ) -> list[Any]:
+        space, draws = space_of(), itertools.count()
+        held = {name: space.array(each) for name, each in (parameters | buffers).items()}
+        outputs, updates = self._program.run(
+            held, [space.array(x) for x in arrays], lambda: random.fold_in(key, next(draws))
+        )
+        for name, value in updates.items():
+            held[name][...] = value
+        return outputs
+
+
+def from_torch(
+    model: Any | str | os.PathLike[str],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    device: Device | None = None,
+    numerics: Numerics | None = None,
+    allow_tf32: bool = False,
+    seed: int = 0,
+) -> Imported:
+    """Imports a `torch.nn.Module` with example arguments, an `ExportedProgram`, or a .pt2 file.
+
+    The weights are copied to the device once. `dynamic_shapes` is that of `torch.export`, with its
+    Dims or ours, and one plan then serves all those sizes. If the model uses what cannot be
+    imported, the `UnsupportedError` lists all of it. PyTorch unpickles a .pt2 file, so load only
+    one that you trust.
+    """
+    from .exporting import exported
+    from .program import Program
+
+    program = Program(exported(model, args, kwargs, dynamic_shapes))
+    return Imported(program, device_of(device), numerics, allow_tf32, seed)

@@ -1,0 +1,138 @@
+"""The inputs that an exported program takes, and how a call's arguments become those."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from ..._base.errors import InvalidArgumentError, UnsupportedError
+from ..._base.extents import Dim, bounds
+from ..._device.array import Array
+from .sizes import Sizes, evaluated, formula_of
+from .tensors import dtype_of, on_host
+
+Ranges = tuple[tuple[int, int], ...]  # For each symbol, its least and greatest value in a plan.
+
+
+class Signature:
+    """A tensor must have its example's dtype and fixed sizes, and any other input its value."""
+
+    def __init__(self, program: Any, inputs: Sequence[Any]) -> None:
+        self._structure = program.call_spec.in_spec
+        self._keywords = self._structure.children()[1].context
+        self._names = [node.name for node in inputs]
+        self._examples = [node.meta.get("val") for node in inputs]
+        self.tensors = [each for each in self._examples if isinstance(each, torch.Tensor)]
+        formulas = [formula_of(size) for each in self.tensors for size in each.shape]
+        used = {x for each in formulas if not isinstance(each, int) for x in each.free_symbols}
+        self._ranges = {
+            symbol: _range_of(program.range_constraints.get(symbol))
+            for symbol in sorted(used, key=str)
+        }
+
+    def arrays(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """One for each of `tensors`."""
+        ordered = {name: kwargs[name] for name in self._keywords if name in kwargs} | kwargs
+        leaves, structure = pytree.tree_flatten((tuple(args), ordered))
+        if structure != self._structure:
+            wanted = pytree.tree_unflatten(self._names, self._structure)
+            given = pytree.tree_unflatten(["..."] * len(leaves), structure)
+            raise InvalidArgumentError(
+                f"the model was exported for the arguments {wanted}, but is given {given}"
+            )
+        arrays = []
+        for name, example, leaf in zip(self._names, self._examples, leaves, strict=True):
+            if isinstance(example, torch.Tensor):
+                arrays.append(_array_like(name, example, leaf))
+            elif type(leaf) is not type(example) or leaf != example:
+                raise InvalidArgumentError(
+                    f"the model was exported with {name} fixed at {example!r}, not {leaf!r}"
+                )
+        return arrays
+
+    def inputs(self, arrays: Sequence[Any]) -> list[Any]:
+        """With the fixed inputs among them."""
+        given = iter(arrays)
+        return [next(given) if isinstance(x, torch.Tensor) else x for x in self._examples]
+
+    def sizes(self, arrays: Sequence[Any]) -> Sizes:
+        """What the arrays' shapes say of each symbol, if they fit."""
+        names = (
+            name for name, x in zip(self._names, self._examples, strict=True) if torch.is_tensor(x)
+        )
+        axes = [
+            (f"axis {axis} of {name}", formula_of(size), array.shape[axis])
+            for name, example, array in zip(names, self.tensors, arrays, strict=True)
+            for axis, size in enumerate(example.shape)
+        ]
+        sizes: Sizes = {}
+        for title, formula, length in axes:
+            if (
+                not isinstance(formula, int)
+                and len(unknown := formula.free_symbols - set(sizes)) == 1
+            ):
+                symbol = unknown.pop()
+                rest, factor = (evaluated(formula.coeff(symbol, n), sizes) for n in (0, 1))
+                sizes[symbol] = self._in_range(title, symbol, (length - rest) // (factor or 1))
+        for title, formula, length in axes:
+            if length != (wanted := evaluated(formula, sizes)):
+                raise InvalidArgumentError(
+                    f"{title} has {length} elements, but the model was exported for {wanted}; "
+                    "name the axes that vary in dynamic_shapes"
+                )
+        return sizes
+
+    def _in_range(self, title: str, symbol: Any, value: Any) -> Any:
+        least, most = self._ranges[symbol]
+        if bounds(value)[0] < least or (most is not None and bounds(value)[1] > most):
+            allowed = f"at least {least}" if most is None else f"from {least} to {most}"
+            raise InvalidArgumentError(
+                f"{title} gives a dynamic size of {value}, which must be {allowed}"
+            )
+        return value
+
+    def ranges(self, sizes: Sizes | None = None) -> Ranges:
+        """A size with no bound gets the next power of two, and so a plan for each of those."""
+
+        def bound(symbol: Any, least: int) -> int:
+            return 1 << (max(sizes[symbol] if sizes else least, 16) - 1).bit_length()
+
+        return tuple(
+            (least, bound(symbol, least) if most is None else most)
+            for symbol, (least, most) in self._ranges.items()
+        )
+
+    def shapes(self, ranges: Ranges) -> list[tuple[Any, ...]]:
+        """Those of `tensors`, with Dims."""
+        dims = {
+            symbol: Dim(str(symbol), min=least, max=most)
+            for symbol, (least, most) in zip(self._ranges, ranges, strict=True)
+        }
+        return [tuple(evaluated(formula_of(n), dims) for n in each.shape) for each in self.tensors]
+
+
+def _range_of(allowed: Any) -> tuple[int, int | None]:
+    """PyTorch takes each size for at least 2 while it exports, but lets 1 pass afterwards."""
+    if allowed is None:
+        raise UnsupportedError("the exported program has a size whose range it does not state")
+    least = int(allowed.lower) if allowed.lower > 2 else 1
+    return least, int(allowed.upper) if allowed.upper < 1 << 31 else None
+
+
+def _array_like(name: str, example: Any, given: Any) -> Any:
+    array = on_host(given) if isinstance(given, torch.Tensor) else given
+    wanted = dtype_of(example.dtype)
+    if not isinstance(array, Array | np.ndarray):
+        raise InvalidArgumentError(
+            f"{name} must be a tensor or an array, not a {type(given).__name__}"
+        )
+    if array.dtype != wanted or array.ndim != example.ndim:
+        raise InvalidArgumentError(
+            f"{name} must be of {wanted} with {example.ndim} axes, as its example was, but is "
+            f"{array.dtype}{list(array.shape)}"
+        )
+    return array

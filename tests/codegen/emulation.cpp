@@ -73,6 +73,7 @@ void move_to_cpu(Blueprint& blueprint) {
   std::vector<std::string>& options = blueprint.sources[0].options;
   options.insert(options.end(), {"-fcf-protection=none", "-fsanitize=alignment,bounds",
                                  "-fsanitize-undefined-trap-on-error"});
+  options.push_back(text("-DOUTLIVE_NUMERICS={}", blueprint.target.exact() ? 0 : 1));
   // Only an optimising compiler contracts, and that takes far longer.
   options.emplace_back(contracts ? "-ffp-contract=fast" : "-O0");
   blueprint.pointer_counts = {{0, most}};

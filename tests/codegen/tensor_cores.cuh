@@ -97,7 +97,8 @@ void wait_copies() {
 
 template <class T>
 u32 rounded_pair(f32 low, f32 high) {
-  return op::convert<T>(low).bits | u32(op::convert<T>(high).bits) << 16;
+  const auto rounded = [](f32 x) -> u32 { return x != x ? 0x7fff : op::convert<T>(x).bits; };
+  return rounded(low) | rounded(high) << 16;
 }
 
 }  // namespace outlive::generated::mma

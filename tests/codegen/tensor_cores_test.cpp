@@ -1,4 +1,4 @@
-// A GPU's products in `exact_tensor_core`, with tensor cores and without, checked without a GPU.
+// A GPU's kernels in `exact_tensor_core`, with tensor cores and without, checked without a GPU.
 
 #include <gmock/gmock.h>
 
@@ -27,13 +27,14 @@ class EmulatedTensorCores : public testing::TestWithParam<bool> {
     return matmul(concatenate({large, a, large}, 1), concatenate({row, b, -row}, 0));
   }
 
-  void expect_the_interpreters_bits(const std::vector<Value>& outputs) {
+  void expect_the_interpreters_bits(const std::vector<Value>& outputs,
+                                    const char* kernel = "mma::multiply<") {
     const Network network = std::move(tape_).finish();
     const Entry entry{{}, outputs};
     const Plan plan = emulated(network, entry,
                                gpu_blueprint(network, entry, Numerics::exact_tensor_core,
                                              {.follows_the_rule = GetParam()}));
-    EXPECT_EQ(plan.source().find("mma::multiply<") != std::string::npos, GetParam());
+    EXPECT_EQ(plan.source().find(kernel) != std::string::npos, GetParam());
     const std::vector<Tensor> got = plan.run(plan.load(network.parameters()), {}).get();
     const std::vector<Tensor> wanted =
         network.interpret(outputs, network.parameters(), {}, Numerics::exact_tensor_core);
@@ -66,6 +67,18 @@ TEST_P(EmulatedTensorCores, AConvolutionAndItsGradientsHaveTheInterpretersBits) 
   std::vector<Value> outputs = grad(sum(y * spread(DType::bf16, y.shape())), {x, w});
   outputs.push_back(y);
   expect_the_interpreters_bits(outputs);
+}
+
+// The first is split by spans, and the last value of each is a NaN that one query sees.
+TEST_P(EmulatedTensorCores, AttentionHasTheInterpretersBits) {
+  const auto attended = [&](DType dtype, std::int64_t queries, std::int64_t keys) {
+    const Value zeros = spread(dtype, {1, 1, 1, 24}) * 0;
+    return attention(spread(dtype, {1, 3, queries, 8}) * 8, spread(dtype, {1, 1, keys, 8}) * 8,
+                     concatenate({spread(dtype, {1, 1, keys - 1, 24}), zeros / zeros}, 2),
+                     {.causal = true, .corner = Corner::bottom_right, .window = 200});
+  };
+  expect_the_interpreters_bits({attended(DType::bf16, 2, 1100), attended(DType::f16, 25, 140)},
+                               "MmaForward<");
 }
 
 }  // namespace

@@ -125,6 +125,19 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
   return votes;
 }
 
+inline bool __any_sync(unsigned lanes, bool vote) { return __ballot_sync(lanes, vote) != 0; }
+
+inline bool __syncthreads_or(bool vote) {
+  static bool any;
+  any = any || vote;
+  emulator::wait_for(emulator::Wait::barrier);
+  const bool found = any;
+  emulator::wait_for(emulator::Wait::barrier);
+  any = false;
+  emulator::wait_for(emulator::Wait::barrier);
+  return found;
+}
+
 inline void __syncwarp() { emulator::wait_for(emulator::Wait::shuffle); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }

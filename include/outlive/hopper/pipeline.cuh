@@ -45,6 +45,9 @@ class Pipeline {
     return empty_[at.stage];
   }
 
+  /// What `consume` returns, without the wait.
+  __device__ Barrier& empty(Cursor at) { return empty_[at.stage]; }
+
  private:
   Barrier full_[stages];
   Barrier empty_[stages];

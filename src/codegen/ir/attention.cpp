@@ -1,10 +1,16 @@
 #include "codegen/ir/attention.hpp"
 
+#include "math/attention.hpp"
+
 namespace outlive::detail::codegen {
+
+std::int64_t AttentionLaunch::spans() const {
+  return split == 0 ? 1 : std::max(split, ceiling(key_tokens, math::attention_span).most());
+}
 
 std::string AttentionLaunch::title() const {
   constexpr std::array passes{"attention", "attention's gradient for queries",
-                              "attention's gradients for keys"};
+                              "attention's gradients for keys", "merged spans of attention"};
   std::string all = text("{} {}[{}, {}, {}, {}] over [{}, {}, {}], scale {}",
                          passes[static_cast<int>(pass)], dtype, sequences, heads, query_tokens,
                          features, heads / group, key_tokens, value_features, how.scale);
@@ -16,6 +22,7 @@ std::string AttentionLaunch::title() const {
   if (mask) all += key_mask ? ", a mask of keys" : ", a mask";
   if (packed()) all += ", packed";
   if (page_size != 0) all += text(", pages of {}", page_size);
+  if (split != 0) all += text(", in up to {} spans", spans());
   return all;
 }
 

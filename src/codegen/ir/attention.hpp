@@ -27,17 +27,23 @@ enum class AttentionArray : std::uint8_t {
   q_gradient,
   k_gradient,
   v_gradient,
+  span_sums,
 };
 
 struct AttentionLaunch {
-  enum class Pass : std::uint8_t { forward, query_gradient, key_gradients };
+  enum class Pass : std::uint8_t { forward, query_gradient, key_gradients, merge_spans };
 
   enum class Kernel : std::uint8_t {
     plain,  // A warp for each row, by the rule of `exact_tensor_core` in ordinary arithmetic.
     cpu,    // The CPU's vectors, in every numerics.
     tiled,  // By fused multiply-adds, in any dtype.
     single_query,  // The same for the forward pass of a few queries.
+    mma,           // The forward pass, for few queries or for a card without `wgmma`.
+    wgmma,         // On Hopper.
   };
+
+  // With at most so many in a sequence, reading the keys takes longer than the products.
+  static constexpr std::int64_t few_queries = 64;
 
   // One of the node's inputs, or of its results, and how the array lies in that.
   struct Place {
@@ -68,6 +74,16 @@ struct AttentionLaunch {
   // Each row of q, k, v and the cotangent starts at a multiple of 16 bytes and fills a multiple of
   // that, and the host knows where.
   bool aligned = true;
+
+  // Unless it is 0, the forward pass leaves `span_sums` for `merge_spans`, and a sequence makes
+  // about so many spans if they are not too long. See kernels/attention/spans.cuh.
+  std::int64_t split = 0;
+  std::int64_t spans() const;  // The most that a sequence has.
+
+  // The most that a sequence has, or if they are packed its share.
+  std::int64_t usual_queries() const {
+    return packed() ? ceiling(query_tokens, sequences.most()).most() : query_tokens.most();
+  }
 
   bool packed() const { return how.has(ops::AttentionOperand::query_starts); }
 

@@ -23,11 +23,33 @@ std::optional<AttentionLaunch::Kernel> by_multiply_adds(const Target& target,
              : AttentionLaunch::Kernel::tiled;
 }
 
+bool suits_tensor_cores(const Target& target, const AttentionLaunch& launch) {
+  return launch.aligned && std::max(launch.features, launch.value_features) <= 256 &&
+         target.has_tensor_cores(launch.dtype);
+}
+
+// The copy engine needs the arrays' shapes on the host, and its swizzle repeats every 8 tokens.
+bool suits_wgmma(const Target& target, const AttentionLaunch& launch) {
+  const auto is_known = [&](AttentionArray array) {
+    return std::ranges::all_of(launch.inputs.at(array).window.shape, [](const Extent& extent) {
+      return known_to_host(extent) && extent.least() > 0;
+    });
+  };
+  return suits_tensor_cores(target, launch) && target.has_wgmma(launch.dtype) &&
+         launch.page_size % 8 == 0 && is_known(AttentionArray::q) && is_known(AttentionArray::k);
+}
+
 // The kernel for the launch's pass, or nothing if we have none that beats the decomposition.
 std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
                                                   const AttentionLaunch& launch) {
   using Kernel = AttentionLaunch::Kernel;
+  using Pass = AttentionLaunch::Pass;
   if (!target.on_gpu()) return Kernel::cpu;
+  const bool is_forward = launch.pass == Pass::forward || launch.pass == Pass::merge_spans;
+  if (is_forward && suits_tensor_cores(target, launch)) {
+    const bool has_many = launch.usual_queries() > AttentionLaunch::few_queries;
+    return has_many && suits_wgmma(target, launch) ? Kernel::wgmma : Kernel::mma;
+  }
   if (target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
   return by_multiply_adds(target, launch);
 }

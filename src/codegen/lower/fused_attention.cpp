@@ -9,7 +9,9 @@ using Array = AttentionArray;
 using Operand = ops::AttentionOperand;
 using Pass = AttentionLaunch::Pass;
 
-bool has_sums(Array array) { return array == Array::statistics || array == Array::delta; }
+bool has_sums(Array array) {
+  return array == Array::statistics || array == Array::delta || array == Array::span_sums;
+}
 
 // Whether a kernel can take 16 bytes at a time from each row.
 bool is_aligned(const Window& window, DType dtype) {
@@ -55,6 +57,24 @@ FusedAttention::FusedAttention(Lowering& lowering, const ops::Attention& how, co
     if (how.has(operand)) take(shared_, array, site.in(how.input(operand)));
   }
   if (how.has(Operand::mask)) take_mask(how.input(Operand::mask));
+  if (choose_(shared_) == AttentionLaunch::Kernel::mma) split_long_contexts();
+}
+
+// A few queries would leave most of the card idle, and the longest context would hold up the rest.
+void FusedAttention::split_long_contexts() {
+  constexpr std::int64_t most_sums = 1 << 26;
+  const Target& target = lowering_.target;
+  const std::int64_t blocks = ceiling(shared_.key_tokens.most(), math::attention_block);
+  const std::int64_t tiles = shared_.sequences.most() * (shared_.heads / shared_.group) *
+                             ceiling(shared_.usual_queries() * shared_.group, 64);
+  const std::int64_t room = 3L * target.device.multiprocessors / tiles;
+  if (room == 0 && shared_.usual_queries() > AttentionLaunch::few_queries) return;
+  // A second launch takes as long as two blocks of keys.
+  shared_.split = target.exact() || blocks <= 2
+                      ? 1
+                      : std::clamp<std::int64_t>(room, 1, std::min<std::int64_t>(blocks, 16));
+  if (shared_.spans() == 1 || count_of(shape_of(Array::span_sums)).most() > most_sums)
+    shared_.split = 0;
 }
 
 Extents FusedAttention::shape_of(Array array) const {
@@ -72,6 +92,8 @@ Extents FusedAttention::shape_of(Array array) const {
     case Array::v_gradient: return of_input(3);
     case Array::statistics: return with_extent(of_input(1), 3, 2);
     case Array::delta: return with_extent(of_input(1), 3, 1);
+    case Array::span_sums:
+      return with_extent(of_input(1), 3, shared_.spans() * (shared_.value_features + 2));
     default: return with_extent(of_input(1), 3, of_input(3)[3]);
   }
 }
@@ -163,7 +185,11 @@ FusedAttention::Arrays FusedAttention::launch(Draft draft, Pass pass,
 }
 
 FusedAttention::Arrays FusedAttention::forward() const {
-  return launch(shared_, Pass::forward, {Array::result, Array::statistics});
+  if (shared_.split == 0) return launch(shared_, Pass::forward, {Array::result, Array::statistics});
+  Draft draft = shared_;
+  take(draft, Array::span_sums,
+       launch(shared_, Pass::forward, {Array::span_sums}).at(Array::span_sums));
+  return launch(draft, Pass::merge_spans, {Array::result, Array::statistics});
 }
 
 std::optional<Id> FusedAttention::result() const {
@@ -178,6 +204,7 @@ std::optional<Id> FusedAttention::gradient(std::size_t operand) const {
   const Id products =
       ir_.map(Primitive::multiply, {ir_.widen(first.at(Array::result)), ir_.widen(cotangent)});
   Draft draft = shared_;
+  draft.split = 0;
   take(draft, Array::statistics, first.at(Array::statistics));
   take(draft, Array::cotangent, cotangent);
   take(draft, Array::delta,

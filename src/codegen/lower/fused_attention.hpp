@@ -25,6 +25,7 @@ class FusedAttention {
   };
 
   Extents shape_of(AttentionArray array) const;
+  void split_long_contexts();
   void take(Draft& draft, AttentionArray array, Id x) const;
   void take_mask(std::size_t input);
   Id mask_range(Id mask, const Extents& shape) const;

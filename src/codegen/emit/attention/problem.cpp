@@ -25,7 +25,8 @@ constexpr std::array array_names{"query_lengths",
                                  "delta",
                                  "q_gradient",
                                  "k_gradient",
-                                 "v_gradient"};
+                                 "v_gradient",
+                                 "span_sums"};
 
 }  // namespace
 
@@ -96,8 +97,9 @@ std::string AttentionBody::field(AttentionArray array) const {
   if (!id) return "";
   const auto& [shape, strides, offset] = window_of(array);
   std::string first = body_.pointer(*id, results.contains(array));
-  // The backward pass only reads them, through the field that the forward pass writes through.
-  if (array == AttentionArray::statistics && inputs.contains(array))
+  // A later pass only reads these, through the field that the forward pass writes through.
+  if ((array == AttentionArray::statistics || array == AttentionArray::span_sums) &&
+      inputs.contains(array))
     first = text("const_cast<{}*>({})", type_name(accumulator_of(dtype)), first);
   if (offset != 0) first += text(" + ({})", body_.code(offset));
   if (array < AttentionArray::q) return first;
@@ -106,9 +108,14 @@ std::string AttentionBody::field(AttentionArray array) const {
 }
 
 Part attention_pass(Body body) {
-  switch (launch_in(body).kernel) {
+  const AttentionLaunch& launch = launch_in(body);
+  if (launch.pass == AttentionLaunch::Pass::merge_spans)
+    return merged_attention_spans(std::move(body));
+  switch (launch.kernel) {
     case AttentionLaunch::Kernel::tiled: return tiled_attention(std::move(body));
     case AttentionLaunch::Kernel::single_query: return single_query_attention(std::move(body));
+    case AttentionLaunch::Kernel::mma: return mma_forward_attention(std::move(body));
+    case AttentionLaunch::Kernel::wgmma: return hopper_forward_attention(std::move(body));
     case AttentionLaunch::Kernel::plain: break;
     case AttentionLaunch::Kernel::cpu: return cpu_attention(std::move(body));
   }

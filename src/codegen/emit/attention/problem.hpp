@@ -31,5 +31,8 @@ Part plain_attention(Body body);
 Part cpu_attention(Body body);
 Part tiled_attention(Body body);
 Part single_query_attention(Body body);
+Part hopper_forward_attention(Body body);
+Part mma_forward_attention(Body body);
+Part merged_attention_spans(Body body);
 
 }  // namespace outlive::detail::codegen

@@ -17,8 +17,12 @@ INLINE int column_of(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
 // The card's own 2^x, for the numerics that allow it.
 INLINE f32 approximate_exp2(f32 x) {
+#ifdef __CUDACC_RTC__
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
+#else
+  return __builtin_exp2f(x);
+#endif
 }
 
 // What the rows of scores stand for. The columns stand for the other side.

@@ -22,7 +22,9 @@ struct Panels {
 template <class Factor>
 INLINE Factor moved(Factor factor, int bytes, int between_panels = 0) {
   const u32 low = u32(factor.descriptor) + u32(bytes / 16 + between_panels / 16 * 0x10000);
-  factor.descriptor = factor.descriptor >> 32 << 32 | low;
+  asm("mov.b64 %0, {%1, %2};"
+      : "=l"(factor.descriptor)
+      : "r"(low), "r"(u32(factor.descriptor >> 32)));
   return factor;
 }
 
@@ -53,24 +55,29 @@ template <bool uneven, class Visit>
 INLINE void for_each_tile(int lines, int each, Visit visit) {
   const int blocks = gridDim.x;
   const int block = blockIdx.x;
-  const int count = lines * each;
-  // A few tiles fit the cache in any order, and balance best with the longest of all first.
-  const bool in_pairs = uneven && count > 6 * blocks;
+  // The last few lines fit the cache together, and even out what is left with the longest first.
+  const int paired_rounds = uneven ? 2 * greater(lines * each / (2 * blocks) - 1, 0) : 0;
+  const int paired_lines = paired_rounds * blocks / each;
+  const int other_lines = lines - paired_lines;
 #pragma unroll 1
   for (int round = 0;; ++round) {
-    const bool is_odd = round % 2 != 0;
-    const int at = in_pairs ? (round / 2 * blocks + block) * 2 + round % 2
-                            : round * blocks + (uneven && is_odd ? blocks - 1 - block : block);
-    if (at >= count) return;
-    int line = at / each;
-    int rank = at % each;
-    if (in_pairs) {
+    int line;
+    int rank;
+    if (round < paired_rounds) {
+      const int at = (round / 2 * blocks + block) * 2 + round % 2;
+      line = at / each;
+      if (line >= paired_lines) continue;
       // Odd lines run backwards, so that the middle tiles of two lines make a pair.
-      if (line % 2 != 0) rank = each - 1 - rank;
-      rank = rank % 2 == 0 ? rank / 2 : each - 1 - rank / 2;
-    } else if (uneven) {
-      line = at % lines;
-      rank = at / lines;
+      const int place = line % 2 == 0 ? at % each : each - 1 - at % each;
+      rank = place % 2 == 0 ? place / 2 : each - 1 - place / 2;
+    } else {
+      // Rounds run in turns backwards, so that no block gets the padded end of each sequence
+      // either.
+      const int at =
+          (round - paired_rounds) * blocks + (round % 2 == 0 ? blocks - 1 - block : block);
+      if (at >= other_lines * each) return;
+      line = uneven ? paired_lines + at % other_lines : at / each;
+      rank = uneven ? at / other_lines : at % each;
     }
     visit(line, rank);
   }

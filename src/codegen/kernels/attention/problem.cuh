@@ -102,6 +102,9 @@ struct Problem {
   Heads<T> k_gradient;
   Heads<T> v_gradient;
 
+  // Between the two halves of a forward pass that is split by spans. See spans.cuh.
+  Heads<Sum> span_sums;
+
   INLINE Sequence sequence(int index) const {
     Sequence s{.index = index, .member = form.packed ? 0 : index};
     s.queries = s.query_room = query_tokens;
@@ -118,8 +121,12 @@ struct Problem {
     return s;
   }
 
-  // Of `query_tokens / size + sequences` tiles if packed, and else of `ceiling(query_tokens, size)`
-  // for each sequence. The same for keys.
+  // How many tiles of this size cover the queries of all sequences, and one of those tiles. The
+  // same for keys.
+  INLINE int query_tiles(int size) const {
+    return form.packed ? query_tokens / size + sequences
+                       : (query_tokens + size - 1) / size * sequences;
+  }
   INLINE Tile query_tile(int index, int size) const {
     return tile_of(query_starts, query_tokens, index, size);
   }
@@ -137,11 +144,12 @@ struct Problem {
     if constexpr (form.page_size == 0) {
       return array.at(s.member, head, s.first_key + key);
     } else {
-      return array.at(page_of(s, key), head, key % form.page_size);
+      return array.at(page_of(s, key), head, u32(key) % form.page_size);
     }
   }
   INLINE int page_of(const Sequence& s, int key) const {
-    return pages[(i64(s.index) * key_tokens + key) / greater(form.page_size, 1)];
+    const u32 size = greater(form.page_size, 1);
+    return pages[s.index * (key_tokens / size) + key / size];
   }
 
   // The keys that any of these queries may see, by their positions alone; and the reverse.

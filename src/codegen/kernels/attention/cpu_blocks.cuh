@@ -190,6 +190,15 @@ struct KeyRows {
 // else of a problem, so all kernels of a source share its code.
 template <class Element>
 struct Addresses {
+  // It asks for a later row too, since a long cache comes from memory a page at a time.
+  template <int width>
+  INLINE void load(int i, auto* to) const {
+    if (const Element* later = rows[(i + run_length) % block]; later != nullptr) {
+      for (int at = 0; at < width; at += 64 / sizeof(Element)) __builtin_prefetch(later + at);
+    }
+    load_row<width>(rows[i], to);
+  }
+
   const Element* rows[block] = {};
   int count = 0;
 };
@@ -268,7 +277,7 @@ template <int width, class Sums, class Element>
 [[gnu::noinline]] void pack_as_columns(const Addresses<Element>& others,
                                        RightFactor<Sums, width, block>* to) {
   to->pack_columns(width, groups_of(run_length, others.count) * run_length,
-                   [&](int i, auto* line) { load_row<width>(others.rows[i], line); });
+                   [&](int i, auto* line) { others.template load<width>(i, line); });
 }
 
 // Each of the others becomes a term. If there is room for one more column, that is all ones.
@@ -276,7 +285,7 @@ template <int width, class Sums, int columns, class Element>
 [[gnu::noinline]] void pack_as_terms(const Addresses<Element>& others,
                                      RightFactor<Sums, block, columns>* to) {
   to->pack_terms(others.count, columns, [&](int i, auto* line) {
-    load_row<width>(others.rows[i], line);
+    others.template load<width>(i, line);
     if constexpr (columns > width) line[width] = 1;
   });
 }

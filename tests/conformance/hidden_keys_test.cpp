@@ -77,30 +77,49 @@ class Spoilt {
             Tensor(dy_, of_queries)};
   }
 
-  // `results` are y, dq, dk, dv and perhaps dbias. Their terms are of size 1, and a few roundings
-  // to the dtype are nothing beside a NaN. An infinite gradient may also come out as NaN.
-  void expect(const std::vector<std::vector<double>>& results, DType dtype) const {
-    const double tolerance =
-        8 * static_cast<double>(unit_roundoff(dtype) + statistic_error(dtype, hiding_.keys));
+  // `results` are y, dq, dk, dv and perhaps dbias. Each may be off by a share of its terms' sizes,
+  // which is that of docs/libraries/dnn.md. An infinite gradient may also come out as NaN.
+  testing::AssertionResult holds(const std::vector<std::vector<double>>& results,
+                                 DType dtype) const {
+    const Real share = statistic_error(dtype, hiding_.keys) +
+                       8 * width * unit_roundoff(accumulator(dtype)) + 4 * unit_roundoff(dtype);
+    const Real underflow = dtype == DType::f16 ? 0x1p-24 * static_cast<Real>(hiding_.keys) : 0;
     const std::array wanted{&y_, &dq_, &dk_, &dv_, &dbias_};
     for (std::size_t which = 0; which < results.size(); ++which) {
-      ASSERT_EQ(results[which].size(), wanted[which]->size());
+      if (results[which].size() != wanted[which]->size())
+        return testing::AssertionFailure() << "result " << which << " has another size";
       for (std::size_t i = 0; i < results[which].size(); ++i) {
         const double value = results[which][i];
-        const double right = (*wanted[which])[i];
-        ASSERT_TRUE(std::isfinite(right)
-                        ? std::abs(value - right) <= tolerance * (1 + std::abs(right))
-                    : which > 0         ? !std::isfinite(value)
-                    : std::isnan(right) ? std::isnan(value)
-                                        : value == right)
-            << hiding_.name << " in " << to_string(dtype) << ": element " << i << " of result "
-            << which << " is " << value << ", not " << right;
+        const auto [right, size] = (*wanted[which])[i];
+        // A gradient starts from a rounded result, so it has that error and one of its own.
+        const Real bound = (which > 0 ? 2 : 1) * (share * size + underflow) +
+                           unit_roundoff(dtype) * std::abs(right);
+        if (std::isfinite(right) ? std::abs(value - right) <= bound
+            : which > 0          ? !std::isfinite(value)
+            : std::isnan(right)  ? std::isnan(value)
+                                 : value == right)
+          continue;
+        return testing::AssertionFailure()
+               << hiding_.name << " in " << to_string(dtype) << ": element " << i << " of result "
+               << which << " is " << value << ", not " << right;
       }
     }
+    return testing::AssertionSuccess();
   }
 
  private:
   static constexpr std::int64_t width = Hiding::features;
+
+  // A true result, and the sum of the sizes of its terms.
+  struct Sum {
+    double value = 0;
+    double size = 0;
+
+    void add(const Sum& term, double factor) {
+      value += term.value * factor;
+      size += term.size * std::abs(factor);
+    }
+  };
 
   std::vector<double> draw(std::int64_t rows) {
     return drawn(random_, {rows * width}).cast(DType::bf16).to<double>();
@@ -124,18 +143,23 @@ class Spoilt {
     }
     for (auto& [key, weight] : weights) {
       weight = std::isfinite(sum) ? weight / sum : not_a_number;
-      for (int i = 0; i < width; ++i) y_[own + i] += weight * v_[(first + key) * width + i];
+      for (int i = 0; i < width; ++i)
+        y_[own + i].add({weight, weight}, v_[(first + key) * width + i]);
     }
     for (const auto& [key, weight] : weights) {
       const std::int64_t other = (first + key) * width;
-      const double slope = weight * (dot(&dy_[own], &v_[other]) - dot(&dy_[own], &y_[own]));
+      Sum slope;
       for (int i = 0; i < width; ++i) {
-        dq_[own + i] += scale * slope * k_[other + i];
-        dk_[other + i] += scale * slope * q_[own + i];
-        dv_[other + i] += weight * dy_[own + i];
+        slope.add({v_[other + i] - y_[own + i].value, std::abs(v_[other + i]) + y_[own + i].size},
+                  weight * dy_[own + i]);
+      }
+      for (int i = 0; i < width; ++i) {
+        dq_[own + i].add(slope, scale * k_[other + i]);
+        dk_[other + i].add(slope, scale * q_[own + i]);
+        dv_[other + i].add({weight, weight}, dy_[own + i]);
       }
       if (const Shape& mask = hiding_.mask; !mask.empty())
-        dbias_[(head % mask[1] * mask[2] + query % mask[2]) * mask[3] + key] += slope;
+        dbias_[(head % mask[1] * mask[2] + query % mask[2]) * mask[3] + key].add(slope, 1);
     }
   }
 
@@ -145,11 +169,11 @@ class Spoilt {
   std::vector<double> k_ = draw(Hiding::key_heads * hiding_.keys);
   std::vector<double> v_ = draw(Hiding::key_heads * hiding_.keys);
   std::vector<double> dy_ = draw(Hiding::heads * hiding_.queries);
-  std::vector<double> y_ = std::vector<double>(q_.size());
-  std::vector<double> dq_ = y_;
-  std::vector<double> dk_ = std::vector<double>(k_.size());
-  std::vector<double> dv_ = dk_;
-  std::vector<double> dbias_ = std::vector<double>(count_of(hiding_.mask));
+  std::vector<Sum> y_ = std::vector<Sum>(q_.size());
+  std::vector<Sum> dq_ = y_;
+  std::vector<Sum> dk_ = std::vector<Sum>(k_.size());
+  std::vector<Sum> dv_ = dk_;
+  std::vector<Sum> dbias_ = std::vector<Sum>(count_of(hiding_.mask));
 };
 
 std::vector<Hiding> hidings() {
@@ -194,7 +218,7 @@ class HidingNetwork {
     for (std::size_t i = 0; i < cases_.size(); ++i) {
       std::vector<std::vector<double>> results(counts_[i]);
       for (std::vector<double>& result : results) result = output++->to<double>();
-      cases_[i].expect(results, dtype_);
+      EXPECT_TRUE(cases_[i].holds(results, dtype_));
     }
   }
 
@@ -212,6 +236,17 @@ TEST(HiddenKeysOnATape, HaveNoEffectOnResultsOrGradients) {
   for (const DType dtype : floats) {
     const HidingNetwork all(hidings(), dtype);
     all.expect(all.network->interpret(all.entry.outputs, {}, all.feeds));
+  }
+}
+
+TEST(HiddenKeysOnATape, ResultsOfZerosWouldNotPass) {
+  const Spoilt spoilt(hidings()[2]);
+  std::vector<std::vector<double>> results;
+  const HidingNetwork one({hidings()[2]}, DType::bf16);
+  for (const Tensor& output : one.network->interpret(one.entry.outputs, {}, one.feeds)) {
+    results.emplace_back(output.size());
+    EXPECT_FALSE(spoilt.holds(results, DType::bf16));
+    results.back() = output.to<double>();
   }
 }
 
@@ -285,7 +320,7 @@ class HiddenKeys : public OnEachBackend {
       std::vector<double>& result = results.emplace_back();
       for (const Complex value : values_of(device, output)) result.push_back(value.real());
     }
-    spoilt.expect(results, dtype);
+    EXPECT_TRUE(spoilt.holds(results, dtype));
   }
 
   static void check_plan(const std::vector<Hiding>& some, DType dtype, Numerics numerics) {
@@ -309,6 +344,7 @@ TEST_P(HiddenKeys, HaveNoEffectOnTheCommands) {
 TEST_P(HiddenKeys, HaveNoEffectOnAPlan) {
   const std::vector all = hidings();
   check_plan({all[0], all[3], all[5]}, DType::f32, Numerics::repeatable);
+  check_plan({all[6]}, DType::bf16, Numerics::exact_tensor_core);
   if (on_gpu()) check_plan({all[0], all[1]}, DType::bf16, Numerics::fast);
 }
 

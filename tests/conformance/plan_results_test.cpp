@@ -50,6 +50,26 @@ TEST_P(PlanResults, ATransformerHasTheInterpretersBitsInExact) {
   expect_exact_transformer(in(Numerics::exact), on_gpu() ? DType::bf16 : DType::f32);
 }
 
+constexpr Numerics tensor_core = Numerics::exact_tensor_core;
+
+TEST_P(PlanResults, OperationsHaveTheInterpretersBitsInExactTensorCore) {
+  expect_exact(in(tensor_core), op_cases(), 0, tensor_core);
+}
+
+TEST_P(PlanResults, LargeShapesHaveTheInterpretersBitsInExactTensorCore) {
+  expect_exact(in(tensor_core), tensor_core_cases(), 0, tensor_core);
+  if (on_gpu()) expect_exact(in(tensor_core), large_cases(), 0, tensor_core);
+}
+
+TEST_P(PlanResults, RandomNetworksHaveTheInterpretersBitsInExactTensorCore) {
+  expect_exact_random_networks(in(tensor_core), 10, on_gpu() ? 100 : 25, tensor_core);
+}
+
+TEST_P(PlanResults, ATransformerHasTheInterpretersBitsInExactTensorCore) {
+  if (!on_gpu()) GTEST_SKIP() << "the Trainer's test of a GPT covers this on the CPU";
+  expect_exact_transformer(in(tensor_core), DType::bf16, tensor_core);
+}
+
 TEST_P(PlanResults, LibrariesServeMixedPrecision) {
   if (!on_gpu())
     GTEST_SKIP() << "the test of the emulated GPU has this plan on the CPU's libraries";
@@ -124,7 +144,9 @@ TEST_P(PlanResults, FunctionsStayInsideTheEnvelope) {
 
 OUTLIVE_ON_EACH_BACKEND(PlanResults);
 
-// The test above is worth no more than its networks.
+TEST(ErrorBounds, HoldTheInterpreterAndRefuseZeros) { expect_close_interpreter(op_cases()); }
+
+// The test of random networks is worth no more than its networks.
 TEST(RandomNetworks, HoldEveryPrimitiveAndDtypeAndMostlyGiveNumbers) {
   std::string listings;
   int outputs = 0;

@@ -111,7 +111,10 @@ def assert_same_bits(ours, theirs):
 
 
 def assert_close(ours, theirs, ulps=4, scale=0.0):
-    """Within `ulps` of each element plus `scale`, which is the size of the terms of a sum."""
+    """Within `ulps` of each element plus `scale`, which is the size of the terms of a sum.
+
+    A 16-bit result was computed in f32, so only f32's share of its `scale` counts.
+    """
     ours, theirs = np.asarray(ours), np.asarray(theirs)
     if theirs.dtype.kind in "biu":
         return assert_same(ours, theirs)
@@ -121,7 +124,10 @@ def assert_close(ours, theirs, ulps=4, scale=0.0):
     wide = [
         each.astype(np.complex128 if each.dtype.kind == "c" else float) for each in (ours, theirs)
     ]
-    np.testing.assert_allclose(*wide, rtol=bound, atol=bound * (float(scale) + float(least)))
+    working = min(bound, ulps * epsilon(ol.float32))
+    np.testing.assert_allclose(
+        *wide, rtol=bound, atol=working * float(scale) + bound * float(least)
+    )
 
 
 def eventually(condition):

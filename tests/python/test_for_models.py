@@ -186,23 +186,56 @@ def test_a_model_of_them_all_as_a_plan(device, dtype):
     def ours(x, w):
         y = dnn.resize(dnn.transposed_convolution(x, w, **up), (4, 6), mode="bilinear")
         y = dnn.resize(dnn.average_pool(y, 3, **down), scale=2)
-        y = dnn.max_pool(y, (7, 1), stride=(2, 1), ceil_mode=True).reshape(4, 2, 8)
-        return nn.cross_entropy(y, targets, ignore_index=-100, label_smoothing=0.1)
+        logits = dnn.max_pool(y, (7, 1), stride=(2, 1), ceil_mode=True).reshape(4, 2, 8)
+        return nn.cross_entropy(logits, targets, ignore_index=-100, label_smoothing=0.1), logits
 
-    def theirs(x, w):
+    def before_pooling(x, w):
         y = F.interpolate(F.conv_transpose2d(x, w, **up), (4, 6), mode="bilinear")
-        y = F.interpolate(F.avg_pool2d(y, 3, **down), scale_factor=2)
-        y = F.max_pool2d(y, (7, 1), stride=(2, 1), ceil_mode=True).reshape(8, 8)
-        return F.cross_entropy(y, torch.tensor(targets).ravel(), label_smoothing=0.1)
+        return F.interpolate(F.avg_pool2d(y, 3, **down), scale_factor=2)
+
+    def loss_of(logits):
+        return F.cross_entropy(
+            logits.reshape(8, 8), torch.tensor(targets).ravel(), label_smoothing=0.1
+        )
 
     hosts = [values(1, shape, dtype) for shape in [(2, 3, 4, 5), (3, 4, 3, 3)]]
-    cotangent, expected = by_pytorch(theirs, [each.astype(np.float32) for each in hosts])
     arrays = [device.upload(each) for each in hosts]
-    found = [ours(*arrays), *with_gradients(ours)(cotangent, *arrays)]
-    assert [each.dtype for each in found] == [ol.float32, ol.float32, dtype, dtype]
-    for x, wanted in zip(found, [expected[0], *expected], strict=True):
-        bound = 16 * epsilon(dtype) * abs(wanted).max()
-        np.testing.assert_allclose(x.astype(ol.float32), wanted, atol=bound)
+    wide = [each.astype(float) for each in hosts]
+    _, winners = F.max_pool2d(
+        before_pooling(*map(torch.tensor, wide)),
+        (7, 1),
+        (2, 1),
+        ceil_mode=True,
+        return_indices=True,
+    )
+
+    def theirs(x, w):
+        return before_pooling(x, w).flatten(2).gather(2, winners.flatten(2)).reshape(4, 2, 8)
+
+    def require_close(found, wanted, size, roundings):
+        """`size` is the sum of the sizes of each element's terms. Sums are computed in f32."""
+        bound = (roundings * epsilon(dtype) + 100 * epsilon(ol.float32)) / 2 * size
+        assert (abs(np.asarray(found).astype(float) - wanted) <= bound).all()
+        assert (abs(wanted) > bound).any()
+
+    # The loss is checked at the logits that it was given, since it magnifies their errors.
+    planned = ol.jit(ol.value_and_grad(ours, argnums=(0, 1), has_aux=True))
+    (loss, logits), gradients = planned(*arrays)
+    assert [each.dtype for each in (loss, *gradients)] == [ol.float32, dtype, dtype]
+    for found, scores in (ours(*arrays), (loss, logits)):
+        leaf = torch.tensor(scores.numpy().astype(float), requires_grad=True)
+        wanted = loss_of(leaf)
+        assert_close(found, np.float32(wanted.item()), 16)
+        pulled = torch.autograd.grad(wanted, leaf)[0]
+        expected, sizes = (
+            torch.autograd.functional.vjp(
+                theirs, tuple(map(each, map(torch.tensor, wide))), each(pulled)
+            )
+            for each in (torch.positive, abs)
+        )
+        require_close(scores, expected[0].numpy(), sizes[0].numpy(), 5)
+    for found, wanted, size in zip(gradients, expected[1], sizes[1], strict=True):
+        require_close(found, wanted.numpy(), size.numpy(), 10)
 
 
 def test_a_new_size_compiles_nothing(open_device, tmp_path):

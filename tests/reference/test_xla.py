@@ -26,11 +26,17 @@ class Xla(unittest.TestCase):
         cases = sorted(FOLDER.glob("*/*"))
         self.assertGreater(len(cases), 300)
         for case in cases:
-            # Between the steps of a bf16 function XLA keeps more digits than the dtype has.
-            tolerance = {".f32": 2e-5, ".bf16": 2**-5}.get(case.suffix, 1e-11)
             with self.subTest(case.name):
-                for ours, theirs in zip(arrays(case, "result"), run(case), strict=True):
-                    assert_close(ours, theirs, max(tolerance, 2e-5 * (ours.dtype == np.float32)))
+                pairs = list(zip(arrays(case, "result"), run(case), strict=True))
+                if case.suffix == ".bf16":
+                    # Between the steps XLA keeps more digits. Each side is within the bound.
+                    for (ours, theirs), error in zip(pairs, arrays(case, "error"), strict=True):
+                        self.assertEqual((ours.dtype, ours.shape), (theirs.dtype, theirs.shape))
+                        self.assertTrue((abs(ours - theirs) <= 2 * error).all(), (ours, theirs))
+                    continue
+                for ours, theirs in pairs:
+                    narrow = case.suffix == ".f32" or ours.dtype == np.float32
+                    assert_close(ours, theirs, 2e-5 if narrow else 1e-11)
 
     def test_draws_have_the_same_bits(self):
         case = FOLDER / "others/decoding"

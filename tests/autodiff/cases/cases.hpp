@@ -26,6 +26,10 @@ std::vector<OpCase> op_cases();
 // A few of them again, for plans. These are too large for finite differences.
 std::vector<OpCase> large_cases();
 
+// Products, a convolution and attention whose 16-bit results tell one order of summation from
+// another. They have digests too.
+std::vector<OpCase> tensor_core_cases();
+
 // Of f64.
 Tensor drawn(std::mt19937& random, const Shape& shape, double low = -1, double high = 1);
 

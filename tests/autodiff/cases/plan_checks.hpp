@@ -14,11 +14,18 @@ namespace outlive::test {
 using Compile = std::function<Plan(const Network&, const Entry&)>;
 
 // Each case and its gradients. The cases take turns in the dtypes, starting with `turn`, or have
-// each under OUTLIVE_EVERY_DTYPE=1.
-void expect_exact(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn);
-void expect_close(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn);
+// each under OUTLIVE_EVERY_DTYPE=1. In `exact_tensor_core` these checks skip whatever has no
+// product of 16-bit floats.
+void expect_exact(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn,
+                  Numerics numerics = Numerics::exact);
 
-void expect_exact_transformer(const Compile& compile, DType compute);
+// The same, for each element within its own bound of error_bounds.hpp. The second holds the
+// interpreter to those bounds, in each dtype and both of its numerics.
+void expect_close(const Compile& compile, const std::vector<OpCase>& cases, std::size_t turn);
+void expect_close_interpreter(const std::vector<OpCase>& cases);
+
+void expect_exact_transformer(const Compile& compile, DType compute,
+                              Numerics numerics = Numerics::exact);
 
 // Of a step in bf16 with plain SGD, against the interpreter in f32.
 void expect_close_transformer(const Plan& plan, const Transformer& model);
@@ -28,6 +35,7 @@ void expect_close_transformer(const Plan& plan, const Transformer& model);
 void for_each_seed(std::uint64_t first, std::uint64_t count,
                    const std::function<void(std::uint64_t, std::uint64_t)>& check);
 
-void expect_exact_random_networks(const Compile& compile, std::uint64_t first, std::uint64_t count);
+void expect_exact_random_networks(const Compile& compile, std::uint64_t first, std::uint64_t count,
+                                  Numerics numerics = Numerics::exact);
 
 }  // namespace outlive::test

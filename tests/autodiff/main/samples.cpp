@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "autodiff/cases/cases.hpp"
+#include "autodiff/cases/error_bounds.hpp"
 
 namespace outlive::test {
 namespace {
@@ -39,7 +40,7 @@ void write_run(const Path& folder, const Network& network, const Entry& entry,
 }
 
 // Takes the inputs and a cotangent, and gives the output and the gradients. A file holds bf16 as
-// f32.
+// f32, and comes with a bound on the error of each element.
 void write_op(const Path& folder, const OpCase& each, DType dtype) {
   const DType outer = dtype == DType::bf16 ? DType::f32 : dtype;
   Tape tape;
@@ -54,14 +55,18 @@ void write_op(const Path& folder, const OpCase& each, DType dtype) {
   Values reals;
   for (const Tensor& tensor : each.inputs) {
     inputs.push_back(tensor.dtype() == DType::f64
-                         ? cast(reals.emplace_back(feed(tensor.cast(outer))), dtype)
+                         ? cast(reals.emplace_back(feed(tensor.cast(dtype).cast(outer))), dtype)
                          : feed(tensor));
   }
   const Value output = cast(each.function(inputs), outer);
   std::mt19937 random(2);
   entry.outputs = vjp({output}, reals, {feed(drawn(random, output.shape(), 0.5, 1.5).cast(outer))});
   entry.outputs.insert(entry.outputs.begin(), output);
-  write_run(folder, std::move(tape).finish(), entry, feeds);
+  const Network network = std::move(tape).finish();
+  write_run(folder, network, entry, feeds);
+  if (dtype != DType::bf16) return;
+  for (int i = 0; const Bounded& bound : error_bounds(network, entry.outputs, feeds))
+    write_npy(folder / ("error" + std::to_string(i++) + ".npy"), bound.error);
 }
 
 void write_training(const Path& folder, const nn::Optimizer& optimizer) {

@@ -1,10 +1,11 @@
-// The bits of `exact`, which no release may change.
+// The bits of `exact` and `exact_tensor_core`, which no release may change.
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "autodiff/cases/cases.hpp"
+#include "support/digest.hpp"
 
 namespace outlive::test {
 namespace {
@@ -96,8 +97,9 @@ TEST(Exact, DrawsFollowPhiloxAndTheirKeys) {
   }
 }
 
-std::uint64_t digest_of(DType dtype, const std::vector<OpCase>& cases = basic_cases()) {
-  std::uint64_t hash = 0xcbf29ce484222325;
+std::uint64_t digest_of(DType dtype, const std::vector<OpCase>& cases = basic_cases(),
+                        Numerics numerics = Numerics::exact) {
+  Digest digest;
   for (const OpCase& each : cases) {
     Tape tape;
     Values inputs;
@@ -112,12 +114,10 @@ std::uint64_t digest_of(DType dtype, const std::vector<OpCase>& cases = basic_ca
         vjp({output}, reals,
             {normal(constant(tape, std::array<std::int64_t, 2>{1, 2}), dtype, output.shape())});
     outputs.push_back(output);
-    for (const Tensor& tensor : std::move(tape).finish().interpret(outputs, {})) {
-      for (const std::byte byte : tensor.bytes())
-        hash = (hash ^ static_cast<std::uint64_t>(byte)) * 0x100000001b3;
-    }
+    for (const Tensor& tensor : std::move(tape).finish().interpret(outputs, {}, {}, numerics))
+      digest.add(tensor);
   }
-  return hash;
+  return digest.value;
 }
 
 // A new case changes these too. Add it in a commit of its own.
@@ -133,6 +133,22 @@ TEST(Exact, TheFurtherOpsHaveTheirDigests) {
   EXPECT_EQ(digest_of(DType::f32, further_cases()), 7408367429654588806U);
   EXPECT_EQ(digest_of(DType::f16, further_cases()), 11136527304289801927U);
   EXPECT_EQ(digest_of(DType::bf16, further_cases()), 14783267481302432044U);
+}
+
+TEST(ExactTensorCore, ProductsConvolutionsAndAttentionHaveTheirDigests) {
+  constexpr Numerics numerics = Numerics::exact_tensor_core;
+  EXPECT_EQ(digest_of(DType::bf16, tensor_core_cases(), numerics), 0x3e113a393afb4b98U);
+  EXPECT_EQ(digest_of(DType::f16, tensor_core_cases(), numerics), 0x613dbb193e53938cU);
+}
+
+TEST(ExactTensorCore, ItDiffersFromExactInEachOfThoseCasesAndOnlyIn16Bits) {
+  for (const OpCase& each : tensor_core_cases()) {
+    for (const DType dtype : {DType::bf16, DType::f16, DType::f32}) {
+      EXPECT_EQ(digest_of(dtype, {each}, Numerics::exact_tensor_core) == digest_of(dtype, {each}),
+                dtype == DType::f32)
+          << each.name << " in " << to_string(dtype);
+    }
+  }
 }
 
 }  // namespace

@@ -4,8 +4,11 @@
 #include <random>
 #include <thread>
 
+#include <outlive/nn/gpt.hpp>
+
 #include "nn/snapshot_schedule.hpp"
 #include "support/backends.hpp"
+#include "support/digest.hpp"
 #include "support/errors.hpp"
 
 namespace outlive::test {
@@ -152,6 +155,47 @@ TEST_P(Training, EndsOnTheSameBitsAfterAKillAndAFault) {
                 }));
     expect_outcome(trainer, expected);
     EXPECT_EQ(trainer.restarts(), 2);
+  }
+}
+
+TEST_P(Training, AGptInBf16EndsOnOneDigestInExactTensorCore) {
+  constexpr std::int64_t vocabulary = 48;
+  constexpr std::int64_t context = 72;
+  Tape tape;
+  const nn::Scope scope(tape, 9);
+  nn::Pass pass(nn::Pass::Mode::training);
+  // Each text counts in steps of its own, so a token tells nothing without those before it.
+  const Value stride = nn::draw_indices(scope / "batch", pass, 5, {4, 1}) + 1;
+  const Value texts = arange(tape, context + 1) * stride % vocabulary;
+  const nn::Gpt gpt(scope / "gpt", {.vocabulary = vocabulary,
+                                    .context = context,
+                                    .layers = 1,
+                                    .width = 64,
+                                    .heads = 2,
+                                    .compute = DType::bf16});
+  const Value loss =
+      nn::cross_entropy(gpt(slice(texts, 1, 0, context), pass), slice(texts, 1, 1, context + 1));
+  Entry step{.outputs = {loss}, .updates = nn::minimize(tape, loss, nn::AdamW{.rate = 0.01})};
+  step.updates.insert(step.updates.end(), pass.updates().begin(), pass.updates().end());
+  const Network network = std::move(tape).finish();
+
+  const Device device = open();
+  const Plan plan = compile(network, step, device, {.numerics = Numerics::exact_tensor_core});
+  Parameters interpreted = network.parameters();
+  network.interpret(step, interpreted, {}, Numerics::exact_tensor_core);
+  for (const bool disturbed : {false, true}) {
+    losses.clear();
+    Trainer trainer(plan, network.parameters(), {.snapshot_interval = 16});
+    trainer.run(1, noting());
+    EXPECT_TRUE(trainer.parameters() == interpreted);
+    trainer.run(24, noting());
+    if (disturbed) fault(device);
+    trainer.run(15, noting());
+    EXPECT_EQ(trainer.restarts(), disturbed ? 1 : 0);
+    EXPECT_LT(losses.back(), losses.front() / 2);
+    Digest digest;
+    for (const auto& [name, tensor] : trainer.parameters()) digest.add(tensor);
+    EXPECT_EQ(digest.value, 0x422eccf89676a8a5U);
   }
 }
 

@@ -89,24 +89,55 @@ OUTLIVE_MATH T odd_series(T x) {
   }
 }
 
-// exp(x) / 2^exponent, which is near 1. For an x whose size is below the bias.
+// Within -limit and limit. A NaN stays one.
 template <class T>
-OUTLIVE_MATH T reduced_exp(T x, int& exponent) {
-  const T doublings = nearest(x * static_cast<T>(1 / ln2));
-  const T rest = fma(-doublings, Binary<T>::ln2_low, fma(-doublings, static_cast<T>(ln2), x));
-  exponent = static_cast<int>(doublings);
-  return 1 + fma(rest * rest, factorial_series<2, 1, Binary<T>::exp_degree>(rest), rest);
+OUTLIVE_MATH T limited(T x, T limit) {
+#if __CUDA_ARCH__ >= 860
+  if constexpr (sizeof(T) == 4) {
+    asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+    return x;
+  }
+#endif
+  return x > limit ? limit : x < -limit ? -limit : x;
 }
 
+// exp(x) as 2^n (1 + `excess`), where n is the integer nearest to an estimate of x / ln 2.
+template <class T>
+struct SplitExp {
+  // 2^(n + offset), which must be a normal number. The low bits of `shifted` are n.
+  OUTLIVE_MATH T scale(int offset = 0) const {
+    using Word = typename Binary<T>::Word;
+    const Bits exponent = static_cast<Bits>(bit_cast<Word>(shifted)) + (offset + Binary<T>::bias);
+    return bit_cast<T>(static_cast<Word>(exponent << Binary<T>::fraction_bits));
+  }
+
+  T excess;
+  T shifted;
+};
+
+template <int degree, class T>
+OUTLIVE_MATH SplitExp<T> split_exp(T x, T estimate) {
+  const T shift = 3 * power_of_two<T>(Binary<T>::fraction_bits - 1);
+  const T shifted = estimate + shift;
+  const T n = shifted - shift;
+  const T rest = fma(-n, Binary<T>::ln2_low, fma(-n, static_cast<T>(ln2), x));
+  return {fma(rest * rest, factorial_series<2, 1, degree>(rest), rest), shifted};
+}
+
+// For an x whose size is up to the bias.
+template <class T>
+OUTLIVE_MATH SplitExp<T> split_exp(T x) {
+  return split_exp<Binary<T>::exp_degree>(x, x * static_cast<T>(1 / ln2));
+}
+
+// It has no branch, so that a thread's or a vector's elements overlap.
 template <class T>
 OUTLIVE_MATH T exp(T x) {
-  // Past this the result is 0 or infinite either way.
-  constexpr T limit = Binary<T>::bias;
-  if (!(x > -limit && x < limit)) return x <= -limit ? 0 : x * power_of_two<T>(Binary<T>::bias);
-  int exponent = 0;
-  const T power = reduced_exp(x, exponent);
+  // Past the bias the result is 0 or infinite either way.
+  const SplitExp<T> split = split_exp(limited(x, static_cast<T>(Binary<T>::bias)));
   // In two steps, so that only the last can leave the normal range.
-  return power * power_of_two<T>(exponent / 2) * power_of_two<T>(exponent - exponent / 2);
+  const int first = (x < 0 ? -1 : 1) * (Binary<T>::bias / 2);
+  return (1 + split.excess) * power_of_two<T>(first) * split.scale(-first);
 }
 
 // Of x 2^scale, for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f), log(1 + f) is 2

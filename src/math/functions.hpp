@@ -22,6 +22,15 @@ OUTLIVE_MATH bool sign_bit(T x) {
   return bit_cast<typename Binary<T>::Word>(x) < 0;
 }
 
+// The size of x, with the sign of `other`.
+#ifdef __CUDACC_RTC__
+OUTLIVE_MATH float with_sign_of(float x, float other) { return ::copysignf(x, other); }
+OUTLIVE_MATH double with_sign_of(double x, double other) { return ::copysign(x, other); }
+#else
+OUTLIVE_MATH float with_sign_of(float x, float other) { return __builtin_copysignf(x, other); }
+OUTLIVE_MATH double with_sign_of(double x, double other) { return __builtin_copysign(x, other); }
+#endif
+
 template <class T>
 OUTLIVE_MATH T abs(T x) {
   return sign_bit(x) ? -x : x;
@@ -36,18 +45,21 @@ OUTLIVE_MATH T polynomial(T x, double constant, Rest... rest) {
   }
 }
 
+// For an x whose exp is a normal number.
+template <class T>
+OUTLIVE_MATH T moderate_expm1(T x) {
+  // Up to 0.4 nothing is halved, or the two terms below would cancel.
+  const T estimate = with_sign_of(x, T{1}) < static_cast<T>(0.41) ? 0 : x * static_cast<T>(1 / ln2);
+  const SplitExp<T> split = split_exp<Binary<T>::exp_degree + 1>(x, estimate);
+  return fma(split.scale(), split.excess, split.scale() - 1);
+}
+
 template <class T>
 OUTLIVE_MATH T expm1(T x) {
   // Past this, one of the two terms is lost in the other.
   constexpr T limit = Binary<T>::fraction_bits;
   if (!(x > -limit && x < limit)) return exp(x) - 1;
-  if (x == 0) return x;
-  // Up to 0.4 nothing is halved, or the two terms below would cancel.
-  const T doublings = abs(x) < static_cast<T>(0.41) ? 0 : nearest(x * static_cast<T>(1 / ln2));
-  const T rest = fma(-doublings, Binary<T>::ln2_low, fma(-doublings, static_cast<T>(ln2), x));
-  const T small = fma(rest * rest, factorial_series<2, 1, Binary<T>::exp_degree + 1>(rest), rest);
-  const T scale = power_of_two<T>(static_cast<int>(doublings));
-  return fma(scale, small, scale - 1);
+  return x == 0 ? x : moderate_expm1(x);
 }
 
 template <class T>
@@ -66,14 +78,6 @@ OUTLIVE_MATH T log1p(T x) {
   return log_of_normal(sum) + (x - (sum - 1)) / sum;  // The second term is what the sum lost.
 }
 
-template <class T>
-OUTLIVE_MATH T tanh(T x) {
-  const T size = abs(x);
-  const T grown = expm1(2 * size);
-  const T result = size > 20 ? 1 : size > 1 ? 1 - 2 / (grown + 2) : grown / (grown + 2);
-  return sign_bit(x) ? -result : result;
-}
-
 // a / b, for a quotient of 0 or of normal numbers that are far from overflow and underflow. A GPU
 // then needs only the fast path of its division, which rounds correctly too.
 template <class T>
@@ -88,6 +92,14 @@ OUTLIVE_MATH T moderate_quotient(T a, T b) {
   }
 #endif
   return a / b;
+}
+
+template <class T>
+OUTLIVE_MATH T tanh(T x) {
+  const T size = limited(with_sign_of(x, T{1}), T{20});  // From there on the result rounds to 1.
+  const T grown = moderate_expm1(2 * size);
+  const T quotient = moderate_quotient(size > 1 ? 2 : grown, grown + 2);
+  return with_sign_of(size > 1 ? 1 - quotient : quotient, x);
 }
 
 // The polynomials interpolate at Chebyshev nodes. This one is erf(x) / x - 1 in x^2, up to 1.
@@ -122,9 +134,8 @@ OUTLIVE_MATH T erf_from_one(T x) {
                         -2.22812957637235e-07)
            : polynomial(u, 0.255395676, -0.42718599, 0.241658202, -0.0789683061, 0.00373237176,
                         0.00681114013, -0.000837975439);
-  int exponent = 0;
-  const T power = reduced_exp(-(size * size), exponent);
-  return fma(-(power * power_of_two<T>(exponent)), scaled, T{1});
+  const SplitExp<T> split = split_exp(-(size * size));
+  return fma(-((1 + split.excess) * split.scale()), scaled, T{1});
 }
 
 // It has no branch, since a warp or a vector would mostly take both sides.

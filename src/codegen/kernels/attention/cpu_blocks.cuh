@@ -47,9 +47,8 @@ struct OrdinaryRule {
   INLINE T weight(T difference) const {
     constexpr T least = (2 - math::Binary<T>::bias) * math::ln2;
     const T x = difference * scale;
-    int exponent = 0;
-    const T power = math::reduced_exp(greater(least, x), exponent);
-    return x > least ? power * math::power_of_two<T>(exponent) : 0;
+    const math::SplitExp<T> split = math::split_exp(greater(least, x));
+    return x > least ? (1 + split.excess) * split.scale() : 0;
   }
   static INLINE T as_factor(T x) { return x; }
 

@@ -138,7 +138,12 @@ Value cross_entropy(const Value& logits, const Value& targets) {
   require(!shape.empty() && Shape(std::span(shape).first(shape.size() - 1)) == targets.shape(),
           "cross_entropy: the logits " + to_string(shape) + " do not suit the targets " +
               to_string(targets.shape()));
-  return -mean(gather(log_softmax(widened(logits)), targets, -1, targets.rank()));
+  // This is `log_softmax`, but the target is picked first, so that the gradient sums no row of
+  // zeros.
+  const Value wide = widened(logits);
+  const Value shifted =
+      wide.extent(-1) == 0 ? wide : wide - stop_gradient(max(wide, -1, /*keep=*/true));
+  return -mean(gather(shifted, targets, -1, targets.rank()) - log(sum(exp(shifted), -1)));
 }
 
 Value squared_error(const Value& predictions, const Value& targets) {

@@ -9,6 +9,8 @@ namespace {
 std::string work_of(const Node& node) {
   if (const auto* map = node.if_is<kind::Map>())
     return map->function == Primitive::same ? "" : std::string(to_string(map->function));
+  if (const auto* gelu = node.if_is<kind::Gelu>())
+    return gelu->slope ? "gelu_tanh_slope" : "gelu_tanh";
   if (node.is<kind::Convert>()) return "convert";
   if (node.is<kind::Bitcast>()) return "bitcast";
   if (node.is<kind::Select>()) return "pad";
@@ -23,6 +25,14 @@ std::string work_of(const Node& node) {
               : node.is<kind::Columns>() ? " of columns"
                                          : "");
 }
+
+// Whether it rounds an f32 to 16 bits.
+bool halves(const Ir& ir, const Node& node) {
+  return node.is<kind::Convert>() && ir[node.inputs[0]].dtype == DType::f32 &&
+         is_float(node.dtype) && element_size(node.dtype) == 2;
+}
+
+std::string key_of(Id id, const Expr& at) { return text("{}@{}", id, at.code()); }
 
 }  // namespace
 
@@ -43,6 +53,10 @@ Body::Body(const Fused& of, const Group& part, const Target& on)
 
 void Body::line(const std::string& statement) {
   code_.append(2 * scopes_.size(), ' ').append(statement) += '\n';
+}
+
+void Body::line_if(const std::string& condition, const std::string& statement) {
+  line(condition.empty() ? statement : text("if ({}) {}", condition, statement));
 }
 
 void Body::open(const std::string& head) {
@@ -112,12 +126,16 @@ void Body::bind(Id root, std::function<std::string(const Expr&)> value_at) {
 std::string Body::value(Id id, const Expr& at) {
   if (const auto found = bound_.find(id); found != bound_.end()) return found->second(at);
   if (at.unwieldy()) return value(id, named(at));
-  const std::string key = text("{}@{}", id, at.code());
+  const std::string key = key_of(id, at);
   for (const auto& scope : scopes_) {
     if (const auto found = scope.find(key); found != scope.end()) return found->second;
   }
   const std::string name = is_own(id) ? compute(id, at) : load(id, at);
   return scopes_.back()[key] = name;
+}
+
+void Body::provide(Id id, const Expr& at, std::string name) {
+  scopes_.back()[key_of(id, at)] = std::move(name);
 }
 
 std::string Body::pointer(Id id, bool written) {
@@ -176,10 +194,9 @@ void Body::store(Id root, const Expr& at, const std::vector<std::string>& values
   kept.reserve(values.size());
   for (const std::string& each : values) kept.push_back(canonical(root, each));
   const std::string to = pointer(root, /*written=*/true);
-  line((condition.empty() ? "" : text("if ({}) ", condition)) +
-       (values.size() == 1 ? text("{}[{}] = {};", to, code(at), kept[0])
-                           : text("store<{}>({} + ({}), {{{}}});", kept.size(), to, code(at),
-                                  joined(kept, ", "))));
+  line_if(condition, values.size() == 1 ? text("{}[{}] = {};", to, code(at), kept[0])
+                                        : text("store<{}>({} + ({}), {{{}}});", kept.size(), to,
+                                               code(at), joined(kept, ", ")));
 }
 
 void Body::store_row(const Expr& row, const std::string& condition) {
@@ -195,17 +212,29 @@ void Body::store_elements(const std::function<Expr(std::int64_t)>& at, std::int6
                           const std::function<void(std::int64_t)>& before) {
   const std::vector<Id> roots = stored([&](const Node& node) { return group.per_element(node); });
   std::vector<std::vector<std::string>> values(roots.size());
+  std::vector<std::vector<std::string>> unrounded(roots.size());
   for (std::int64_t lane = 0; lane < count; ++lane) {
     if (before) before(lane);
-    for (std::size_t i = 0; i < roots.size(); ++i) values[i].push_back(value(roots[i], at(lane)));
+    for (std::size_t i = 0; i < roots.size(); ++i) {
+      values[i].push_back(value(roots[i], at(lane)));
+      if (target.on_gpu() && count % 2 == 0 && halves(ir, ir[roots[i]]))
+        unrounded[i].push_back(value(ir[roots[i]].inputs[0], at(lane)));
+    }
   }
   const bool together = at(0).steady_remainder(count) == 0 &&
                         at(count - 1) == at(0) + (count - 1) &&
                         condition(0) == condition(count - 1);
   for (std::size_t i = 0; i < roots.size(); ++i) {
-    if (together) store(roots[i], at(0), values[i], condition(0));
-    for (std::int64_t lane = 0; lane < count && !together; ++lane)
-      store(roots[i], at(lane), {values[i][lane]}, condition(lane));
+    if (!together) {
+      for (std::int64_t lane = 0; lane < count; ++lane)
+        store(roots[i], at(lane), {values[i][lane]}, condition(lane));
+    } else if (unrounded[i].empty()) {
+      store(roots[i], at(0), values[i], condition(0));
+    } else {
+      line_if(condition(0),
+              text("store_rounded<{}, {}>({} + ({}), {{{}}});", count, target.exact(),
+                   pointer(roots[i], /*written=*/true), code(at(0)), joined(unrounded[i], ", ")));
+    }
   }
 }
 

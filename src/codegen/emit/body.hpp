@@ -69,6 +69,7 @@ class Body {
   std::int64_t lanes = 1;
 
   void line(const std::string& statement);
+  void line_if(const std::string& condition, const std::string& statement);  // It may be empty.
   void open(const std::string& head);
   void close(const std::string& tail = "");
   std::string fresh(char prefix);
@@ -91,6 +92,9 @@ class Body {
   // For a root that threads compute together: its value, wherever this group reads it.
   void bind(Id root, const std::string& name);
   void bind(Id root, std::function<std::string(const Expr& at)> value_at);
+
+  // Has an element of an array come from `name` in this scope, and not from the array's memory.
+  void provide(Id id, const Expr& at, std::string name);
 
   // What leaves a term unchanged, for `node`'s way of combining.
   static std::string identity(const Node& node);

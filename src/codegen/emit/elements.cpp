@@ -25,8 +25,9 @@ std::string literal_of(const Tensor& element) {
 
 struct Body::Element {
   Body& body;
-  const Node& node;
+  Id id;
   const Expr& at;
+  const Node& node = body.ir[id];
   std::string type = type_name(node.dtype);
 
   std::string operator()(const kind::Literal& literal) const { return literal_of(literal.element); }
@@ -55,6 +56,10 @@ struct Body::Element {
     std::vector<std::string> operands(node.inputs.size());
     for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = input(i, at);
     return body.let(type, text("op::{}({})", map.function, joined(operands, ", ")));
+  }
+
+  std::string operator()(const kind::Gelu& gelu) const {
+    return body.let(type, text("gelu_tanh{}({})", gelu.slope ? "_slope" : "", input(0, at)));
   }
 
   std::string operator()(const kind::Convert& /*convert*/) const {
@@ -108,27 +113,37 @@ struct Body::Element {
                                body.code(at % (extent + 1)), shift));
   }
 
+  // Neighbours that have the same updates share one loop over them.
   std::string operator()(const kind::Segments& segments) const {
     const auto [per_batch, extent, shift] = segments.keys;
     const Extent& inner = segments.inner;
+    const bool shared =
+        multiple_of(inner) % body.lanes == 0 && at.steady_remainder(body.lanes) == 0;
     const Expr outer = at / (inner * extent);
     const Expr batch = outer / segments.between;
     const Expr bound = batch * (extent + 1) + at / inner % extent;
     const std::string first = input(2, bound);
     const std::string last = input(2, bound + 1);
-    const std::string sum = body.fresh('v');
+    std::vector<std::string> sums(shared ? body.lanes : 1);
+    for (std::int64_t lane = 0; lane < std::ssize(sums); ++lane) {
+      sums[lane] = body.fresh('v');
+      body.line(text("{} {} = {};", type, sums[lane],
+                     segments.combine == Primitive::add ? "0" : identity(node)));
+      body.provide(id, at + lane, sums[lane]);
+    }
     const std::string turn = body.fresh('j');
-    body.line(
-        text("{} {} = {};", type, sum, segments.combine == Primitive::add ? "0" : identity(node)));
-    body.line("UNROLL(8)");
+    body.line(text("UNROLL({})", sums.size() > 1 ? 4 : 8));
     body.open(text("for (I {0} = I({1}); {0} < I({2}); ++{0})", turn, first, last));
     const std::string key = input(1, batch * per_batch + Expr::variable(turn, per_batch));
     const Expr position =
         body.variable(text("I({} & {})", key, (std::int64_t{1} << shift) - 1), per_batch);
-    const std::string update = input(0, (outer * per_batch + position) * inner + at % inner);
-    body.line(text("{0} = op::{1}({0}, {2});", sum, segments.combine, update));
+    for (std::int64_t lane = 0; lane < std::ssize(sums); ++lane) {
+      const std::string update =
+          input(0, (outer * per_batch + position) * inner + (at + lane) % inner);
+      body.line(text("{0} = op::{1}({0}, {2});", sums[lane], segments.combine, update));
+    }
     body.close();
-    return sum;
+    return sums[0];
   }
 
   // These are loaded, or else bound by the code that makes the threads work together.
@@ -146,7 +161,7 @@ struct Body::Element {
 
 std::string Body::compute(Id id, const Expr& at) {
   computed_.insert(id);
-  return std::visit(Element{*this, ir[id], at}, ir[id].kind);
+  return std::visit(Element{*this, id, at}, ir[id].kind);
 }
 
 Expr Body::picked(const kind::Gather& where, Id indices, const Expr& at) {

@@ -15,6 +15,7 @@ constexpr std::size_t max_sources = 12;
 int own_cost(const Node& node) {
   if (node.is<kind::Literal, kind::Index>()) return 0;
   if (node.is<kind::Draw, kind::Search, kind::Segments>()) return max_shared_cost + 1;
+  if (node.is<kind::Gelu>()) return 10;
   if (!node.is<kind::Map>()) return 1;
   const int cost = facts_of(node.as<kind::Map>().function).cost;
   return node.dtype == DType::f64 && cost > 1 ? 2 * cost : cost;
@@ -68,10 +69,12 @@ class Finder {
     // Each half of a concatenation is also computed under the other, which costs less than a store.
     const std::int64_t copies = facts_[id].padded ? 2 : 1;
     if (node.is<kind::Select>()) facts_[node.inputs[0]].padded = true;
+    // What is worth keeping takes less memory before it is widened.
+    const bool widens = node.is<kind::Convert>() && node.bytes() > ir_[node.inputs[0]].bytes();
     for (const Id input : std::set(node.inputs.begin(), node.inputs.end())) {
       Facts& facts = facts_[input];
       facts.live = true;
-      facts.uses += is_view ? facts_[id].uses : 1;
+      facts.uses += is_view || widens ? facts_[id].uses : 1;
       facts.repeated |=
           (is_view && facts_[id].repeated) || ((is_view || node.is<kind::Gather>()) &&
                                                node.size.most() > copies * ir_[input].size.most());
@@ -159,7 +162,7 @@ class Finder {
       return visit(node.inputs[1], std::nullopt);
     }
     const bool aligned =
-        node.is<kind::Copy, kind::Select, kind::Map, kind::Convert, kind::Bitcast>() ||
+        node.is<kind::Copy, kind::Select, kind::Map, kind::Gelu, kind::Convert, kind::Bitcast>() ||
         node.is_reduction();
     for (const Id input : node.inputs) visit(input, aligned ? at : std::nullopt);
   }

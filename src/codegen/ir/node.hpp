@@ -72,6 +72,11 @@ struct Map {
   Primitive function;
 };
 
+// The tanh-GELU of an f32 x, or its slope, by a GPU's short formula. No exact numerics has it.
+struct Gelu {
+  bool slope = false;
+};
+
 // x, rounded to the node's dtype.
 struct Convert {};
 
@@ -187,10 +192,10 @@ struct Result {
 }  // namespace kind
 
 using Kind = std::variant<kind::Given, kind::Constant, kind::Literal, kind::Index, kind::View,
-                          kind::Copy, kind::Select, kind::Map, kind::Convert, kind::Bitcast,
-                          kind::After, kind::Draw, kind::Gather, kind::Fold, kind::Search,
-                          kind::Segments, kind::Rows, kind::Columns, kind::Product, kind::Merge,
-                          kind::Store, kind::Attention, kind::Call, kind::Result>;
+                          kind::Copy, kind::Select, kind::Map, kind::Gelu, kind::Convert,
+                          kind::Bitcast, kind::After, kind::Draw, kind::Gather, kind::Fold,
+                          kind::Search, kind::Segments, kind::Rows, kind::Columns, kind::Product,
+                          kind::Merge, kind::Store, kind::Attention, kind::Call, kind::Result>;
 
 struct Node {
   Kind kind;

@@ -24,6 +24,7 @@ std::string words(const kind::View& view) { return text("view [{}]", view.place.
 std::string words(const kind::Copy& /*copy*/) { return "copy"; }
 std::string words(const kind::Map& map) { return std::string(to_string(map.function)); }
 std::string words(const kind::Convert& /*convert*/) { return "convert"; }
+std::string words(const kind::Gelu& gelu) { return gelu.slope ? "gelu_tanh_slope" : "gelu_tanh"; }
 std::string words(const kind::Bitcast& /*bitcast*/) { return "bitcast"; }
 std::string words(const kind::After& /*after*/) { return "after"; }
 std::string words(const kind::Draw& draw) { return text("draw each={}", draw.each); }

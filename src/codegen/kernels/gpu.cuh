@@ -19,7 +19,15 @@ struct alignas(bytes < 16 ? bytes : 16) Words {
 
 template <int count, class T>
 INLINE Pack<T, count> load(const T* from) {
-  if constexpr (sizeof(T) < 4 && sizeof(T) * count >= 4) {
+  if constexpr (is<T, bf16> && count >= 2) {
+    // In this form the compiler widens either half of a word with one instruction.
+    const Words<2 * count> words = *reinterpret_cast<const Words<2 * count>*>(from);
+    Pack<T, count> halves;
+#pragma unroll
+    for (int i = 0; i < count; ++i)
+      halves.at[i].bits = static_cast<unsigned short>(words.at[i / 2] >> (i % 2 * 16));
+    return halves;
+  } else if constexpr (sizeof(T) < 4 && sizeof(T) * count >= 4) {
     return math::bit_cast<Pack<T, count>>(*reinterpret_cast<const Words<sizeof(T) * count>*>(from));
   } else {
     return *reinterpret_cast<const Pack<T, count>*>(from);
@@ -34,6 +42,86 @@ INLINE void store(T* to, const Pack<T, count>& values) {
   } else {
     *reinterpret_cast<Pack<T, count>*>(to) = values;
   }
+}
+
+// Two numbers, rounded to the nearest T, as a word.
+template <class T>
+INLINE u32 rounded_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+  u32 word;
+  if constexpr (is<T, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+  return word;
+#else
+  return op::convert<T>(low).bits | u32(op::convert<T>(high).bits) << 16;
+#endif
+}
+
+// Of a `rounded_pair`.
+template <class T>
+INLINE u32 canonical_pair(u32 word) {
+#if __CUDA_ARCH__ >= 900
+  // Rounding makes 0x7fff of each NaN, and every number is a lesser integer than the canonical one.
+  asm("min.s16x2 %0, %0, %1;" : "+r"(word) : "r"(is<T, f16> ? 0x7e007e00 : 0x7fc07fc0));
+  return word;
+#else
+  using Half = unsigned short;
+  return canonical(T{Half(word)}).bits | u32(canonical(T{Half(word >> 16)}).bits) << 16;
+#endif
+}
+
+// Rounds an even count of numbers to 16 bits, two at a time.
+template <int count, bool one_nan, class T>
+INLINE void store_rounded(T* to, const Pack<f32, count>& values) {
+  Words<2 * count> words;
+#pragma unroll
+  for (int i = 0; i < count / 2; ++i) {
+    const u32 word = rounded_pair<T>(values.at[2 * i], values.at[2 * i + 1]);
+    words.at[i] = one_nan ? canonical_pair<T>(word) : word;
+  }
+  *reinterpret_cast<Words<2 * count>*>(to) = words;
+}
+
+// 1/2 + tanh(u) / 2 for the u of the tanh-GELU, as 1 / (1 + exp(-2 u)), in which nothing cancels.
+INLINE f32 gelu_share(f32 x) {
+  const f32 exponent = x * math::fma(x * x, -0.1029432396F, -2.302208198F);
+#ifdef __CUDACC_RTC__
+  f32 share;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(exponent));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(share + 1));
+  return share;
+#else
+  return 1 / (1 + __builtin_exp2f(exponent));
+#endif
+}
+
+INLINE f32 gelu_tanh(f32 x) { return x * gelu_share(x); }
+
+INLINE f32 gelu_tanh_slope(f32 x) {
+  const f32 share = gelu_share(x);
+  const f32 rise = math::fma(x * x, 0.2140644488F, 1.595769122F);  // The slope of 2 u.
+  return math::fma(x * math::fma(-share, share, share), rise, share);
+}
+
+// Starts to copy 16 bytes into shared memory. This thread may read them after `await_stashes`.
+INLINE void stash(void* shared, const void* global) {
+#ifdef __CUDACC_RTC__
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(shared))),
+      "l"(__cvta_generic_to_global(global))
+      : "memory");
+#else
+  __builtin_memcpy(shared, global, 16);
+#endif
+}
+
+INLINE void await_stashes() {
+#ifdef __CUDACC_RTC__
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
 }
 
 // Over each aligned run of `width` threads, all of which get the result.

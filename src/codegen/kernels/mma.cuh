@@ -80,17 +80,7 @@ INLINE void wait_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
-// Two numbers, rounded to the nearest T, as a word.
-template <class T>
-INLINE u32 rounded_pair(f32 low, f32 high) {
-  u32 word;
-  if constexpr (is<T, f16>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-  }
-  return word;
-}
+using generated::rounded_pair;
 
 }  // namespace outlive::generated::mma
 #endif

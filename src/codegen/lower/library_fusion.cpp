@@ -100,9 +100,21 @@ Id LibraryFusion::operand(const Site& site) {
 
 Id LibraryFusion::composite(const Site& site, const ops::Composite& op) {
   const Gelu& gelu = gelus_.at(site.node().inputs[1]);
-  if (op.gradient_for || !gelu.served) return site.in(0);
-  if (gelu.differentiated) activations_.insert({*gelu.served, site.in(0)});
+  const Id own = own_gelu(site, op);
+  if (op.gradient_for || !gelu.served) return own;
+  if (gelu.differentiated) activations_.insert({*gelu.served, own});
   return *gelu.served;
+}
+
+// With its derivative, the decomposition takes more instructions than a product's epilogue can
+// hide. The short formula's errors are far below those of rounding to 16 bits.
+Id LibraryFusion::own_gelu(const Site& site, const ops::Composite& op) {
+  const Target& target = lowering_.target;
+  if (!target.on_gpu() || target.exact() || element_size(site.dtype()) != 2) return site.in(0);
+  const bool slope = op.gradient_for.has_value();
+  const Id y = ir_.add({kind::Gelu{slope}, DType::f32, site.size(), {ir_.widen(site.in(1))}});
+  return ir_.convert(slope ? ir_.map(Primitive::multiply, {ir_.widen(site.in(2)), y}) : y,
+                     site.dtype());
 }
 
 }  // namespace outlive::detail::codegen

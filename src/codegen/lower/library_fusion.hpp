@@ -31,6 +31,7 @@ class LibraryFusion {
     std::optional<Id> served{};
   };
 
+  Id own_gelu(const Site& site, const ops::Composite& op);
   Id factor(const Site& site, const ops::Matmul& op, std::size_t which);
   const Served* own_product(const Site& site, std::size_t which) const;
 

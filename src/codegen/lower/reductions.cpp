@@ -12,6 +12,9 @@ constexpr std::int64_t max_folded = 16;
 // The threads of a block hold so many in their registers.
 constexpr std::int64_t max_row = 4096;
 
+// In `exact` a block loops over a row of up to so many terms.
+constexpr std::int64_t max_exact_row = 256 * 1024;
+
 // A stage pads each row to whole runs, so a row whose length is given at run time takes short ones.
 constexpr std::int64_t dynamic_run = 1024;
 
@@ -32,10 +35,12 @@ Id along_rows(Lowering& lowering, Primitive combine, Id x, const Extent& length)
   const std::int64_t most = length.most();
   if (most <= 2) return fold(ir, combine, ir.view(x, permuted({rows, length}, {1, 0})), length);
 
-  // A block loops over a longer row in any order, which pays while the rows fill the card.
+  // A block loops over a longer row, which pays while the rows fill the card.
   const Target& target = lowering.target;
-  const bool looped = target.on_gpu() && !target.exact() &&
-                      (rows.least() >= target.device.multiprocessors || most <= 16 * max_row);
+  const bool fills = rows.least() >= target.device.multiprocessors;
+  const bool looped =
+      target.on_gpu() && (target.exact() ? fills && length.fixed() && most <= max_exact_row
+                                         : fills || most <= 16 * max_row);
   const std::int64_t run = length.fixed() ? max_row : dynamic_run;
   if (most <= run || looped) return ir.add({kind::Rows{combine, length}, dtype, rows, {x}});
 

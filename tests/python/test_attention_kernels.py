@@ -26,6 +26,7 @@ CASES = {
     "padding_by_a_mask": Case([70, 70], [400, 400], mask="keys"),
     "packed": causal([130, 0, 200, 1], [130, 9, 260, 140], layout="packed"),
     "packed_over_pages": causal([150, 2], [300, 41], layout="packed and paged", page_size=24),
+    "chunk_of_a_long_context": causal([70], [4200], heads=1),
     "decoded_spans": causal([1, 1, 1], [3100, 1024, 0], heads=7, features=64),
     "decoded_window": causal([3, 2], [2100, 1500], window=600, layout="paged", page_size=5),
     "decoded_large_group": causal([1], [1100], heads=72),
@@ -132,7 +133,8 @@ def test_the_size_of_pages_changes_no_bit(gpu, queries):
 @pytest.mark.parametrize("queries", [5, 140])
 @pytest.mark.parametrize("keys", [200, 1100])
 def test_what_is_not_finite_reaches_only_the_rows_that_see_it(gpu, queries, keys):
-    q, k, v = drawn((1, 3, queries, 32), (1, 3, keys, 32), (1, 3, keys, 32))
+    q, k, v = drawn((1, 4, queries, 32), (1, 4, keys, 32), (1, 4, keys, 32))
+    q[0, 3, :, 0], k[0, 3, :, 0], v[0, 3, -2, 4] = 1, -np.inf, np.nan  # Seen, but with no weight.
     k[0, 0, -2, 1], v[0, 1, -2, 2], v[0, 2, -2, 3] = np.nan, np.nan, np.inf
     case = causal([], [])
     defined = attention_for(case, RULE, gpu).interpret(q, k, v, {})

@@ -39,6 +39,13 @@ bool suits_wgmma(const Target& target, const AttentionLaunch& launch) {
          launch.page_size % 8 == 0 && is_known(AttentionArray::q) && is_known(AttentionArray::k);
 }
 
+// A short chunk of a long context counts too, since unsplit it would leave most of the card idle.
+bool is_decoding(const Target& target, const AttentionLaunch& launch) {
+  const std::int64_t tiles = launch.query_tiles(128).most() * launch.heads;
+  return launch.usual_queries() <= AttentionLaunch::few_queries ||
+         (3 * tiles <= target.device.multiprocessors && launch.key_tokens.most() > 4096);
+}
+
 // The kernel for the launch's pass, or nothing if we have none that beats the decomposition.
 std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
                                                   const AttentionLaunch& launch) {
@@ -46,10 +53,9 @@ std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
   using Pass = AttentionLaunch::Pass;
   if (!target.on_gpu()) return Kernel::cpu;
   const bool is_forward = launch.pass == Pass::forward || launch.pass == Pass::merge_spans;
-  if (is_forward && suits_tensor_cores(target, launch)) {
-    const bool has_many = launch.usual_queries() > AttentionLaunch::few_queries;
-    return has_many && suits_wgmma(target, launch) ? Kernel::wgmma : Kernel::mma;
-  }
+  if (is_forward && suits_tensor_cores(target, launch))
+    return suits_wgmma(target, launch) && !is_decoding(target, launch) ? Kernel::wgmma
+                                                                       : Kernel::mma;
   if (target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
   return by_multiply_adds(target, launch);
 }

@@ -113,7 +113,8 @@ template <class T>
 class Ending {
  public:
   INLINE Ending(bool exists, f32 greatest, f32 total)
-      : greatest_(exists ? greatest : -math::infinity<f32>()),
+      : is_settled_(!exists || !(greatest < math::infinity<f32>())),
+        greatest_(exists ? greatest : -math::infinity<f32>()),
         total_(exists ? total : 0),
         share_(math::attention_share(greatest_, total_)) {}
 
@@ -122,10 +123,9 @@ class Ending {
   INLINE u32 word(f32 low, f32 high, bool& suspect) const {
     low = math::fma(low, share_, 0.0F);
     high = math::fma(high, share_, 0.0F);
-    const bool is_settled = !(share_ > 0);
     const u32 settled = share_ == 0 ? 0 : 0x10001U * canonical(T{0x7fff}).bits;
-    suspect |= !is_settled & ((low != low) | (high != high));
-    return is_settled ? settled : mma::rounded_pair<T>(low, high);
+    suspect |= !is_settled_ & ((low != low) | (high != high));
+    return is_settled_ ? settled : mma::rounded_pair<T>(low, high);
   }
 
   INLINE void store_statistics(f32* to) const {
@@ -134,6 +134,7 @@ class Ending {
   }
 
  private:
+  bool is_settled_;  // The row is all zeros or all NaNs, whatever its sums are.
   f32 greatest_;
   f32 total_;
   f32 share_;

@@ -87,7 +87,7 @@ Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics num
   const DeviceInfo device{.name = "cuda:0",
                           .backend = Backend::cuda,
                           .compute_capability = card.capability,
-                          .multiprocessors = 132};
+                          .multiprocessors = card.multiprocessors};
   return {detail::Schedule(network, entry, "compile"),
           {device,
            {.numerics = numerics},

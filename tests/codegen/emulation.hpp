@@ -12,9 +12,10 @@ namespace outlive::test {
 struct Card {
   ComputeCapability capability{12, 0};
   bool follows_the_rule = false;  // Of `exact_tensor_core`.
+  int multiprocessors = 132;
 };
 
-// For a card of an H100's size that has every library.
+// For a card that has every library.
 detail::codegen::Blueprint gpu_blueprint(const Network& network, const Entry& entry,
                                          Numerics numerics, const Card& card = {});
 

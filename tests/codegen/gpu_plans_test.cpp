@@ -33,6 +33,30 @@ TEST(EmulatedGpu, LargeShapesAreWithinRoundoffInFast) {
   expect_close(emulating(Numerics::fast), large_cases(), 3);
 }
 
+// A few rows fill a card of two multiprocessors, so its blocks loop over long rows and stash them.
+TEST(EmulatedGpu, RowsThatFillTheCardAreRight) {
+  const Card card{.capability = {9, 0}, .multiprocessors = 2};
+  std::vector<OpCase> cases = large_cases();
+  std::erase_if(cases, [](const OpCase& each) {
+    return !each.name.starts_with("cross_entropy") && !each.name.starts_with("norm [131,");
+  });
+  int stashing = 0;
+  const auto counting = [&](Numerics numerics) -> Compile {
+    return [&, numerics](const Network& network, const Entry& entry) {
+      auto blueprint = gpu_blueprint(network, entry, numerics, card);
+      stashing += std::ranges::any_of(blueprint.sources, [](const jit::Source& source) {
+        return source.code.find("await_stashes") != std::string::npos;
+      });
+      return emulated(network, entry, std::move(blueprint));
+    };
+  };
+  // These turns give the longest rows 16 bits, with which they fit into shared memory.
+  expect_exact(counting(Numerics::exact), cases, 1);
+  EXPECT_GT(std::exchange(stashing, 0), 0);
+  expect_close(counting(Numerics::fast), cases, 3);
+  EXPECT_GT(stashing, 0);
+}
+
 TEST(EmulatedGpu, ATransformerHasTheInterpretersBitsInExact) {
   expect_exact_transformer(emulating(Numerics::exact), DType::f32);
 }

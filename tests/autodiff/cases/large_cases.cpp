@@ -66,6 +66,9 @@ std::vector<OpCase> large_cases() {
   add("matmul", {{130, 64, 8}, {130, 8, 32}}, product);
   add("convolution", {{4, 8, 14, 14}, {16, 8, 3, 3}},
       [](const Values& in) { return convolution(in[0], in[1], {.padding = {1, 1}}); });
+  add("embedding", {{1400, 24}}, [](const Values& in) {
+    return gather(in[0], in[1]);
+  }).inputs.push_back(indices_below(random, 900, 1400));
   return all;
 }
 

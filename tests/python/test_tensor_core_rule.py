@@ -178,6 +178,7 @@ def test_lengths_that_the_host_or_the_device_gives(card):
     ("image", "weight", "options", "dtype"),
     [
         ((2, 8, 16, 16), (24, 8, 3, 3), {"padding": 1}, ol.bfloat16),
+        ((2, 4, 8, 8), (6, 2, 1, 3), {"padding": (0, 1), "groups": 2}, ol.float16),
         ((3, 6, 11, 9), (10, 3, 3, 2), {"stride": 2, "dilation": (1, 2), "groups": 2}, ol.float16),
         ((5, 16, 1800), (8, 16, 1), {}, ol.bfloat16),  # The weight's gradient has several chains.
     ],
@@ -194,9 +195,11 @@ def test_convolutions_and_their_gradients(card, image, weight, options, dtype):
     assert_interpreted_bits(card, with_gradients, with_edge_values(rng, x), w)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 2500, 72), (7, 20_000, 16), (45, 77, 33)])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 2504, 264), (7, 9000, 256), (45, 77, 33)])
 def test_the_other_numerics_are_as_close_as_their_rounding(device, m, k, n):
     rng = np.random.default_rng(k)
     a, b = (rng.normal(size=shape).astype(ol.bfloat16) for shape in [(m, k), (k, n)])
-    ours = ol.jit(ol.matmul)(device.upload(a), device.upload(b)).numpy().astype(float)
-    np.testing.assert_allclose(ours, a.astype(float) @ b.astype(float), 2**-8, k * 2**-22)
+    both = ol.jit(lambda a, b, turned: (a @ b, a @ turned.T))
+    for ours in both(*map(device.upload, (a, b, b.T.copy()))):
+        exact = a.astype(float) @ b.astype(float)
+        np.testing.assert_allclose(ours.numpy().astype(float), exact, 2**-8, k * 2**-22)

@@ -42,24 +42,41 @@ Kernel kernel_for(const Lowering& lowering, const Product& product) {
   return lowering.target.sums_as_tensor_cores(dtype) ? Kernel::emulated : Kernel::fma;
 }
 
-// A block of `mma.sync` splits a few chains among its own warps, which saves a launch.
-std::int64_t mma_part_length(const Target& target, const Product& product) {
+// The larger factor, as [batch, outer, k], if strides can say where it lies.
+std::optional<Window> larger_factor(const Ir& ir, const Product& product) {
+  const auto [a, b, batch, m, k, n] = product;
+  if (m.most() > n.most()) return ir.window(a, {batch, m, k});
+  std::optional<Window> window = ir.window(b, {batch, k, n});
+  if (window) {
+    std::swap(window->shape[1], window->shape[2]);
+    std::swap(window->strides[1], window->strides[2]);
+  }
+  return window;
+}
+
+// A block of `mma.sync` splits up to 8 chains among its own warps, which saves a launch. But that
+// fills the card only with narrow tiles, and memory serves those slowly unless they lie along k.
+std::int64_t mma_part_length(const Lowering& lowering, const Product& product) {
   const auto tiles = [&](std::int64_t size) {
     return (product.batch * ceiling(product.m, size) * ceiling(product.n, size)).most();
   };
+  const std::optional<Window> larger = larger_factor(lowering.ir, product);
   const std::int64_t terms = product.k.most();
-  const std::int64_t places = target.device.multiprocessors;
-  if (!(terms >= 4096 && 2 * tiles(16) <= places) && !(terms > 8192 && tiles(64) <= 2 * places))
+  const std::int64_t places = lowering.target.device.multiprocessors;
+  const bool along_k = larger && larger->strides[2] == 1;
+  const bool few = along_k ? 2 * tiles(16) <= places : 4 * tiles(64) <= places;
+  const bool very_long = terms > 8 * math::tensor_chain_length || (terms > 8192 && !along_k);
+  if (terms <= math::tensor_chain_length || !(few || (very_long && tiles(64) <= 2 * places)))
     return terms;
-  const std::int64_t share = power_of_two_from(ceiling(terms * tiles(64), 4 * places));
-  return std::min<std::int64_t>(
-      terms, target.exact() ? math::tensor_chain_length : std::max<std::int64_t>(share, 1024));
+  if (lowering.target.exact()) return math::tensor_chain_length;
+  return std::max<std::int64_t>(power_of_two_from(ceiling(terms * tiles(64), 4 * places)), 1024);
 }
 
 // With too few tiles for the device, each part of the sum gets its own, and whoever reads the
 // result adds them. This gives the terms of a part, or all that there are.
-std::int64_t part_length(const Target& target, const Product& product, Kernel kernel) {
-  if (kernel == Kernel::mma) return mma_part_length(target, product);
+std::int64_t part_length(const Lowering& lowering, const Product& product, Kernel kernel) {
+  if (kernel == Kernel::mma) return mma_part_length(lowering, product);
+  const Target& target = lowering.target;
   const std::int64_t terms = product.k.most();
   const std::int64_t chain = kernel == Kernel::fma ? chain_length : math::tensor_chain_length;
   const bool few =
@@ -76,7 +93,8 @@ Id joined_parts(Ir& ir, Node node, DType dtype) {
   return ir.convert(ir.add({chains, ir[sums].dtype, ir[sums].size / parts, {sums}}), dtype);
 }
 
-Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources) {
+Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
+             std::string reason = {}) {
   Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
   const DType dtype = ir[a].dtype;
@@ -84,14 +102,14 @@ Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sourc
   if (k == 0) return ir.literal(dtype, 0, size);
 
   const Kernel kernel = kernel_for(lowering, product);
-  const std::int64_t length = part_length(lowering.target, product, kernel);
+  const std::int64_t length = part_length(lowering, product, kernel);
   const Extent parts = length < k.most() ? ceiling(k, length) : 1;
-  std::string reason = known_to_host(size * k)
-                           ? why_generated(lowering.target, Library::blaslt, dtype, product.steps())
-                           : "the device gives its size";
+  if (!known_to_host(size * k)) reason = "the device gives its size";
+  if (reason.empty())
+    reason = why_generated(lowering.target, Library::blaslt, dtype, product.steps());
   Node node{
       .kind = kind::Product{batch, m, k, n, parts, length, kernel, std::move(reason)},
-      .dtype = accumulator_of(dtype),
+      .dtype = kernel == Kernel::mma && parts == 1 ? dtype : accumulator_of(dtype),
       .size = parts * size,
       .inputs = kernel == Kernel::fma ? std::vector{ir.widen(a), ir.widen(b)} : std::vector{a, b}};
   for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
@@ -150,6 +168,21 @@ std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
                       dtype);
 }
 
+// Whether a few rows meet a weight that `mma.sync` reads at the memory's speed.
+bool has_few_rows(const Lowering& lowering, const Product& product) {
+  const Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const std::optional<Window> weight = larger_factor(ir, product);
+  if (!lowering.target.has_tensor_cores(ir[a].dtype) || batch != 1 || !weight ||
+      !ir[ir.base(m.most() > n.most() ? a : b)].is_leaf() || std::min(m.most(), n.most()) > 16)
+    return false;
+  const std::size_t along = weight->strides[2] == 1 ? 2 : 1;
+  const auto is_aligned = [](const Extent& elements) { return multiple_of(elements) % 8 == 0; };
+  return weight->shape[1].most() >= 256 && k.most() >= 256 && weight->strides[along] == 1 &&
+         is_aligned(weight->shape[along]) && is_aligned(weight->strides[3 - along]) &&
+         is_aligned(weight->offset);
+}
+
 // A vector times a matrix is bound by memory, and a tile would be nearly empty. As a sum of rows or
 // of columns it reads the matrix as that lies, and fuses with what follows.
 Id as_sum(Lowering& lowering, const Product& product) {
@@ -180,13 +213,11 @@ class Unfolding {
       : lowering_(lowering), ir_(lowering.ir), op_(op) {}
 
   Id result(Id image, Id weight) const {
-    const Id unfolded =
-        unfold(image, {groups_, channels_, places_, batch_, windows_}, {0, 1, 2, 3, 4});
-    return by_batch(
-        generated(lowering_,
-                  {weight, unfolded, groups_, outputs_, channels_ * places_, batch_ * windows_},
-                  {weight, image}),
-        outputs_, windows_);
+    const auto [apart, together] = split_batch(image, windows_);
+    const Extents shape{apart, groups_, channels_, places_, together, windows_};
+    const Id unfolded = unfold(image, shape, {1, 2, 3, apart == 1 ? 4 : 0, 5});
+    return applied({weight, unfolded, groups_, outputs_, channels_ * places_, windows_},
+                   {weight, image});
   }
 
   Id weight(Id image, Id result) const {
@@ -203,14 +234,15 @@ class Unfolding {
     const ops::Windows& windows = op_.windows;
     const std::int64_t area = count_of(windows.input);
     if (outputs_ == 0) return ir_.literal(ir_[weight].dtype, 0, count_of(op_.shapes[0]));
-    const Extents shape{groups_ * outputs_, places_, batch_, area};
+    const auto [apart, together] = split_batch(weight, area);
+    const Extents shape{apart, groups_ * outputs_, places_, together, area};
     const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
-    const std::vector<Expr> pixel = unravel(at[3], windows.input);
-    const std::vector<Expr> offset = unravel(at[1], windows.window);
+    const std::vector<Expr> pixel = unravel(at[4], windows.input);
+    const std::vector<Expr> offset = unravel(at[2], windows.window);
 
     // The window that has the pixel at this place, if one starts there.
     std::vector<Guard> guards;
-    Expr place = at[2] * (groups_ * outputs_) + at[0];
+    Expr place = (at[0] + at[3]) * (groups_ * outputs_) + at[1];
     for (std::size_t axis = 0; axis < pixel.size(); ++axis) {
       const Expr start =
           pixel[axis] + windows.padding[axis] - offset[axis] * windows.dilation[axis];
@@ -221,13 +253,11 @@ class Unfolding {
     }
     const Id covering =
         ir_.guarded(result, place, guards, ir_.literal(ir_[result].dtype, 0, count_of(shape)));
-    const Id rows =
-        ir_.view(weight, permuted({groups_, outputs_, channels_, places_}, {0, 2, 1, 3}));
-    return by_batch(
-        generated(lowering_,
-                  {rows, covering, groups_, channels_, outputs_ * places_, batch_ * area},
-                  {weight, result}),
-        channels_, area);
+    Id rows = ir_.view(weight, permuted({groups_, outputs_, channels_, places_}, {0, 2, 1, 3}));
+    // Tensor cores would wait for weights that are gathered one by one.
+    if (places_ > 1 && on_tensor_cores(weight)) weight = rows = ir_.copy(rows);
+    return applied({rows, covering, groups_, channels_, outputs_ * places_, area},
+                   {weight, result});
   }
 
  private:
@@ -240,8 +270,23 @@ class Unfolding {
     return under_windows(ir_, image, op_.windows, plane, at[axes[4]], at[axes[2]], zeros);
   }
 
-  Id by_batch(Id x, const Extent& rows, const Extent& columns) const {
-    return ir_.view(x, permuted({groups_ * rows, batch_, columns}, {1, 0, 2}));
+  bool on_tensor_cores(Id x) const { return lowering_.target.has_tensor_cores(ir_[x].dtype); }
+
+  // The number of products, and of images in each. If an image has its own, the result lies as it
+  // is wanted and takes an epilogue. But it must nearly fill its tiles.
+  std::pair<Extent, Extent> split_batch(Id x, std::int64_t pixels) const {
+    const bool apart = on_tensor_cores(x) && 5 * ceiling(pixels, 64) * 64 <= 6 * pixels;
+    return {apart ? batch_ : 1, apart ? 1 : batch_};
+  }
+
+  // The product for one image, whose second factor goes on through the batch as `split_batch` says.
+  Id applied(const Product& each, std::array<Id, 2> sources) const {
+    const auto [weights, unfolded, groups, m, k, n] = each;
+    const auto [apart, together] = split_batch(weights, n.value());
+    const Id repeated = ir_.view(weights, Window{{apart, groups * m * k}, {0, 1}});
+    const Id sums =
+        generated(lowering_, {repeated, unfolded, apart * groups, m, k, together * n}, sources);
+    return ir_.view(sums, permuted({groups * m, together, apart * n}, {1, 0, 2}));
   }
 
   Lowering& lowering_;
@@ -259,6 +304,8 @@ class Unfolding {
 
 Id multiply(Lowering& lowering, const Product& product) {
   if (const auto served = on_wgmma(lowering, product)) return *served;
+  if (has_few_rows(lowering, product))
+    return generated(lowering, product, {product.a, product.b}, "it has few rows");
   // No library can take a length from the device, and a few rows would leave a tile nearly empty.
   const std::int64_t few = known_to_host(product.m * product.k * product.n) ? 1 : 8;
   if (!lowering.target.exact() && std::min(product.m.most(), product.n.most()) <= few &&

@@ -1,5 +1,7 @@
 #include "codegen/emit/product/gpu_tile.hpp"
 
+#include "core/dtype.hpp"
+
 namespace outlive::detail::codegen {
 namespace {
 
@@ -91,9 +93,10 @@ void GpuTile::write_copy(std::size_t which, const Reading& reading) {
 void GpuTile::write_finish(std::int64_t lanes) {
   const Extent& m = problem_.m;
   const Extent& n = problem_.n;
+  const DType dtype = problem_.node.dtype;
+  const DType sums = accumulator_of(dtype);
   body_.lanes = lanes;
-  body_.open(
-      text("const auto finish = [&](const I down, const I across, const {}* sums)", problem_.type));
+  body_.open(text("const auto finish = [&](const I down, const I across, const {}* sums)", sums));
   const Expr row = at_[2] * shape_[0] + Expr::variable("down", shape_[0]);
   const Expr first = at_[3] * shape_[1] + Expr::variable("across", shape_[1] / lanes) * lanes;
   body_.store_elements(
@@ -102,7 +105,12 @@ void GpuTile::write_finish(std::int64_t lanes) {
                      {problem_.parts, problem_.batch, m, n});
       },
       lanes, [&](std::int64_t lane) { return body_.all_inside({{row, m}, {first + lane, n}}); },
-      [&](std::int64_t lane) { body_.bind(problem_.id, text("sums[{}]", lane)); });
+      [&](std::int64_t lane) {
+        const std::string sum = text("sums[{}]", lane);
+        body_.bind(problem_.id, dtype == sums ? sum
+                                              : body_.let(type_name(dtype),
+                                                          text("op::convert<{}>({})", dtype, sum)));
+      });
   body_.close(";");
 }
 

@@ -56,11 +56,14 @@ std::optional<AttentionLaunch::Kernel> kernel_for(const Target& target,
   if (is_forward && suits_tensor_cores(target, launch))
     return suits_wgmma(target, launch) && !is_decoding(target, launch) ? Kernel::wgmma
                                                                        : Kernel::mma;
+  if (suits_wgmma(target, launch)) return Kernel::wgmma;
   if (target.sums_as_tensor_cores(launch.dtype)) return Kernel::plain;
   return by_multiply_adds(target, launch);
 }
 
 std::optional<Id> by_library(Lowering& lowering, const ops::Composite& op, const Site& site) {
+  // On Hopper our forward pass is as fast as cuDNN's, and our backward pass is faster.
+  if (lowering.target.has_wgmma(site.dtype())) return std::nullopt;
   const Attending attending{op.attention,
                             {site.in(1), site.in(2), site.in(3)},
                             {site.shape(1), site.shape(2), site.shape(3)}};

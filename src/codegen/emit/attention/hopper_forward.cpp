@@ -8,9 +8,8 @@ namespace outlive::detail::codegen {
 namespace {
 
 using generated::attention::HopperTiling;
-
-constexpr std::int64_t panel_features = 64;
-constexpr std::int64_t most_shared_bytes = 227 << 10;
+using generated::attention::most_shared_bytes;
+using generated::attention::panel_features;
 
 std::int64_t tile_queries(const HopperTiling& tiling) { return 64L * tiling.warpgroups; }
 

@@ -115,7 +115,10 @@ Part attention_pass(Body body) {
     case AttentionLaunch::Kernel::tiled: return tiled_attention(std::move(body));
     case AttentionLaunch::Kernel::single_query: return single_query_attention(std::move(body));
     case AttentionLaunch::Kernel::mma: return mma_forward_attention(std::move(body));
-    case AttentionLaunch::Kernel::wgmma: return hopper_forward_attention(std::move(body));
+    case AttentionLaunch::Kernel::wgmma:
+      return launch.pass == AttentionLaunch::Pass::forward
+                 ? hopper_forward_attention(std::move(body))
+                 : hopper_attention_gradients(std::move(body));
     case AttentionLaunch::Kernel::plain: break;
     case AttentionLaunch::Kernel::cpu: return cpu_attention(std::move(body));
   }

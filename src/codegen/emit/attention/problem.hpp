@@ -32,6 +32,7 @@ Part cpu_attention(Body body);
 Part tiled_attention(Body body);
 Part single_query_attention(Body body);
 Part hopper_forward_attention(Body body);
+Part hopper_attention_gradients(Body body);
 Part mma_forward_attention(Body body);
 Part merged_attention_spans(Body body);
 

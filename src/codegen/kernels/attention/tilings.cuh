@@ -3,7 +3,13 @@
 // How the kernels on tensor cores divide their work. The emitter chooses these, and the
 // kernels take them as template arguments.
 
+#include "math/convert.hpp"
+
 namespace outlive::generated::attention {
+
+// On Hopper: the features of a box of the copy engine, and the shared memory of a block.
+inline constexpr int panel_features = 64;
+inline constexpr int most_shared_bytes = 227 << 10;
 
 struct HopperTiling {
   int warpgroups;  // That compute. Each takes 64 queries of a tile.
@@ -24,6 +30,25 @@ struct MmaTiling {
   int stages = 2;      // Of the ring of panels.
   int split = 0;       // Unless it is 0, a block takes one span of keys. See `Spans`.
   bool spans = false;  // A block may meet several spans, and merges them itself.
+};
+
+// A block owns a tile of one side's rows, and walks over those of the other side.
+struct GradientTiling {
+  static constexpr int rows = 128;  // Of a tile.
+
+  bool of_keys;
+  int scored_width;        // Of the sums for queries or keys.
+  int valued_width;        // Of those for values.
+  bool two_walks = false;  // The sums for keys and for values do not fit in the registers together.
+  int step = 32;           // So many rows of the other side are taken at once.
+  int stages = 2;          // Buffers for those.
+  int own_stages = 1;      // With two buffers for the tile, the next one comes early.
+
+  OUTLIVE_MATH constexpr int sum_registers() const {
+    if (!of_keys) return scored_width / 2;
+    if (!two_walks) return (scored_width + valued_width) / 2;
+    return (scored_width > valued_width ? scored_width : valued_width) / 2;
+  }
 };
 
 }  // namespace outlive::generated::attention

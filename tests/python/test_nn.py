@@ -119,7 +119,9 @@ def traced_only(function, *args, mode="training", optimizer=None):
     """The interpreter's results and the names of the parameters, which takes no compiler."""
     arguments = ol._tracing.plan.Arguments.of(args, {})
     traced = nn._recipe.Recipe(0, np.dtype(np.float32)).trace(function, arguments, mode, optimizer)
-    results = traced.results(traced.network.interpret(traced.entry, traced.tensors(arguments)))
+    results = traced.results(
+        traced.network.interpret(traced.entry, traced.tensors(arguments), "exact")
+    )
     return results, {name: each[1] for name, each in traced.network.parameters().items()}
 
 

@@ -91,6 +91,7 @@ struct Problem {
 
   // The forward pass writes these. A row's two statistics are its greatest unscaled score, and the
   // `attention_offset` of its weights' sum. For a row that sees nothing they are -inf and 0.
+  // Kernels that need all of a dtype's precision give the second a meaning of their own.
   Heads<T> result;
   Heads<Sum> statistics;
 

@@ -65,6 +65,14 @@ def test_the_edges_of_tiles_agree_with_numpy_and_repeat(device, name):
     ol.tree_map(assert_same_bits, passes(*problem.arguments()), found)
 
 
+@pytest.mark.parametrize("key_heads", [1, 2])
+def test_large_groups_on_few_keys_agree_with_numpy(device, key_heads):
+    case = Case([400, 333], [150, 90], 6 * key_heads, key_heads, 16, 24, mask="pairs")
+    problem = Problem(case, bf16)
+    passes = ol.jit(problem.passes, numerics="repeatable", device=device)
+    require_close(problem, passes(*problem.arguments()), bf16)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_a_block_that_takes_many_tiles_gives_each_its_own_bits(device, causal):
     problem = Problem(one_head([300, 0, 129], [290, 40, 300], causal=causal), bf16)

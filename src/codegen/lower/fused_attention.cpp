@@ -1,5 +1,6 @@
 #include "codegen/lower/fused_attention.hpp"
 
+#include "codegen/kernels/attention/tilings.cuh"
 #include "math/attention.hpp"
 
 namespace outlive::detail::codegen {
@@ -98,6 +99,12 @@ Extents FusedAttention::shape_of(Array array) const {
   }
 }
 
+Extents FusedAttention::shape_in(const Draft& draft, Array array) const {
+  const bool of_keys = array == Array::k || array == Array::v || array == Array::k_gradient ||
+                       array == Array::v_gradient;
+  return of_keys ? with_extent(shape_of(array), 1, draft.heads / draft.group) : shape_of(array);
+}
+
 // In place if the features are neighbours, and a copy would be no better aligned.
 void FusedAttention::take(Draft& draft, Array array, Id x) const {
   Window window = all_of({ir_[x].size});
@@ -105,7 +112,7 @@ void FusedAttention::take(Draft& draft, Array array, Id x) const {
     x = ir_.copy(ir_.convert(x, DType::i32));
   } else {
     const DType dtype = ir_[x].dtype;
-    window = all_of(shape_of(array));
+    window = all_of(shape_in(draft, array));
     const std::optional<Window> own = ir_.window(x, window.shape);
     const bool stays = own && own->strides[3] == 1 && !ir_[ir_.base(x)].is<kind::Literal>() &&
                        (is_aligned(*own, dtype) || !is_aligned(window, dtype));
@@ -113,8 +120,11 @@ void FusedAttention::take(Draft& draft, Array array, Id x) const {
     x = stays ? ir_.base(x) : ir_.copy(x);
     draft.aligned = draft.aligned && (has_sums(array) || is_aligned(window, dtype));
   }
-  draft.inputs[array] = {draft.ids.size(), window};
-  draft.ids.push_back(x);
+  const std::size_t which =
+      draft.inputs.contains(array) ? draft.inputs[array].which : draft.ids.size();
+  draft.inputs[array] = {which, window};
+  draft.ids.resize(std::max(draft.ids.size(), which + 1));
+  draft.ids[which] = x;
 }
 
 void FusedAttention::take_mask(std::size_t input) {
@@ -160,7 +170,7 @@ FusedAttention::Arrays FusedAttention::launch(Draft draft, Pass pass,
   draft.pass = pass;
   for (const Array array : results) {
     // The heads of a token lie together, which is how the next product reads them.
-    const Extents shape = shape_of(array);
+    const Extents shape = shape_in(draft, array);
     const Window window =
         has_sums(array) ? all_of(shape)
                         : permuted(permuted(shape, calls::swap_heads()).shape, calls::swap_heads());
@@ -177,7 +187,7 @@ FusedAttention::Arrays FusedAttention::launch(Draft draft, Pass pass,
   for (const Array array : results) {
     made[array] = ir_.add({kind::Result{static_cast<std::int64_t>(draft.results[array].which)},
                            has_sums(array) ? accumulator_of(draft.dtype) : draft.dtype,
-                           count_of(shape_of(array)),
+                           count_of(shape_in(draft, array)),
                            {id}});
   }
   for (auto& [array, result] : made) result = ir_.view(result, draft.results[array].window);
@@ -197,6 +207,49 @@ std::optional<Id> FusedAttention::result() const {
   return made.empty() ? std::nullopt : std::optional(made.at(Array::result));
 }
 
+// A block sums a tile of keys over all heads of their group. Where such tiles are too few for the
+// card, each of several copies of the keys serves a part of the group. Causal tiles differ in
+// length, so it takes more of them to keep all multiprocessors busy.
+std::int64_t FusedAttention::key_copies(Draft draft) const {
+  const Target& target = lowering_.target;
+  draft.pass = Pass::key_gradients;
+  if (target.exact() || choose_(draft) != AttentionLaunch::Kernel::wgmma) return 1;
+  const std::int64_t tiles = draft.key_tiles(generated::attention::GradientTiling::rows).most() *
+                             draft.heads / draft.group;
+  const std::int64_t enough = (draft.how.causal ? 7L : 3L) * target.device.multiprocessors / 4;
+  constexpr std::int64_t short_walk = 1024;  // It takes no longer than the two further launches.
+  std::int64_t copies = 1;
+  for (std::int64_t more = 2; more <= draft.group; ++more) {
+    if (tiles * copies >= enough || draft.usual_queries() * draft.group / copies <= short_walk)
+      break;
+    if (draft.group % more == 0) copies = more;
+  }
+  return copies;
+}
+
+FusedAttention::Arrays FusedAttention::key_gradients(Draft draft) const {
+  const std::initializer_list<Array> results{Array::k_gradient, Array::v_gradient};
+  const std::int64_t copies = key_copies(draft);
+  if (copies == 1) return launch(draft, Pass::key_gradients, results);
+  const auto by_copies = [&](Array array, std::int64_t count) {
+    const Extents shape = shape_of(array);
+    return Extents{shape[0], shape[1], count, shape[2], shape[3]};
+  };
+  draft.group /= copies;
+  for (const auto& [array, x] :
+       {std::pair(Array::k, site_.in(2)), std::pair(Array::v, site_.in(3))}) {
+    take(draft, array,
+         ir_.view(x, ops::Broadcast{by_copies(array, copies)}.window(by_copies(array, 1))));
+  }
+  Arrays made = launch(draft, Pass::key_gradients, results);
+  for (auto& [array, parts] : made) {
+    parts = ir_.convert(
+        reduce(lowering_, Primitive::add, ir_.widen(parts), by_copies(array, copies), {{2}}),
+        draft.dtype);
+  }
+  return made;
+}
+
 std::optional<Id> FusedAttention::gradient(std::size_t operand) const {
   const Arrays first = forward();
   if (first.empty()) return std::nullopt;
@@ -209,9 +262,8 @@ std::optional<Id> FusedAttention::gradient(std::size_t operand) const {
   take(draft, Array::cotangent, cotangent);
   take(draft, Array::delta,
        reduce(lowering_, Primitive::add, products, shape_of(Array::result), {{3}}));
-  const Arrays made =
-      operand == 0 ? launch(draft, Pass::query_gradient, {Array::q_gradient})
-                   : launch(draft, Pass::key_gradients, {Array::k_gradient, Array::v_gradient});
+  const Arrays made = operand == 0 ? launch(draft, Pass::query_gradient, {Array::q_gradient})
+                                   : key_gradients(draft);
   constexpr std::array gradients{Array::q_gradient, Array::k_gradient, Array::v_gradient};
   return made.empty() ? std::nullopt : std::optional(made.at(gradients[operand]));
 }

@@ -25,6 +25,7 @@ class FusedAttention {
   };
 
   Extents shape_of(AttentionArray array) const;
+  Extents shape_in(const Draft& draft, AttentionArray array) const;  // It may repeat the key heads.
   void split_long_contexts();
   void take(Draft& draft, AttentionArray array, Id x) const;
   void take_mask(std::size_t input);
@@ -34,6 +35,8 @@ class FusedAttention {
   Arrays launch(Draft draft, AttentionLaunch::Pass pass,
                 std::initializer_list<AttentionArray> results) const;
   Arrays forward() const;
+  std::int64_t key_copies(Draft draft) const;
+  Arrays key_gradients(Draft draft) const;
 
   Lowering& lowering_;
   Ir& ir_;

@@ -51,7 +51,7 @@ def test_random_shapes_in_every_layout(device, seed):
     rng = np.random.default_rng(seed)
     batch = int(rng.choice([1, 1, 3]))
     m, k, n = (int(each) * 8 for each in rng.integers([3, 9, 3], [60, 26, 60]))
-    m += 8 * (2**19 // (batch * k * n))
+    m += 8 * (2**19 // (batch * min(k, 100) * n))
     turn_a, turn_b = seed % 2, seed // 2 % 2
     a, b = normal(
         seed,

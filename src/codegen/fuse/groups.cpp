@@ -26,6 +26,11 @@ bool stages_wide_tiles(const Node& node) {
          product->parts == 1 && node.size.most() >= min_large_product;
 }
 
+bool combines_columns(const Node& node, const Extent& columns) {
+  return stages_wide_tiles(node) && node.as<kind::Product>().batch == 1 &&
+         node.as<kind::Product>().n == columns && multiple_of(columns) % 8 == 0;
+}
+
 // The shortest aligned run of a product's row that has both an element and the place that it reads,
 // or 0 if its tiles may not have both.
 std::int64_t run_with(const Node& node, const Expr& place) {
@@ -67,6 +72,8 @@ class Fuser {
       start(id, root);
       if (form_of(ir_[id]) == Form::sweep) join_neighbours(id, root);
     }
+    offers_columns_ = true;
+    for (std::size_t index = 0; index < groups_.size(); ++index) offer_columns(index);
     return std::move(grouping_);
   }
 
@@ -112,6 +119,19 @@ class Fuser {
     }
   }
 
+  // Sums of columns cost the least beside sums of rows that read the same. So a product takes only
+  // those that have found none.
+  void offer_columns(std::size_t index) {
+    if (groups_[index].form != Form::sweep || groups_[index].band == 0 ||
+        groups_[index].reduces_rows)
+      return;
+    for (const std::size_t other : std::set(groups_[index].before)) {
+      const auto suits = [&](Id id) { return combines_columns(ir_[id], groups_[index].columns); };
+      if (std::ranges::any_of(groups_[other].roots, suits)) try_merging(other, index);
+      if (groups_[index].roots.empty()) return;
+    }
+  }
+
   // As an epilogue, a sum of small products would keep them from running side by side, and an
   // update would keep its product waiting for all that read the old contents.
   bool would_hold_up(Id id, Id producer, const auto& producers) {
@@ -132,6 +152,7 @@ class Fuser {
                .reduces_rows = a.reduces_rows || b.reduces_rows};
     if (both.form > Form::product || std::min(a.form, b.form) != Form::sweep ||
         !agree(a.columns, b.columns, both.columns) || !agree(a.band, b.band, both.band) ||
+        (both.form == Form::product && both.columns != 0 && !offers_columns_) ||
         (both.reduces_rows && both.band != 0 && both.columns.most() > max_columns_both_ways)) {
       return std::nullopt;
     }
@@ -141,18 +162,7 @@ class Fuser {
       return std::nullopt;
     }
     std::ranges::merge(a.roots, b.roots, std::back_inserter(both.roots));
-    if (both.form == Form::product && both.columns != 0 && !reduces_in_tiles(both))
-      return std::nullopt;
     return keeps_to_itself(both) ? std::optional(both) : std::nullopt;
-  }
-
-  // Whether the group's product can combine its bands of rows.
-  bool reduces_in_tiles(const Group& group) const {
-    return !group.reduces_rows && std::ranges::any_of(group.roots, [&](Id id) {
-      if (!stages_wide_tiles(ir_[id])) return false;
-      const auto& product = ir_[id].as<kind::Product>();
-      return product.batch == 1 && product.n == group.columns && multiple_of(product.n) % 8 == 0;
-    });
   }
 
   // It also notes the group's `run`.
@@ -204,6 +214,7 @@ class Fuser {
   const Ir& ir_;
   const Roots& roots_;
   std::set<std::optional<Id>> updates_{roots_.updates.begin(), roots_.updates.end()};
+  bool offers_columns_ = false;
   Grouping grouping_;
   std::vector<Group>& groups_ = grouping_.groups;
   std::map<Id, std::size_t>& group_of_ = grouping_.group_of;

@@ -12,15 +12,6 @@ constexpr int max_shared_cost = 64;
 constexpr int max_cost = 200;
 constexpr std::size_t max_sources = 12;
 
-int own_cost(const Node& node) {
-  if (node.is<kind::Literal, kind::Index>()) return 0;
-  if (node.is<kind::Draw, kind::Search, kind::Segments>()) return max_shared_cost + 1;
-  if (node.is<kind::Gelu>()) return 10;
-  if (!node.is<kind::Map>()) return 1;
-  const int cost = facts_of(node.as<kind::Map>().function).cost;
-  return node.dtype == DType::f64 && cost > 1 ? 2 * cost : cost;
-}
-
 class Finder {
  public:
   explicit Finder(Lowered& lowered) : lowered_(lowered), ir_(lowered.ir) {}
@@ -186,6 +177,15 @@ class Finder {
 };
 
 }  // namespace
+
+int own_cost(const Node& node) {
+  if (node.is<kind::Literal, kind::Index>()) return 0;
+  if (node.is<kind::Draw, kind::Search, kind::Segments>()) return max_shared_cost + 1;
+  if (node.is<kind::Gelu>()) return 10;
+  if (!node.is<kind::Map>()) return 1;
+  const int cost = facts_of(node.as<kind::Map>().function).cost;
+  return node.dtype == DType::f64 && cost > 1 ? 2 * cost : cost;
+}
 
 Roots find_roots(Lowered& lowered) { return Finder(lowered).run(); }
 

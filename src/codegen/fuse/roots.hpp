@@ -33,6 +33,9 @@ struct Roots {
 
 Roots find_roots(Lowered& lowered);
 
+// In instructions for each element, roughly, without its inputs.
+int own_cost(const Node& node);
+
 // The elements that a kernel runs over for it: a reduction's terms, a Store's updates, or its own.
 inline const Extent& domain(const Ir& ir, Id root) {
   const Node& node = ir[root];

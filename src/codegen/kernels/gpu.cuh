@@ -17,18 +17,29 @@ struct alignas(bytes < 16 ? bytes : 16) Words {
   u32 at[bytes / 4];
 };
 
+template <int bytes>
+INLINE Words<bytes> load_words(const void* from) {
+  return *static_cast<const Words<bytes>*>(from);
+}
+
 template <int count, class T>
-INLINE Pack<T, count> load(const T* from) {
-  if constexpr (is<T, bf16> && count >= 2) {
+INLINE Pack<T, count> unpacked(const Words<sizeof(T) * count>& words) {
+  if constexpr (is<T, bf16>) {
     // In this form the compiler widens either half of a word with one instruction.
-    const Words<2 * count> words = *reinterpret_cast<const Words<2 * count>*>(from);
     Pack<T, count> halves;
 #pragma unroll
     for (int i = 0; i < count; ++i)
       halves.at[i].bits = static_cast<unsigned short>(words.at[i / 2] >> (i % 2 * 16));
     return halves;
-  } else if constexpr (sizeof(T) < 4 && sizeof(T) * count >= 4) {
-    return math::bit_cast<Pack<T, count>>(*reinterpret_cast<const Words<sizeof(T) * count>*>(from));
+  } else {
+    return math::bit_cast<Pack<T, count>>(words);
+  }
+}
+
+template <int count, class T>
+INLINE Pack<T, count> load(const T* from) {
+  if constexpr (sizeof(T) < 4 && sizeof(T) * count >= 4) {
+    return unpacked<count, T>(load_words<sizeof(T) * count>(from));
   } else {
     return *reinterpret_cast<const Pack<T, count>*>(from);
   }

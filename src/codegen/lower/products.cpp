@@ -140,23 +140,24 @@ std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
   Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
   const DType dtype = ir[a].dtype;
-  if (!lowering.target.has_wgmma(dtype) || std::min(m.most(), n.most()) <= 16 ||
+  // A few short sums are over before the copy engine would have got going.
+  const bool brief = (batch * m * n).most() <= 1 << 15 && k.most() <= math::tensor_chain_length;
+  if (!lowering.target.has_wgmma(dtype) || std::min(m.most(), n.most()) <= 16 || brief ||
       product.steps() < 0x1p22 || !known_to_host(k)) {
     return std::nullopt;
   }
   std::vector factors{a, b};
-  std::array<wgmma::Layout, 2> layouts;
+  std::array<wgmma::Layout, 2> lying;
   for (const std::size_t which : {0, 1}) {
     const Extents shape = which == 0 ? Extents{batch, m, k} : Extents{batch, k, n};
     if (!mapped_factor(ir, factors[which], which, shape) && (which == 0 ? n : m).most() >= min_uses)
       factors[which] = aligned_copy(ir, factors[which], shape);
     const std::optional<MappedFactor> mapped = mapped_factor(ir, factors[which], which, shape);
     if (!mapped) return std::nullopt;
-    layouts[which] = mapped->layout;
+    lying[which] = mapped->layout;
   }
   const std::int64_t length = wgmma_part_length(
-      lowering.target,
-      {batch.most(), m.most(), k.most(), n.most(), k.most(), layouts[0], layouts[1]});
+      lowering.target, {batch.most(), m.most(), k.most(), n.most(), k.most(), lying[0], lying[1]});
   const Extent parts = length < k.most() ? ceiling(k, length) : 1;
   return joined_parts(ir,
                       {.kind = kind::Product{batch, m, k, n, parts, length, Kernel::wgmma,

@@ -27,8 +27,8 @@ bool is_aligned(const Extent& elements) {
 }
 
 std::int64_t clusters_in(const Workload& work, const Tiling& tiling) {
-  return work.parts() * work.batch * ceiling(work.m, std::int64_t{tiling.rows} * tiling.down) *
-         ceiling(work.n, std::int64_t{tiling.columns} * tiling.across);
+  return work.parts() * work.batch * ceiling(work.m, std::int64_t{tiling.rows} * tiling.cluster) *
+         ceiling(work.n, tiling.columns);
 }
 
 // Fills in what follows from the tile and its roles.
@@ -38,14 +38,20 @@ Tiling completed(const Target& target, const Workload& work, Tiling tiling) {
   if (target.exact() && work.part_length > math::tensor_chain_length)
     tiling.chain_steps = math::tensor_chain_length / wgmma::depth;
   if (work.parts() > 1) {
-    tiling.helpers = 1;
-    tiling.pieces = 0;
-  } else if (work.band > 0) {
-    tiling.strip = static_cast<int>(work.band) / tiling.patch_rows();
+    tiling.finishers = 0;
+    tiling.pieces = 1;
   } else {
-    // Long strips keep more loads in flight, as long as each warp still gets a patch.
-    const int longest = work.bytes == 0 || tiling.helper_registers() < 96 ? 2 : 4;
-    while (tiling.strip < longest && tiling.patches() >= 2 * tiling.finishers()) tiling.strip *= 2;
+    // Long strips keep more loads in flight, as long as they fit and each warp still gets a patch.
+    tiling.chunk = work.wide ? 4 : 8;
+    const bool cramped = work.bytes > 4 || work.cost > 96 || tiling.helper_registers() < 80;
+    const int elements = work.bytes > 8 ? 8 : cramped || (work.bytes > 2 && !work.wide) ? 16 : 32;
+    const int longest = elements / tiling.chunk;
+    const auto may_grow = [&] {
+      return work.band > 0 ? tiling.patch_rows() < work.band
+                           : tiling.patches() >= 2 * tiling.finishers;
+    };
+    while (tiling.strip < longest && may_grow()) tiling.strip *= 2;
+    while (work.band > 0 && may_grow()) tiling.turns *= 2;
   }
   tiling.stages =
       std::min(max_stages, (max_shared_bytes - tiling.shared_bytes()) / tiling.stage_bytes());
@@ -55,11 +61,23 @@ Tiling completed(const Target& target, const Workload& work, Tiling tiling) {
 bool is_possible(const Workload& work, const Tiling& tiling) {
   const bool needs_panels = !work.b.along_k || work.band > 0;
   // The assembler refuses an instruction whose sums leave fewer than 26 of the launch's registers.
-  const bool fits = tiling.columns / 2 + 26 <= tiling.launch_registers() &&
+  const bool trades = tiling.multiplier_registers() > tiling.launch_registers();
+  const bool fits = (!trades || tiling.threads() % wgmma::warpgroup == 0) &&
+                    tiling.columns / 2 + 26 <= tiling.launch_registers() &&
                     tiling.multiplier_registers() <= wgmma::max_registers &&
                     tiling.helper_registers() >= 64;
-  return (tiling.columns >= wgmma::panel_columns || !needs_panels) &&
+  return (tiling.columns >= wgmma::panel_columns || !needs_panels) && tiling.stages >= 4 &&
          tiling.piece_columns() % work.run == 0 && fits;
+}
+
+// The finishers share their schedulers with each other and with the tensor cores.
+double finishing_cycles(const Workload& work, const Tiling& tiling) {
+  if (tiling.finishers == 0) return 0;
+  const auto strips = static_cast<double>(ceiling(tiling.patches(), tiling.finishers) *
+                                          tiling.pieces * tiling.turns);
+  const double instructions = tiling.strip * tiling.chunk * (work.cost + 1) + 80;
+  return strips * std::max(instructions * (tiling.finishers > 4 ? 2.4 : 1.5),
+                           work.bytes > 0 ? load_cycles / 2 : 0);
 }
 
 double cycles_of(const Target& target, const Workload& work, const Tiling& tiling) {
@@ -72,36 +90,26 @@ double cycles_of(const Target& target, const Workload& work, const Tiling& tilin
       std::max({arithmetic, least_step_cycles, tiling.stage_bytes() / bytes_per_cycle});
   const double summing =
       step * static_cast<double>(ceiling(work.part_length, wgmma::depth)) + elements / 40;
-  const auto turns =
-      static_cast<double>(tiling.pieces * ceiling(tiling.patches(), tiling.finishers()));
-  const double finishing = turns * (tiling.strip * wgmma::chunk_columns * (work.cost + 2) *
-                                        (tiling.helpers + 0.7) * 0.9 +
-                                    (work.bytes > 0 ? load_cycles : 100));
+  const double finishing = finishing_cycles(work, tiling);
+  const double issuing = 0.75 * summing + elements / 128 * (work.cost + 2);
   const auto tiles =
-      static_cast<double>(ceiling(clusters_in(work, tiling) * tiling.cluster(), blocks));
+      static_cast<double>(ceiling(clusters_in(work, tiling) * tiling.cluster, blocks));
   const auto part_bytes = static_cast<double>(8 * work.parts() * work.batch * work.m * work.n);
-  return (tiles - 1) * std::max(summing, finishing) + summing + finishing +
-         (tiling.cluster() > 1 ? 500 : 0) +
+  return (tiles - 1) * std::max({summing, finishing, issuing}) + summing + finishing +
+         (tiling.cluster > 1 ? 500 : 0) +
          (work.parts() > 1 ? launch_cycles + part_bytes / part_bytes_per_cycle : 0);
 }
 
 std::vector<Tiling> candidates(const Target& target, const Workload& work) {
-  constexpr std::array tiles{Tiling{.rows = 128, .columns = 256, .pieces = 2},
-                             Tiling{.rows = 128, .columns = 192},
-                             Tiling{.rows = 128, .columns = 192, .helpers = 2},
-                             Tiling{.rows = 128, .columns = 128, .helpers = 2},
-                             Tiling{.rows = 128, .columns = 64, .helpers = 2},
-                             Tiling{.rows = 128, .columns = 32, .helpers = 2},
-                             Tiling{.rows = 64, .columns = 256, .helpers = 2},
-                             Tiling{.rows = 64, .columns = 128, .helpers = 2},
-                             Tiling{.rows = 64, .columns = 64, .helpers = 2},
-                             Tiling{.rows = 64, .columns = 32, .helpers = 2},
-                             Tiling{.rows = 64, .columns = 16, .helpers = 2}};
+  constexpr std::array tiles{Tiling{128, 256, 3, 2}, Tiling{192, 192, 3}, Tiling{128, 192, 3},
+                             Tiling{128, 192, 7},    Tiling{128, 128, 3}, Tiling{128, 128, 7},
+                             Tiling{128, 128, 8},    Tiling{128, 64, 8},  Tiling{128, 32, 4},
+                             Tiling{64, 256, 7},     Tiling{64, 128, 8},  Tiling{64, 64, 4},
+                             Tiling{64, 32, 4},      Tiling{64, 16, 4}};
   std::vector<Tiling> all;
   for (Tiling tiling : tiles) {
-    for (const auto& [down, across] : {std::pair(1, 1), std::pair(2, 1), std::pair(1, 2)}) {
-      tiling.down = down;
-      tiling.across = across;
+    for (const int cluster : {1, 2}) {
+      tiling.cluster = cluster;
       const Tiling whole = completed(target, work, tiling);
       if (is_possible(work, whole)) all.push_back(whole);
     }
@@ -159,8 +167,8 @@ std::int64_t wgmma_part_length(const Target& target, Workload workload) {
 }
 
 std::int64_t wgmma_blocks(const Target& target, const Workload& workload, const Tiling& tiling) {
-  const int room = std::max(target.device.multiprocessors / tiling.cluster(), 1);
-  return std::min<std::int64_t>(clusters_in(workload, tiling), room) * tiling.cluster();
+  const int room = std::max(target.device.multiprocessors / tiling.cluster, 1);
+  return std::min<std::int64_t>(clusters_in(workload, tiling), room) * tiling.cluster;
 }
 
 }  // namespace outlive::detail::codegen

@@ -34,6 +34,7 @@ struct Workload {
   // Of the epilogue.
   int cost = 0;           // In instructions for each element, roughly.
   int bytes = 0;          // That it loads for each element.
+  bool wide = false;      // Whether it stores elements of more than 16 bits.
   std::int64_t band = 0;  // If it combines each column of each band of so many rows.
   std::int64_t run = 1;   // An element may read any sum of its aligned run of so many columns.
 

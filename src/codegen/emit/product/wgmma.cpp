@@ -8,19 +8,47 @@
 namespace outlive::detail::codegen {
 namespace {
 
-constexpr std::int64_t lanes = wgmma::chunk_columns;
+// The most that a thread loads ahead, for one strip.
+constexpr std::int64_t max_fetched_bytes = 160;
 
-// The arrays in memory of which the epilogue reads each element where it writes one.
-std::set<Id> streams_of(const Body& body) {
+// What the epilogue reads from memory in whole chunks, the largest arrays first.
+std::vector<Access> streams_of(const Body& body, std::int64_t lanes) {
   const Group& group = body.group;
-  std::set<Id> streams;
+  std::vector<Access> streams;
+  if (multiple_of(group.size) % lanes != 0) return streams;
+  const Expr chunk = Expr::variable("chunk", group.size / lanes) * lanes;
+  std::set<Id> scattered;
   for (const Id id : group.roots) {
-    for (const auto& [source, place] : body.fused.roots.all.at(id).accesses) {
-      if (!std::ranges::binary_search(group.roots, source) && place == element(group.size))
-        streams.insert(source);
+    for (const Access& access : body.fused.roots.all.at(id).accesses) {
+      const auto& [source, place] = access;
+      if (std::ranges::binary_search(group.roots, source)) continue;
+      const auto is_same = [&](const Access& other) {
+        return other.source == access.source && other.place == access.place;
+      };
+      if (!place || place->at(chunk).steady_remainder(lanes) != 0 ||
+          place->at(chunk + (lanes - 1)) != place->at(chunk) + (lanes - 1) ||
+          !place->at(chunk + (lanes - 1)).is_inside(body.ir[source].size).empty()) {
+        scattered.insert(source);
+      } else if (std::ranges::none_of(streams, is_same)) {
+        streams.push_back(access);
+      }
     }
   }
+  std::erase_if(streams, [&](const Access& each) { return scattered.contains(each.source); });
+  std::ranges::stable_sort(streams, std::greater(),
+                           [&](const Access& each) { return body.ir[each.source].size.most(); });
   return streams;
+}
+
+// Of the nodes that the group computes for `id`, other than those that have been `seen`.
+int cost_of(const Body& body, Id id, std::set<Id>& seen) {
+  const Node& node = body.ir[id];
+  const bool elsewhere =
+      body.fused.roots.all.contains(id) && !std::ranges::binary_search(body.group.roots, id);
+  if (elsewhere || node.is_leaf() || node.is<kind::Product>() || !seen.insert(id).second) return 0;
+  int cost = node.is<kind::View>() ? 0 : own_cost(node);
+  for (const Id input : node.inputs) cost += cost_of(body, input, seen);
+  return cost;
 }
 
 Workload workload_of(const Body& body, const Problem& problem, wgmma::Layout a, wgmma::Layout b) {
@@ -33,21 +61,27 @@ Workload workload_of(const Body& body, const Problem& problem, wgmma::Layout a, 
                 .b = b,
                 .band = body.group.band,
                 .run = body.group.run};
-  for (const Id id : body.group.roots) {
-    if (id != problem.id) work.cost += body.fused.roots.all.at(id).cost;
+  std::set<Id> seen;
+  for (const Id id : body.group.roots) work.cost += cost_of(body, id, seen);
+  work.wide = !body.stored([&](const Node& node) {
+                     return body.group.per_element(node) && element_size(node.dtype) > 2;
+                   })
+                   .empty();
+  for (const auto& [source, place] : streams_of(body, 8)) {
+    if (body.ir[source].size.most() > work.n)
+      work.bytes += static_cast<int>(element_size(body.ir[source].dtype));
   }
-  for (const Id id : streams_of(body))
-    work.bytes += static_cast<int>(element_size(body.ir[id].dtype));
   return work;
 }
 
 std::string code_of(const wgmma::Tiling& tiling) {
   return text(
-      "{{.rows = {}, .columns = {}, .down = {}, .across = {}, .helpers = {}, .pieces = {}, "
-      ".strip = {}, .chain_steps = {}, .stages = {}, .a = {{{}, {}}}, .b = {{{}, {}}}}}",
-      tiling.rows, tiling.columns, tiling.down, tiling.across, tiling.helpers, tiling.pieces,
-      tiling.strip, tiling.chain_steps, tiling.stages, tiling.a.along_k, tiling.a.batched,
-      tiling.b.along_k, tiling.b.batched);
+      "{{.rows = {}, .columns = {}, .finishers = {}, .pieces = {}, .cluster = {}, .chunk = {}, "
+      ".strip = {}, "
+      ".turns = {}, .chain_steps = {}, .stages = {}, .a = {{{}, {}}}, .b = {{{}, {}}}}}",
+      tiling.rows, tiling.columns, tiling.finishers, tiling.pieces, tiling.cluster, tiling.chunk,
+      tiling.strip, tiling.turns, tiling.chain_steps, tiling.stages, tiling.a.along_k,
+      tiling.a.batched, tiling.b.along_k, tiling.b.batched);
 }
 
 // The map of a factor, of which a tile has `size` rows or columns, and so many blocks share each
@@ -69,10 +103,8 @@ void write_parts(Body& body, const Problem& problem, const wgmma::Tiling& tiling
     return ceiling(extent, unit) * unit;
   };
   const Expr row =
-      Expr::variable("row", covered(problem.m, std::int64_t{tiling.rows} * tiling.down));
-  const Expr first =
-      Expr::variable("pair", covered(problem.n, std::int64_t{tiling.columns} * tiling.across) / 2) *
-      2;
+      Expr::variable("row", covered(problem.m, std::int64_t{tiling.rows} * tiling.cluster));
+  const Expr first = Expr::variable("pair", covered(problem.n, tiling.columns) / 2) * 2;
   body.store_elements(
       [&](std::int64_t lane) {
         return ravel(
@@ -91,77 +123,117 @@ void write_parts(Body& body, const Problem& problem, const wgmma::Tiling& tiling
 // What one thread does with its strip of rows, each of which has a chunk of columns.
 class StripEpilogue {
  public:
-  StripEpilogue(Body& body, const Problem& problem, const Workload& work,
-                const wgmma::Tiling& tiling)
+  StripEpilogue(Body& body, const Problem& problem, const wgmma::Tiling& tiling)
       : body_(body),
         problem_(problem),
+        lanes_(tiling.chunk),
         height_(tiling.strip),
+        turns_(tiling.turns),
         strips_(tiling.patch_rows() / tiling.strip),
         strip_(Expr::variable("strip", ceiling(problem.m, tiling.patch_rows()) * strips_)),
         column_(Expr::variable("chunk", ceiling(problem.n, tiling.patch_columns()) *
-                                            (tiling.patch_columns() / lanes)) *
-                lanes),
-        together_(work.band > 0 ? std::min(tiling.strip, 4) : tiling.strip) {}
+                                            (tiling.patch_columns() / lanes_)) *
+                lanes_) {}
 
   void write() {
-    body_.lanes = lanes;
-    body_.open(
-        text("const auto output = [&](const I member, const I strip, const I chunk, "
-             "const wgmma::Strip<{}, tiling.rows>& staged)",
-             type_name(problem_.factor_dtype)));
-    const std::int64_t turns = height_ / together_;
+    body_.lanes = lanes_;
     for (const Id id : body_.stored([](const Node& node) { return node.is<kind::Columns>(); })) {
       running_[id] = body_.fresh('c');
       body_.line(text("Running<{}, {}> {}[{}];", type_name(body_.ir[id].dtype),
-                      body_.target.exact() ? turns : 0, running_[id], lanes));
+                      body_.target.exact() ? turns_ : 0, running_[id], lanes_));
     }
-    if (turns > 1) body_.line("UNROLL(1)");
-    write_turn(turns > 1 ? body_.loop(turns) : 0);
-    if (turns > 1) body_.close();
-    for (const auto& [id, name] : running_) write_band(id, name);
+    write_fetch();
+    body_.open(
+        text("const auto finish = [&](const I member, const I strip, const I chunk, "
+             "const wgmma::Strip<{}, tiling.rows>& staged, const Fetched& fetched)",
+             type_name(problem_.factor_dtype)));
+    write_rows();
+    if (!running_.empty()) {
+      body_.open(text("if ({} == {})", body_.code(strip_ % turns_), turns_ - 1));
+      for (const auto& [id, name] : running_) write_band(id, name);
+      body_.close();
+    }
     body_.close(";");
+    body_.line("const wgmma::Epilogue<decltype(fetch), decltype(finish)> output{fetch, finish};");
   }
 
  private:
   // `line` is a row of the strip.
-  Expr row_at(const Expr& line) const { return strip_ * height_ + line; }
+  Expr row_at(std::int64_t line) const { return strip_ * height_ + line; }
 
-  Expr start_of(const Expr& line) const {
+  Expr start_of(std::int64_t line) const {
     return (Expr::variable("member", problem_.batch) * problem_.m +
             row_at(line).inside(problem_.m)) *
            problem_.n;
   }
 
-  Expr place(const Expr& line, std::int64_t lane) const {
+  Expr place(std::int64_t line, std::int64_t lane) const {
     return start_of(line) + (column_ + lane).inside(problem_.n);
   }
 
   // The rounded sum at a place in this row.
-  std::string staged(const Expr& line, const Expr& at) {
+  std::string staged(std::int64_t line, const Expr& at) {
     const Expr column = at - start_of(line);
-    const std::optional<std::int64_t> lane = column.steady_remainder(lanes);
+    const std::optional<std::int64_t> lane = column.steady_remainder(lanes_);
     return text("{}.at[{}]",
-                body_.let("auto", text("staged.read<{}>({}, {})", lane ? lanes : 1,
-                                       body_.code(line), body_.code(column - lane.value_or(0)))),
+                body_.let("auto", text("staged.read<{}>({}, {})", lane ? lanes_ : 1, line,
+                                       body_.code(column - lane.value_or(0)))),
                 lane.value_or(0));
   }
 
-  void write_turn(const Expr& turn) {
-    // The compiler would not move a load up past a store.
-    for (const Id source : streams_of(body_)) {
-      for (std::int64_t i = 0; i < together_ * lanes; ++i)
-        body_.value(source, place(turn * together_ + i / lanes, i % lanes));
+  // The chunks stay in words, since to take them apart would be to wait for them.
+  void write_fetch() {
+    std::vector<std::string> members;
+    std::vector<std::string> loads;
+    std::int64_t bytes = 0;
+    const bool whole_chunks = multiple_of(problem_.n) % lanes_ == 0;
+    for (const auto& [source, where] :
+         whole_chunks ? streams_of(body_, lanes_) : std::vector<Access>()) {
+      std::set<std::string> places;
+      for (std::int64_t line = 0; line < height_; ++line)
+        places.insert(body_.code(where->at(place(line, 0))));
+      const std::int64_t each = lanes_ * element_size(body_.ir[source].dtype);
+      if (bytes + each * std::ssize(places) > max_fetched_bytes) continue;
+      bytes += each * std::ssize(places);
+      for (const std::string& at : places) {
+        fetched_[{source, at}] = members.size();
+        members.push_back(text("Words<{}> at{};", each, members.size()));
+        loads.push_back(
+            text("load_words<{}>({} + ({}))", each, body_.pointer(source, /*written=*/false), at));
+      }
+      body_.bind(source, [this, id = source](const Expr& at) { return fetched(id, at); });
     }
+    body_.line(text("struct Fetched {{ {} }};", joined(members, " ")));
+    body_.open("const auto fetch = [&](const I member, const I strip, const I chunk)");
+    body_.line(text("return Fetched{{{}}};", joined(loads, ", ")));
+    body_.close(";");
+  }
+
+  // An element of a stream. If its chunk was not fetched, that is loaded now.
+  std::string fetched(Id source, const Expr& at) {
+    const std::string type = type_name(body_.ir[source].dtype);
+    const std::string from = body_.pointer(source, /*written=*/false);
+    const std::optional<std::int64_t> lane = at.steady_remainder(lanes_);
+    if (!lane) return body_.let(type, text("{}[{}]", from, body_.code(at)));
+    const std::string first = body_.code(at - *lane);
+    const auto found = fetched_.find({source, first});
+    const std::string chunk =
+        found == fetched_.end()
+            ? text("load<{}>({} + ({}))", lanes_, from, first)
+            : text("math::bit_cast<Pack<{}, {}>>(fetched.at{})", type, lanes_, found->second);
+    return text("{}.at[{}]", body_.let("auto", chunk), *lane);
+  }
+
+  void write_rows() {
     std::map<std::pair<Id, std::int64_t>, std::vector<std::string>> terms;
-    for (std::int64_t i = 0; i < together_; ++i) {
-      const Expr line = turn * together_ + i;
+    for (std::int64_t line = 0; line < height_; ++line) {
       body_.bind(problem_.id, [this, line](const Expr& at) { return staged(line, at); });
       for (const auto& [id, name] : running_) {
-        for (std::int64_t lane = 0; lane < lanes; ++lane)
+        for (std::int64_t lane = 0; lane < lanes_; ++lane)
           terms[{id, lane}].push_back(term(body_.ir[id], line, lane));
       }
       body_.store_elements(
-          [&](std::int64_t lane) { return place(line, lane); }, lanes,
+          [&](std::int64_t lane) { return place(line, lane); }, lanes_,
           [&](std::int64_t lane) {
             return body_.all_inside({{row_at(line), problem_.m}, {column_ + lane, problem_.n}});
           });
@@ -169,11 +241,11 @@ class StripEpilogue {
     for (const auto& [key, column] : terms) {
       const Node& node = body_.ir[key.first];
       body_.line(text("{}[{}].take(combine::{}(), {}, {});", running_[key.first], key.second,
-                      node.combine(), body_.code(turn), body_.pairwise(node, column)));
+                      node.combine(), body_.code(strip_ % turns_), body_.pairwise(node, column)));
     }
   }
 
-  std::string term(const Node& node, const Expr& line, std::int64_t lane) {
+  std::string term(const Node& node, std::int64_t line, std::int64_t lane) {
     std::string value = body_.value(node.inputs[0], place(line, lane));
     const std::string exists = body_.all_inside({{row_at(line), problem_.m}});
     if (exists.empty()) return value;
@@ -181,26 +253,28 @@ class StripEpilogue {
                      text("{} ? {} : {}", exists, value, Body::identity(node)));
   }
 
-  // A patch is as high as a band, and its first strip stores the results.
+  // A patch is as high as a band, and its first threads store the results.
   void write_band(Id id, const std::string& running) {
     const Node& node = body_.ir[id];
-    std::vector<std::string> totals(lanes);
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      totals[lane] = body_.let(
-          type_name(node.dtype),
-          text("wgmma::down_patch(combine::{}(), {}[{}].result())", node.combine(), running, lane));
+    std::vector<std::string> totals(lanes_);
+    for (std::int64_t lane = 0; lane < lanes_; ++lane) {
+      totals[lane] = body_.let(type_name(node.dtype),
+                               text("wgmma::down_patch<{}>(combine::{}(), {}[{}].result())",
+                                    wgmma::panel_columns / lanes_, node.combine(), running, lane));
     }
     body_.store(id, strip_ / strips_ * problem_.n + column_, totals,
-                body_.all_inside({{strip_ % strips_, 1}, {column_, problem_.n}}));
+                body_.all_inside({{strip_ % strips_, turns_}, {column_, problem_.n}}));
   }
 
   Body& body_;
   const Problem& problem_;
+  std::int64_t lanes_;
   std::int64_t height_;
+  std::int64_t turns_;
   std::int64_t strips_;  // Down a patch.
   Expr strip_;
-  Expr column_;            // The first.
-  std::int64_t together_;  // So many rows have their loads in flight at once.
+  Expr column_;                                                // The first.
+  std::map<std::pair<Id, std::string>, std::size_t> fetched_;  // By their sources and places.
   std::map<Id, std::string> running_;
 };
 
@@ -215,13 +289,13 @@ Part wgmma_product(Body body) {
       mapped_factor(body.ir, factors[1], 1, {problem.batch, problem.k, problem.n}).value();
   const Workload work = workload_of(body, problem, a.layout, b.layout);
   const wgmma::Tiling tiling = wgmma_tiling(body.target, work);
-  const std::string first = map_of(body, factors[0], a, tiling.rows, tiling.across);
-  const std::string second = map_of(body, factors[1], b, tiling.columns, tiling.down);
+  const std::string first = map_of(body, factors[0], a, tiling.rows, 1);
+  const std::string second = map_of(body, factors[1], b, tiling.columns, tiling.cluster);
   body.line(text("constexpr wgmma::Tiling tiling{};", code_of(tiling)));
-  if (tiling.pieces == 0) {
+  if (tiling.finishers == 0) {
     write_parts(body, problem, tiling);
   } else {
-    StripEpilogue(body, problem, work, tiling).write();
+    StripEpilogue(body, problem, tiling).write();
   }
   std::vector<std::string> sizes;
   for (const Extent& size :
@@ -234,7 +308,7 @@ Part wgmma_product(Body body) {
                           .shared_bytes = tiling.shared_bytes(),
                           .header = "product/wgmma.cuh",
                           .resident = 1,
-                          .cluster = tiling.cluster()};
+                          .cluster = tiling.cluster};
   return std::move(body).finish(geometry, text("{} on wgmma, in tiles of {} x {}", problem.title(),
                                                tiling.rows, tiling.columns));
 }

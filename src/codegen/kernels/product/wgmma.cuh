@@ -39,33 +39,58 @@ struct Tile {
 
 INLINE unsigned divide_up(unsigned count, unsigned size) { return (count + size - 1) / size; }
 
+// For one thread of the warp. Unlike a test of its number, this tells the compiler that it is one.
+INLINE bool is_elected() {
+  unsigned elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, ~0; selp.b32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected != 0;
+}
+
 // Tiles are numbered down the columns of a band, so that those in flight form a square, which
 // shares the most in the L2 cache. Odd bands run backwards, starting where b is still there.
-template <Tiling tiling, class Visit>
-INLINE void for_each_tile(const Sizes& sizes, Visit visit) {
-  constexpr unsigned cluster = tiling.cluster();
-  constexpr unsigned band_height = 16 / tiling.down;
-  const unsigned rank = blockIdx.x % cluster;
-  const unsigned down = divide_up(sizes.m, tiling.down * tiling.rows);
-  const unsigned across = divide_up(sizes.n, tiling.across * tiling.columns);
-  const unsigned count = sizes.parts * sizes.batch * down * across;
-#pragma unroll 1
-  for (unsigned index = blockIdx.x / cluster; index < count; index += gridDim.x / cluster) {
-    const unsigned matrix = index / (down * across);
-    const unsigned band = index % (down * across) / (band_height * across);
-    const unsigned within = index % (down * across) % (band_height * across);
-    const bool whole = band < down / band_height;
-    const unsigned last_height = greater(down % band_height, 1U);
+template <Tiling tiling>
+class Schedule {
+ public:
+  INLINE explicit Schedule(const Sizes& sizes)
+      : sizes_(sizes),
+        down_(divide_up(sizes.m, tiling.cluster * tiling.rows)),
+        across_(divide_up(sizes.n, tiling.columns)) {}
+
+  INLINE bool done() const { return index_ >= sizes_.parts * sizes_.batch * down_ * across_; }
+  INLINE void advance() { index_ += gridDim.x / tiling.cluster; }
+
+  INLINE Tile tile() const {
+    const unsigned matrix = index_ / (down_ * across_);
+    const unsigned band = index_ % (down_ * across_) / (band_height * across_);
+    const unsigned within = index_ % (down_ * across_) % (band_height * across_);
+    const bool whole = band < down_ / band_height;
+    const unsigned last_height = greater(down_ % band_height, 1U);
     const unsigned turn = whole ? within / band_height : within / last_height;
     const unsigned row = band * band_height + (whole ? within % band_height : within % last_height);
-    const unsigned column = band % 2 == 0 ? turn : across - 1 - turn;
-    const int part = sizes.parts == 1 ? 0 : matrix / sizes.batch;
-    const int term = part * sizes.part_length;
-    visit(Tile{part, int(matrix % sizes.batch),
-               int((row * tiling.down + rank % tiling.down) * tiling.rows),
-               int((column * tiling.across + rank / tiling.down) * tiling.columns), term,
-               int(divide_up(lesser(sizes.part_length, sizes.k - term), depth))});
+    const int part = sizes_.parts == 1 ? 0 : matrix / sizes_.batch;
+    const int term = part * sizes_.part_length;
+    return {.part = part,
+            .member = int(matrix % sizes_.batch),
+            .row = int((row * tiling.cluster + blockIdx.x % tiling.cluster) * tiling.rows),
+            .column = int((band % 2 == 0 ? turn : across_ - 1 - turn) * tiling.columns),
+            .term = term,
+            .steps = int(divide_up(lesser(sizes_.part_length, sizes_.k - term), depth))};
   }
+
+ private:
+  static constexpr unsigned band_height = 16 / tiling.cluster;
+
+  Sizes sizes_;
+  unsigned down_;  // In clusters.
+  unsigned across_;
+  unsigned index_ = blockIdx.x / tiling.cluster;
+};
+
+template <Tiling tiling, class Visit>
+INLINE void for_each_tile(const Sizes& sizes, Visit visit) {
+#pragma unroll 1
+  for (Schedule<tiling> schedule(sizes); !schedule.done(); schedule.advance())
+    visit(schedule.tile());
 }
 
 // One step's terms of `size` rows of a, or columns of b. So many `sharers` each load some of it for
@@ -110,7 +135,7 @@ struct Operand {
 };
 
 // A piece of a rounded tile, on its way from the multipliers to the finishers.
-template <class T, Tiling tiling, bool = (tiling.pieces > 0)>
+template <class T, Tiling tiling, bool = (tiling.finishers > 0)>
 struct Staging {
   Panel<T, tiling.rows> panels[tiling.piece_panels()];
 };
@@ -122,8 +147,8 @@ struct Shared : Staging<T, tiling> {
   using Ring = hopper::Pipeline<tiling.stages>;
 
   struct Stage {
-    Operand<T, tiling.rows, tiling.a, tiling.across> a;
-    Operand<T, tiling.columns, tiling.b, tiling.down> b;
+    Operand<T, tiling.rows, tiling.a, 1> a;
+    Operand<T, tiling.columns, tiling.b, tiling.cluster> b;
   };
 
   Stage stages[tiling.stages];
@@ -232,11 +257,11 @@ class Multiplier {
 
   // Every block of the cluster writes to the stage, so each must hear that it is free.
   INLINE void release() {
-    const unsigned lane = threadIdx.x % 32;
-    if constexpr (tiling.cluster() == 1) {
-      if (lane == 0) in_use_->arrive();
+    if constexpr (tiling.cluster == 1) {
+      if (is_elected()) in_use_->arrive();
     } else {
-      if (lane < tiling.cluster()) in_use_->arrive_in(lane);
+      const unsigned lane = threadIdx.x % 32;
+      if (lane < tiling.cluster) in_use_->arrive_in(lane);
     }
   }
 
@@ -287,8 +312,9 @@ struct Strip {
   template <int count>
   INLINE Pack<T, count> read(int row, int column) const {
     const unsigned within = column - first_column;
+    const unsigned line = first_row + row;
     return generated::load<count>(
-        &panels[within / panel_columns](first_row + row, within % panel_columns));
+        &panels[within / panel_columns].elements[line][within % panel_columns ^ line % 8 * 8]);
   }
 
   Panel<T, rows>* panels;
@@ -296,66 +322,133 @@ struct Strip {
   int first_column;
 };
 
-// Combines the strips of a patch pairwise, down each of its columns.
-template <class Combine, class T>
+// Combines the threads of a patch pairwise, down each of its columns. So many lie side by side.
+template <int across, class Combine, class T>
 INLINE T down_patch(Combine combine, T x) {
-  x = combine(x, T(__shfl_xor_sync(~0U, +x, 8)));
-  return combine(x, T(__shfl_xor_sync(~0U, +x, 16)));
+#pragma unroll
+  for (int step = across; step < 32; step *= 2) x = combine(x, T(__shfl_xor_sync(~0U, +x, step)));
+  return x;
 }
 
-// All threads of a warp call `finish(member, strip, chunk, staged)` together, for each patch that
-// has an element of the product. Strips and chunks are counted in the whole product.
-template <class T, Tiling tiling, class Finish>
-INLINE void finish_all(Shared<T, tiling>& shared, const Sizes& sizes, int warp, Finish finish) {
-  constexpr unsigned across = tiling.piece_columns() / tiling.patch_columns();
-  constexpr unsigned chunks = tiling.patch_columns() / chunk_columns;
-  const unsigned lane = threadIdx.x % 32;
-  unsigned pieces = 0;
-  for_each_tile<tiling>(sizes, [&](const Tile& tile) {
+// Where a warp of the epilogue is. It has every `finishers`-th patch of each piece.
+template <Tiling tiling>
+class Walk {
+ public:
+  INLINE Walk(const Sizes& sizes, unsigned warp)
+      : schedule_(sizes),
+        tile_(schedule_.tile()),
+        m_(sizes.m),
+        n_(sizes.n),
+        warp_(warp),
+        patch_(warp) {}
+
+  INLINE bool done() const { return schedule_.done(); }
+  INLINE bool starts_piece() const { return patch_ == warp_ && turn_ == 0; }
+  INLINE bool has_elements() const {
+    return !done() && (m_ % (tiling.cluster * tiling.rows) == 0 || tile_.row + top() < m_) &&
+           (n_ % tiling.columns == 0 || left() < n_);
+  }
+
+  INLINE void advance() {
+    if (tiling.turns > 1 && ++turn_ < tiling.turns) return;
+    turn_ = 0;
+    if ((patch_ += tiling.finishers) < tiling.patches()) return;
+    patch_ = warp_;
+    if (tiling.pieces > 1 && ++piece_ < tiling.pieces) return;
+    piece_ = 0;
+    schedule_.advance();
+    tile_ = schedule_.tile();
+  }
+
+  // The thread's place in the whole product.
+  INLINE int member() const { return tile_.member; }
+  INLINE unsigned strip() const { return (tile_.row + row()) / tiling.strip; }
+  INLINE unsigned chunk() const { return unsigned(left()) / tiling.chunk + threadIdx.x % chunks; }
+
+  // Its first row in the tile, and the first column of the piece in the product.
+  INLINE unsigned row() const {
+    return top() + (threadIdx.x % 32 / chunks * tiling.turns + turn_) * tiling.strip;
+  }
+  INLINE int piece_column() const { return tile_.column + piece_ * tiling.piece_columns(); }
+
+ private:
+  static constexpr unsigned across = tiling.piece_columns() / tiling.patch_columns();
+  static constexpr unsigned chunks = tiling.patch_columns() / tiling.chunk;
+
+  INLINE int top() const { return patch_ / across * tiling.patch_rows(); }
+  INLINE int left() const { return piece_column() + patch_ % across * tiling.patch_columns(); }
+
+  Schedule<tiling> schedule_;
+  Tile tile_;
+  int m_;
+  int n_;
+  unsigned warp_;
+  unsigned patch_;
+  int piece_ = 0;
+  int turn_ = 0;
+};
+
+// All threads of a warp call these together, for each patch that has an element of the product.
+// `fetch(member, strip, chunk)` starts the loads of a strip while the one before is finished, and
+// `finish(member, strip, chunk, staged, fetched)` gets what it returns.
+template <class Fetch, class Finish>
+struct Epilogue {
+  Fetch fetch;
+  Finish finish;
+};
+
+template <class T, Tiling tiling, class Fetch, class Finish>
+INLINE void finish_all(Shared<T, tiling>& shared, const Sizes& sizes, int warp,
+                       const Epilogue<Fetch, Finish>& epilogue) {
+  Walk<tiling> next(sizes, warp);
+  decltype(epilogue.fetch(0, 0, 0)) ahead;
+  if (next.has_elements()) ahead = epilogue.fetch(next.member(), next.strip(), next.chunk());
 #pragma unroll 1
-    for (int piece = 0; piece < tiling.pieces; ++piece) {
-      const int first = tile.column + piece * tiling.piece_columns();
-      shared.staged.wait(pieces++);
-#pragma unroll 1
-      for (unsigned patch = warp; patch < tiling.patches(); patch += tiling.finishers()) {
-        const int top = patch / across * tiling.patch_rows();
-        const int left = first + patch % across * tiling.patch_columns();
-        if (tile.row + top >= sizes.m || left >= sizes.n) continue;
-        const int row = top + lane / chunks * tiling.strip;
-        finish(tile.member, unsigned(tile.row + row) / tiling.strip,
-               unsigned(left) / chunk_columns + lane % chunks,
-               Strip<T, tiling.rows>{shared.panels, row, first});
-      }
-      __syncwarp();
-      if (lane == 0) shared.finished.arrive();
+  for (unsigned pieces = 0; !next.done();) {
+    const Walk<tiling> at = next;
+    const auto fetched = ahead;
+    next.advance();
+    if (next.has_elements()) ahead = epilogue.fetch(next.member(), next.strip(), next.chunk());
+    if (at.starts_piece()) shared.staged.wait(pieces++);
+    if (at.has_elements()) {
+      epilogue.finish(at.member(), at.strip(), at.chunk(),
+                      Strip<T, tiling.rows>{shared.panels, int(at.row()), at.piece_column()},
+                      fetched);
     }
-  });
+    if (next.starts_piece()) {
+      __syncwarp();
+      if (threadIdx.x % 32 == 0) shared.finished.arrive();
+    }
+  }
 }
 
-// `output` is the `finish` of `finish_all` or, with no pieces, the `keep` of `store_all`.
+// `output` is an `Epilogue` or, with no finishers, the `keep` of `store_all`.
 template <class T, Tiling tiling, class Output>
 INLINE void multiply(char* memory, const Sizes& sizes, const TensorMap& a, const TensorMap& b,
                      Output output) {
   static_assert(sizeof(Shared<T, tiling>) <= tiling.shared_bytes());
   auto& shared = *reinterpret_cast<Shared<T, tiling>*>(memory);
   constexpr int multiplying = 4 * tiling.multipliers();
+  constexpr int finishing = tiling.finishers == 0 || tiling.finishers < tiling.patches()
+                                ? tiling.finishers
+                                : tiling.patches();
   constexpr int loader = tiling.threads() - 32;
   constexpr bool trades_registers = tiling.multiplier_registers() > tiling.launch_registers();
   if (threadIdx.x == 0) {
-    shared.ring.init(1, tiling.cluster() * multiplying);
+    shared.ring.init(1, tiling.cluster * multiplying);
     shared.staged.init(multiplying);
-    shared.finished.init(tiling.finishers());
+    shared.finished.init(greater(finishing, 1));
   } else if (threadIdx.x == loader) {
     asm volatile("prefetch.tensormap [%0]; prefetch.tensormap [%1];" ::"l"(&a), "l"(&b));
   }
-  tiling.cluster() > 1 ? hopper::cluster_sync() : __syncthreads();
+  tiling.cluster > 1 ? hopper::cluster_sync() : __syncthreads();
 
   // The shuffle tells the compiler that all lanes agree, so addresses stay in uniform registers.
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   if (warp < multiplying) {
     if constexpr (trades_registers) hopper::grow_registers<tiling.multiplier_registers()>();
     Multiplier<T, tiling> multiplier(shared, warp);
-    if constexpr (tiling.pieces > 0) {
+    if constexpr (tiling.finishers > 0) {
       multiplier.stage_all(sizes);
     } else {
       multiplier.store_all(sizes, output);
@@ -363,12 +456,12 @@ INLINE void multiply(char* memory, const Sizes& sizes, const TensorMap& a, const
   } else {
     if constexpr (trades_registers) hopper::shrink_registers<tiling.helper_registers()>();
     if (warp == loader / 32) {
-      if (threadIdx.x == loader) load(shared, sizes, a, b);
-    } else if constexpr (tiling.pieces > 0) {
-      finish_all(shared, sizes, warp - multiplying, output);
+      if (is_elected()) load(shared, sizes, a, b);
+    } else if constexpr (tiling.finishers > 0) {
+      if (warp < multiplying + finishing) finish_all(shared, sizes, warp - multiplying, output);
     }
   }
-  if constexpr (tiling.cluster() > 1) hopper::cluster_sync();
+  if constexpr (tiling.cluster > 1) hopper::cluster_sync();
 }
 
 }  // namespace outlive::generated::wgmma

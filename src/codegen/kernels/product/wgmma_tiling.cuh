@@ -10,7 +10,6 @@ namespace outlive::generated::wgmma {
 inline constexpr int warpgroup = 128;
 inline constexpr int depth = 64;          // The terms of one step.
 inline constexpr int panel_columns = 64;  // Of 16 bits each, in a swizzled row of shared memory.
-inline constexpr int chunk_columns = 8;   // Those that a thread of the epilogue takes together.
 inline constexpr int max_registers = 248;
 
 // How a factor lies in memory.
@@ -24,29 +23,28 @@ struct Tiling {
   int rows = 0;
   int columns = 0;
 
-  // The tiles of a cluster. Blocks that lie below each other share their loads of b, and those
-  // beside each other share those of a.
-  int down = 1;
-  int across = 1;
-
-  // The warpgroups that do not multiply. One of their warps loads, and the others finish tiles.
-  int helpers = 1;
+  int finishers =
+      0;  // The warps that run the epilogue. With none, the sums go to memory as they are.
 
   // A tile reaches the finishers in one piece, or in two halves to leave more room for the ring.
-  // With 0 there is no epilogue, and the sums go to memory as they are.
   int pieces = 1;
 
+  int cluster = 1;      // So many blocks take tiles below each other, and share their loads of b.
+  int chunk = 8;        // The columns that a thread of the epilogue takes together.
   int strip = 1;        // The rows that a thread of the epilogue takes together.
+  int turns = 1;        // The strips that it takes one after another, to combine their columns.
   int chain_steps = 0;  // If this is not 0, the kernel adds chains of so many steps.
   int stages = 0;       // Of the ring.
   Layout a{};
   Layout b{};
 
-  OUTLIVE_MATH constexpr int cluster() const { return down * across; }
+  // The warpgroups that multiply, and those that have the finishers and the loader.
   OUTLIVE_MATH constexpr int multipliers() const { return rows / 64; }
-  OUTLIVE_MATH constexpr int threads() const { return (multipliers() + helpers) * warpgroup; }
-  OUTLIVE_MATH constexpr int finishers() const { return 4 * helpers - 1; }
-  OUTLIVE_MATH constexpr int piece_columns() const { return pieces == 2 ? columns / 2 : columns; }
+  OUTLIVE_MATH constexpr int helpers() const { return finishers / 4 + 1; }
+  OUTLIVE_MATH constexpr int threads() const {
+    return multipliers() * warpgroup + 32 * (finishers + 1);
+  }
+  OUTLIVE_MATH constexpr int piece_columns() const { return columns / pieces; }
   OUTLIVE_MATH constexpr int piece_panels() const {
     return (piece_columns() - 1) / panel_columns + 1;
   }
@@ -56,7 +54,7 @@ struct Tiling {
     return columns < panel_columns ? columns : panel_columns;
   }
   OUTLIVE_MATH constexpr int patch_rows() const {
-    return 32 * chunk_columns / patch_columns() * strip;
+    return 32 * chunk / patch_columns() * strip * turns;
   }
 
   OUTLIVE_MATH constexpr int patches() const {
@@ -67,13 +65,14 @@ struct Tiling {
   OUTLIVE_MATH constexpr int shared_bytes() const {
     constexpr int barriers = 1024;
     return stages * stage_bytes() + barriers +
-           (pieces > 0 ? rows * piece_panels() * panel_columns * 2 : 0);
+           (finishers > 0 ? rows * piece_panels() * panel_columns * 2 : 0);
   }
 
   // The registers of each thread: at the launch, and once the multipliers have taken what they
   // need.
   OUTLIVE_MATH constexpr int launch_registers() const {
-    return threads() > 2 * warpgroup ? (1 << 16) / threads() / 8 * 8 : max_registers;
+    const int warpgroups = multipliers() + helpers();
+    return warpgroups > 2 ? 512 / warpgroups / 8 * 8 : max_registers;
   }
   OUTLIVE_MATH constexpr int multiplier_registers() const {
     const int needed =
@@ -82,7 +81,7 @@ struct Tiling {
   }
   OUTLIVE_MATH constexpr int helper_registers() const {
     const int taken = multipliers() * (multiplier_registers() - launch_registers());
-    return (launch_registers() * helpers - taken) / helpers / 8 * 8;
+    return (launch_registers() * helpers() - taken) / helpers() / 8 * 8;
   }
 };
 

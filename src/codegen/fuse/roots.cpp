@@ -106,8 +106,12 @@ class Finder {
     const bool picks = node.is<kind::Gather>() && std::ranges::any_of(sources, [&](Id source) {
                          return ir_[source].is<kind::Rows>() && ir_[source].size == node.size;
                        });
-    facts.root |= node.is_standalone() || node.is_reduction() || node.is<kind::Copy>() || costly ||
-                  picks || (worth_keeping && !node.is<kind::View>());
+    // A product stores its sums rounded, in half the bytes.
+    const bool rounds = node.is<kind::Convert>() && ir_[node.inputs[0]].is<kind::Product>() &&
+                        facts_[node.inputs[0]].uses == 1 &&
+                        node.bytes() < ir_[node.inputs[0]].bytes();
+    facts.root |= rounds || node.is_standalone() || node.is_reduction() || node.is<kind::Copy>() ||
+                  costly || picks || (worth_keeping && !node.is<kind::View>());
     if (facts.root) add_root(id);
   }
 

@@ -59,14 +59,13 @@ Tiling completed(const Target& target, const Workload& work, Tiling tiling) {
 }
 
 bool is_possible(const Workload& work, const Tiling& tiling) {
-  const bool needs_panels = !work.b.along_k || work.band > 0;
   // The assembler refuses an instruction whose sums leave fewer than 26 of the launch's registers.
   const bool trades = tiling.multiplier_registers() > tiling.launch_registers();
   const bool fits = (!trades || tiling.threads() % wgmma::warpgroup == 0) &&
                     tiling.columns / 2 + 26 <= tiling.launch_registers() &&
                     tiling.multiplier_registers() <= wgmma::max_registers &&
                     tiling.helper_registers() >= 64;
-  return (tiling.columns >= wgmma::panel_columns || !needs_panels) && tiling.stages >= 4 &&
+  return (work.band == 0 || tiling.patch_columns() == wgmma::panel_columns) && tiling.stages >= 4 &&
          tiling.piece_columns() % work.run == 0 && fits;
 }
 
@@ -101,11 +100,11 @@ double cycles_of(const Target& target, const Workload& work, const Tiling& tilin
 }
 
 std::vector<Tiling> candidates(const Target& target, const Workload& work) {
-  constexpr std::array tiles{Tiling{128, 256, 3, 2}, Tiling{192, 192, 3}, Tiling{128, 192, 3},
-                             Tiling{128, 192, 7},    Tiling{128, 128, 3}, Tiling{128, 128, 7},
-                             Tiling{128, 128, 8},    Tiling{128, 64, 8},  Tiling{128, 32, 4},
-                             Tiling{64, 256, 7},     Tiling{64, 128, 8},  Tiling{64, 64, 4},
-                             Tiling{64, 32, 4},      Tiling{64, 16, 4}};
+  constexpr std::array tiles{Tiling{128, 256, 3, 2}, Tiling{192, 192, 3}, Tiling{192, 96, 3},
+                             Tiling{128, 192, 3},    Tiling{128, 192, 7}, Tiling{128, 128, 3},
+                             Tiling{128, 128, 7},    Tiling{128, 128, 8}, Tiling{128, 64, 8},
+                             Tiling{128, 32, 4},     Tiling{64, 256, 7},  Tiling{64, 128, 8},
+                             Tiling{64, 64, 4},      Tiling{64, 32, 4},   Tiling{64, 16, 4}};
   std::vector<Tiling> all;
   for (Tiling tiling : tiles) {
     for (const int cluster : {1, 2}) {

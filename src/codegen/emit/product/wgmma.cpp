@@ -17,24 +17,24 @@ std::vector<Access> streams_of(const Body& body, std::int64_t lanes) {
   std::vector<Access> streams;
   if (multiple_of(group.size) % lanes != 0) return streams;
   const Expr chunk = Expr::variable("chunk", group.size / lanes) * lanes;
-  std::set<Id> scattered;
+  const auto reads_chunks = [&](const Access& access) {
+    if (!access.place) return false;
+    const Expr first = access.place->at(chunk);
+    const Expr last = access.place->at(chunk + (lanes - 1));
+    return first.steady_remainder(lanes) == 0 && last == first + (lanes - 1) &&
+           last.is_inside(body.ir[access.source].size).empty();
+  };
   for (const Id id : group.roots) {
     for (const Access& access : body.fused.roots.all.at(id).accesses) {
-      const auto& [source, place] = access;
-      if (std::ranges::binary_search(group.roots, source)) continue;
       const auto is_same = [&](const Access& other) {
         return other.source == access.source && other.place == access.place;
       };
-      if (!place || place->at(chunk).steady_remainder(lanes) != 0 ||
-          place->at(chunk + (lanes - 1)) != place->at(chunk) + (lanes - 1) ||
-          !place->at(chunk + (lanes - 1)).is_inside(body.ir[source].size).empty()) {
-        scattered.insert(source);
-      } else if (std::ranges::none_of(streams, is_same)) {
+      if (!std::ranges::binary_search(group.roots, access.source) && reads_chunks(access) &&
+          std::ranges::none_of(streams, is_same)) {
         streams.push_back(access);
       }
     }
   }
-  std::erase_if(streams, [&](const Access& each) { return scattered.contains(each.source); });
   std::ranges::stable_sort(streams, std::greater(),
                            [&](const Access& each) { return body.ir[each.source].size.most(); });
   return streams;
@@ -63,10 +63,10 @@ Workload workload_of(const Body& body, const Problem& problem, wgmma::Layout a, 
                 .run = body.group.run};
   std::set<Id> seen;
   for (const Id id : body.group.roots) work.cost += cost_of(body, id, seen);
-  work.wide = !body.stored([&](const Node& node) {
-                     return body.group.per_element(node) && element_size(node.dtype) > 2;
-                   })
-                   .empty();
+  const auto is_wide = [&](const Node& node) {
+    return body.group.per_element(node) && element_size(node.dtype) > 2;
+  };
+  work.wide = !body.stored(is_wide).empty();
   for (const auto& [source, place] : streams_of(body, 8)) {
     if (body.ir[source].size.most() > work.n)
       work.bytes += static_cast<int>(element_size(body.ir[source].dtype));
@@ -147,6 +147,7 @@ class StripEpilogue {
         text("const auto finish = [&](const I member, const I strip, const I chunk, "
              "const wgmma::Strip<{}, tiling.rows>& staged, const Fetched& fetched)",
              type_name(problem_.factor_dtype)));
+    unpack_fetched();
     write_rows();
     if (!running_.empty()) {
       body_.open(text("if ({} == {})", body_.code(strip_ % turns_), turns_ - 1));
@@ -181,27 +182,31 @@ class StripEpilogue {
                 lane.value_or(0));
   }
 
-  // The chunks stay in words, since to take them apart would be to wait for them.
+  // The chunks that are loaded ahead, each with its first place.
+  std::vector<std::pair<Id, Expr>> chunks_ahead() const {
+    std::vector<std::pair<Id, Expr>> chunks;
+    if (multiple_of(problem_.n) % lanes_ != 0) return chunks;
+    std::int64_t bytes = 0;
+    for (const Access& stream : streams_of(body_, lanes_)) {
+      for (std::int64_t line = 0; line < height_; ++line) {
+        const std::pair chunk(stream.source, stream.place->at(place(line, 0)));
+        if (std::ranges::count(chunks, chunk) > 0) continue;
+        bytes += lanes_ * element_size(body_.ir[stream.source].dtype);
+        if (bytes <= max_fetched_bytes) chunks.push_back(chunk);
+      }
+    }
+    return chunks;
+  }
+
+  // They stay in words, since to take them apart would be to wait for them.
   void write_fetch() {
     std::vector<std::string> members;
     std::vector<std::string> loads;
-    std::int64_t bytes = 0;
-    const bool whole_chunks = multiple_of(problem_.n) % lanes_ == 0;
-    for (const auto& [source, where] :
-         whole_chunks ? streams_of(body_, lanes_) : std::vector<Access>()) {
-      std::set<std::string> places;
-      for (std::int64_t line = 0; line < height_; ++line)
-        places.insert(body_.code(where->at(place(line, 0))));
-      const std::int64_t each = lanes_ * element_size(body_.ir[source].dtype);
-      if (bytes + each * std::ssize(places) > max_fetched_bytes) continue;
-      bytes += each * std::ssize(places);
-      for (const std::string& at : places) {
-        fetched_[{source, at}] = members.size();
-        members.push_back(text("Words<{}> at{};", each, members.size()));
-        loads.push_back(
-            text("load_words<{}>({} + ({}))", each, body_.pointer(source, /*written=*/false), at));
-      }
-      body_.bind(source, [this, id = source](const Expr& at) { return fetched(id, at); });
+    for (const auto& [source, first] : chunks_ahead()) {
+      const std::int64_t bytes = lanes_ * element_size(body_.ir[source].dtype);
+      members.push_back(text("Words<{}> at{};", bytes, members.size()));
+      loads.push_back(text("load_words<{}>({} + ({}))", bytes,
+                           body_.pointer(source, /*written=*/false), body_.code(first)));
     }
     body_.line(text("struct Fetched {{ {} }};", joined(members, " ")));
     body_.open("const auto fetch = [&](const I member, const I strip, const I chunk)");
@@ -209,19 +214,14 @@ class StripEpilogue {
     body_.close(";");
   }
 
-  // An element of a stream. If its chunk was not fetched, that is loaded now.
-  std::string fetched(Id source, const Expr& at) {
-    const std::string type = type_name(body_.ir[source].dtype);
-    const std::string from = body_.pointer(source, /*written=*/false);
-    const std::optional<std::int64_t> lane = at.steady_remainder(lanes_);
-    if (!lane) return body_.let(type, text("{}[{}]", from, body_.code(at)));
-    const std::string first = body_.code(at - *lane);
-    const auto found = fetched_.find({source, first});
-    const std::string chunk =
-        found == fetched_.end()
-            ? text("load<{}>({} + ({}))", lanes_, from, first)
-            : text("math::bit_cast<Pack<{}, {}>>(fetched.at{})", type, lanes_, found->second);
-    return text("{}.at[{}]", body_.let("auto", chunk), *lane);
+  void unpack_fetched() {
+    for (int number = 0; const auto& [source, first] : chunks_ahead()) {
+      const std::string chunk =
+          body_.let("auto", text("unpacked<{}, {}>(fetched.at{})", lanes_,
+                                 type_name(body_.ir[source].dtype), number++));
+      for (std::int64_t lane = 0; lane < lanes_; ++lane)
+        body_.provide(source, first + lane, text("{}.at[{}]", chunk, lane));
+    }
   }
 
   void write_rows() {
@@ -273,8 +273,7 @@ class StripEpilogue {
   std::int64_t turns_;
   std::int64_t strips_;  // Down a patch.
   Expr strip_;
-  Expr column_;                                                // The first.
-  std::map<std::pair<Id, std::string>, std::size_t> fetched_;  // By their sources and places.
+  Expr column_;  // The first.
   std::map<Id, std::string> running_;
 };
 

@@ -131,7 +131,7 @@ struct Operand {
     }
   }
 
-  Panel<T, panel_rows> panels[layout.along_k ? 1 : size / panel_columns];
+  Panel<T, panel_rows> panels[layout.along_k ? 1 : panels_for(size)];
 };
 
 // A piece of a rounded tile, on its way from the multipliers to the finishers.

@@ -12,6 +12,8 @@ inline constexpr int depth = 64;          // The terms of one step.
 inline constexpr int panel_columns = 64;  // Of 16 bits each, in a swizzled row of shared memory.
 inline constexpr int max_registers = 248;
 
+OUTLIVE_MATH constexpr int panels_for(int columns) { return (columns - 1) / panel_columns + 1; }
+
 // How a factor lies in memory.
 struct Layout {
   bool along_k = true;   // Whether its terms are neighbours.
@@ -45,13 +47,11 @@ struct Tiling {
     return multipliers() * warpgroup + 32 * (finishers + 1);
   }
   OUTLIVE_MATH constexpr int piece_columns() const { return columns / pieces; }
-  OUTLIVE_MATH constexpr int piece_panels() const {
-    return (piece_columns() - 1) / panel_columns + 1;
-  }
+  OUTLIVE_MATH constexpr int piece_panels() const { return panels_for(piece_columns()); }
 
   // A warp of the epilogue takes a patch at a time, and each of its threads a strip of chunks.
   OUTLIVE_MATH constexpr int patch_columns() const {
-    return columns < panel_columns ? columns : panel_columns;
+    return columns % panel_columns == 0 ? panel_columns : columns % 32 == 0 ? 32 : 16;
   }
   OUTLIVE_MATH constexpr int patch_rows() const {
     return 32 * chunk / patch_columns() * strip * turns;
@@ -61,7 +61,11 @@ struct Tiling {
     return rows / patch_rows() * piece_columns() / patch_columns();
   }
 
-  OUTLIVE_MATH constexpr int stage_bytes() const { return (rows + columns) * depth * 2; }
+  // Where its columns are neighbours, b is loaded in whole panels.
+  OUTLIVE_MATH constexpr int loaded_columns() const {
+    return b.along_k ? columns : panels_for(columns) * panel_columns;
+  }
+  OUTLIVE_MATH constexpr int stage_bytes() const { return (rows + loaded_columns()) * depth * 2; }
   OUTLIVE_MATH constexpr int shared_bytes() const {
     constexpr int barriers = 1024;
     return stages * stage_bytes() + barriers +

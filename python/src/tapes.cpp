@@ -116,6 +116,10 @@ void bind_structure(nb::class_<Value>& value) {
               const Shape& dilation, std::int64_t groups) {
              return convolution(x, weight, {padding, stride, dilation}, groups);
            })
+      .def("failed_assertions",
+           [](const Value& count) {
+             return detail::bounded("the count of the model's own assertions that fail", count, 0);
+           })
       .def(
           "attention",
           [](const Value& q, const Value& k, const Value& v, bool causal, bool from_end,

@@ -136,6 +136,17 @@ def test_arguments_that_the_export_does_not_cover_are_refused(model, ids, keywor
         model(ids, **keywords)
 
 
+def test_sizes_that_break_what_the_models_python_assumed_are_refused():
+    class Even(torch.nn.Module):
+        def forward(self, x):
+            return x * 2 if x.shape[0] % 2 == 0 else x
+
+    model = ol.from_torch(Even(), (torch.ones(4),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    assert model.interpret(torch.ones(6)).tolist() == [2] * 6
+    with pytest.raises(ol.InvalidArgumentError, match=r"% 2\) == 0, which these arguments break"):
+        model(torch.ones(5))
+
+
 def test_all_that_is_missing_is_reported_at_once_with_its_lines():
     class Odd(torch.nn.Module):
         def forward(self, x):

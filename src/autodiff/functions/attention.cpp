@@ -69,11 +69,6 @@ void require_integers(std::string_view name, const Value& x, const Extents& shap
     refuse("attention: {} must be integers of {}, not {}", name, shape, type_of(x).title());
 }
 
-// The integers as i64. The run fails unless each is from 0 to `most`, and its error says `what`.
-Value bounded(std::string_view what, const Value& x, const Extent& most) {
-  return apply(ops::Gather{{0, 0, what}}, {arange(x, most + 1), x});
-}
-
 Value checked_starts(std::string_view name, const Value& starts, const Extent& sequences,
                      const Extent& tokens) {
   require_integers(name, starts, {sequences + 1});

@@ -32,6 +32,10 @@ inline Term number_beside(const Value& x, const Extent& extent) {
 OUTLIVE_API Value transform(Primitive function, const Value& x);
 OUTLIVE_API Value combine(Primitive function, const Term& a, const Term& b);
 
+// The integers as i64. The run fails unless each is from 0 to `most`. Its error then says `what`,
+// which must be a literal.
+OUTLIVE_API Value bounded(std::string_view what, const Value& x, const Extent& most);
+
 // Refuses Values of two dtypes.
 void require_one_dtype(std::string_view operation, const Value& a, const Value& b);
 

@@ -8,6 +8,10 @@ Value detail::ops::scatter_sum(const Value& updates, const Value& indices, const
   return detail::apply(Scatter{indexing, whole}, {updates, indices});
 }
 
+Value detail::bounded(std::string_view what, const Value& x, const Extent& most) {
+  return detail::apply(ops::Gather{{0, 0, what}}, {arange(x, most + 1), x});
+}
+
 namespace {
 
 namespace ops = detail::ops;

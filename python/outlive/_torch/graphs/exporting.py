@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from ..._base.errors import InvalidArgumentError
 from ..._base.extents import Dim
 from ..._device.array import Array
 from . import ops as ops
-from .rules import RULES
+from .rules import DECOMPOSED, RULES
 from .tensors import as_tensor
 
 
@@ -33,7 +35,39 @@ def exported(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
     else:
         is_loaded = isinstance(model, torch.export.ExportedProgram)
         program = model if is_loaded else torch.export.load(model)
-    return program.run_decompositions(decompositions())
+    with _detaching(program.graph_module):
+        return program.run_decompositions(decompositions())
+
+
+@contextlib.contextmanager
+def _detaching(module: Any) -> Iterator[None]:
+    """Decomposing forgets what ran under `no_grad`, so meanwhile its results are detached."""
+    wrapper = torch.ops.higher_order.wrap_with_set_grad_enabled
+    bodies = [
+        getattr(owner, node.args[1].target)
+        for owner in module.modules()
+        if isinstance(owner, torch.fx.GraphModule)
+        for node in owner.graph.find_nodes(op="call_function", target=wrapper)
+        if not node.args[0]
+    ]
+    added = []
+    for body in bodies:
+        output = body.graph.output_node()
+        for result in output.all_input_nodes:
+            if torch.is_tensor(result.meta.get("val")):
+                with body.graph.inserting_before(output):
+                    added.append(body.graph.call_function(torch.ops.aten.detach.default, (result,)))
+                added[-1].meta = dict(result.meta)
+                output.replace_input_with(result, added[-1])
+        body.recompile()
+    try:
+        yield
+    finally:
+        for node in added:
+            node.replace_all_uses_with(node.args[0])
+            node.graph.erase_node(node)
+        for body in bodies:
+            body.recompile()
 
 
 def decompositions() -> Any:
@@ -44,6 +78,7 @@ def decompositions() -> Any:
         operator = getattr(getattr(torch.ops.aten, packet, None), overload, None)
         if operator is not None and operator in table:
             del table[operator]
+    table.update(torch._decomp.get_decompositions([getattr(torch.ops.aten, x) for x in DECOMPOSED]))
     return table
 
 

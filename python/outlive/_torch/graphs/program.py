@@ -41,7 +41,6 @@ class Program:
             for x, spec in zip(nodes, self._inputs, strict=True)
             if spec.kind == InputKind.USER_INPUT
         ]
-        self.signature = Signature(exported, own)
         self._places = {node.name: i for i, node in enumerate(own)}
 
         self._held = {**exported.state_dict, **exported.constants}
@@ -62,7 +61,12 @@ class Program:
         self.frozen = {name for name in self.parameters if not self._held[name].requires_grad}
         changes = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
         self.mutated = {self.names[x.target] for x in self._outputs if x.kind in changes}
-        self.draws = self._check()
+        try:
+            self.signature = Signature(exported, own, from_one=True)
+            self.draws = self._check()
+        except UnsupportedError:
+            self.signature = Signature(exported, own, from_one=False)
+            self.draws = self._check()
 
     def take_tensors(self) -> dict[str, HostArray]:
         """The values that it was exported with. It keeps none of them."""

@@ -9,9 +9,12 @@ that it cannot serve.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
+from ..._arrays.creation import zeros
 from ..._base import dtypes
 from ..._base.dtypes import KIND, DType
 from ..._device.array import Array
@@ -21,22 +24,42 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[str, Callable[..., Any]] = {}  # By the name of an overload, as in "add.Tensor".
 
+# Core operators that PyTorch has a decomposition for, which it does not apply by default.
+DECOMPOSED = (
+    "col2im", "embedding_dense_backward", "grid_sampler_2d", "native_group_norm_backward",
+    "native_layer_norm_backward",
+)  # fmt: skip
+
 # These say nothing about values, or nothing that the Site does not.
 IGNORED = frozenset({"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"})
 
 
 @dataclasses.dataclass(frozen=True)
 class Site:
-    """One use of an operator, with what PyTorch says of its first result."""
+    """One use of an operator, with what PyTorch says of its first result.
+
+    If that is a size, `shape` holds it alone.
+    """
 
     dtype: DType
     shape: tuple[Any, ...]
     next_key: Callable[[], Array]  # For random numbers. Each call gives another key.
+    require: Callable[[Array], None]  # The run fails unless all of these booleans hold.
     node: Any  # Of the graph, for a rule that must know how its operands were made.
+    values: Mapping[Any, Any]  # What each earlier node became.
 
     def wide(self, x: Any) -> Array:
         """An array or a number, in the dtype that PyTorch computes this result in."""
         return widened(x, self.dtype)
+
+    def unused(self, *places: int) -> list[Array]:
+        """Zeros for the results at these places, which PyTorch gives no meaning."""
+        return [zeros(tuple(self.node.meta["val"][place].shape)) for place in places]
+
+    def example(self, place: int) -> Any:
+        """What PyTorch knows of an argument: a tensor without data, or else the argument."""
+        given = self.node.args[place]
+        return given.meta["val"] if hasattr(given, "meta") else given
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -50,6 +73,9 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 
 def converted(x: Any, dtype: DType) -> Array:
+    """An integer that does not fit wraps, as PyTorch's do."""
+    if type(x) is int and KIND[dtype] in "iu":
+        x = np.asarray(x).astype(dtype)
     return space_of().array(x, dtype)
 
 
@@ -59,3 +85,13 @@ def widened(x: Any, dtype: DType) -> Array:
         return converted(x, dtype)
     is_array = isinstance(x, Array) and x.ndim > 0
     return converted(converted(x, dtype) if is_array else x, dtypes.float32)
+
+
+def with_an_axis(x: Array) -> Array:
+    """PyTorch lets an array with no axes pass for one with one element."""
+    return x if x.ndim else x.reshape(1)
+
+
+def along(x: Array, axis: int, key: Any) -> tuple[Any, ...]:
+    """The index that applies `key` to one axis."""
+    return (*[slice(None)] * (axis % x.ndim), key)

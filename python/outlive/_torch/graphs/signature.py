@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import types
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils import _pytree as pytree
 
 from ..._base.errors import InvalidArgumentError, UnsupportedError
@@ -19,18 +22,28 @@ Ranges = tuple[tuple[int, int], ...]  # For each symbol, its least and greatest 
 
 
 class Signature:
-    """A tensor must have its example's dtype and fixed sizes, and any other input its value."""
+    """A tensor must have its example's dtype and fixed sizes, and any other input its value.
 
-    def __init__(self, program: Any, inputs: Sequence[Any]) -> None:
+    PyTorch takes a dynamic size for at least 2 while it exports. With `from_one`, 1 passes too.
+    """
+
+    def __init__(self, program: Any, inputs: Sequence[Any], from_one: bool) -> None:
         self._structure = program.call_spec.in_spec
         self._keywords = self._structure.children()[1].context
+        self._arguments = program.module_call_graph[0].signature.forward_arg_names or []
+        # What the model's Python assumed of its dynamic sizes. No value depends on a layout.
+        self._guards = {
+            code: compile(code, "<guard>", "eval")
+            for code in program._guards_code
+            if ".stride()" not in code and ".storage_offset()" not in code
+        }
         self._names = [node.name for node in inputs]
         self._examples = [node.meta.get("val") for node in inputs]
         self.tensors = [each for each in self._examples if isinstance(each, torch.Tensor)]
         formulas = [formula_of(size) for each in self.tensors for size in each.shape]
         used = {x for each in formulas if not isinstance(each, int) for x in each.free_symbols}
         self._ranges = {
-            symbol: _range_of(program.range_constraints.get(symbol))
+            symbol: _range_of(program.range_constraints.get(symbol), from_one)
             for symbol in sorted(used, key=str)
         }
 
@@ -52,7 +65,26 @@ class Signature:
                 raise InvalidArgumentError(
                     f"the model was exported with {name} fixed at {example!r}, not {leaf!r}"
                 )
+        self.sizes(arrays)
+        self._require_guards(arrays)
         return arrays
+
+    def _require_guards(self, arrays: Sequence[Any]) -> None:
+        if not self._guards:
+            return
+        shaped = [types.SimpleNamespace(size=functools.partial(tuple, x.shape)) for x in arrays]
+        args, kwargs = pytree.tree_unflatten(self.inputs(shaped), self._structure)
+        named = {
+            "args": args,
+            "kwargs": kwargs,
+            **dict(zip(self._arguments, args, strict=False)),
+            **kwargs,
+        }
+        for code, compiled in self._guards.items():
+            if not eval(compiled, {**SYMPY_INTERP, "L": named}):
+                raise InvalidArgumentError(
+                    f"the model was exported for sizes with {code}, which these arguments break"
+                )
 
     def inputs(self, arrays: Sequence[Any]) -> list[Any]:
         """With the fixed inputs among them."""
@@ -115,11 +147,10 @@ class Signature:
         return [tuple(evaluated(formula_of(n), dims) for n in each.shape) for each in self.tensors]
 
 
-def _range_of(allowed: Any) -> tuple[int, int | None]:
-    """PyTorch takes each size for at least 2 while it exports, but lets 1 pass afterwards."""
+def _range_of(allowed: Any, from_one: bool) -> tuple[int, int | None]:
     if allowed is None:
         raise UnsupportedError("the exported program has a size whose range it does not state")
-    least = int(allowed.lower) if allowed.lower > 2 else 1
+    least = 1 if from_one and allowed.lower <= 2 else max(int(allowed.lower), 2)
     return least, int(allowed.upper) if allowed.upper < 1 << 31 else None
 
 

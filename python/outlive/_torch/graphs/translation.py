@@ -12,11 +12,15 @@ from typing import Any
 import torch
 
 from ..._arrays.creation import zeros
+from ..._arrays.elementwise import where
 from ..._base import dtypes
+from ..._base.context import current
+from ..._base.dtypes import DType
 from ..._base.errors import Error, UnsupportedError
+from ..._base.extents import as_number, bounds
 from ..._device.array import Array
 from .rules import IGNORED, RULES, Site, converted
-from .sizes import Sizes, shape_of
+from .sizes import Sizes, evaluated, formula_of, shape_of
 from .tensors import dtype_of
 
 _MOST_PLACES = 3  # Of one operator, in the report.
@@ -29,21 +33,26 @@ class Translation:
     def __init__(self, sizes: Sizes, next_key: Callable[[], Array]) -> None:
         self._sizes = sizes
         self._next_key = next_key
+        self._conditions: list[Array] = []  # Of the assertions in the graph that is being run.
         self._missing: dict[str, dict[str, None]] = collections.defaultdict(dict)
 
     def run(self, module: Any, inputs: Sequence[Any]) -> Any:
         values: dict[Any, Any] = {}
         given = iter(inputs)
+        outer, self._conditions = self._conditions, []
         for node in module.graph.nodes:
-            args, kwargs = torch.fx.map_arg((node.args, node.kwargs), values.__getitem__)
             if node.op == "output":
-                return args[0]
+                results = torch.fx.map_arg(node.args[0], values.__getitem__)
+                conditions, self._conditions = self._conditions, outer
+                return (
+                    _asserting(conditions, results) if conditions and not self._missing else results
+                )
             if node.op == "placeholder":
                 values[node] = next(given)
             elif node.op == "get_attr":  # The body of a branch or a loop.
                 values[node] = functools.partial(self.run, getattr(module, node.target))
             else:
-                values[node] = self._attempt(node, args, kwargs)
+                values[node] = self._attempt(node, values)
         raise AssertionError("a graph ends with its output")
 
     def finish(self) -> None:
@@ -53,11 +62,11 @@ class Translation:
         for what, places in self._missing.items():
             lines += [f"  {what}", *(f"    {each}" for each in list(places)[:_MOST_PLACES] if each)]
         lines.append("outlive.supervise(model) runs any model unchanged, and outlives its faults.")
-        raise UnsupportedError("\n".join(lines))
+        raise UnsupportedError("\n".join(lines)) from None
 
-    def _attempt(self, node: Any, args: Any, kwargs: Any) -> Any:
+    def _attempt(self, node: Any, values: dict[Any, Any]) -> Any:
         # What follows from a missing result is not reported, unless it is missing itself.
-        is_lost = any(each is _LOST for each in torch.utils._pytree.tree_leaves((args, kwargs)))
+        is_lost = any(values[each] is _LOST for each in node.all_input_nodes)
         if not _is_arithmetic(node.target) and _name_of(node.target) not in RULES:
             has_effects = _name_of(node.target) == "with_effects.default"
             self._missing[str(node.args[1] if has_effects else node.target)][_source_of(node)] = (
@@ -65,7 +74,7 @@ class Translation:
             )
         elif not is_lost:
             try:
-                return self._apply(node, args, kwargs)
+                return self._apply(node, values)
             except Error as error:
                 self._missing[f"{node.target}, where {error}"][_source_of(node)] = None
         try:
@@ -80,18 +89,27 @@ class Translation:
             return _LOST
         return zeros(shape_of(example, self._sizes), dtype_of(example.dtype))
 
-    def _apply(self, node: Any, args: Any, kwargs: Any) -> Any:
+    def _apply(self, node: Any, values: dict[Any, Any]) -> Any:
+        args, kwargs = torch.fx.map_arg((node.args, node.kwargs), values.__getitem__)
         if _is_arithmetic(node.target):
-            return node.target(*args, **kwargs)
+            try:
+                return node.target(*args)
+            except UnsupportedError:  # Each run decides it, as when two Dims are compared.
+                return node.target(*map(as_number, args))
         example = node.meta.get("val")
-        leaves = torch.utils._pytree.tree_leaves(example)
-        first = next((each for each in leaves if isinstance(each, torch.Tensor)), None)
-        dtype = dtypes.int64 if first is None else dtype_of(first.dtype)
-        site = Site(
-            dtype, () if first is None else shape_of(first, self._sizes), self._next_key, node
-        )
+        site = Site(*self._type_of(example), self._next_key, self._conditions.append, node, values)
         result = RULES[_name_of(node.target)](site, *_in_order(node.target, args, kwargs))
         return self._like(example, result)
+
+    def _type_of(self, example: Any) -> tuple[DType, tuple[Any, ...]]:
+        for each in torch.utils._pytree.tree_leaves(example):
+            if isinstance(each, torch.Tensor):
+                return dtype_of(each.dtype), shape_of(each, self._sizes)
+        formula = formula_of(example) if isinstance(example, int | torch.SymInt) else None
+        is_size = isinstance(formula, int) or (
+            formula is not None and formula.free_symbols <= set(self._sizes)
+        )
+        return dtypes.int64, (evaluated(formula, self._sizes),) if is_size else ()
 
     def _like(self, example: Any, result: Any) -> Any:
         """In PyTorch's dtypes. A rule may give None for a result that it does not compute."""
@@ -106,6 +124,20 @@ class Translation:
 
 
 _LOST = object()  # Stands for a result that could not be computed, and has no known type.
+
+
+def _asserting(conditions: list[Array], results: Any) -> Any:
+    """The results, of which the smallest now fails the run unless all conditions hold."""
+    leaves, structure = torch.utils._pytree.tree_flatten(results)
+    sizes = {i: bounds(x.size)[1] for i, x in enumerate(leaves) if isinstance(x, Array) and x.size}
+    if not sizes:
+        raise UnsupportedError("a graph has assertions, but no result")
+    place, trace = min(sizes, key=sizes.__getitem__), current.get()
+    assert trace is not None
+    failed = sum((~each.all()).astype(dtypes.int64) for each in conditions)
+    none = trace.wrap(trace.value(trace.array(failed)).failed_assertions()) == 0
+    leaves[place] = where(none, leaves[place], zeros((), leaves[place].dtype))
+    return torch.utils._pytree.tree_unflatten(leaves, structure)
 
 
 def _is_arithmetic(target: Any) -> bool:

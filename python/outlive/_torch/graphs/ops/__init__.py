@@ -1,5 +1,12 @@
 """The rules for ATen's operators, by family. Importing a module enters its rules in the table."""
 
-from . import attention, creation, elementwise, indexing, layers, reductions, shapes
-
-__all__ = ["attention", "creation", "elementwise", "indexing", "layers", "reductions", "shapes"]
+from . import attention as attention
+from . import control as control
+from . import creation as creation
+from . import elementwise as elementwise
+from . import images as images
+from . import indexing as indexing
+from . import norms as norms
+from . import products as products
+from . import reductions as reductions
+from . import shapes as shapes

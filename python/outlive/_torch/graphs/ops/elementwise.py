@@ -5,35 +5,138 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from ...._arrays import elementwise as each
+from ...._base import dtypes
+from ...._base.dtypes import KIND
 from ...._device.array import Array
 from ..rules import Site, converted, rule
+from ..tensors import dtype_of
 
 
-def _enter(names: str, function: Callable[..., Array]) -> None:
-    """For one whose operands all take the result's dtype."""
-    rule(*names.split())(lambda site, *operands: function(*map(site.wide, operands)))
+def _in_its_dtype(function: Callable[..., Array], *names: str) -> None:
+    """For an operator whose operands all take the result's dtype."""
+    rule(*names)(lambda site, *operands: function(*map(site.wide, operands)))
 
 
-for _name in ("cos", "erf", "exp", "log", "relu", "rsqrt", "sigmoid", "sin", "sqrt", "tanh"):
-    _enter(_name, getattr(each, _name))
-_enter("mul.Tensor mul.Scalar", each.multiply)
-_enter("div.Tensor div.Scalar", each.divide)
-_enter("neg", each.negative)
+def _both(name: str) -> tuple[str, str]:
+    return f"{name}.Tensor", f"{name}.Scalar"
+
+
+_NAMED_ALIKE = (
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf",
+    "exp", "expm1", "floor", "log", "log10", "log1p", "log2", "maximum", "minimum", "reciprocal",
+    "relu", "round", "rsqrt", "sigmoid", "silu", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
+)  # fmt: skip
+for _name in _NAMED_ALIKE:
+    _in_its_dtype(getattr(each, _name), _name)
+for _name in ("bitwise_and", "bitwise_or", "bitwise_xor", "copysign", "fmod", "remainder"):
+    _in_its_dtype(getattr(each, _name), *_both(_name))
+_in_its_dtype(each.multiply, *_both("mul"))
+_in_its_dtype(each.divide, *_both("div"))
+_in_its_dtype(each.negative, "neg")
+_in_its_dtype(each.invert, "bitwise_not")
+
+
+def _in_their_own_dtypes(name: str) -> None:
+    rule(name)(lambda site, *operands: getattr(each, name)(*operands))
+
+
+for _name in ("isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor"):
+    _in_their_own_dtypes(_name)
+
+
+def _comparison(name: str, function: Callable[..., Array]) -> None:
+    @rule(*_both(name))
+    def compare(site: Site, a: Array, b: Any) -> Array:
+        other = site.example(1)
+        if not torch.is_tensor(other):
+            other = 0.0 if isinstance(other, float | torch.SymFloat) else 0
+        common = dtype_of(torch.result_type(site.example(0), other))
+        return function(converted(a, common), converted(b, common))
+
+
+_comparison("eq", each.equal)
+_comparison("ne", each.not_equal)
+_comparison("lt", each.less)
+_comparison("le", each.less_equal)
+_comparison("gt", each.greater)
+_comparison("ge", each.greater_equal)
 
 
 def _times(site: Site, x: Any, alpha: Any) -> Array:
-    return site.wide(x) if alpha == 1 else site.wide(x) * site.wide(alpha)
+    is_one = isinstance(alpha, int | float) and alpha == 1
+    return site.wide(x) if is_one else site.wide(x) * site.wide(alpha)
 
 
-@rule("add.Tensor", "add.Scalar")
+@rule(*_both("add"))
 def add(site: Site, a: Any, b: Any, alpha: Any) -> Array:
     return site.wide(a) + _times(site, b, alpha)
 
 
-@rule("sub.Tensor", "sub.Scalar")
+@rule(*_both("sub"))
 def sub(site: Site, a: Any, b: Any, alpha: Any) -> Array:
     return site.wide(a) - _times(site, b, alpha)
+
+
+@rule("div.Tensor_mode", "div.Scalar_mode")
+def divide(site: Site, a: Any, b: Any, rounding: str | None) -> Array:
+    a, b = site.wide(a), site.wide(b)
+    if rounding is None:
+        return each.divide(a, b)
+    if KIND[site.dtype] != "f":
+        site.require(b != 0)
+        return each.floor_divide(a if rounding == "floor" else a - each.fmod(a, b), b)
+    # The quotient is rounded to its dtype before it is cut.
+    return (
+        each.floor_divide(a, b) if rounding == "floor" else each.trunc(converted(a / b, site.dtype))
+    )
+
+
+@rule("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
+def power(site: Site, x: Any, exponent: Any) -> Array:
+    x = site.wide(x)
+    if isinstance(exponent, int | float) and exponent in (2, 3):
+        return x * x if exponent == 2 else x * x * x
+    if isinstance(exponent, float) and abs(exponent) == 0.5:
+        return each.sqrt(x) if exponent > 0 else each.rsqrt(x)
+    exponent = site.wide(exponent)
+    if KIND[site.dtype] != "i":
+        return each.power(x, exponent)
+    # A negative power of an integer is 0, unless that is 1 or -1.
+    whole = each.power(x, each.where(exponent < 0, exponent & 1, exponent))
+    return each.where((exponent < 0) & (abs(x) != 1), 0, whole)
+
+
+@rule("sign")
+def sign(site: Site, x: Array) -> Array:
+    return x if x.dtype == dtypes.bool_ else converted(x > 0, x.dtype) - converted(x < 0, x.dtype)
+
+
+@rule("clamp", "clamp.Tensor")
+def clamp(site: Site, x: Array, low: Any, high: Any) -> Array:
+    return each.clip(site.wide(x), *(None if b is None else site.wide(b) for b in (low, high)))
+
+
+@rule("hardtanh")
+def hardtanh(site: Site, x: Array, low: Any, high: Any) -> Array:
+    """Unlike `clamp`, it has no slope at its ends."""
+    low, high = converted(low, site.dtype), converted(high, site.dtype)
+    return each.where(x <= low, low, each.where(x >= high, high, x))
+
+
+@rule("leaky_relu")
+def leaky_relu(site: Site, x: Array, slope: float) -> Array:
+    x = site.wide(x)
+    return each.where(x > 0, x, x * slope)
+
+
+@rule("elu")
+def elu(site: Site, x: Array, alpha: float, scale: float, input_scale: float) -> Array:
+    x = site.wide(x)
+    below = each.expm1(each.where(x > 0, 0, x) * input_scale) * (alpha * scale)
+    return each.where(x > 0, x * scale, below)
 
 
 @rule("gelu")

@@ -88,7 +88,9 @@ class Call:
 
 
 def calls_of(entry, dtype, most=None):
-    if dtype not in entry.supported_dtypes("cpu"):
+    # PyTorch's own kernel rounds its coordinates to 16 bits, and its decomposition does not.
+    is_coarse = "grid_sample" in entry.name and dtype.itemsize == 2
+    if is_coarse or dtype not in entry.supported_dtypes("cpu"):
         return []
     with warnings.catch_warnings(action="ignore"):
         samples = list(enumerate(entry.sample_inputs("cpu", dtype, requires_grad=False)))

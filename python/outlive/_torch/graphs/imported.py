@@ -134,11 +134,9 @@ class Imported:
     def _run(
         self, parameters: dict[str, Any], buffers: dict[str, Any], key: Any, *arrays: Any
     ) -> list[Any]:
-        space, draws = space_of(), itertools.count()
+        space = space_of()
         held = {name: space.array(each) for name, each in (parameters | buffers).items()}
-        outputs, updates = self._program.run(
-            held, [space.array(x) for x in arrays], lambda: random.fold_in(key, next(draws))
-        )
+        outputs, updates = self._program.run(held, [space.array(x) for x in arrays], key)
         for name, value in updates.items():
             held[name][...] = value
         return outputs

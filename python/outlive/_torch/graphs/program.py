@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -61,12 +61,24 @@ class Program:
         self.frozen = {name for name in self.parameters if not self._held[name].requires_grad}
         changes = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
         self.mutated = {self.names[x.target] for x in self._outputs if x.kind in changes}
+        self.written = [
+            self._places[x.target]
+            for x in self._outputs
+            if x.kind == OutputKind.USER_INPUT_MUTATION
+        ]
+        results = zip(self._module.graph.output_node().args[0], self._outputs, strict=True)
+        self.output_examples = [
+            y.meta["val"] if isinstance(y, torch.fx.Node) else y
+            for y, spec in results
+            if spec.kind == OutputKind.USER_OUTPUT
+        ]
+        self.draws = False  # Whether it needs a key for random numbers.
         try:
             self.signature = Signature(exported, own, from_one=True)
-            self.draws = self._check()
+            self._check()
         except UnsupportedError:
             self.signature = Signature(exported, own, from_one=False)
-            self.draws = self._check()
+            self._check()
 
     def take_tensors(self) -> dict[str, HostArray]:
         """The values that it was exported with. It keeps none of them."""
@@ -74,7 +86,7 @@ class Program:
         return {name: on_host(held[name]) for name in dict.fromkeys(self.names.values())}
 
     def run(
-        self, held: Mapping[str, Array], arrays: Sequence[Array], next_key: Callable[[], Array]
+        self, held: Mapping[str, Array], arrays: Sequence[Array], key: Array | None
     ) -> tuple[list[Any], dict[str, Array]]:
         """Its outputs, and the next values of what it holds and mutates. It writes to `arrays`."""
         given = self.signature.inputs(arrays)
@@ -87,9 +99,10 @@ class Program:
             else next(own)
             for x in self._inputs
         ]
-        translation = Translation(self.signature.sizes(arrays), next_key)
+        translation = Translation(self.signature.sizes(arrays), key)
         results = translation.run(self._module, inputs)
         translation.finish()
+        self.draws = translation.draws > 0
 
         # A result may be a view of what is about to be overwritten.
         if any(spec.kind != OutputKind.USER_OUTPUT for spec in self._outputs):
@@ -107,13 +120,9 @@ class Program:
     def in_containers(self, outputs: Sequence[Any]) -> Any:
         return pytree.tree_unflatten(outputs, self._structure)
 
-    def _check(self) -> bool:
-        """Traces it once, so that what is missing is reported now. It gives whether it draws."""
-        trace, keys = Trace(effects=True), []
-
-        def next_key() -> Array:
-            keys.append(random.key(0))
-            return keys[-1]
+    def _check(self) -> None:
+        """Traces it once, so that what is missing is reported now."""
+        trace = Trace(effects=True)
 
         def record() -> None:
             held = {
@@ -122,10 +131,11 @@ class Program:
             }
             shapes = self.signature.shapes(self.signature.ranges())
             types = zip(self.signature.tensors, shapes, strict=True)
-            self.run(held, [trace.input(dtype_of(x.dtype), shape) for x, shape in types], next_key)
+            self.run(
+                held, [trace.input(dtype_of(x.dtype), shape) for x, shape in types], random.key(0)
+            )
 
         trace.run(record)
-        return bool(keys)
 
 
 def _identity(tensor: Any, name: str) -> Any:

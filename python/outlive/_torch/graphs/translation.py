@@ -6,11 +6,12 @@ import collections
 import functools
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from ... import random
 from ..._arrays.creation import zeros
 from ..._arrays.elementwise import where
 from ..._base import dtypes
@@ -30,9 +31,10 @@ _FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n +(?!File ")(.*))?')
 class Translation:
     """It goes on past an operator that it cannot serve, so that `finish` can name them all."""
 
-    def __init__(self, sizes: Sizes, next_key: Callable[[], Array]) -> None:
+    def __init__(self, sizes: Sizes, key: Array | None) -> None:
         self._sizes = sizes
-        self._next_key = next_key
+        self._key = key
+        self.draws = 0
         self._conditions: list[Array] = []  # Of the assertions in the graph that is being run.
         self._missing: dict[str, dict[str, None]] = collections.defaultdict(dict)
 
@@ -63,6 +65,11 @@ class Translation:
             lines += [f"  {what}", *(f"    {each}" for each in list(places)[:_MOST_PLACES] if each)]
         lines.append("outlive.supervise(model) runs any model unchanged, and outlives its faults.")
         raise UnsupportedError("\n".join(lines)) from None
+
+    def _next_key(self) -> Array:
+        assert self._key is not None
+        self.draws += 1
+        return random.fold_in(self._key, self.draws)
 
     def _attempt(self, node: Any, values: dict[Any, Any]) -> Any:
         # What follows from a missing result is not reported, unless it is missing itself.

@@ -169,10 +169,21 @@ def test_blocks_that_take_many_tiles_treat_all_heads_alike(gpu, numerics, causal
 
     def attend(*operands):
         spread = (ol.broadcast_to(each, (5, 15, tokens, 64)) for each in operands)
-        found = ol.dnn.attention(*spread, causal=causal, key_lengths=np.full(5, tokens))
+        found = ol.dnn.attention(*spread, causal=causal)
         return found[0, 0], ol.all(found == found[0, 0])
 
     first, alike = ol.jit(attend, numerics=numerics, device=gpu)(q, k, v)
     scores = q[0, 0].astype(float) @ k[0, 0].astype(float).T / 8
     require_close(first, np.where(np.tri(tokens) + (not causal), scores, -np.inf), v[0, 0])
     assert alike
+
+
+def test_many_short_tiles_keep_to_their_sequences(gpu):
+    """The first tile of each starts before it, and the last queries of some are padding."""
+    problem = Problem(causal([340, 30, 0, 200] * 3, [340, 400, 9, 150] * 3, heads=24), bf16)
+    found = attention_for(problem.case, "repeatable", gpu)(*problem.arguments()[1:])
+    q, k, v = (np.nan_to_num(x.astype(np.float32)) for x in (problem.q, problem.k, problem.v))
+    weights = np.where(problem.seen, np.exp(q @ k.mT / np.float32(32**0.5)), 0)
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-30)
+    error = abs(np.asarray(found).astype(np.float32) - weights @ v)
+    assert (error <= 3 * 2.0**-8 * (weights @ abs(v))).all()

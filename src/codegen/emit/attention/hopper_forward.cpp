@@ -23,23 +23,28 @@ std::int64_t shared_bytes(const AttentionLaunch& launch, const HopperTiling& til
          ones_and_barriers;
 }
 
+// With narrow heads the weights take longer than the products, and a third warpgroup fills the
+// gaps: a block then takes a fifth longer, for half as many queries again. Exact weights, and masks
+// for each pair, leave no gaps.
+bool gains_by_a_third_warpgroup(const Target& target, const AttentionLaunch& launch) {
+  const std::int64_t tiles = launch.query_tiles(192).most();
+  return !target.exact() && std::max(launch.features, launch.value_features) <= 64 &&
+         (!launch.mask || launch.key_mask) && !launch.packed() &&
+         6 * tiles < 5 * launch.query_tiles(128).most() &&
+         tiles * launch.heads >= 4L * target.device.multiprocessors;
+}
+
 HopperTiling tiling_for(const Target& target, const AttentionLaunch& launch) {
   const bool exact = target.exact();
   const auto fits = [&](const HopperTiling& tiling) {
     return shared_bytes(launch, tiling) <= most_shared_bytes;
   };
-  // With narrow heads the weights take longer than the products, and a third warpgroup fills the
-  // gaps. Its larger tiles pay only where sequences are long and many.
-  const bool is_narrow = launch.value_features <= 64 && launch.features <= 64;
-  const bool is_long =
-      !launch.packed() && launch.query_tokens.most() >= 2048 &&
-      launch.query_tiles(192).most() * launch.heads >= 4L * target.device.multiprocessors;
   const bool is_wide = launch.value_features > 192;
   const bool halves_blocks =
       !exact &&
       (is_wide || !fits({.warpgroups = 2, .block = 128, .key_stages = 2, .value_stages = 2}));
   const bool has_spans = exact && launch.key_tokens.most() > math::attention_span;
-  HopperTiling best{.warpgroups = !exact && is_narrow && is_long ? 3 : 2,
+  HopperTiling best{.warpgroups = gains_by_a_third_warpgroup(target, launch) ? 3 : 2,
                     .block = halves_blocks ? 64 : math::attention_block,
                     .together = !is_wide || halves_blocks,
                     .earlier = has_spans ? HopperTiling::local : HopperTiling::none};

@@ -70,6 +70,11 @@ class HopperForward {
   using Values = Panels<T, block, form.value_features>;
   using Sums = WeightedSums<T, 64 * Values::count>;
 
+  // Tiles of 192 seldom fill a sequence. If it is causal they end with it, so that the partial one
+  // has the fewest keys. That one starts with queries of negative numbers, which do not exist.
+  static constexpr bool ends_last = rows == 192 && form.causal && !form.packed;
+  static INLINE bool is_among(int query, int count) { return u32(query) < u32(count); }
+
   static constexpr bool has_spans = tiling.earlier != HopperTiling::none;
   static constexpr bool shares_earlier = tiling.earlier == HopperTiling::shared;
   static constexpr int earlier_stride = shares_earlier ? 32 * warps : 1;
@@ -132,7 +137,9 @@ class HopperForward {
 
   template <class Visit>
   static INLINE void for_each_work(const P& problem, Visit visit) {
-    for_each_tile_of<Side::queries, rows>(problem, [&](const Sequence& s, int head, int first) {
+    const int early = ends_last ? (rows - problem.query_tokens % rows) % rows : 0;
+    for_each_tile_of<Side::queries, rows>(problem, [&](const Sequence& s, int head, int start) {
+      const int first = start - early;
       Range keys = P::keys_for(s, {first, first + rows});
       if (keys.begin < keys.end) keys.begin -= u32(keys.begin) % block;
       visit(Work{s, head, first, keys});
@@ -188,7 +195,7 @@ class HopperForward {
     for_each_work(problem, [&](const Work& work) {
       const int first = work.first + 16 * warp;
 #pragma unroll 1
-      for (int query = first; query < lesser(first + 16, work.s.queries); ++query) {
+      for (int query = greater(first, 0); query < lesser(first + 16, work.s.queries); ++query) {
         if (is_suspect<form.value_features>(P::of_query(problem.result, work.s, work.head, query)))
           attend_plainly(problem, work.s, work.head, query);
       }
@@ -379,20 +386,22 @@ class HopperForward {
     INLINE void store_rows(const f32 (&greatest)[2]) {
       const auto& [s, head, first, keys] = owed_;
       const int query = first + 16 * warp_ + row_of(0);
-      const Ending<T> endings[2] = {{query < s.queries, greatest[0], sums_[Sums::total(0)]},
-                                    {query + 8 < s.queries, greatest[1], sums_[Sums::total(1)]}};
+      const Ending<T> endings[2] = {
+          {is_among(query, s.queries), greatest[0], sums_[Sums::total(0)]},
+          {is_among(query + 8, s.queries), greatest[1], sums_[Sums::total(1)]}};
       if (problem_.result.first != nullptr) {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           T* row = P::of_query(problem_.result, s, head, query + 8 * half);
           store_row<form.value_features>(
-              query + 8 * half < s.query_room ? row : nullptr, half,
+              is_among(query + 8 * half, s.query_room) ? row : nullptr, half,
               [&](int i) { return endings[half].word(sums_[i], sums_[i + 1], is_suspect_); });
         }
       }
       // The first two lanes of a quad take a row each.
       const int half = threadIdx.x % 4;
-      if (problem_.statistics.first != nullptr && half < 2 && query + 8 * half < s.query_room) {
+      if (problem_.statistics.first != nullptr && half < 2 &&
+          is_among(query + 8 * half, s.query_room)) {
         const Ending<T> mine = half == 0 ? endings[0] : endings[1];
         mine.store_statistics(P::of_query(problem_.statistics, s, head, query + 8 * half));
       }
@@ -400,7 +409,7 @@ class HopperForward {
 
     INLINE void store_zeros(const Work& work) const {
       const int query = work.first + 16 * warp_ + threadIdx.x % 32 / 2;
-      if (query >= work.s.query_room) return;
+      if (!is_among(query, work.s.query_room)) return;
       if (problem_.statistics.first != nullptr) {
         Ending<T>(false, 0, 0)
             .store_statistics(P::of_query(problem_.statistics, work.s, work.head, query));

@@ -95,10 +95,6 @@ void wait_copies() {
   });
 }
 
-template <class T>
-u32 rounded_pair(f32 low, f32 high) {
-  const auto rounded = [](f32 x) -> u32 { return x != x ? 0x7fff : op::convert<T>(x).bits; };
-  return rounded(low) | rounded(high) << 16;
-}
+using generated::rounded_pair;
 
 }  // namespace outlive::generated::mma

@@ -181,6 +181,8 @@ def test_lengths_that_the_host_or_the_device_gives(card):
         ((2, 4, 8, 8), (6, 2, 1, 3), {"padding": (0, 1), "groups": 2}, ol.float16),
         ((3, 6, 11, 9), (10, 3, 3, 2), {"stride": 2, "dilation": (1, 2), "groups": 2}, ol.float16),
         ((5, 16, 1800), (8, 16, 1), {}, ol.bfloat16),  # The weight's gradient has several chains.
+        ((2, 64, 1024), (40, 64, 1), {}, ol.float16),  # Hopper's copy engine reads the image,
+        ((2, 256, 21), (256, 256, 2), {}, ol.bfloat16),  # or a copy of it that is unfolded.
     ],
 )
 def test_convolutions_and_their_gradients(card, image, weight, options, dtype):

@@ -169,7 +169,8 @@ std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
                       dtype);
 }
 
-// Whether a few rows meet a weight that `mma.sync` reads at the memory's speed.
+// Whether a few rows meet a weight that `mma.sync` reads at the memory's speed. One row is faster
+// still as a sum, if the weight lies along k and the numerics allow.
 bool has_few_rows(const Lowering& lowering, const Product& product) {
   const Ir& ir = lowering.ir;
   const auto [a, b, batch, m, k, n] = product;
@@ -178,6 +179,7 @@ bool has_few_rows(const Lowering& lowering, const Product& product) {
       !ir[ir.base(m.most() > n.most() ? a : b)].is_leaf() || std::min(m.most(), n.most()) > 16)
     return false;
   const std::size_t along = weight->strides[2] == 1 ? 2 : 1;
+  if (along == 2 && std::min(m.most(), n.most()) == 1 && !lowering.target.exact()) return false;
   const auto is_aligned = [](const Extent& elements) { return multiple_of(elements) % 8 == 0; };
   return weight->shape[1].most() >= 256 && k.most() >= 256 && weight->strides[along] == 1 &&
          is_aligned(weight->shape[along]) && is_aligned(weight->strides[3 - along]) &&
@@ -226,9 +228,11 @@ class Unfolding {
         unfold(image, {groups_, batch_, windows_, channels_, places_}, {0, 3, 4, 1, 2});
     if (batch_ == 0) return ir_.literal(ir_[image].dtype, 0, count_of(op_.shapes[1]));
     const Id rows = ir_.view(result, permuted({batch_, groups_ * outputs_, windows_}, {1, 0, 2}));
-    return generated(lowering_,
-                     {rows, unfolded, groups_, outputs_, batch_ * windows_, channels_ * places_},
-                     {result, image});
+    const Product product{rows,     unfolded,          groups_,
+                          outputs_, batch_ * windows_, channels_ * places_};
+    // With a window of one place, `mma.sync` reads both factors as they lie, and needs no copy.
+    return places_ == 1 ? generated(lowering_, product, {result, image})
+                        : multiplied(product, {result, image});
   }
 
   Id image(Id weight, Id result) const {
@@ -273,6 +277,16 @@ class Unfolding {
 
   bool on_tensor_cores(Id x) const { return lowering_.target.has_tensor_cores(ir_[x].dtype); }
 
+  // For `wgmma` the image is unfolded in memory, which pays where many outputs read it.
+  Id multiplied(const Product& product, std::array<Id, 2> sources) const {
+    constexpr std::int64_t max_unfolded = 128 << 20;
+    const bool fits =
+        places_ == 1 || (product.batch * product.k * product.n).most() <= max_unfolded;
+    const std::optional<Id> served =
+        groups_ == 1 && fits ? on_wgmma(lowering_, product) : std::nullopt;
+    return served ? *served : generated(lowering_, product, sources);
+  }
+
   // The number of products, and of images in each. If an image has its own, the result lies as it
   // is wanted and takes an epilogue. But it must nearly fill its tiles.
   std::pair<Extent, Extent> split_batch(Id x, std::int64_t pixels) const {
@@ -285,8 +299,7 @@ class Unfolding {
     const auto [weights, unfolded, groups, m, k, n] = each;
     const auto [apart, together] = split_batch(weights, n.value());
     const Id repeated = ir_.view(weights, Window{{apart, groups * m * k}, {0, 1}});
-    const Id sums =
-        generated(lowering_, {repeated, unfolded, apart * groups, m, k, together * n}, sources);
+    const Id sums = multiplied({repeated, unfolded, apart * groups, m, k, together * n}, sources);
     return ir_.view(sums, permuted({groups * m, together, apart * n}, {1, 0, 2}));
   }
 

@@ -19,7 +19,7 @@ class MmaPlanner {
     for (MmaLayout& layout : all) {
       layout.rows = kept(layout.rows, problem_.m);
       layout.columns = kept(layout.columns, problem_.n);
-      if (layout.threads == 128 && waves(layout) == 1) form_teams(layout);
+      if (layout.down * layout.across <= 2 && waves(layout) == 1) form_teams(layout);
     }
     MmaLayout layout = std::ranges::min(all, {}, [&](const auto& each) { return cycles(each); });
     choose_stages(layout);
@@ -52,7 +52,7 @@ class MmaPlanner {
 
   // In the exact numerics a team takes a whole chain, and in the others any share of the terms.
   void form_teams(MmaLayout& layout) const {
-    const std::int64_t most = layout.down * layout.across <= 2 ? 8 : 4;
+    constexpr std::int64_t most = 8;
     if (!target_.exact()) {
       layout.teams = power_of_two_up_to(std::clamp<std::int64_t>(terms_ / 256, 1, most));
     } else if (chains_ <= most) {

@@ -75,6 +75,17 @@ void bind_trips(nb::module_& module) {
            [](const Trip& self, Name name, const Shape& shape, const Initializer& initializer) {
              return self.scope.parameter(name, shape, initializer.draw);
            })
+      .def("variable",
+           [](const Trip& self, Name name, DType dtype, const Shape& shape, bool trained) {
+             const nn::Scope scope(self.scope.tape(), 0, dtype);
+             return trained ? scope.parameter(name, shape, nn::constant(0))
+                            : self.pass.read(scope.zeros(name, dtype, shape));
+           })
+      .def("write",
+           [](Trip& self, Name name, const Value& value) {
+             self.pass.write(self.scope.zeros(name, value.dtype(), value.shape()), value);
+           })
+      .def("key", [](const Trip& self, Name name) { return self.pass.read(self.scope.key(name)); })
       .def("draw_indices",
            [](Trip& self, Name name, Count count, Count size) {
              return nn::draw_indices(self.scope / name, self.pass, count, {size});
@@ -145,21 +156,35 @@ void bind_optimizer(nb::module_& module, const char* name) {
 
 void bind_optimizers(nb::module_& module) {
   using Limit = std::optional<double>;
+  using Parts = std::vector<std::string>;
+  using Values = std::vector<Value>;
+  module.def("clip_by_norm", nn::clip_by_norm);
   nb::class_<Optimizer>(module, "Optimizer")
+      .def("moments", [](const Optimizer& self) { return nn::moments_of(self.rule); })
+      .def(
+          "advance",
+          [](const Optimizer& self, const Value& step, const std::map<std::string, Values>& moments,
+             const Values& parameters, const Values& gradients) {
+            nn::OptimizerState state{step, moments};
+            const Values moved = nn::advance(self.rule, state, parameters, gradients);
+            return std::tuple(moved, state.step, state.moments);
+          })
       .def(
           "minimize",
-          [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm) {
-            return nn::minimize(tape, loss, self.rule, max_norm);
+          [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm, Count accumulate,
+             const Parts& frozen) {
+            return nn::minimize(tape, loss, self.rule, max_norm, {accumulate, frozen});
           },
-          "tape"_a, "loss"_a, "max_norm"_a.none())
+          "tape"_a, "loss"_a, "max_norm"_a.none(), "accumulate"_a, "frozen"_a)
       .def(
           "minimize_in_halves",
-          [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm) {
+          [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm, Count accumulate,
+             const Parts& frozen) {
             const auto [gradients, update] =
-                nn::minimize_in_halves(tape, loss, self.rule, max_norm);
+                nn::minimize_in_halves(tape, loss, self.rule, max_norm, {accumulate, frozen});
             return std::tuple(gradients.outputs, update.inputs, update.outputs, update.updates);
           },
-          "tape"_a, "loss"_a, "max_norm"_a.none());
+          "tape"_a, "loss"_a, "max_norm"_a.none(), "accumulate"_a, "frozen"_a);
   bind_optimizer<nn::Sgd, double, bool, double>(module, "sgd");
   bind_optimizer<nn::Adam, double, double, double, double>(module, "adam");
   bind_optimizer<nn::AdamW, double, double, double, double>(module, "adamw");
@@ -176,7 +201,8 @@ void bind_optimizers(nb::module_& module) {
 
 // A step may last a few microseconds, so Python hears of those of each `interval` together.
 void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<double>)>& hear,
-           double interval) {
+           double interval,
+           const std::optional<Callback<std::optional<std::vector<Tensor>>()>>& next_batch) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> losses;
   auto due = Clock::now();
@@ -187,13 +213,19 @@ void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<do
   };
   try {
     const Interruptible guard;
-    trainer.run(count, [&](const nn::Trainer::Step& step) {
+    const auto batches = [&] {
+      const detail::Uninterrupted own_rules;
+      const std::scoped_lock lock(guard);
+      return calling<std::optional<std::vector<Tensor>>>(*next_batch)();
+    };
+    const auto observe = [&](const nn::Trainer::Step& step) {
       losses.push_back(step.loss);
       if (Clock::now() < due) return;
       const detail::Uninterrupted own_rules;  // For the calls that the observer makes.
       const std::scoped_lock lock(guard);
       report();
-    });
+    };
+    trainer.run(count, observe, next_batch ? nn::Trainer::Batches(batches) : nullptr);
   } catch (const Error&) {
     report();
     throw;
@@ -230,7 +262,7 @@ void bind_starting_points(nb::module_& module) {
 void bind_trainer(nb::module_& module) {
   using nn::Trainer;
   nb::class_<Trainer>(module, "Trainer")
-      .def("run", train)
+      .def("run", train, "count"_a, "hear"_a, "interval"_a, "next_batch"_a.none())
       .def("set_inputs", &Trainer::set_inputs)
       .def(
           "evaluate",
@@ -245,16 +277,20 @@ void bind_trainer(nb::module_& module) {
       "trainer",
       [](const World* world, const std::vector<Plan>& plans, const StartingPoint& start,
          const std::vector<View>& inputs, Count snapshot_interval, int max_attempts,
-         std::optional<double> run_limit, double snapshot_period) {
-        const nn::TrainerOptions options{snapshot_interval, max_attempts, duration_of(run_limit),
-                                         duration_of(snapshot_period), inputs};
+         std::optional<double> run_limit, double snapshot_period, Count max_kept_bytes) {
+        const nn::TrainerOptions options{snapshot_interval,
+                                         max_attempts,
+                                         duration_of(run_limit),
+                                         duration_of(snapshot_period),
+                                         inputs,
+                                         max_kept_bytes};
         return with_threads(interruptibly([&] {
           if (world == nullptr) return Trainer(plans.at(0), start.parameters, options);
           return Trainer({*world, plans.at(0), plans.at(1)}, start.parameters, options);
         }));
       },
       "world"_a.none(), "plans"_a, "start"_a, "inputs"_a, "snapshot_interval"_a, "max_attempts"_a,
-      "run_limit"_a.none(), "snapshot_period"_a);
+      "run_limit"_a.none(), "snapshot_period"_a, "max_kept_bytes"_a);
   module.def("write_count", detail::write_count);
   module.def("listing", [](const Network& network, const Entry& entry) {
     return text_of(network.listing(entry));

@@ -24,7 +24,8 @@ std::int64_t features_of(std::int64_t width, const MultiHeadAttentionOptions& op
 Value rotated(const Value& x, const Value& positions, double base) {
   const std::int64_t half = x.extent(-1) / 2;
   const Value frequencies = power(base, cast(arange(x, half), DType::f64) / -half);
-  const Value angles = reshape(cast(positions, DType::f64), {positions.size(), 1}) * frequencies;
+  const Value angles =
+      reshape(cast(positions, DType::f64), {positions.extents()[0], 1}) * frequencies;
   const Value wide = widened(x);
   const Value cosine = cast(cos(angles), wide.dtype());
   const Value sine = cast(sin(angles), wide.dtype());
@@ -54,13 +55,14 @@ MultiHeadAttention::MultiHeadAttention(const Scope& scope, Index width,
 Value MultiHeadAttention::operator()(const Value& x, Pass& pass) const {
   const bool decoding = pass.mode() == Pass::Mode::decoding;
   require(x.rank() == 3,
-          "MultiHeadAttention: " + to_string(x.shape()) + " is not [batch, tokens, width]");
+          "MultiHeadAttention: " + to_string(x.extents()) + " is not [batch, tokens, width]");
   require(!decoding || options_.cache, "MultiHeadAttention: decoding needs the option `cache`");
-  const std::int64_t tokens = x.extent(1);
+  const Extent batch = x.extents()[0];
+  const Extent tokens = x.extents()[1];
   const auto in_heads = [&](const Linear& projection) {
-    return permute(reshape(projection(x), {x.extent(0), tokens,
-                                           projection.weight.extent(0) / features_, features_}),
-                   {0, 2, 1, 3});
+    return permute(
+        reshape(projection(x), {batch, tokens, projection.weight.extent(0) / features_, features_}),
+        {0, 2, 1, 3});
   };
   Value q = in_heads(query_);
   Value k = in_heads(key_);
@@ -78,11 +80,11 @@ Value MultiHeadAttention::operator()(const Value& x, Pass& pass) const {
     v = dynamic_update(pass.read(values_), 2, start, v);
     pass.write(keys_, k);
     pass.write(values_, v);
-    pass.write(position_, start + tokens);
+    pass.write(position_, start + value_of(x, tokens));
     how.corner = Corner::bottom_right;
-    how.key_lengths = broadcast(start + tokens, {x.extent(0)});
+    how.key_lengths = broadcast(start + value_of(x, tokens), {batch});
   }
-  return output_(reshape(permute(attention(q, k, v, how), {0, 2, 1, 3}), x.shape()));
+  return output_(reshape(permute(attention(q, k, v, how), {0, 2, 1, 3}), x.extents()));
 }
 
 }  // namespace outlive::nn

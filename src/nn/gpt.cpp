@@ -36,15 +36,15 @@ Gpt::Gpt(const Scope& scope, const GptOptions& options)
 }
 
 Value Gpt::features(const Value& tokens, Pass& pass) const {
-  require(tokens.rank() == 2 && tokens.extent(1) <= options_.context,
-          "Gpt: " + to_string(tokens.shape()) + " is not [batch, up to " +
+  require(tokens.rank() == 2 && tokens.extents()[1].most() <= options_.context,
+          "Gpt: " + to_string(tokens.extents()) + " is not [batch, up to " +
               std::to_string(options_.context) + " tokens]");
-  const std::int64_t count = tokens.extent(1);
+  const Extent count = tokens.extents()[1];
   Value x = tokens_(tokens);
   if (pass.mode() == Pass::Mode::decoding) {
     require(options_.cache.has_value(), "Gpt: decoding needs the option `cache`");
     const Value start = pass.read(position_);
-    pass.write(position_, start + count);
+    pass.write(position_, start + value_of(x, count));
     x = x + dynamic_slice(positions_.weight, 0, start, count);
   } else {
     x = x + slice(positions_.weight, 0, 0, count);

@@ -14,7 +14,7 @@ Initializer within_root_of(std::int64_t inputs) {
 
 void require_extent(const char* layer, const Value& x, std::int64_t axis, const Value& weight) {
   require(x.rank() >= (axis < 0 ? 1U : 2U) && x.extent(axis) == weight.size(),
-          std::string(layer) + ": the input " + to_string(x.shape()) +
+          std::string(layer) + ": the input " + to_string(x.extents()) +
               " does not suit the weight " + to_string(weight.shape()));
 }
 
@@ -84,13 +84,16 @@ Value BatchNorm::operator()(const Value& x, Pass& pass) const {
   const Value batch_centre = training ? mean(wide, others) : centre;
   const Value centred = wide - spread(batch_centre);
   if (training) {
-    const double count = static_cast<double>(x.size()) / static_cast<double>(weight.size());
-    require(count > 1, "BatchNorm: training needs more than one element in each channel of " +
-                           to_string(x.shape()));
+    Extent terms = 1;
+    for (const std::int64_t axis : others) terms = terms * x.extents()[axis];
+    require(terms.least() > 1,
+            "BatchNorm: training needs more than one element in each channel of " +
+                to_string(x.extents()));
+    const Value count = cast(value_of(x, terms), DType::f64);
+    const Value share = cast(momentum * count / (count - 1), wide.dtype());
     const Value batch_variance = mean(centred * centred, others);
     pass.write(running_mean, (1 - momentum) * centre + momentum * batch_centre);
-    pass.write(running_variance,
-               (1 - momentum) * variance + momentum * count / (count - 1) * batch_variance);
+    pass.write(running_variance, (1 - momentum) * variance + share * batch_variance);
     variance = batch_variance;
   }
   return cast(centred * spread(widened(weight) / sqrt(variance + epsilon)) + spread(bias),
@@ -127,30 +130,30 @@ Dropout::Dropout(const Scope& scope, double chance) : key(scope.key("key")), pro
 Value Dropout::operator()(const Value& x, Pass& pass) const {
   if (pass.mode() != Pass::Mode::training || probability == 0) return x;
   const Value now = pass.read(key);
-  pass.write(key, next_key(now, DType::f32, x.shape()));
+  pass.write(key, next_key(now, DType::f32, x.extents()));
   const Value scaled = widened(x) * (probability < 1 ? 1 / (1 - probability) : 0);
-  return cast(where(outlive::uniform(now, DType::f32, x.shape()) >= probability, scaled, 0),
+  return cast(where(outlive::uniform(now, DType::f32, x.extents()) >= probability, scaled, 0),
               x.dtype());
 }
 
 Value cross_entropy(const Value& logits, const Value& targets) {
-  const Shape shape = logits.shape();
-  require(!shape.empty() && Shape(std::span(shape).first(shape.size() - 1)) == targets.shape(),
+  const Extents& shape = logits.extents();
+  require(!shape.empty() && Extents(std::span(shape).first(shape.size() - 1)) == targets.extents(),
           "cross_entropy: the logits " + to_string(shape) + " do not suit the targets " +
-              to_string(targets.shape()));
+              to_string(targets.extents()));
   // This is `log_softmax`, but the target is picked first, so that the gradient sums no row of
   // zeros.
   const Value wide = widened(logits);
   const Value shifted =
-      wide.extent(-1) == 0 ? wide : wide - stop_gradient(max(wide, -1, /*keep=*/true));
+      shape[shape.size() - 1] == 0 ? wide : wide - stop_gradient(max(wide, -1, /*keep=*/true));
   return -mean(gather(shifted, targets, -1, targets.rank()) - log(sum(exp(shifted), -1)));
 }
 
 Value squared_error(const Value& predictions, const Value& targets) {
   // Broadcasting [n, 1] against [n] would quietly give another loss.
-  require(predictions.shape() == targets.shape(), "squared_error: the shapes " +
-                                                      to_string(predictions.shape()) + " and " +
-                                                      to_string(targets.shape()) + " differ");
+  require(predictions.extents() == targets.extents(),
+          "squared_error: the shapes " + to_string(predictions.extents()) + " and " +
+              to_string(targets.extents()) + " differ");
   const Value error = widened(predictions) - cast(targets, wide_dtype(predictions.dtype()));
   return mean(error * error);
 }

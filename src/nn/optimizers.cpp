@@ -61,18 +61,18 @@ struct Stepper {
            (first / (sqrt(second) / narrowed(sqrt(1 - power(adam.beta2, count))) + adam.epsilon));
   }
 
-  // The next value of a state that starts as zeros.
+  // Moves a moment on, and gives its next value.
   Value carry(const char* what, const std::function<Value(const Value&)>& next) const {
-    const Value state = (scope / name).zeros(what, now.dtype(), now.shape());
-    return updates.emplace_back(Update{state, next(state)}).value;
+    Value& moment = state.moments.at(what)[index];
+    return moment = next(moment);
   }
 
   Value narrowed(const Value& scalar) const { return cast(scalar, now.dtype()); }
   Value decayed(double decay) const { return decay == 0 ? gradient : gradient + decay * now; }
   Value shrunk(double decay) const { return decay == 0 ? now : now * narrowed(1 - rate * decay); }
 
-  const Scope& scope;
-  std::vector<Update>& updates;
+  OptimizerState& state;
+  std::size_t index;
   Value rate;
   Value count;  // Of the steps, with this one. Both are f64, in which 1 - 0.999^1 keeps its digits.
   std::string name;
@@ -100,61 +100,63 @@ Rate warmup_cosine(double peak, std::int64_t warmup, std::int64_t total, double 
   });
 }
 
+std::vector<std::string> moments_of(const Optimizer& optimizer) {
+  if (const auto* sgd = std::get_if<Sgd>(&optimizer); sgd != nullptr && sgd->momentum == 0)
+    return {};
+  if (std::holds_alternative<Sgd>(optimizer) || std::holds_alternative<Muon>(optimizer))
+    return {"momentum"};
+  return {"mean", "square"};
+}
+
+std::vector<Value> advance(const Optimizer& optimizer, OptimizerState& state,
+                           const std::vector<Value>& parameters,
+                           const std::vector<Value>& gradients) {
+  require(parameters.size() == gradients.size(),
+          "an optimizer needs one gradient for each parameter");
+  for (const std::string& moment : moments_of(optimizer)) {
+    require(state.moments[moment].size() == parameters.size(),
+            "an optimizer needs the moment \"" + moment + "\" of each parameter");
+  }
+  const Value number = cast(state.step, DType::f64);
+  const Value rate = std::visit([&](const auto& each) { return each.rate.at(number); }, optimizer);
+  const Value count = number + 1;
+  state.step = state.step + 1;
+  std::vector<Value> moved;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Value& parameter = parameters[i];
+    const std::string name =
+        parameter.name().empty() ? "parameter " + std::to_string(i) : parameter.name();
+    require(gradients[i].shape() == parameter.shape(),
+            "an optimizer: \"" + name + "\" is " + to_string(parameter.shape()) +
+                ", but its gradient is " + to_string(gradients[i].shape()));
+    const Value now = widened(parameter);
+    const Stepper stepper{state, i, rate, count, name, now, cast(gradients[i], now.dtype())};
+    moved.push_back(cast(std::visit(stepper, optimizer), parameter.dtype()));
+  }
+  return moved;
+}
+
 std::vector<Update> step(const Scope& scope, const Optimizer& optimizer,
                          const std::vector<Value>& parameters,
                          const std::vector<Value>& gradients) {
-  require(parameters.size() == gradients.size(),
-          "an optimizer needs one gradient for each parameter");
-  const Value taken = scope.state("step", std::int64_t{0});
-  const Value number = cast(taken, DType::f64);
-  const Value rate = std::visit([&](const auto& each) { return each.rate.at(number); }, optimizer);
-  const Value count = number + 1;
-  std::vector<Update> updates{{taken, taken + 1}};
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    const Value parameter = scope.tape().recall(parameters[i]);
-    require(gradients[i].shape() == parameter.shape(),
-            "an optimizer: \"" + parameter.name() + "\" is " + to_string(parameter.shape()) +
-                ", but its gradient is " + to_string(gradients[i].shape()));
-    const Value now = widened(parameter);
-    const Value next = std::visit(Stepper{scope, updates, rate, count, parameter.name(), now,
-                                          cast(gradients[i], now.dtype())},
-                                  optimizer);
-    updates.push_back({parameter, cast(next, parameter.dtype())});
+  OptimizerState before{scope.state("step", std::int64_t{0})};
+  std::vector<Value> own;
+  for (const Value& each : parameters) {
+    const Value& parameter = own.emplace_back(scope.tape().recall(each));
+    for (const std::string& moment : moments_of(optimizer)) {
+      before.moments[moment].push_back(
+          (scope / parameter.name()).zeros(moment, widened(parameter).dtype(), parameter.shape()));
+    }
+  }
+  OptimizerState after = before;
+  const std::vector<Value> moved = advance(optimizer, after, own, gradients);
+  std::vector<Update> updates{{before.step, after.step}};
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    for (const auto& [moment, values] : before.moments)
+      updates.push_back({values[i], after.moments[moment][i]});
+    updates.push_back({own[i], moved[i]});
   }
   return updates;
-}
-
-std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& optimizer,
-                             std::optional<double> max_norm) {
-  const std::vector<Value> parameters = tape.parameters();
-  const std::vector<Value> gradients = grad(tape.recall(loss), parameters);
-  return step(Scope(tape) / "optimizer", optimizer, parameters,
-              max_norm ? clip_by_norm(gradients, *max_norm) : gradients);
-}
-
-SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
-                             std::optional<double> max_norm) {
-  const std::vector<Value> parameters = tape.parameters();
-  std::vector<Value> parts = grad(tape.recall(loss), parameters);
-  parts.push_back(tape.recall(loss));
-  const bool wide = std::ranges::count(parts, DType::f64, &Value::dtype) > 0;
-  for (Value& part : parts)
-    part = cast(reshape(part, {part.size()}), wide ? DType::f64 : DType::f32);
-  const Value own = concatenate(parts);
-
-  const Value mean = tape.input("optimizer.gradients", own.dtype(), own.shape());
-  std::vector<Value> gradients;
-  std::int64_t first = 0;
-  for (const Value& parameter : parameters) {
-    gradients.push_back(
-        reshape(slice(mean, 0, first, first + parameter.size()), parameter.shape()));
-    first += parameter.size();
-  }
-  return {.gradients = {.outputs = {own}},
-          .update = {{mean},
-                     {reshape(slice(mean, 0, first, first + 1), {})},
-                     step(Scope(tape) / "optimizer", optimizer, parameters,
-                          max_norm ? clip_by_norm(gradients, *max_norm) : gradients)}};
 }
 
 std::vector<Value> clip_by_norm(const std::vector<Value>& gradients, double max_norm) {

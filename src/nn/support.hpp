@@ -1,6 +1,6 @@
 #pragma once
 
-// The files of this folder use only the public API, as a user's layers would.
+// The layers and the optimizers use only the public API, as a user's layers would.
 
 #include <string>
 

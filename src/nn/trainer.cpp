@@ -7,6 +7,7 @@
 
 #include "core/interruption.hpp"
 #include "device/internal_memory.hpp"
+#include "nn/batch_queue.hpp"
 #include "nn/outcome.hpp"
 #include "nn/snapshot_schedule.hpp"
 #include "nn/support.hpp"
@@ -37,14 +38,18 @@ Error explained(const std::string& context, const Error& error) {
   return {error.kind(), context + ": " + error.what(), error.may_have_run()};
 }
 
-void check_inputs(const Trainer::Rank& rank, const std::vector<View>& inputs) {
-  const std::vector<Value>& wanted =
-      (rank.world.valid() ? rank.gradients : rank.update).entry().inputs;
-  require(inputs.size() == wanted.size() &&
+const std::vector<Value>& inputs_of(const Trainer::Rank& rank) {
+  return (rank.world.valid() ? rank.gradients : rank.update).entry().inputs;
+}
+
+// They stand for the step's last `count` inputs.
+void check_inputs(const Trainer::Rank& rank, const std::vector<View>& inputs, std::size_t count) {
+  require(inputs.size() == count && count <= inputs_of(rank).size() &&
               std::ranges::all_of(inputs,
                                   [](const View& view) { return view.valid() && view.sealed(); }),
-          "Trainer: a step can have no inputs but sealed views, one for each in `inputs`, since a "
-          "replay could not feed it others again; draw its batch on the device");
+          "Trainer: `inputs` must be sealed views, one for each of the step's inputs that takes no "
+          "batch, since a replay could not feed it others again");
+  const auto wanted = std::span(inputs_of(rank)).last(count);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     require(
         inputs[i].dtype() == wanted[i].dtype() && (inputs[i].shape() == wanted[i].shape() ||
@@ -54,14 +59,15 @@ void check_inputs(const Trainer::Rank& rank, const std::vector<View>& inputs) {
   }
 }
 
-void check(const Trainer::Rank& rank, const TrainerOptions& options) {
+// It gives the inputs that take a batch.
+std::vector<Value> check(const Trainer::Rank& rank, const TrainerOptions& options) {
   const Entry& entry = rank.update.entry();
   const Entry& first = rank.world.valid() ? rank.gradients.entry() : entry;
   require(!rank.world.valid() ||
               (first.outputs.size() == 1 &&
                (entry.inputs.size() == 1 || entry.inputs.size() == 1 + first.inputs.size())),
           "Trainer: the plan of gradients must have one output, and that of the update one input");
-  check_inputs(rank, options.inputs);
+  check_inputs(rank, options.inputs, options.inputs.size());
   require(entry.outputs.size() == 1 && entry.outputs.front().size() == 1,
           "Trainer: a step must have one output of one element, its loss");
   require(!entry.updates.empty(), "Trainer: the step updates nothing");
@@ -69,7 +75,11 @@ void check(const Trainer::Rank& rank, const TrainerOptions& options) {
               options.max_attempts > 0 && (!options.run_limit || options.run_limit->count() > 0),
           "Trainer: the snapshot interval and period, the attempts and a run limit must be "
           "positive");
+  return {first.inputs.begin(), first.inputs.end() - std::ssize(options.inputs)};
 }
+
+// Ends a run whose batches have.
+struct NoMoreBatches : std::exception {};
 
 }  // namespace
 
@@ -88,8 +98,13 @@ class Trainer::Loop {
  public:
   // Alone, it has no World, and `update` is the whole step.
   Loop(Rank rank, const Parameters& parameters, TrainerOptions options)
-      : rank_(std::move(rank)), options_(std::move(options)) {
-    check(rank_, options_);
+      : rank_(std::move(rank)),
+        options_(std::move(options)),
+        batches_(rank_.update.device(), check(rank_, options_)) {
+    if (batches_.most_bytes() > 0) {
+      options_.snapshot_interval = std::clamp<std::int64_t>(
+          options_.max_kept_bytes / batches_.most_bytes(), 1, options_.snapshot_interval);
+    }
     persist([&] {
       return on_all([&] {
         load(parameters);
@@ -100,20 +115,29 @@ class Trainer::Loop {
     restarts_ = 0;
   }
 
-  void run(std::int64_t count, const Observer& observer) {
+  void run(std::int64_t count, const Observer& observer, const Batches& source) {
+    require(batches_.takes_batches() == static_cast<bool>(source),
+            source ? "Trainer::run: it was given batches, but the step has no inputs for them"
+                   : "Trainer::run: the step has inputs that are not among the sealed `inputs`, so "
+                     "it needs batches");
     require(count >= 0 && count <= INT64_MAX - steps_,
             "Trainer::run: cannot take " + std::to_string(count) + " steps");
     const std::int64_t end = steps_ + count;
-    persist([&] {
-      Failure failure = catch_up();
-      if (!failure) failure = take_inputs();
-      return failure ? failure : run_to(end, observer);
-    });
+    try {
+      persist([&] {
+        Failure failure = catch_up();
+        if (!failure) failure = take_inputs();
+        return failure ? failure : run_to(end, {observer, source});
+      });
+    } catch (const NoMoreBatches&) {
+      require(alone(),
+              "Trainer::run: the batches of this rank ended at step " + std::to_string(steps_));
+    }
   }
 
   void set_inputs(std::vector<View> inputs) {
     require(!busy_, "Trainer: its observer cannot use it, since the device is ahead of the step");
-    check_inputs(rank_, inputs);
+    check_inputs(rank_, inputs, options_.inputs.size());
     next_inputs_ = std::move(inputs);
   }
 
@@ -132,6 +156,12 @@ class Trainer::Loop {
   std::int64_t restarts() const { return restarts_; }
 
  private:
+  // What a call of `run` was given. A replay has neither.
+  struct Caller {
+    Observer observer{};
+    Batches source{};
+  };
+
   struct Sent {
     std::int64_t first;
     std::int64_t count;
@@ -158,43 +188,55 @@ class Trainer::Loop {
     current_ = true;
   }
 
-  void add_step(Job& job, const View& loss) const {
-    if (alone()) return job.add(rank_.update.record(state_, options_.inputs, {loss}));
-    job.add(rank_.gradients.record(state_, options_.inputs, {gradients_}));
+  void add_step(Job& job, std::vector<View> given, const View& loss) const {
+    given.insert(given.end(), options_.inputs.begin(), options_.inputs.end());
+    if (alone()) return job.add(rank_.update.record(state_, given, {loss}));
+    job.add(rank_.gradients.record(state_, given, {gradients_}));
     job.add(
         collective::AllReduce{rank_.world, gradients_, gradients_, collective::Reduction::average});
     std::vector<View> inputs{gradients_};
     if (rank_.update.entry().inputs.size() > 1)
-      inputs.insert(inputs.end(), options_.inputs.begin(), options_.inputs.end());
+      inputs.insert(inputs.end(), given.begin(), given.end());
     job.add(rank_.update.record(state_, inputs, {loss}));
+  }
+
+  Graph graph_of(std::int64_t count, const std::vector<View>& batch) const {
+    const Shape shape = rank_.update.entry().outputs.front().shape();
+    Job job;
+    for (std::int64_t i = 0; i < count; ++i)
+      add_step(job, batch, written_.slice(0, i, i + 1).view(shape));
+    job.add(Cast{written_.slice(0, 0, count), losses_.slice(0, 0, count)});
+    return device().record(job);
+  }
+
+  void fit_single_to(const std::vector<View>& batch) {
+    std::vector<Shape> shapes;
+    shapes.reserve(batch.size());
+    for (const View& view : batch) shapes.push_back(view.shape());
+    if (shapes != batch_shapes_) single_ = graph_of(1, batch);
+    batch_shapes_ = std::move(shapes);
   }
 
   void record() {
     const Entry& entry = rank_.update.entry();
     const Value& loss = entry.outputs.front();
-    const View written = detail::internal_array(device(), loss.dtype(), {most_steps_in_burst});
+    written_ = detail::internal_array(device(), loss.dtype(), {most_steps_in_burst});
     losses_ = detail::internal_array(device(), DType::f64, {most_steps_in_burst});
     if (!alone())
       gradients_ =
           detail::internal_array(device(), entry.inputs[0].dtype(), entry.inputs[0].shape());
-
-    const auto graph_of = [&](std::int64_t count) {
-      Job job;
-      for (std::int64_t i = 0; i < count; ++i)
-        add_step(job, written.slice(0, i, i + 1).view(loss.shape()));
-      job.add(Cast{written.slice(0, 0, count), losses_.slice(0, 0, count)});
-      return device().record(job);
-    };
-    burst_ = single_ = graph_of(1);
-    if (!alone()) return;  // No CUDA graph reaches past a collective.
+    burst_ = single_ = graph_of(1, batches_.views());
+    batch_shapes_.clear();
+    // No CUDA graph reaches past a collective, or takes a batch from the host.
+    if (!alone() || batches_.takes_batches()) return;
     // A power of two, so that the usual intervals leave no steps over.
     const std::int64_t commands =
-        rank_.update.record(state_, options_.inputs, {written.slice(0, 0, 1).view(loss.shape())})
+        rank_.update.record(state_, options_.inputs, {written_.slice(0, 0, 1).view(loss.shape())})
             .size();
     burst_length_ = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
         std::clamp(most_commands_in_burst / std::max<std::int64_t>(commands, 1), std::int64_t{1},
                    std::min(most_steps_in_burst, options_.snapshot_interval))));
-    burst_ = graph_of(burst_length_);
+    burst_ = graph_of(burst_length_, {});
   }
 
   // Changes to the inputs from `set_inputs`. The snapshot ensures that no earlier step is replayed
@@ -321,12 +363,11 @@ class Trainer::Loop {
   }
 
   // Takes the state on to step `end`, with snapshots on the way, and reports the new steps.
-  Failure run_to(std::int64_t end, const Observer& observer) {
+  Failure run_to(std::int64_t end, const Caller& caller) {
     Failure failure;
     while (!failure && reached_ < end) {
       const std::int64_t room = std::min(least_of_all(schedule_.room()), end - reached_);
-      failure =
-          room == 0 ? save() : together([&] { return take_steps(reached_ + room, observer); });
+      failure = room == 0 ? save() : together([&] { return take_steps(reached_ + room, caller); });
     }
     return failure;
   }
@@ -339,19 +380,23 @@ class Trainer::Loop {
     if (Failure failure = on_all([&] { spare_.update().get(); })) return failure;
     std::swap(snapshot_, spare_);
     saved_ = reached_;
+    batches_.forget_before(saved_);
     schedule_.saved();
     return std::nullopt;
   }
 
-  Failure take_steps(std::int64_t end, const Observer& observer) {
+  Failure take_steps(std::int64_t end, const Caller& caller) {
     const auto began = detail::Clock::now();
     const std::int64_t first = reached_;
     current_ = false;
     std::deque<Sent> flight;
+    std::exception_ptr lack;  // Of a batch. The steps before it are taken first.
     for (std::int64_t next = first; reached_ < end;) {
-      for (; next < end && flight.size() < jobs_in_flight; next += flight.back().count) {
+      for (; !lack && next < end && flight.size() < jobs_in_flight; next += flight.back().count) {
+        if (lack = lack_of_batch(next, caller.source); lack) break;
         flight.push_back(send(next, end));
       }
+      if (flight.empty()) break;
       const Sent oldest = std::move(flight.front());
       flight.pop_front();
       const Result<std::vector<double>> losses = oldest.losses.result();
@@ -359,16 +404,25 @@ class Trainer::Loop {
       if (!losses) return blame(oldest, losses.error());
       for (std::int64_t i = steps_ - oldest.first; i < oldest.count; ++i) {
         const Step step{.index = steps_++, .loss = losses.value()[i]};
-        if (observer) observer(step);
+        if (caller.observer) caller.observer(step);
       }
       reached_ += oldest.count;
     }
     current_ = true;
-    schedule_.ran(end - first, detail::Clock::now() - began);
+    if (reached_ > first) schedule_.ran(reached_ - first, detail::Clock::now() - began);
+    if (lack) std::rethrow_exception(lack);
     return std::nullopt;
   }
 
-  Sent send(std::int64_t first, std::int64_t end) const {
+  std::exception_ptr lack_of_batch(std::int64_t step, const Batches& source) {
+    try {
+      return batches_.has(step, source) ? nullptr : std::make_exception_ptr(NoMoreBatches());
+    } catch (...) {
+      return std::current_exception();
+    }
+  }
+
+  Sent send(std::int64_t first, std::int64_t end) {
     const bool singly = is_isolated(first) || (first >= steps_ && first < suspects_end_);
     const std::int64_t count = singly || end - first < burst_length_ ? 1 : burst_length_;
     SubmitOptions options{.exclusive = is_isolated(first)};
@@ -378,6 +432,7 @@ class Trainer::Loop {
     }
     try {
       Job job;
+      if (batches_.takes_batches()) fit_single_to(batches_.upload(job, first));
       job.add(count == 1 ? single_ : burst_);
       Sent sent{first, count, job.download<double>(losses_.slice(0, 0, count))};
       device().submit(std::move(job), options);
@@ -396,19 +451,25 @@ class Trainer::Loop {
     const bool narrows = failed.count > 1 && failed.first >= steps_;
     if (narrows) suspects_end_ = failed.first + failed.count;
     if (judge(error) != Outcome::stopped) return error;
-    if (!narrows) return explained("Trainer: step " + std::to_string(failed.first), error);
+    if (!narrows) {
+      if (failed.first >= steps_) batches_.drop(failed.first);
+      return explained("Trainer: step " + std::to_string(failed.first), error);
+    }
     agreed_ = steps_;
     return catch_up();
   }
 
   Rank rank_;
   TrainerOptions options_;
+  BatchQueue batches_;
   std::optional<std::vector<View>> next_inputs_;
   State state_;
   Snapshot snapshot_;
   Snapshot spare_;  // The next to be updated. Alone, it is the same.
   View gradients_;
+  View written_;  // The losses of a burst, in their own dtype and as f64.
   View losses_;
+  std::vector<Shape> batch_shapes_;  // That `single_` was recorded for.
   Graph single_;
   Graph burst_;
   std::int64_t burst_length_ = 1;
@@ -446,7 +507,11 @@ Trainer::Loop& Trainer::loop() const {
   return *loop_;
 }
 
-void Trainer::run(std::int64_t count, const Observer& observer) { loop().run(count, observer); }
+void Trainer::run(std::int64_t count, const Observer& observer) { loop().run(count, observer, {}); }
+
+void Trainer::run(std::int64_t count, const Observer& observer, const Batches& batches) {
+  loop().run(count, observer, batches);
+}
 
 void Trainer::set_inputs(std::vector<View> inputs) { loop().set_inputs(std::move(inputs)); }
 

@@ -332,7 +332,7 @@ TEST_P(Training, ReadingItsParametersRecoversToo) {
   EXPECT_EQ(trainer.restarts(), 2);
 
   EXPECT_REFUSED(trainer.evaluate(predict), "x");
-  EXPECT_REFUSED(Trainer(predict, model.initial), "no inputs");
+  EXPECT_REFUSED(Trainer(predict, model.initial), "one output of one element");
 }
 
 TEST_P(Training, BadDataStopsItAtThatStepWithTheStepsBeforeKept) {

@@ -62,15 +62,40 @@ struct Muon {
 
 using Optimizer = std::variant<Sgd, Adam, AdamW, Muon>;
 
+/// What an optimizer carries from step to step.
+struct OptimizerState {
+  Value step{};                                         ///< An i64: how many it has taken.
+  std::map<std::string, std::vector<Value>> moments{};  ///< Each with a Value for each parameter.
+};
+
+/// The names of its moments. Each starts as zeros, of f32 or beside f64 of f64.
+OUTLIVE_API std::vector<std::string> moments_of(const Optimizer& optimizer);
+
+/// One step as a pure function, of any Values. It gives the next parameters, and moves `state` on.
+OUTLIVE_API std::vector<Value> advance(const Optimizer& optimizer, OptimizerState& state,
+                                       const std::vector<Value>& parameters,
+                                       const std::vector<Value>& gradients);
+
 /// The updates of `parameters`, and of the optimizer's state and "step", which are named in
 /// `scope`.
 OUTLIVE_API std::vector<Update> step(const Scope& scope, const Optimizer& optimizer,
                                      const std::vector<Value>& parameters,
                                      const std::vector<Value>& gradients);
 
+struct MinimizeOptions {
+  /// Each step adds its gradients to a sum, and only each so many-th moves the parameters, by their
+  /// mean. The state "optimizer.batches" then counts the steps, and "optimizer.step" the moves.
+  std::int64_t accumulate = 1;
+
+  /// The parameters with these names, or within these scopes, stay as they are. They have no
+  /// moments and no decay.
+  std::vector<std::string> frozen{};
+};
+
 /// That step for all parameters of the tape, down the gradient of `loss`, in the scope "optimizer".
 OUTLIVE_API std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& optimizer,
-                                         std::optional<double> max_norm = {});
+                                         std::optional<double> max_norm = {},
+                                         const MinimizeOptions& options = {});
 
 /// A step in two halves, between which ranks average their gradients.
 struct SplitStep {
@@ -80,7 +105,8 @@ struct SplitStep {
 
 /// As `minimize`. The updates of a Pass belong among those of `gradients`.
 OUTLIVE_API SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
-                                         std::optional<double> max_norm = {});
+                                         std::optional<double> max_norm = {},
+                                         const MinimizeOptions& options = {});
 
 /// Scales all gradients alike, so that their joint norm is at most `max_norm`.
 OUTLIVE_API std::vector<Value> clip_by_norm(const std::vector<Value>& gradients, double max_norm);

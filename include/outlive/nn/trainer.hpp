@@ -33,8 +33,13 @@ struct TrainerOptions {
   /// A snapshot is also taken once the steps since the last one have run for about this long.
   std::chrono::nanoseconds snapshot_period = std::chrono::seconds(10);
 
-  /// Sealed views for the inputs of the step, which each step reads. See `Trainer::set_inputs`.
+  /// Sealed views for the last inputs of the step, which each step reads. See
+  /// `Trainer::set_inputs`. The inputs before these take a batch from the host.
   std::vector<View> inputs{};
+
+  /// A replay needs the batches since the last snapshot, so it keeps them on the host. It takes
+  /// snapshots often enough that they fit in so many bytes, or else one after each step.
+  std::int64_t max_kept_bytes = std::int64_t{1} << 30;
 };
 
 /// Runs a compiled step again and again, many ahead of the host, on parameters that it keeps on the
@@ -51,6 +56,9 @@ class OUTLIVE_API Trainer {
   };
 
   using Observer = std::function<void(const Step&)>;
+
+  /// Gives the next batch, with a tensor for each input that takes one, or nothing at the end.
+  using Batches = std::function<std::optional<std::vector<Tensor>>()>;
 
   /// The entry of `step` has updates, and one output of one element: the loss.
   Trainer(const Plan& step, const Parameters& parameters, const TrainerOptions& options = {});
@@ -76,6 +84,12 @@ class OUTLIVE_API Trainer {
   /// once, in order, on the calling thread. The device is ahead of it, so it may not run or read
   /// this Trainer's parameters; if it throws, its step is the last.
   void run(std::int64_t count, const Observer& observer = {});
+
+  /// The same with a batch for each step. It asks for each batch once, a few steps ahead. Those
+  /// that are left when a call throws are the first of the next, but for one that made its step
+  /// fail. If `batches` ends the run does, after the steps before; with several ranks it then
+  /// throws.
+  void run(std::int64_t count, const Observer& observer, const Batches& batches);
 
   /// Replaces the inputs, from the next `run` on. That takes a snapshot first, so a replay gives
   /// each step the inputs that it had. A rank may call this without the others.

@@ -111,6 +111,16 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
     return device.upload(_on_device(tensor, default_device(name)))
 
 
+def host_copy(x: Any) -> HostArray:
+    """Of a tensor of another framework's on the CPU, or of anything that NumPy takes."""
+    if isinstance(x, np.ndarray | Array) or not hasattr(x, "__dlpack__"):
+        return dtypes.on_host(x)
+    if int(x.__dlpack_device__()[0]) not in (_CPU, _CUDA_HOST):
+        raise InvalidArgumentError(f"this {type(x).__name__} must be on the CPU")
+    tensor = _core.borrow(x.__dlpack__())
+    return _on_host(tensor).copy()
+
+
 def _map(x: Array) -> _core.Mapping:
     view = x._usable()
     refuse_in_block(x.device, "an export by DLPack")

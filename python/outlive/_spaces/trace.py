@@ -45,6 +45,7 @@ class Trace(Space):
         self.captured: dict[int, tuple[Array, Tracer]] = {}
         self.trip: _core.Trip | None = None  # For layers, as is the dtype of their parameters.
         self.dtype = dtypes.float32
+        self.initial: dict[str, Array] = {}  # What an imported model's variables start from.
         self.share = 0, 1  # Which part of each batch is this rank's, and of how many.
         self.numbers = Numbers()
         self.device: Device | None = None  # The first that the function names.

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import _core
-from .._base import dtypes
+from .._base import dtypes, trees
+from .._base.errors import InvalidArgumentError
 from .._device.array import Array
+from .._spaces.dispatch import space_of
 from .._spaces.trace import Trace
 from .._tracing.once import in_a_trace
 
@@ -21,11 +25,69 @@ class Optimizer:
     """`rate` is a number, or a function to trace of the step, which counts from 0 as a float64.
 
     With `max_norm`, all gradients are scaled alike, so that their joint norm is at most that.
+    With `accumulate`, each step adds its gradients to a sum, and only each so many-th moves the
+    parameters, by their mean. The parameters or scopes that `frozen` names stay as they are, with
+    no moments and no decay.
     """
 
     rate: float | Schedule = 1e-3
     _: KW_ONLY
     max_norm: float | None = None
+    accumulate: int = 1
+    frozen: str | Sequence[str] = ()
+
+    def init(self, parameters: Any) -> dict[str, Any]:
+        """Its state before the first `update`, for any tree of parameters."""
+        if self.accumulate != 1 or self.frozen:
+            raise InvalidArgumentError(
+                "`accumulate` and `frozen` are for a Trainer or a Model; on a tree, add the "
+                "gradients yourself, and leave out what is frozen"
+            )
+        leaves = trees.tree_leaves(parameters)
+        space = space_of(*leaves)
+
+        def zeros(x: Array) -> Array:
+            return space.full(x.shape, np.zeros((), dtypes.promote(x.dtype, dtypes.float32)))
+
+        moments = {
+            name: trees.tree_map(zeros, parameters) for name in self._rule(Trace()).moments()
+        }
+        return {"step": space.full((), np.zeros((), np.int64)), **moments}
+
+    def update(
+        self, parameters: Any, gradients: Any, state: dict[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """The next parameters and the next state. Call it inside `jit`, where it costs one pass."""
+
+        def record(trace: Trace, parameters: Any, gradients: Any, state: dict[str, Any]) -> Any:
+            structure, rule = trees.flatten(parameters)[1], self._rule(trace)
+
+            def values(tree: Any) -> list[_core.Value]:
+                return [
+                    trace.value(trace.array(x))
+                    for x in trees.leaves_like(structure, tree, "update")
+                ]
+
+            def tree(values: list[_core.Value]) -> Any:
+                return trees.unflatten(structure, map(trace.wrap, values))
+
+            slopes = values(gradients)
+            slopes = slopes if self.max_norm is None else _core.clip_by_norm(slopes, self.max_norm)
+            if set(state) != {"step", *rule.moments()}:
+                raise InvalidArgumentError(
+                    "`update` needs the state that this optimizer's `init` gave"
+                )
+            moments = {name: values(state[name]) for name in rule.moments()}
+            moved, step, moments = rule.advance(
+                trace.value(trace.array(state["step"])), moments, values(parameters), slopes
+            )
+            return tree(moved), {
+                "step": trace.wrap(step),
+                **{name: tree(each) for name, each in moments.items()},
+            }
+
+        result: tuple[Any, dict[str, Any]] = in_a_trace(record, parameters, gradients, state)
+        return result
 
     def _rule(self, trace: Trace) -> _core.Optimizer:
         def rate(step: _core.Value) -> _core.Value:
@@ -33,7 +95,7 @@ class Optimizer:
             return trace.value(trace.array(found, dtypes.float64))
 
         # Each class lists its fields in the order of the C++ struct.
-        fields = [getattr(self, field.name) for field in dataclasses.fields(self)[2:]]
+        fields = [getattr(self, field.name) for field in dataclasses.fields(self)[4:]]
         return self._maker()(rate, *fields)
 
     def _maker(self) -> Callable[..., _core.Optimizer]:

@@ -18,9 +18,9 @@ from ._optimizers import Optimizer
 
 _UNREPEATABLE = (
     "what is trained is traced once, and every step repeats that trace, but a second trace {}. "
-    "So it must not call next(loader), draw from NumPy's generators or read a counter. Pick "
-    "batches with nn.draw_batch, from data that may be an Array which you refill between runs; or "
-    "pass each batch as an argument to an nn.Model(loss, optimizer=...)"
+    "So it must not call next(loader), draw from NumPy's generators or read a counter. Let it take "
+    "each batch as its arguments, with trainer.run(steps, batches=loader); or pick batches with "
+    "nn.draw_batch"
 )
 
 
@@ -90,11 +90,15 @@ class Recipe:
                 raise InvalidArgumentError("what is trained must return its loss, as one number")
             if not trace.tape.trained():
                 raise InvalidArgumentError("what is trained calls no layer that has parameters")
-            rule, limit = optimizer._rule(trace), optimizer.max_norm
+            frozen = [optimizer.frozen] if isinstance(optimizer.frozen, str) else optimizer.frozen
+            rule, options = (
+                optimizer._rule(trace),
+                (optimizer.max_norm, optimizer.accumulate, frozen),
+            )
             if self.share is None:
-                updates = trip.updates() + rule.minimize(trace.tape, outputs[0], limit)
+                updates = trip.updates() + rule.minimize(trace.tape, outputs[0], *options)
                 return [_core.Entry(trace.inputs, outputs, updates)]
-            own, mean, loss, updates = rule.minimize_in_halves(trace.tape, outputs[0], limit)
+            own, mean, loss, updates = rule.minimize_in_halves(trace.tape, outputs[0], *options)
             return [
                 _core.Entry(trace.inputs, own, trip.updates()),
                 _core.Entry(mean + trace.inputs, loss, updates),  # The rate may reach an array too.

@@ -27,8 +27,12 @@ def starting_point(
     """Takes all from `given`, except the parts that `fresh` names and those that weights lack."""
     wanted = dtypes_of(traced)
     parts = [fresh] if isinstance(fresh, str) else list(fresh)
+    imported = traced.trace.initial
     if given is None:
-        return _core.starting_point(traced.network, {}, [*parts, *wanted])
+        own = {name: dtypes.to_tensor(each.numpy()) for name, each in imported.items()}
+        return _core.starting_point(
+            traced.network, own, [*parts, *(x for x in wanted if x not in own)]
+        )
     unused = dtypes.to_tensor(0)  # An error lists only the names of these.
     tensors = {
         name: as_tensor(given[name], wanted[name]) if name in wanted else unused for name in given

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
+import os
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from tqdm.auto import tqdm
 
 from .. import _core
-from .._base import dtypes
+from .._base import dtypes, trees
 from .._base.dtypes import DTypeLike, HostArray
 from .._base.errors import ClosedError, InvalidArgumentError
 from .._device.array import Array
 from .._device.device import Device, device_of
 from .._device.job import Numerics, refuse_in_block
 from .._distributed.world import World
+from .._tracing.call import Given
 from .._tracing.plan import Arguments, Plan
-from ._checkpoints import from_tensors
+from .._tracing.signatures import DynamicShapes
+from ._batches import BatchSource
+from ._checkpoints import from_tensors, save_checkpoint
 from ._optimizers import Optimizer
 from ._reached import Mirror, sealed_on
 from ._recipe import Recipe
@@ -37,10 +43,14 @@ class _InputWrittenError(Exception):
 class Trainer:
     """Runs a compiled step again and again, far ahead of Python.
 
-    `loss` takes no arguments, since a replay could not feed them again: it picks its batch with
-    `draw_batch`. As in `jit`, an Array that it reaches is read anew by each `run`, and all else is
-    fixed now. When a worker is lost, the Trainer restores its last snapshot and replays, so unless
-    `numerics` is "fast" it ends on the bits of an undisturbed run. One thread at a time.
+    `loss` takes each batch that `run` is given as its arguments, or else has none and picks its
+    batch with `draw_batch`. As in `jit`, an Array that it reaches is read anew by each `run`, and
+    all else is fixed once it is traced. When a worker is lost, the Trainer restores its last
+    snapshot and replays, so unless `numerics` is "fast" it ends on the bits of an undisturbed run.
+    One thread at a time.
+
+    A loss with arguments is compiled for its first batch, and `dynamic_shapes` names the axes that
+    may differ from that. The batches since the last snapshot are kept, within `max_kept_bytes`.
 
     To resume, give it the `parameters` of a checkpoint. They must be complete, or be weights with
     no optimizer's state at all. The parts that `fresh` names, such as "head" or "optimizer", start
@@ -52,7 +62,7 @@ class Trainer:
 
     def __init__(
         self,
-        loss: Callable[[], Array],
+        loss: Callable[..., Array],
         optimizer: Optimizer,
         parameters: Mapping[str, npt.ArrayLike] | None = None,
         *,
@@ -67,6 +77,8 @@ class Trainer:
         snapshot_period: float = 10.0,
         max_attempts: int = 5,
         run_limit: float | None = None,
+        dynamic_shapes: Sequence[Any] | dict[str, Any] | None = None,
+        max_kept_bytes: int = 1 << 30,
     ) -> None:
         self.device = device_of(device or (world.device if world else None))
         if world is not None and world.device is not self.device:
@@ -74,38 +86,103 @@ class Trainer:
         share = (world.rank, world.size) if world else None
         self._recipe = Recipe(seed, dtypes.checked(dtype), share=share)
         self._options = numerics, allow_tf32
-        traced = self._recipe.trace(loss, Arguments.of((), {}), "training", optimizer)
-        start = starting_point(traced, parameters, fresh)
-        sealed = functools.partial(sealed_on, self.device)
-        self._reached = [Mirror(each, sealed) for each in traced.captured]
-        self._inputs = [each.latest() for each in self._reached]
-        self.plan = Plan(traced, self.device, *self._options)
-        self._held: _core.Trainer | None = _core.trainer(
-            world._open() if world else None,
-            [self.plan._plan, *self.plan._later_plans],
-            start,
-            self._inputs,
-            snapshot_interval,
-            max_attempts,
-            run_limit,
-            snapshot_period,
-        )
         self._world = world
-        if world is not None:
-            world._trainers.add(self)
         self._plans: dict[Hashable, tuple[Plan, list[Mirror[HostArray]]]] = {}
         self._busy = threading.Lock()
+        self._source = BatchSource()
+        self._held: _core.Trainer | None = None
+        self._taken_before = 0 if _starts_afresh(fresh) else _batches_in(parameters or {})
+        dynamic = None if dynamic_shapes is None else DynamicShapes(loss, dynamic_shapes)
+        settings = snapshot_interval, max_attempts, run_limit, snapshot_period, max_kept_bytes
 
-    def run(self, count: int, observer: Callable[[int, float], object] | None = None) -> HostArray:
+        def build(given: Given) -> None:
+            arguments = Arguments.of(*given)
+            self._arguments = arguments if dynamic is None else dynamic.apply(arguments, given)
+            self._arguments = self._arguments._replace(leaves=[])
+            traced = self._recipe.trace(loss, self._arguments, "training", optimizer)
+            start = starting_point(traced, parameters, fresh)
+            sealed = functools.partial(sealed_on, self.device)
+            self._reached = [Mirror(each, sealed) for each in traced.captured]
+            self._inputs = [each.latest() for each in self._reached]
+            self.plan = Plan(traced, self.device, *self._options)
+            plans = [self.plan._plan, *self.plan._later_plans]
+            self._held = _core.trainer(
+                world._open() if world else None, plans, start, self._inputs, *settings
+            )
+            self._build = None
+
+        self._build: Callable[[Given], None] | None = build
+        self._takes_batches = _needs_arguments(loss)
+        if not self._takes_batches:
+            build(((), {}))
+        if world is not None:
+            world._trainers.add(self)
+
+    def run(
+        self,
+        count: int,
+        observer: Callable[[int, float], object] | None = None,
+        *,
+        batches: Iterable[Any] | None = None,
+        progress: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_interval: int = 1000,
+    ) -> HostArray:
         """Takes `count` more steps, and returns their losses.
 
         `observer` hears of each step's index and loss exactly once, in order; if it raises, that
         step is the last. After any error, or Ctrl-C, it holds the parameters of `steps` steps.
         What it writes to an Array that the loss reaches counts from the next step on.
+
+        `batches` is any iterable, such as a DataLoader. It is gone through as often as is needed,
+        and another run with the same one goes on where this one ended. If it gives no more, the
+        run ends early. `progress` shows a bar. The file `checkpoint` is replaced after each
+        `checkpoint_interval` steps, and at the end.
         """
+        if (batches is not None) != self._takes_batches:
+            raise InvalidArgumentError(
+                "the loss has arguments, so `run` needs batches"
+                if batches is None
+                else "`run` was given batches, but the loss needs no arguments"
+            )
+        if checkpoint_interval < 1:
+            raise InvalidArgumentError(f"the checkpoint_interval cannot be {checkpoint_interval}")
+        is_first_rank = self._world is None or self._world.rank == 0
+        losses: list[float] = []
+        with (
+            self._alone(),
+            tqdm(total=count, unit="step", disable=not (progress and is_first_rank)) as bar,
+        ):
+            if batches is not None:
+                self._source.take_from(batches)
+            if self._build is not None:
+                self._build(self._source.peek())
+            if checkpoint is not None:
+                self._save(checkpoint, is_first_rank)  # So that a bad path costs no work.
+            while True:
+                left = count - len(losses)
+                part = left if checkpoint is None else min(left, checkpoint_interval)
+                losses += (taken := self._take(part, observer, bar))
+                if checkpoint is not None:
+                    self._save(checkpoint, is_first_rank)
+                if len(taken) < part or len(losses) == count:
+                    return np.array(losses)
+
+    def _save(self, path: str | os.PathLike[str], writes: bool) -> None:
+        tensors = self._loop.parameters()
+        if writes:
+            save_checkpoint(path, from_tensors(tensors))
+
+    def _take(
+        self, count: int, observer: Callable[[int, float], object] | None, bar: Any
+    ) -> list[float]:
+        first = self._loop.steps()
         losses: list[float] = []
 
         def hear(news: Sequence[float]) -> None:
+            if news:
+                bar.set_postfix(loss=news[-1], refresh=False)
+                bar.update(len(news))
             for each in news:
                 losses.append(each)
                 if observer is not None:
@@ -113,13 +190,18 @@ class Trainer:
                     if len(losses) < count and any(x.outdated() for x in self._reached):
                         raise _InputWrittenError if self._world is None else _written_by_rank()
 
-        with self._alone():
-            first = self._loop.steps()
-            while True:
-                self._refresh_inputs()
-                with contextlib.suppress(_InputWrittenError):
-                    self._loop.run(count - len(losses), hear, 0 if observer else _INTERVAL)
-                    return np.array(losses)
+        source = self._next_batch if self._takes_batches else None
+        while True:
+            self._refresh_inputs()
+            with contextlib.suppress(_InputWrittenError):
+                self._loop.run(count - len(losses), hear, 0 if observer else _INTERVAL, source)
+                return losses
+
+    def _next_batch(self) -> list[dtypes.Tensor] | None:
+        if (given := self._source.next()) is None:
+            return None
+        leaves = trees.leaves_like(self._arguments.structure, given, "a batch and the first one")
+        return [dtypes.to_tensor(each) for each in leaves]
 
     def _refresh_inputs(self) -> None:
         latest = [each.latest() for each in self._reached]
@@ -154,16 +236,25 @@ class Trainer:
     @property
     def steps(self) -> int:
         with self._alone():
-            return self._loop.steps()
+            return 0 if self._build else self._loop.steps()
+
+    @property
+    def batches_taken(self) -> int:
+        """One for each step, with those before the checkpoint that it resumed from."""
+        return self._taken_before + self.steps
 
     @property
     def restarts(self) -> int:
         """How often a lost worker has sent it back to a snapshot."""
         with self._alone():
-            return self._loop.restarts()
+            return 0 if self._build else self._loop.restarts()
 
     @property
     def _loop(self) -> _core.Trainer:
+        if self._build is not None:
+            raise InvalidArgumentError(
+                "this Trainer has no parameters before its first `run`, which may be of 0 steps"
+            )
         if (loop := self._held) is None:
             raise ClosedError("this Trainer's World was closed")
         return loop
@@ -179,6 +270,18 @@ class Trainer:
             yield
         finally:
             self._busy.release()
+
+
+def _needs_arguments(loss: Callable[..., Array]) -> bool:
+    return any(each.default is each.empty for each in inspect.signature(loss).parameters.values())
+
+
+def _starts_afresh(fresh: str | Sequence[str]) -> bool:
+    return "optimizer" in ([fresh] if isinstance(fresh, str) else fresh)
+
+
+def _batches_in(parameters: Mapping[str, Any]) -> int:
+    return int(parameters.get("optimizer.batches", parameters.get("optimizer.step", 0)))
 
 
 def _written_by_rank() -> InvalidArgumentError:

@@ -7,13 +7,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ... import random
+from ... import _core, random
 from ..._base.context import current
+from ..._base.dtypes import CODE
 from ..._base.errors import InvalidArgumentError
 from ..._device.array import Array
 from ..._device.device import Device, device_of
 from ..._device.job import Numerics
 from ..._spaces.dispatch import space_of
+from ..._spaces.trace import Trace
 from ..._tracing.jit import Jitted
 from ..._tracing.plan import Plan
 
@@ -62,7 +64,14 @@ class Imported:
         """The model as a function of its parameters, for `grad`, `vmap` and `jit`.
 
         One that draws random numbers, as dropout does in training mode, needs a `key`.
+
+        In a Trainer or a Model, its own `parameters` stand for theirs of the same names, which
+        start from these values. Its buffers and its key are then their states. A copy of that dict
+        stays fixed.
         """
+        trace = current.get()
+        if trace is not None and trace.trip is not None and parameters is self.parameters:
+            return self._as_a_layer(trace, trace.trip, self._program.signature.arrays(args, kwargs))
         self._require_parameters(parameters)
         if self._program.draws and key is None:
             raise InvalidArgumentError(
@@ -72,6 +81,30 @@ class Imported:
         arrays = self._program.signature.arrays(args, kwargs)
         outputs = self._jitted_of(arrays)(dict(parameters), self.buffers, key, *arrays)
         return self._program.in_containers(outputs)
+
+    def _as_a_layer(self, trace: Trace, trip: _core.Trip, arrays: Sequence[Any]) -> Any:
+        program, held = self._program, {}
+        for name, own in (self.parameters | self.buffers).items():
+            if name not in self.parameters and name not in program.mutated:
+                held[name] = trace.array(own)
+                continue
+            if trace.initial.setdefault(name, own) is not own:
+                raise InvalidArgumentError(
+                    f"two imported models have a {name!r}; for one that is not trained, call "
+                    "model.function(dict(model.parameters), ...)"
+                )
+            trained = name in self.parameters and name not in program.frozen
+            held[name] = trace.wrap(trip.variable(name, CODE[own.dtype], own.shape, trained))
+        key = None
+        if program.draws:
+            after, key = random.split(trace.wrap(trip.key("key")))
+            trip.write("key", trace.value(after))
+        if self._numerics is not None:
+            trace.numerics.add(self._numerics)
+        outputs, updates = program.run(held, [trace.array(x) for x in arrays], key)
+        for name, value in updates.items():
+            trip.write(name, trace.value(value))
+        return program.in_containers(outputs)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
         """What a call with these arguments runs."""

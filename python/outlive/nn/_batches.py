@@ -1,0 +1,53 @@
+"""Batches from the host, as the arguments of a loss."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from .._base import trees
+from .._base.errors import InvalidArgumentError
+from .._device.dlpack import host_copy
+from .._tracing.call import Given
+
+
+class BatchSource:
+    """It goes through an iterable again and again, and keeps its place from one run to the next."""
+
+    def __init__(self) -> None:
+        self._iterable: Iterable[Any] | None = None
+        self._iterator: Iterator[Any] = iter(())
+
+    def take_from(self, iterable: Iterable[Any]) -> None:
+        if iterable is not self._iterable:
+            self._iterable, self._iterator = iterable, iter(iterable)
+
+    def next(self) -> Given | None:
+        """A tuple or a list is the positional arguments, and a mapping is those by keyword."""
+        assert self._iterable is not None
+        if (batch := next(self._iterator, _END)) is _END:
+            self._iterator = iter(self._iterable)
+            if (batch := next(self._iterator, _END)) is _END:
+                return None
+        if isinstance(batch, Mapping):
+            return (), _on_host(dict(batch))
+        return _on_host(tuple(batch) if isinstance(batch, tuple | list) else (batch,)), {}
+
+    def peek(self) -> Given:
+        if (given := self.next()) is None:
+            raise InvalidArgumentError("the Trainer was given no batch")
+        self._iterator = itertools.chain([given[1] or given[0]], self._iterator)
+        return given
+
+
+_END = object()
+
+
+def _on_host(tree: Any) -> Any:
+    """A tokenizer's result is a mapping, but no dict."""
+
+    def leaf(x: Any) -> Any:
+        return _on_host(dict(x)) if isinstance(x, Mapping) else host_copy(x)
+
+    return trees.tree_map(leaf, tree)

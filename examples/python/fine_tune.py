@@ -93,9 +93,8 @@ def main() -> None:
     module = classifier(options.model)
     with ol.Device(options.device) as device:
         losses = fine_tune(module, options.model, options.steps, device)
-    print(
-        f"The loss went from {losses[0]:.3f} to {losses[-1]:.3f}. The weights' digest is {digest_of(module)}."
-    )
+    print(f"The loss went from {losses[0]:.3f} to {losses[-1]:.3f}.")
+    print(f"The digest of the weights is {digest_of(module)}.")
 
 
 if __name__ == "__main__":

@@ -335,6 +335,29 @@ TEST_P(Training, ReadingItsParametersRecoversToo) {
   EXPECT_REFUSED(Trainer(predict, model.initial), "one output of one element");
 }
 
+TEST_P(Training, ItReplaysTheBatchesThatItTookFromTheHost) {
+  Tape tape;
+  const Value x = tape.input("x", DType::f32, {2});
+  const Value total = tape.state("total", Tensor(0.0F));
+  const Entry step{{x}, {total}, {{total, 2 * total + sum(x)}}};
+  const Network network = std::move(tape).finish();
+  const Device device = open();
+  Trainer trainer(compile(network, step, device), network.parameters(), {.max_kept_bytes = 24});
+  EXPECT_REFUSED(trainer.run(1), "needs batches");
+
+  int given = 0;
+  const auto batches = [&]() -> std::optional<std::vector<Tensor>> {
+    if (given == 10) return std::nullopt;
+    return std::vector{Tensor(std::vector{static_cast<float>(given++), 1.0F})};
+  };
+  trainer.run(5, {}, batches);
+  fault(device);
+  trainer.run(20, {}, batches);
+  EXPECT_EQ(trainer.steps(), 10);
+  EXPECT_EQ(trainer.restarts(), 1);
+  EXPECT_EQ(trainer.parameters().at("total").item<float>(), 2036);  // Of (i + 1) 2^(9 - i).
+}
+
 TEST_P(Training, BadDataStopsItAtThatStepWithTheStepsBeforeKept) {
   model.initial["bad_step"] = std::int64_t{77};
   Trainer trainer(model.plan(shared()), model.initial);

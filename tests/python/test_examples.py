@@ -37,7 +37,10 @@ def test_conjugate_gradients(backend, name, tmp_path):
     "page",
     [
         "README.md",
+        "docs/attention.md",
+        "docs/tensor-cores.md",
         "docs/python.md",
+        "docs/python-torch.md",
         "docs/python-autodiff.md",
         "docs/python-services.md",
         "docs/python-supervise.md",

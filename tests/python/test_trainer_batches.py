@@ -96,6 +96,15 @@ def test_a_batch_that_fails_its_step_is_left_out(device):
     assert_same(ours.parameters(), clean.parameters())
 
 
+def test_a_loss_that_takes_anything_needs_no_batches(device):
+    def wrapped(*args, **kwargs):
+        return loss(*nn.draw_batch(POINTS, TARGETS, size=4), *args, **kwargs)
+
+    trainer = nn.Trainer(wrapped, nn.Adam(0.05), device=device)
+    assert "in.weight" in trainer.parameters()
+    assert len(trainer.run(2)) == 2
+
+
 def test_accumulated_batches_make_the_step_of_one_large_batch(device):
     small = trainer_on(device, nn.AdamW(0.05, accumulate=2, max_norm=0.1, frozen="in"))
     large = trainer_on(device, nn.AdamW(0.05, max_norm=0.1, frozen=["in.weight", "in.bias"]))

@@ -104,8 +104,8 @@ class Trainer:
             sealed = functools.partial(sealed_on, self.device)
             self._reached = [Mirror(each, sealed) for each in traced.captured]
             self._inputs = [each.latest() for each in self._reached]
-            self.plan = Plan(traced, self.device, *self._options)
-            plans = [self.plan._plan, *self.plan._later_plans]
+            self._plan = Plan(traced, self.device, *self._options)
+            plans = [self._plan._plan, *self._plan._later_plans]
             self._held = _core.trainer(
                 world._open() if world else None, plans, start, self._inputs, *settings
             )
@@ -113,7 +113,7 @@ class Trainer:
 
         self._build: Callable[[Given], None] | None = build
         self._takes_batches = _needs_arguments(loss)
-        if not self._takes_batches:
+        if self._takes_batches is False:
             build(((), {}))
         if world is not None:
             world._trainers.add(self)
@@ -139,6 +139,8 @@ class Trainer:
         run ends early. `progress` shows a bar. The file `checkpoint` is replaced after each
         `checkpoint_interval` steps, and at the end.
         """
+        if self._takes_batches is None:
+            self._takes_batches = batches is not None
         if (batches is not None) != self._takes_batches:
             raise InvalidArgumentError(
                 "the loss has arguments, so `run` needs batches"
@@ -155,8 +157,8 @@ class Trainer:
         ):
             if batches is not None:
                 self._source.take_from(batches)
-            if self._build is not None:
-                self._build(self._source.peek())
+                if self._build is not None:
+                    self._build(self._source.peek())
             if checkpoint is not None:
                 self._save(checkpoint, is_first_rank)  # So that a bad path costs no work.
             while True:
@@ -234,6 +236,12 @@ class Trainer:
             return from_tensors(self._loop.parameters())
 
     @property
+    def plan(self) -> Plan:
+        """That of its step."""
+        self._require_step()
+        return self._plan
+
+    @property
     def steps(self) -> int:
         with self._alone():
             return 0 if self._build else self._loop.steps()
@@ -251,13 +259,19 @@ class Trainer:
 
     @property
     def _loop(self) -> _core.Trainer:
+        self._require_step()
+        if (loop := self._held) is None:
+            raise ClosedError("this Trainer's World was closed")
+        return loop
+
+    def _require_step(self) -> None:
+        if self._build is not None and not self._takes_batches:
+            self._build(((), {}))
+            self._takes_batches = False
         if self._build is not None:
             raise InvalidArgumentError(
                 "this Trainer has no parameters before its first `run`, which may be of 0 steps"
             )
-        if (loop := self._held) is None:
-            raise ClosedError("this Trainer's World was closed")
-        return loop
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
@@ -272,8 +286,13 @@ class Trainer:
             self._busy.release()
 
 
-def _needs_arguments(loss: Callable[..., Array]) -> bool:
-    return any(each.default is each.empty for each in inspect.signature(loss).parameters.values())
+def _needs_arguments(loss: Callable[..., Array]) -> bool | None:
+    """None if it has only `*args` or `**kwargs`, which leave that to the Trainer's first use."""
+    needed = [
+        each for each in inspect.signature(loss).parameters.values() if each.default is each.empty
+    ]
+    is_open = all(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in needed)
+    return None if needed and is_open else bool(needed)
 
 
 def _starts_afresh(fresh: str | Sequence[str]) -> bool:

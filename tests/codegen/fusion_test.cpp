@@ -64,6 +64,28 @@ TEST(Fusion, ALayerKeepsNoGeluForItsGradient) {
   EXPECT_LT(bytes(3) - bytes(2), size * (2 * 4 + 2 * (2 + 4 + 4) + 1));
 }
 
+// The line of a training step's description that has these words.
+std::string kernel_with(const std::string& words, Numerics numerics) {
+  const Transformer model(DType::bf16, nn::Sgd{}, {1, 256, 64, 1024});
+  const std::string all =
+      gpu_blueprint(model.network, model.step, numerics, {{9, 0}, /*follows_the_rule=*/true})
+          .describe();
+  const std::size_t at = all.find(words);
+  if (at == std::string::npos) return "";
+  const std::size_t start = all.rfind('\n', at);
+  return all.substr(start, all.find('\n', at) - start);
+}
+
+TEST(Fusion, AProductThatComputesAGeluKeepsItsSlope) {
+  EXPECT_THAT(kernel_with("gelu_tanh, gelu_tanh_slope", Numerics::fast),
+              testing::HasSubstr("on wgmma"));
+}
+
+TEST(Fusion, TheExactGradientOfAGeluIsTooLongForAnEpilogue) {
+  EXPECT_THAT(kernel_with("tanh, subtract", Numerics::exact_tensor_core),
+              testing::HasSubstr(" rows of "));
+}
+
 TEST(Fusion, AttentionLeavesOutInfinitiesWithoutCopies) {
   const auto steps = [](bool causal) {
     return planned([&](Tape&, const Value& x) {

@@ -98,6 +98,19 @@ def test_the_short_gelu_is_right_for_every_number(gpu, dtype):
         )
 
 
+def test_a_layer_that_keeps_the_slope_of_its_gelu(gpu):
+    """The identity makes the product exact, so only the slope and the result are rounded."""
+
+    def gradient(x, identity, bias, cotangent):
+        return ol.vjp(lambda bias: ol.gelu_tanh(x @ identity + bias), bias)[1](cotangent)[0]
+
+    x, cotangent = np.random.default_rng(1).normal(0, 2, (2, 4_096, 256))
+    arrays = [each.astype(ol.bfloat16) for each in (x, np.eye(256), 0 * x, cotangent)]
+    ours = ol.jit(gradient)(*map(gpu.upload, arrays)).numpy().astype(np.float64)
+    wanted = ol.jit(gradient).interpret(*(each.astype(np.float64) for each in arrays))
+    np.testing.assert_allclose(ours, wanted, 2.0**-7, 2.0**-20)
+
+
 def test_cross_entropy_has_the_bits_of_log_softmax():
     def picked(x, targets):
         return -ol.take_along_axis(ol.log_softmax(x), targets[:, None], -1)[:, 0].mean()

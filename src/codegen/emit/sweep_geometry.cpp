@@ -85,7 +85,7 @@ void choose_exact_team(const Body& body, SweepGeometry& shape) {
   // `Running` takes up to 32 terms.
   while (shape.lanes < 4 || ceiling(longest, shape.lanes) > 32 * most) shape.lanes *= 2;
   const std::int64_t chunks = ceiling(longest, shape.lanes);
-  shape.trips = std::min<std::int64_t>(power_of_two_from(ceiling(chunks, 512)), 32);
+  shape.trips = power_of_two_from(ceiling(chunks, most));
   shape.team = ceiling(chunks, shape.trips.value());
 }
 
@@ -140,7 +140,7 @@ void choose_team(const Body& body, SweepGeometry& shape) {
   // A lone row gets the usual block, so that it can share a launch.
   const bool rounded = shape.team <= warp || (shape.rows == 1 && shape.team <= usual_threads);
   shape.team = rounded ? power_of_two_from(shape.team) : ceiling(shape.team, warp) * warp;
-  shape.stashes = shape.team >= usual_threads && shape.team <= 512 && should_stash(body, shape);
+  shape.stashes = should_stash(body, shape);
 }
 
 }  // namespace

@@ -19,6 +19,11 @@ constexpr std::size_t max_siblings = 6;
 constexpr std::int64_t min_large_product = 1 << 20;
 constexpr std::int64_t max_run = 128;
 
+// Its epilogue may have an instruction for each so many terms. A short product is bound by memory,
+// and saves as much as one of the second length.
+constexpr std::int64_t terms_for_each_instruction = 12;
+constexpr std::int64_t min_hiding_terms = 768;
+
 // Whether it is such a product, and its epilogue reads its tiles from shared memory.
 bool stages_wide_tiles(const Node& node) {
   const auto* product = node.if_is<kind::Product>();
@@ -145,6 +150,22 @@ class Fuser {
            });
   }
 
+  // Only a few warps run the epilogue of a large product, so it is no place for a scatter's loops,
+  // or for more arithmetic than the tensor cores' own time hides.
+  bool overburdens(const Group& sweep, const Group& product) const {
+    const auto own =
+        std::ranges::find_if(product.roots, [&](Id id) { return stages_wide_tiles(ir_[id]); });
+    if (own == product.roots.end()) return false;
+    const std::int64_t terms = std::max(ir_[*own].as<kind::Product>().k.most(), min_hiding_terms);
+    return std::ranges::any_of(sweep.roots, [&](Id id) {
+      const Root& root = roots_.all.at(id);
+      return root.cost * terms_for_each_instruction > terms ||
+             std::ranges::any_of(root.accesses, [&](const Access& access) {
+               return ir_[access.source].is<kind::Search>();
+             });
+    });
+  }
+
   std::optional<Group> merged(const Group& a, const Group& b) const {
     const bool a_is_smaller = a.size.most() < b.size.most();
     Group both{.form = std::max(a.form, b.form),
@@ -156,6 +177,7 @@ class Fuser {
         (both.reduces_rows && both.band != 0 && both.columns.most() > max_columns_both_ways)) {
       return std::nullopt;
     }
+    if (both.form == Form::product && (overburdens(a, b) || overburdens(b, a))) return std::nullopt;
     const Group& smaller = a_is_smaller ? a : b;
     if (a.size != b.size &&
         (smaller.columns != 0 || !both.reduces_rows || smaller.size * both.columns != both.size)) {

@@ -1,6 +1,20 @@
 #include "codegen/lower/library_fusion.hpp"
 
 namespace outlive::detail::codegen {
+namespace {
+
+// Whether x is the result of a product by a generated kernel, with or without a bias.
+bool follows_own_product(const Ir& ir, Id x) {
+  const auto unconverted = [&](Id id) {
+    return ir[id].is<kind::Convert>() ? ir[id].inputs[0] : id;
+  };
+  const auto is_product = [&](Id id) { return ir[unconverted(id)].is<kind::Product>(); };
+  const Node& sum = ir[unconverted(x)];
+  return is_product(x) ||
+         (sum.applies(Primitive::add) && std::ranges::any_of(sum.inputs, is_product));
+}
+
+}  // namespace
 
 LibraryFusion::LibraryFusion(const Schedule& schedule, Lowering& lowering)
     : lowering_(lowering),
@@ -113,8 +127,15 @@ Id LibraryFusion::own_gelu(const Site& site, const ops::Composite& op) {
   if (!target.on_gpu() || target.exact() || element_size(site.dtype()) != 2) return site.in(0);
   const bool slope = op.gradient_for.has_value();
   const Id y = ir_.add({kind::Gelu{slope}, DType::f32, site.size(), {ir_.widen(site.in(1))}});
-  return ir_.convert(slope ? ir_.map(Primitive::multiply, {ir_.widen(site.in(2)), y}) : y,
-                     site.dtype());
+  if (!slope) return ir_.convert(y, site.dtype());
+  Node gradient{
+      kind::Map{Primitive::multiply}, DType::f32, site.size(), {ir_.widen(site.in(2)), y}};
+  if (follows_own_product(ir_, site.in(1))) {
+    // The epilogue that computes the GELU has most of its slope, and keeps that in place of x.
+    gradient.held = {ir_.convert(y, site.dtype())};
+    gradient.inputs[1] = ir_.widen(gradient.held[0]);
+  }
+  return ir_.convert(ir_.add(std::move(gradient)), site.dtype());
 }
 
 }  // namespace outlive::detail::codegen

@@ -55,6 +55,16 @@ def calls_without_samples():
         Call(name, getattr(aten, name), args, has_gradients="backward" not in name)
         for name, args in table.items()
     ]
+    heads, shared = drawn(1, 4, 3, 8), drawn(1, 2, 5, 8)
+    seldom = {"dropout_p": 1e-15, "is_causal": True, "enable_gqa": True}  # It drops nothing.
+    calls.append(
+        Call(
+            "dropout",
+            functional.scaled_dot_product_attention,
+            (heads, shared, shared.sin()),
+            seldom,
+        )
+    )
     for mode in ("nearest", "bilinear"):
         calls.append(Call(mode, functional.interpolate, (x,), {"scale_factor": 1.7, "mode": mode}))
     return calls

@@ -91,6 +91,7 @@ class Trainer:
         self._busy = threading.Lock()
         self._source = BatchSource()
         self._held: _core.Trainer | None = None
+        self._build: Callable[[Given], None] | None  # Until its step has been compiled.
         self._taken_before = 0 if _starts_afresh(fresh) else _batches_in(parameters or {})
         dynamic = None if dynamic_shapes is None else DynamicShapes(loss, dynamic_shapes)
         settings = snapshot_interval, max_attempts, run_limit, snapshot_period, max_kept_bytes
@@ -111,7 +112,7 @@ class Trainer:
             )
             self._build = None
 
-        self._build: Callable[[Given], None] | None = build
+        self._build = build
         self._takes_batches = _needs_arguments(loss)
         if self._takes_batches is False:
             build(((), {}))

@@ -123,7 +123,7 @@ class Imported:
         held = {**self.parameters, **self.buffers, **(parameters or {})}
         self._require_parameters(held if parameters is None else parameters)
         names = self._program.names
-        tensors = {name: as_tensor(held[name]) for name in map(names.get, self._program.saved)}
+        tensors = {own: as_tensor(held[own]) for own in {names[x] for x in self._program.saved}}
         return {name: tensors[names[name]] for name in self._program.saved}
 
     def _require_parameters(self, given: Mapping[str, Any]) -> None:

@@ -33,9 +33,8 @@ class _Copy:
             weight.shape,
         ):
             return False
-        return self.mapped.device == weight.device and torch.equal(
-            _bytes(self.mapped), _bytes(weight)
-        )
+        is_beside = self.mapped.device == weight.device
+        return bool(is_beside and torch.equal(_bytes(self.mapped), _bytes(weight)))
 
 
 def _bytes(tensor: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .... import dnn
-from ...._arrays import creation, reductions, shapes
+from ...._arrays import creation, reductions, shapes, stacking
 from ...._arrays.elementwise import where
 from ...._base import dtypes
 from ...._device.array import Array
@@ -103,7 +103,7 @@ def _with_dropout(
 ) -> Array:
     """No fused kernel drops weights, so this stores them."""
     if k.ndim > 2 and k.shape[-3] not in (1, q.shape[-3]):
-        k, v = (shapes.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+        k, v = (stacking.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
     scores = site.wide(q @ k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
     if causal:
         earlier = creation.arange(k.shape[-2]) <= creation.arange(q.shape[-2])[:, None]

@@ -95,8 +95,8 @@ def divide(site: Site, a: Any, b: Any, rounding: str | None) -> Array:
 
 
 @rule("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
-def power(site: Site, x: Any, exponent: Any) -> Array:
-    x = site.wide(x)
+def power(site: Site, base: Any, exponent: Any) -> Array:
+    x = site.wide(base)
     if isinstance(exponent, int | float) and exponent in (2, 3):
         return x * x if exponent == 2 else x * x * x
     if isinstance(exponent, float) and abs(exponent) == 0.5:

@@ -109,7 +109,8 @@ def _average_pool(axes: int, x: Array, *how: Any) -> Array:
     whole = _batched(
         axes, functools.partial(pool, ceil_mode=False), pad(x, [(0, 0)] * (x.ndim - axes) + margins)
     )
-    return whole[(..., *map(slice, counts))] * (math.prod(window) / how[5])
+    divisor: int = how[5]
+    return whole[(..., *map(slice, counts))] * (math.prod(window) / divisor)
 
 
 @rule("avg_pool2d_backward")

@@ -23,7 +23,8 @@ def same(site: Site, x: Array) -> Array:
 
 @rule("detach")
 def detach(site: Site, x: Array) -> Array:
-    return stop_gradient(x)
+    detached: Array = stop_gradient(x)
+    return detached
 
 
 @rule("view", "_unsafe_view", "squeeze.dim", "squeeze.dims", "unsqueeze")

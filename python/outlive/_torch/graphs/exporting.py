@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,9 +35,18 @@ def exported(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
         )
     else:
         is_loaded = isinstance(model, torch.export.ExportedProgram)
-        program = model if is_loaded else torch.export.load(model)
-    with _detaching(program.graph_module):
+        with _quietly():
+            program = model if is_loaded else torch.export.load(model)
+    with _detaching(program.graph_module), _quietly():
         return program.run_decompositions(decompositions())
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """PyTorch 2.11 warns of two things that its own code does."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(LeafSpec|given buffer is not writable)")
+        yield
 
 
 @contextlib.contextmanager

@@ -16,11 +16,11 @@ def one_head(queries, keys, features=16, value_features=16, **options):
     return Case(queries, keys, 1, 1, features, value_features, **options)
 
 
-# A tile has 128 rows. It takes 128, 64 or 32 of the other side at a time, the fewer the wider the
+# A tile has 128 rows. It takes from 128 to 32 of the other side at a time, the fewer the wider the
 # heads are, and the widest heads need one walk for the keys and another for the values.
 CASES = {
     "around_a_tile": one_head([127, 128, 129, 1, 257], [129, 128, 127, 257, 1]),
-    "more_steps_than_stages": one_head([700], [700], 8, 8, causal=True),
+    "more_steps_than_stages": one_head([760], [760], 8, 8, causal=True),
     "queries_that_see_nothing": one_head([300, 140], [130, 301], **DECODING),
     "keys_that_nothing_sees": one_head([130], [400], causal=True),
     "window": one_head([420], [450], window=150, **DECODING),
@@ -31,7 +31,7 @@ CASES = {
     "mask": one_head([200], [270], 128, 128, mask="pairs"),
     "bias": Case([140], [150], 2, 1, 64, 64, mask="bias", causal=True),
     **{
-        f"{features}_and_{values}": one_head([170, 33], [150, 135], features, values, causal=True)
+        f"{features}_and_{values}": one_head([170, 33], [190, 135], features, values, causal=True)
         for features, values in [
             (72, 96),
             (128, 128),

@@ -111,9 +111,9 @@ __device__ Factor<T, true> rows_from(const Panel<T, rows>& panel, int k) {
 /// constants, as in an unrolled loop, so that it stays in registers.
 template <int n>
 struct Accumulator {
-  static_assert(n == 8 || n == 16 || n == 32 || n == 72 || n == 96 ||
+  static_assert(n == 8 || n == 16 || n == 32 || n == 48 || n == 72 || n == 96 ||
                     (n % 64 == 0 && n > 0 && n <= 256),
-                "an Accumulator is 8, 16, 32, 64, 72, 96, 128, 192 or 256 wide");
+                "an Accumulator is 8, 16, 32, 48, 64, 72, 96, 128, 192 or 256 wide");
   static constexpr int size = n / 2;
 
   /// Where `values[i]` lies, in a block of one dimension.
@@ -177,9 +177,8 @@ class Rounded {
 #define OUTLIVE_NAMES_8 "%0, %1, %2, %3"
 #define OUTLIVE_NAMES_16 OUTLIVE_NAMES_8 ", %4, %5, %6, %7"
 #define OUTLIVE_NAMES_32 OUTLIVE_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define OUTLIVE_NAMES_64 OUTLIVE_NAMES_32 \
-  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30" \
-  ", %31"
+#define OUTLIVE_NAMES_48 OUTLIVE_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define OUTLIVE_NAMES_64 OUTLIVE_NAMES_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define OUTLIVE_NAMES_72 OUTLIVE_NAMES_64 ", %32, %33, %34, %35"
 #define OUTLIVE_NAMES_96 OUTLIVE_NAMES_64 \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46" \
@@ -198,6 +197,7 @@ class Rounded {
 #define OUTLIVE_SUMS_8(d, i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
 #define OUTLIVE_SUMS_16(d, i) OUTLIVE_SUMS_8(d, i), OUTLIVE_SUMS_8(d, i + 4)
 #define OUTLIVE_SUMS_32(d, i) OUTLIVE_SUMS_16(d, i), OUTLIVE_SUMS_16(d, i + 8)
+#define OUTLIVE_SUMS_48(d, i) OUTLIVE_SUMS_32(d, i), OUTLIVE_SUMS_16(d, i + 16)
 #define OUTLIVE_SUMS_64(d, i) OUTLIVE_SUMS_32(d, i), OUTLIVE_SUMS_32(d, i + 16)
 #define OUTLIVE_SUMS_72(d, i) OUTLIVE_SUMS_64(d, i), OUTLIVE_SUMS_8(d, i + 32)
 #define OUTLIVE_SUMS_96(d, i) OUTLIVE_SUMS_64(d, i), OUTLIVE_SUMS_32(d, i + 32)
@@ -210,6 +210,7 @@ class Rounded {
   MMA(8, 4, 5, 6, 7, 8, 9, 10, 11); \
   MMA(16, 8, 9, 10, 11, 12, 13, 14, 15); \
   MMA(32, 16, 17, 18, 19, 20, 21, 22, 23); \
+  MMA(48, 24, 25, 26, 27, 28, 29, 30, 31); \
   MMA(64, 32, 33, 34, 35, 36, 37, 38, 39); \
   MMA(72, 36, 37, 38, 39, 40, 41, 42, 43); \
   MMA(96, 48, 49, 50, 51, 52, 53, 54, 55); \
@@ -286,6 +287,7 @@ __device__ void wait_mma(Accumulator<n>&... sums) {
 #undef OUTLIVE_NAMES_8
 #undef OUTLIVE_NAMES_16
 #undef OUTLIVE_NAMES_32
+#undef OUTLIVE_NAMES_48
 #undef OUTLIVE_NAMES_64
 #undef OUTLIVE_NAMES_72
 #undef OUTLIVE_NAMES_96
@@ -295,6 +297,7 @@ __device__ void wait_mma(Accumulator<n>&... sums) {
 #undef OUTLIVE_SUMS_8
 #undef OUTLIVE_SUMS_16
 #undef OUTLIVE_SUMS_32
+#undef OUTLIVE_SUMS_48
 #undef OUTLIVE_SUMS_64
 #undef OUTLIVE_SUMS_72
 #undef OUTLIVE_SUMS_96

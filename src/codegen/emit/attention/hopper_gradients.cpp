@@ -21,11 +21,24 @@ std::int64_t shared_bytes(const AttentionLaunch& launch, const GradientTiling& t
   constexpr std::int64_t barrier_bytes = 256;
   const std::int64_t row_bytes = 128 * (ceiling(launch.features, panel_features) +
                                         ceiling(launch.value_features, panel_features));
-  const std::int64_t own = std::int64_t{tiling.own_stages} * tiling.rows;
-  const std::int64_t other = std::int64_t{tiling.stages} * tiling.step;
-  const std::int64_t statistics_bytes = 13 * (tiling.of_keys ? other : own);
-  return (own + other) * row_bytes +
-         ceiling(statistics_bytes + barrier_bytes, alignment) * alignment;
+  const int rows = tiling.own_stages * tiling.rows + tiling.stages * tiling.step;
+  // Three floats for each query, in whole warps' worth, and a flag.
+  const std::int64_t statistics_bytes =
+      tiling.of_keys ? tiling.stages * (384 * ceiling(std::int64_t{tiling.step}, 32L) + 16)
+                     : tiling.own_stages * (12L * tiling.rows + 16);
+  return rows * row_bytes + ceiling(statistics_bytes + barrier_bytes, alignment) * alignment;
+}
+
+// Longer steps need less of the shared memory's bandwidth, and fewer barriers.
+bool suits(const AttentionLaunch& launch, const GradientTiling& tiling) {
+  const std::int64_t tokens = (tiling.of_keys ? launch.query_tokens : launch.key_tokens).most();
+  const auto padded = [&](std::int64_t step) { return ceiling(tokens, step) * step; };
+  // A mask for each pair needs registers for the loads that are in flight.
+  const bool loads_many = launch.mask && !launch.key_mask && tiling.step > 64;
+  const int for_mask = !loads_many ? 0 : tiling.of_keys ? 64 : 32;
+  return 16 * padded(tiling.step) <= 17 * padded(64) &&
+         tiling.sum_registers() + tiling.step + for_mask <= most_registers &&
+         shared_bytes(launch, tiling) <= most_shared_bytes;
 }
 
 GradientTiling tiling_for(const AttentionLaunch& launch) {
@@ -33,25 +46,14 @@ GradientTiling tiling_for(const AttentionLaunch& launch) {
                       .scored_width = accumulator_width(launch.features),
                       .valued_width = accumulator_width(launch.value_features)};
   best.two_walks = best.of_keys && best.sum_registers() + best.step > most_registers;
-
-  // A mask for each pair needs registers for the loads that are in flight.
-  const bool loads_mask = launch.mask && !launch.key_mask;
-  const Extent& tokens = best.of_keys ? launch.query_tokens : launch.key_tokens;
-  const auto attempt = [&](int step, int stages, int own_stages) {
+  const auto attempt = [&](int GradientTiling::* field, int value) {
     GradientTiling tiling = best;
-    tiling.step = step;
-    tiling.stages = stages;
-    tiling.own_stages = own_stages;
-    const int registers = tiling.sum_registers() + step + (loads_mask && step > 64 ? 32 : 0);
-    if (registers <= most_registers && shared_bytes(launch, tiling) <= most_shared_bytes)
-      best = tiling;
+    tiling.*field = value;
+    if (suits(launch, tiling)) best = tiling;
   };
-  // The memory goes first to long steps, whose products need less of its bandwidth.
-  attempt(64, 2, 1);
-  if (tokens.most() > 64) attempt(128, 3, 2);
-  attempt(best.step, 3, 1);
-  attempt(best.step, 3, 2);
-  attempt(best.step, 4, best.own_stages);
+  for (const int step : {48, 64, 96, 128}) attempt(&GradientTiling::step, step);
+  attempt(&GradientTiling::own_stages, 2);
+  attempt(&GradientTiling::stages, 4);
   return best;
 }
 

@@ -29,8 +29,11 @@ class HopperGradients {
   static constexpr Side other_side = of_keys ? Side::queries : Side::keys;
   static constexpr int step = tiling.step;
   static constexpr int rows = tiling.rows;
-  static constexpr int warps = rows / 16;                                      // That compute.
-  static constexpr int registers = tiling.sum_registers() >= 128 ? 240 : 232;  // Of their threads.
+  static constexpr int warps = rows / 16;  // That compute.
+
+  // Of a thread that computes. The three warpgroups start with 168 each, and the third gives some
+  // up.
+  static constexpr int registers = tiling.sum_registers() >= 128 ? 240 : 232;
 
   template <int tokens>
   struct SideRows {
@@ -109,7 +112,7 @@ class HopperGradients {
       hopper::grow_registers<registers>();
       if (Consumer(problem, shared, warp).run()) repair(problem, warp);
     } else {
-      hopper::shrink_registers<504 - 2 * registers>();
+      hopper::shrink_registers<3 * 168 - 2 * registers>();
       if (threadIdx.x == 32 * warps) produce_own(problem, shared, own);
       if (warp == warps + 1) produce_statistics(problem, shared);
       if (warp > warps + 1) produce_other(problem, shared, other, warp % 2);

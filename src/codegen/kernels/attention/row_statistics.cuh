@@ -11,19 +11,21 @@ namespace outlive::generated::attention {
 // rows stand for `side`; if that is the queries, warp w of the block has those from 16 w on.
 template <Side side, int count>
 class alignas(16) RowStatistics {
+  static constexpr int each = (count + 31) / 32;  // For a lane to fill in.
+
  public:
   // A lane's share, on its way from device memory. Queries that do not exist have zeros.
   struct Fetched {
-    f32 greatest[count / 32];
-    f32 offset[count / 32];
-    f32 delta[count / 32];
+    f32 greatest[each];
+    f32 offset[each];
+    f32 delta[each];
   };
 
   template <class P>
   static INLINE Fetched fetch(const P& problem, const Sequence& s, int head, int first) {
     Fetched fetched{};
 #pragma unroll
-    for (int i = 0; i < count / 32; ++i) {
+    for (int i = 0; i < each; ++i) {
       const int query = first + 32 * i + threadIdx.x % 32;
       if (query >= s.queries) continue;
       const f32* pair = P::of_query(problem.statistics, s, head, query);
@@ -37,7 +39,7 @@ class alignas(16) RowStatistics {
   INLINE void fill(const Fetched& fetched, f32 slope) {
     bool subtracts = false;
 #pragma unroll
-    for (int i = 0; i < count / 32; ++i) {
+    for (int i = 0; i < each; ++i) {
       // The scores of a row that sees nothing must stay -inf when this is subtracted.
       f32 greatest = fetched.greatest[i] == -math::infinity<f32>() ? 0 : fetched.greatest[i];
       f32 offset = fetched.offset[i];
@@ -89,9 +91,9 @@ class alignas(16) RowStatistics {
     return load<4>(all + i / 8 * 16 + threadIdx.x % 4 * 4).at[i % 8 / 4 * 2 + i % 2];
   }
 
-  f32 greatest_[count];
-  f32 offset_[count];
-  f32 delta_[count];
+  f32 greatest_[32 * each];
+  f32 offset_[32 * each];
+  f32 delta_[32 * each];
   bool subtracts_;  // Outside the exact numerics, whether any of `greatest_` is not 0.
 };
 

@@ -41,7 +41,7 @@ struct GradientTiling {
   int valued_width;        // Of those for values.
   bool two_walks = false;  // The sums for keys and for values do not fit in the registers together.
   int step = 32;           // So many rows of the other side are taken at once.
-  int stages = 2;          // Buffers for those.
+  int stages = 3;          // Buffers for those. Two are in use at a time.
   int own_stages = 1;      // With two buffers for the tile, the next one comes early.
 
   OUTLIVE_MATH constexpr int sum_registers() const {

@@ -39,11 +39,6 @@ std::int64_t lanes_of_scatters(const Body& body, Id id, std::int64_t lanes) {
   return lanes;
 }
 
-// Whether it has enough rows, or runs of a row, to fill the card with teams of two warps.
-bool fills_card(const Body& body, const Extent& rows) {
-  return rows.least() >= std::int64_t{32} * body.target.device.multiprocessors;
-}
-
 // As many as make a load of 16 bytes, while that leaves work for enough threads.
 std::int64_t lanes_for(const Body& body, const Extent& columns) {
   const Group& group = body.group;
@@ -61,8 +56,8 @@ std::int64_t lanes_for(const Body& body, const Extent& columns) {
     for (const Access& access : root.accesses)
       narrow = narrow || (is_whole(access.source) && is_narrow(access.source));
   }
-  // A thread that stores 32 bytes fills half of each sector at a time. In `exact`, which gives it
-  // only one trip over a short row, that costs less than twice the threads would.
+  // Eight lanes of f32 take two stores, each of which fills only half of every sector. But `exact`
+  // would answer four lanes with a team of twice the size, which costs more.
   std::int64_t lanes =
       narrow && (!stores_wide || (body.target.exact() && group.reduces_rows)) ? 8 : 4;
   if (cost > 300) lanes /= 2;
@@ -93,7 +88,8 @@ void choose_exact_team(const Body& body, SweepGeometry& shape) {
 // a row. So this takes the most trips that leave no more threads idle and that the registers hold.
 std::int64_t trips_for(const Body& body, const SweepGeometry& shape, std::int64_t chunks) {
   std::int64_t trips = std::min(ceiling(chunks, usual_threads), max_trips);
-  if (!fills_card(body, shape.rows) || chunks > usual_threads * max_trips) return trips;
+  const bool plenty = shape.rows.least() >= std::int64_t{32} * body.target.device.multiprocessors;
+  if (!plenty || chunks > usual_threads * max_trips) return trips;
   const std::int64_t most = std::min((body.group.band > 0 ? 16 : 32) / shape.lanes, max_trips);
   const auto padded = [&](std::int64_t count) { return ceiling(chunks, warp * count) * count; };
   for (std::int64_t more = trips + 1; more <= most; ++more) {
@@ -156,7 +152,7 @@ SweepGeometry::SweepGeometry(const Body& body)
   } else if (group.band > 0) {
     team = std::min(power_of_two_from(ceiling(columns.most(), lanes)), warp);
   } else if (lanes == 4 && streams.size() > 2 && columns.least() >= 1 << 19) {
-    trips = 2;  // An optimizer's sweep has registers for few threads, which so load more at once.
+    trips = 2;  // Few threads of such a sweep fit on a multiprocessor, so each loads more.
   }
   if (group.band > 0) team = std::max(team, usual_threads / group.band);
   teams = static_cast<std::int64_t>(

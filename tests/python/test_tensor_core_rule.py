@@ -174,6 +174,13 @@ def test_lengths_that_the_host_or_the_device_gives(card):
         assert_same_bits(by_device(card.upload(a), card.upload(b), card.upload(np.int64(k))), sums)
 
 
+def test_the_largest_tiles_take_a_length_from_the_device(card):
+    if card.info.backend == "cpu":
+        pytest.skip("they are a GPU's")
+    a, b = cancelling(np.random.default_rng(4), 1400, 40, 1400, ol.bfloat16)
+    assert_interpreted_bits(card, lambda a, b, k: a[:, :k] @ b[:k], a, b, np.int64(37))
+
+
 @pytest.mark.parametrize(
     ("image", "weight", "options", "dtype"),
     [

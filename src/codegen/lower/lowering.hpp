@@ -91,6 +91,17 @@ struct Product {
 };
 
 Id multiply(Lowering& lowering, const Product& product);
+
+// By a kernel that reads its factors through any view. `sources` are the arrays that they come
+// from. An empty `reason` stands for the usual one.
+Id tiled_product(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
+                 std::string reason = {});
+
+// On Hopper's tensor cores, unless the product is small or its factors do not suit the copy engine.
+std::optional<Id> on_wgmma(Lowering& lowering, const Product& product);
+
+// convolutions.cpp
+
 Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second);
 
 // attention.cpp

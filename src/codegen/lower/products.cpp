@@ -1,5 +1,4 @@
-// Products by our own tiled kernel, which reads its factors through any view. A convolution is such
-// a product, of an image that is unfolded only in its indices.
+// Which of our own kernels serves a product, and in how many parts.
 
 #include "codegen/lower/lowering.hpp"
 #include "codegen/tiling/wgmma.hpp"
@@ -93,29 +92,6 @@ Id joined_parts(Ir& ir, Node node, DType dtype) {
   return ir.convert(ir.add({chains, ir[sums].dtype, ir[sums].size / parts, {sums}}), dtype);
 }
 
-Id generated(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
-             std::string reason = {}) {
-  Ir& ir = lowering.ir;
-  const auto [a, b, batch, m, k, n] = product;
-  const DType dtype = ir[a].dtype;
-  const Extent size = batch * m * n;
-  if (k == 0) return ir.literal(dtype, 0, size);
-
-  const Kernel kernel = kernel_for(lowering, product);
-  const std::int64_t length = part_length(lowering, product, kernel);
-  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
-  if (!known_to_host(size * k)) reason = "the device gives its size";
-  if (reason.empty())
-    reason = why_generated(lowering.target, Library::blaslt, dtype, product.steps());
-  Node node{
-      .kind = kind::Product{batch, m, k, n, parts, length, kernel, std::move(reason)},
-      .dtype = kernel == Kernel::mma && parts == 1 ? dtype : accumulator_of(dtype),
-      .size = parts * size,
-      .inputs = kernel == Kernel::fma ? std::vector{ir.widen(a), ir.widen(b)} : std::vector{a, b}};
-  for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
-  return joined_parts(ir, std::move(node), dtype);
-}
-
 // x [batch, rows, columns], as a view of a copy whose rows start at multiples of 16 bytes. A
 // transposed x stays so.
 Id aligned_copy(Ir& ir, Id x, const Extents& shape) {
@@ -131,42 +107,6 @@ Id aligned_copy(Ir& ir, Id x, const Extents& shape) {
   const Extent matrix = count_of(padded, 1);
   return ir.view(copy,
                  Window{shape, turned ? Extents{matrix, 1, stride} : Extents{matrix, stride, 1}});
-}
-
-// On Hopper's tensor cores, unless the product is small or its factors do not suit the copy engine.
-std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
-  // A factor is worth a copy if each of its elements is used so many times.
-  constexpr std::int64_t min_uses = 256;
-  Ir& ir = lowering.ir;
-  const auto [a, b, batch, m, k, n] = product;
-  const DType dtype = ir[a].dtype;
-  // A few short sums are over before the copy engine would have got going.
-  const bool brief = (batch * m * n).most() <= 1 << 15 && k.most() <= math::tensor_chain_length;
-  if (!lowering.target.has_wgmma(dtype) || std::min(m.most(), n.most()) <= 16 || brief ||
-      product.steps() < 0x1p22 || !known_to_host(k)) {
-    return std::nullopt;
-  }
-  std::vector factors{a, b};
-  std::array<wgmma::Layout, 2> lying;
-  for (const std::size_t which : {0, 1}) {
-    const Extents shape = which == 0 ? Extents{batch, m, k} : Extents{batch, k, n};
-    if (!mapped_factor(ir, factors[which], which, shape) && (which == 0 ? n : m).most() >= min_uses)
-      factors[which] = aligned_copy(ir, factors[which], shape);
-    const std::optional<MappedFactor> mapped = mapped_factor(ir, factors[which], which, shape);
-    if (!mapped) return std::nullopt;
-    lying[which] = mapped->layout;
-  }
-  const std::int64_t length = wgmma_part_length(
-      lowering.target, {batch.most(), m.most(), k.most(), n.most(), k.most(), lying[0], lying[1]});
-  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
-  return joined_parts(ir,
-                      {.kind = kind::Product{batch, m, k, n, parts, length, Kernel::wgmma,
-                                             "it takes its neighbours in"},
-                       .dtype = parts == 1 ? dtype : DType::f32,
-                       .size = parts * batch * m * n,
-                       .inputs = factors,
-                       .held = {ir.base(factors[0]), ir.base(factors[1])}},
-                      dtype);
 }
 
 // Whether a few rows meet a weight that `mma.sync` reads at the memory's speed. One row is faster
@@ -209,132 +149,77 @@ Id as_sum(Lowering& lowering, const Product& product) {
                     ir[a].dtype);
 }
 
-// The three arrays of a convolution, as matrices for each group.
-class Unfolding {
- public:
-  Unfolding(Lowering& lowering, const ops::Convolution& op)
-      : lowering_(lowering), ir_(lowering.ir), op_(op) {}
-
-  Id result(Id image, Id weight) const {
-    const auto [apart, together] = split_batch(image, windows_);
-    const Extents shape{apart, groups_, channels_, places_, together, windows_};
-    const Id unfolded = unfold(image, shape, {1, 2, 3, apart == 1 ? 4 : 0, 5});
-    return applied({weight, unfolded, groups_, outputs_, channels_ * places_, windows_},
-                   {weight, image});
-  }
-
-  Id weight(Id image, Id result) const {
-    const Id unfolded =
-        unfold(image, {groups_, batch_, windows_, channels_, places_}, {0, 3, 4, 1, 2});
-    if (batch_ == 0) return ir_.literal(ir_[image].dtype, 0, count_of(op_.shapes[1]));
-    const Id rows = ir_.view(result, permuted({batch_, groups_ * outputs_, windows_}, {1, 0, 2}));
-    const Product product{rows,     unfolded,          groups_,
-                          outputs_, batch_ * windows_, channels_ * places_};
-    // With a window of one place, `mma.sync` reads both factors as they lie, and needs no copy.
-    return places_ == 1 ? generated(lowering_, product, {result, image})
-                        : multiplied(product, {result, image});
-  }
-
-  Id image(Id weight, Id result) const {
-    const ops::Windows& windows = op_.windows;
-    const std::int64_t area = count_of(windows.input);
-    if (outputs_ == 0) return ir_.literal(ir_[weight].dtype, 0, count_of(op_.shapes[0]));
-    const auto [apart, together] = split_batch(weight, area);
-    const Extents shape{apart, groups_ * outputs_, places_, together, area};
-    const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
-    const std::vector<Expr> pixel = unravel(at[4], windows.input);
-    const std::vector<Expr> offset = unravel(at[2], windows.window);
-
-    // The window that has the pixel at this place, if one starts there.
-    std::vector<Guard> guards;
-    Expr place = (at[0] + at[3]) * (groups_ * outputs_) + at[1];
-    for (std::size_t axis = 0; axis < pixel.size(); ++axis) {
-      const Expr start =
-          pixel[axis] + windows.padding[axis] - offset[axis] * windows.dilation[axis];
-      const std::int64_t span = windows.output[axis] * windows.stride[axis];
-      guards.push_back({start, span});
-      guards.push_back({start.inside(span) % windows.stride[axis], 1});
-      place = place * windows.output[axis] + start.inside(span) / windows.stride[axis];
-    }
-    const Id covering =
-        ir_.guarded(result, place, guards, ir_.literal(ir_[result].dtype, 0, count_of(shape)));
-    Id rows = ir_.view(weight, permuted({groups_, outputs_, channels_, places_}, {0, 2, 1, 3}));
-    // Tensor cores would wait for weights that are gathered one by one.
-    if (places_ > 1 && on_tensor_cores(weight)) weight = rows = ir_.copy(rows);
-    return applied({rows, covering, groups_, channels_, outputs_ * places_, area},
-                   {weight, result});
-  }
-
- private:
-  // `axes` says where in `shape` the group, the channel, the place, the batch and the window are.
-  Id unfold(Id image, const Extents& shape, const Shape& axes) const {
-    const Id zeros = ir_.literal(ir_[image].dtype, 0, count_of(shape));
-    if (count_of(shape) == 0) return zeros;
-    const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
-    const Expr plane = (at[axes[3]] * groups_ + at[axes[0]]) * channels_ + at[axes[1]];
-    return under_windows(ir_, image, op_.windows, plane, at[axes[4]], at[axes[2]], zeros);
-  }
-
-  bool on_tensor_cores(Id x) const { return lowering_.target.has_tensor_cores(ir_[x].dtype); }
-
-  // For `wgmma` the image is unfolded in memory, which pays where many outputs read it.
-  Id multiplied(const Product& product, std::array<Id, 2> sources) const {
-    constexpr std::int64_t max_unfolded = 128 << 20;
-    const bool fits =
-        places_ == 1 || (product.batch * product.k * product.n).most() <= max_unfolded;
-    const std::optional<Id> served =
-        groups_ == 1 && fits ? on_wgmma(lowering_, product) : std::nullopt;
-    return served ? *served : generated(lowering_, product, sources);
-  }
-
-  // The number of products, and of images in each. If an image has its own, the result lies as it
-  // is wanted and takes an epilogue. But it must nearly fill its tiles.
-  std::pair<Extent, Extent> split_batch(Id x, std::int64_t pixels) const {
-    const bool apart = on_tensor_cores(x) && 5 * ceiling(pixels, 64) * 64 <= 6 * pixels;
-    return {apart ? batch_ : 1, apart ? 1 : batch_};
-  }
-
-  // The product for one image, whose second factor goes on through the batch as `split_batch` says.
-  Id applied(const Product& each, std::array<Id, 2> sources) const {
-    const auto [weights, unfolded, groups, m, k, n] = each;
-    const auto [apart, together] = split_batch(weights, n.value());
-    const Id repeated = ir_.view(weights, Window{{apart, groups * m * k}, {0, 1}});
-    const Id sums = multiplied({repeated, unfolded, apart * groups, m, k, together * n}, sources);
-    return ir_.view(sums, permuted({groups * m, together, apart * n}, {1, 0, 2}));
-  }
-
-  Lowering& lowering_;
-  Ir& ir_;
-  const ops::Convolution& op_;
-  std::int64_t groups_ = op_.groups;
-  Extent batch_ = op_.shapes[0][0];
-  std::int64_t channels_ = op_.shapes[1][1].value();
-  std::int64_t outputs_ = op_.shapes[1][0].value() / groups_;
-  std::int64_t places_ = count_of(op_.windows.window);
-  std::int64_t windows_ = count_of(op_.windows.output);
-};
-
 }  // namespace
+
+Id tiled_product(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
+                 std::string reason) {
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const DType dtype = ir[a].dtype;
+  const Extent size = batch * m * n;
+  if (k == 0) return ir.literal(dtype, 0, size);
+
+  const Kernel kernel = kernel_for(lowering, product);
+  const std::int64_t length = part_length(lowering, product, kernel);
+  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
+  if (!known_to_host(size * k)) reason = "the device gives its size";
+  if (reason.empty())
+    reason = why_generated(lowering.target, Library::blaslt, dtype, product.steps());
+  Node node{
+      .kind = kind::Product{batch, m, k, n, parts, length, kernel, std::move(reason)},
+      .dtype = kernel == Kernel::mma && parts == 1 ? dtype : accumulator_of(dtype),
+      .size = parts * size,
+      .inputs = kernel == Kernel::fma ? std::vector{ir.widen(a), ir.widen(b)} : std::vector{a, b}};
+  for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
+  return joined_parts(ir, std::move(node), dtype);
+}
+
+std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
+  // A factor is worth a copy if each of its elements is used so many times.
+  constexpr std::int64_t min_uses = 256;
+  Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  const DType dtype = ir[a].dtype;
+  // A few short sums are over before the copy engine would have got going.
+  const bool brief = (batch * m * n).most() <= 1 << 15 && k.most() <= math::tensor_chain_length;
+  if (!lowering.target.has_wgmma(dtype) || std::min(m.most(), n.most()) <= 16 || brief ||
+      product.steps() < 0x1p22 || !known_to_host(k)) {
+    return std::nullopt;
+  }
+  std::vector factors{a, b};
+  std::array<wgmma::Layout, 2> lying;
+  for (const std::size_t which : {0, 1}) {
+    const Extents shape = which == 0 ? Extents{batch, m, k} : Extents{batch, k, n};
+    if (!mapped_factor(ir, factors[which], which, shape) && (which == 0 ? n : m).most() >= min_uses)
+      factors[which] = aligned_copy(ir, factors[which], shape);
+    const std::optional<MappedFactor> mapped = mapped_factor(ir, factors[which], which, shape);
+    if (!mapped) return std::nullopt;
+    lying[which] = mapped->layout;
+  }
+  const std::int64_t length = wgmma_part_length(
+      lowering.target, {batch.most(), m.most(), k.most(), n.most(), k.most(), lying[0], lying[1]});
+  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
+  return joined_parts(ir,
+                      {.kind = kind::Product{batch, m, k, n, parts, length, Kernel::wgmma,
+                                             "it takes its neighbours in"},
+                       .dtype = parts == 1 ? dtype : DType::f32,
+                       .size = parts * batch * m * n,
+                       .inputs = factors,
+                       .held = {ir.base(factors[0]), ir.base(factors[1])}},
+                      dtype);
+}
 
 Id multiply(Lowering& lowering, const Product& product) {
   if (const auto served = on_wgmma(lowering, product)) return *served;
   if (has_few_rows(lowering, product))
-    return generated(lowering, product, {product.a, product.b}, "it has few rows");
+    return tiled_product(lowering, product, {product.a, product.b}, "it has few rows");
   // No library can take a length from the device, and a few rows would leave a tile nearly empty.
   const std::int64_t few = known_to_host(product.m * product.k * product.n) ? 1 : 8;
   if (!lowering.target.exact() && std::min(product.m.most(), product.n.most()) <= few &&
       product.k != 0)
     return as_sum(lowering, product);
   const std::vector<Id> served = library_product(lowering, product);
-  return served.empty() ? generated(lowering, product, {product.a, product.b}) : served[0];
-}
-
-Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second) {
-  if (const auto served = library_convolution(lowering, op, first, second)) return *served;
-  const Unfolding unfolding(lowering, op);
-  return op.computed == ops::Convolution::result   ? unfolding.result(first, second)
-         : op.computed == ops::Convolution::weight ? unfolding.weight(first, second)
-                                                   : unfolding.image(first, second);
+  return served.empty() ? tiled_product(lowering, product, {product.a, product.b}) : served[0];
 }
 
 }  // namespace outlive::detail::codegen

@@ -20,15 +20,14 @@ class Unfolding {
   }
 
   Id weight(Id image, Id result) const {
-    const Id unfolded =
-        unfold(image, {groups_, batch_, windows_, channels_, places_}, {0, 3, 4, 1, 2});
     if (batch_ == 0) return ir_.literal(ir_[image].dtype, 0, count_of(op_.shapes[1]));
     const Id rows = ir_.view(result, permuted({batch_, groups_ * outputs_, windows_}, {1, 0, 2}));
-    const Product product{rows,     unfolded,          groups_,
-                          outputs_, batch_ * windows_, channels_ * places_};
-    // With a window of one place, `mma.sync` reads both factors as they lie, and needs no copy.
-    return places_ == 1 ? tiled_product(lowering_, product, {result, image})
-                        : multiplied(product, {result, image});
+    if (const auto served = weight_on_wgmma(image, rows)) return *served;
+    const Id unfolded =
+        unfold(image, {groups_, batch_, windows_, channels_, places_}, {0, 3, 4, 1, 2});
+    return tiled_product(
+        lowering_, {rows, unfolded, groups_, outputs_, batch_ * windows_, channels_ * places_},
+        {result, image});
   }
 
   Id image(Id weight, Id result) const {
@@ -73,14 +72,24 @@ class Unfolding {
 
   bool on_tensor_cores(Id x) const { return lowering_.target.has_tensor_cores(ir_[x].dtype); }
 
-  // For `wgmma` the image is unfolded in memory, which pays where many outputs read it.
-  Id multiplied(const Product& product, std::array<Id, 2> sources) const {
-    constexpr std::int64_t max_unfolded = 128 << 20;
-    const bool fits =
-        places_ == 1 || (product.batch * product.k * product.n).most() <= max_unfolded;
-    const std::optional<Id> served =
-        groups_ == 1 && fits ? on_wgmma(lowering_, product) : std::nullopt;
-    return served ? *served : tiled_product(lowering_, product, sources);
+  // For `wgmma` the image is unfolded in memory, which costs less than to gather it for each tile.
+  bool suits_wgmma(const Extent& unfolded) const {
+    constexpr std::int64_t max_elements = 128 << 20;
+    return groups_ == 1 && (places_ == 1 || unfolded.most() <= max_elements);
+  }
+
+  // With a window of one place, `mma.sync` reads both factors as they lie, and needs no copy.
+  std::optional<Id> weight_on_wgmma(Id image, Id rows) const {
+    const Extent terms = batch_ * windows_;
+    const std::int64_t columns = places_ * channels_;
+    if (places_ == 1 || !on_tensor_cores(image) || !suits_wgmma(terms * columns))
+      return std::nullopt;
+    // Places come before channels, so this is not the forward pass's array, which would be kept.
+    const Id unfolded = unfold(image, {1, places_, channels_, batch_, windows_}, {0, 2, 1, 3, 4});
+    const Id turned = ir_.view(unfolded, permuted({columns, terms}, {1, 0}));
+    const auto sums = on_wgmma(lowering_, {rows, turned, 1, outputs_, terms, columns});
+    if (!sums) return std::nullopt;
+    return ir_.view(*sums, permuted({outputs_, places_, channels_}, {0, 2, 1}));
   }
 
   // The number of products, and of images in each. If an image has its own, the result lies as it
@@ -95,7 +104,9 @@ class Unfolding {
     const auto [weights, unfolded, groups, m, k, n] = each;
     const auto [apart, together] = split_batch(weights, n.value());
     const Id repeated = ir_.view(weights, Window{{apart, groups * m * k}, {0, 1}});
-    const Id sums = multiplied({repeated, unfolded, apart * groups, m, k, together * n}, sources);
+    const Product product{repeated, unfolded, apart * groups, m, k, together * n};
+    const auto served = suits_wgmma(batch_ * k * n) ? on_wgmma(lowering_, product) : std::nullopt;
+    const Id sums = served ? *served : tiled_product(lowering_, product, sources);
     return ir_.view(sums, permuted({groups * m, together, apart * n}, {1, 0, 2}));
   }
 

@@ -95,6 +95,10 @@ void wait_copies() {
   });
 }
 
-using generated::rounded_pair;
+template <class T>
+u32 rounded_pair(f32 low, f32 high) {
+  const auto rounded = [](f32 x) -> u32 { return x != x ? 0x7fff : op::convert<T>(x).bits; };
+  return rounded(low) | rounded(high) << 16;
+}
 
 }  // namespace outlive::generated::mma

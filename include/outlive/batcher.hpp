@@ -3,10 +3,14 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <outlive/device.hpp>
+#include <outlive/extent.hpp>
 #include <outlive/host_tensor.hpp>
 
 namespace outlive {
@@ -15,13 +19,21 @@ struct BatcherOptions {
   /// One input or output of a single request.
   struct Port {
     DType dtype = DType::f32;
-    Shape shape{};
+
+    /// An axis that differs between requests is an `Extent::dynamic`. That of an output may be
+    /// arithmetic on those of the inputs, and each answer is cut back to the request's own lengths.
+    Extents shape{};
+
+    /// For an input: what follows a request's own elements along each dynamic axis, and what the
+    /// spare rows of a batch hold. It is 0 unless it is given. Where no input has a dynamic axis or
+    /// a padding, the spare rows repeat the batch's last request instead.
+    std::optional<Scalar> padding{};
   };
 
   std::vector<Port> inputs{};
   std::vector<Port> outputs{};
 
-  /// A batch takes the least of these that holds it, and repeats its last request in the rest.
+  /// A batch takes the least of these that holds it.
   std::vector<std::int64_t> sizes{1, 2, 4, 8, 16, 32};
 
   /// How long a request waits for others. While the device is busy, they gather for longer.
@@ -33,6 +45,11 @@ struct BatcherOptions {
   /// The `deadline` is each request's own, and counts from `Batcher::submit`. The rest is for each
   /// batch. The `run_limit` is 30 s unless it is given; `nanoseconds::max()` lifts it.
   SubmitOptions submit{};
+
+  /// The lengths that requests are padded to, by the name of each dynamic extent. A request gets
+  /// the least that holds it, and shares a batch only with those that get the same. The extent's
+  /// `most` is always one of them. The default is the powers of two from 16 up.
+  std::map<std::string, std::vector<std::int64_t>> buckets{};
 };
 
 /// Gathers single requests into batches. Each batch is one replayable job, so a lost worker costs
@@ -40,6 +57,7 @@ struct BatcherOptions {
 class OUTLIVE_API Batcher {
  public:
   /// Records the work for one size, which is the first extent of each view; as `Plan::record` does.
+  /// The views are contiguous, and their dynamic axes have the lengths of one bucket.
   ///
   /// The graph may read its inputs, sealed buffers and its own results, and may draw from a random
   /// `state`. Such a state only seeds the Batcher, which gives each batch a key of its own.
@@ -53,8 +71,8 @@ class OUTLIVE_API Batcher {
     std::uint64_t padding = 0;  ///< Rows that were no request's.
   };
 
-  /// Calls `model` for each size before it returns. A model that reads anything that a fault would
-  /// make stale is refused with `invalid_argument`.
+  /// Calls `model` for each size and bucket before it returns. A model that reads anything that a
+  /// fault would make stale is refused with `invalid_argument`.
   Batcher(const Device& device, const Model& model, BatcherOptions options);
   Batcher(Batcher&&) noexcept;
   Batcher& operator=(Batcher&&) noexcept;
@@ -63,7 +81,7 @@ class OUTLIVE_API Batcher {
   /// Never waits: if the queue is full, the future has failed as `overloaded`. Where a batch
   /// faults, hangs, kills its worker or fails by its data, its requests run singly, and only the
   /// culprit fails. A request that is cancelled or passes its deadline while it is queued never
-  /// runs.
+  /// runs. It throws `invalid_argument` for inputs that do not fit the ports, as when too long.
   Future<std::vector<Tensor>> submit(std::vector<Tensor> inputs) const;
 
   /// Records another model, such as one with new weights, while the old one serves. Each batch has
@@ -72,7 +90,7 @@ class OUTLIVE_API Batcher {
 
   Statistics statistics() const;
 
-  /// Those that it was given, with the sizes in order and the default run limit filled in.
+  /// Those that it was given, with sizes and buckets in order, and the defaults filled in.
   const BatcherOptions& options() const;
 
  private:

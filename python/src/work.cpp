@@ -6,6 +6,7 @@
 
 #include <outlive/batcher.hpp>
 
+#include "extents.hpp"
 #include "session.hpp"
 
 namespace outlive::python {
@@ -108,11 +109,12 @@ void bind_kernels(nb::module_& module) {
 }
 
 using Model = Callback<Graph(std::int64_t, std::vector<View>, std::vector<View>)>;
-using Ports = std::vector<std::tuple<DType, Shape>>;
+using Ports = std::vector<std::tuple<DType, Extents, std::optional<Scalar>>>;
+using Buckets = std::map<std::string, std::vector<std::int64_t>>;
 
 std::vector<BatcherOptions::Port> ports_of(const Ports& given) {
   std::vector<BatcherOptions::Port> ports;
-  for (const auto& [dtype, shape] : given) ports.push_back({dtype, shape});
+  for (const auto& [dtype, shape, padding] : given) ports.push_back({dtype, shape, padding});
   return ports;
 }
 
@@ -141,14 +143,15 @@ void bind_batcher(nb::module_& module) {
         const auto [accepted, refused, batches, padding] = self.statistics();
         return std::tuple(accepted, refused, batches, padding);
       });
-  module.def("batcher", [](const Session& session, const Model& model, const Ports& inputs,
-                           const Ports& outputs, const std::vector<std::int64_t>& sizes,
-                           double delay, std::int64_t queue_limit, const SubmitOptions& submit) {
-    const Interruptible guard;
-    return with_threads(Batcher(
-        session.device(), locking(guard, model),
-        {ports_of(inputs), ports_of(outputs), sizes, duration_of(delay), queue_limit, submit}));
-  });
+  module.def("batcher",
+             [](const Session& session, const Model& model, const Ports& inputs,
+                const Ports& outputs, const std::vector<std::int64_t>& sizes, double delay,
+                std::int64_t queue_limit, const SubmitOptions& submit, const Buckets& buckets) {
+               const Interruptible guard;
+               return with_threads(Batcher(session.device(), locking(guard, model),
+                                           {ports_of(inputs), ports_of(outputs), sizes,
+                                            duration_of(delay), queue_limit, submit, buckets}));
+             });
 }
 
 }  // namespace

@@ -10,21 +10,31 @@
 namespace outlive::detail {
 namespace {
 
-std::vector<View> port_arrays(const Device& device, const std::vector<BatcherOptions::Port>& ports,
-                              std::int64_t size) {
+using Ports = std::vector<BatcherOptions::Port>;
+
+Shape batched(std::int64_t size, const Shape& shape) {
+  Shape whole{size};
+  for (const std::int64_t extent : shape) whole.push_back(extent);
+  return whole;
+}
+
+std::vector<View> port_arrays(const Device& device, const Ports& ports, std::int64_t size) {
   std::vector<View> views;
-  for (const auto& [dtype, shape] : ports) {
-    Shape whole{size};
-    for (const std::int64_t extent : shape) whole.push_back(extent);
-    views.push_back(internal_array(device, dtype, whole));
-  }
+  for (const auto& port : ports)
+    views.push_back(internal_array(device, port.dtype, batched(size, port.shape.most())));
   return views;
 }
 
-std::vector<View> first_rows(std::vector<View> views, std::int64_t count) {
-  for (View& view : views) view = view.slice(0, 0, count);
-  return views;
+// Contiguous arrays for one size and bucket, at the start of each port's buffer.
+std::vector<View> arrays_in(std::vector<View> buffers, const Ports& ports, std::int64_t size,
+                            const Bucket& bucket) {
+  for (std::size_t i = 0; i < ports.size(); ++i)
+    buffers[i] =
+        array_in(buffers[i], 0, {ports[i].dtype, batched(size, shape_at(ports[i].shape, bucket))});
+  return buffers;
 }
+
+bool is_padded(const BatcherOptions::Port& port) { return port.padding || !port.shape.fixed(); }
 
 // The random states that the job advances without having written them first.
 std::vector<View> random_states_of(const Job& job) {
@@ -47,30 +57,34 @@ BatchBuffers::BatchBuffers(const Device& device, const BatcherOptions& options)
       outputs(port_arrays(device, options.outputs, options.sizes.back())) {}
 
 BatchModel::BatchModel(const Device& device, const Batcher::Model& model, BatchBuffers buffers,
-                       std::span<const std::int64_t> sizes)
-    : buffers_(std::move(buffers)) {
+                       BatcherOptions options)
+    : buffers_(std::move(buffers)),
+      options_(std::move(options)),
+      repeats_last_request_(std::ranges::none_of(options_.inputs, is_padded)) {
   if (!model) refuse("Batcher: the model is empty");
-  for (const std::int64_t size : sizes) {
-    Graph graph =
-        model(size, first_rows(buffers_.inputs, size), first_rows(buffers_.outputs, size));
-    recordings_.emplace(size, prepared(device, std::move(graph), size));
+  for (const Bucket& bucket : all_buckets(options_)) {
+    for (const std::int64_t size : options_.sizes) {
+      const auto inputs = arrays_in(buffers_.inputs, options_.inputs, size, bucket);
+      const auto outputs = arrays_in(buffers_.outputs, options_.outputs, size, bucket);
+      recordings_[bucket].emplace(
+          size, prepared(device, {model(size, inputs, outputs), inputs, outputs}));
+    }
   }
 }
 
-BatchModel::Recording BatchModel::prepared(const Device& device, Graph graph, std::int64_t size) {
+BatchModel::Recording BatchModel::prepared(const Device& device, Recording recording) {
   Job alone;
-  alone.add(graph);
+  alone.add(recording.graph);
   Internals::runtime(device).require_own("Batcher", Internals::work(alone)->program);
 
-  Recording recording{std::move(graph)};
-  for (const View& state : random_states_of(trial_of(recording, size))) {
+  for (const View& state : random_states_of(trial_of(recording))) {
     const std::size_t stream = stream_for(device, state);
     if (std::ranges::count(recording.streams, stream) > 0) continue;
     recording.streams.push_back(stream);
     recording.graph = recording.graph.rebind(state, streams_[stream].state);
   }
-  recording.zeroes_outputs = !trial_of(recording, size).replayable();
-  if (const Replayability replayable = trial_of(recording, size).replayable(); !replayable) {
+  recording.zeroes_outputs = !trial_of(recording).replayable();
+  if (const Replayability replayable = trial_of(recording).replayable(); !replayable) {
     refuse(
         "Batcher: after one fault this model would fail every request, since {}. Upload its "
         "weights as sealed, keep no state between batches, and pass as `out` what a kernel only "
@@ -98,29 +112,46 @@ std::size_t BatchModel::stream_for(const Device& device, const View& state) {
 }
 
 // It reads and writes what a real batch does, and is never submitted.
-Job BatchModel::trial_of(const Recording& recording, std::int64_t size) const {
+Job BatchModel::trial_of(const Recording& recording) const {
   Batch batch;
-  for (const View& view : first_rows(buffers_.inputs, size)) batch.job.add(Fill{bytes_of(view), 0});
-  add_run(batch, recording, size, 0);
+  for (const View& view : recording.inputs) batch.job.add(Fill{bytes_of(view), 0});
+  add_run(batch, recording, recording.outputs.front().shape()[0], 0);
   return std::move(batch.job);
 }
 
-// Padding repeats a real request, since zeros could be a bad index or a singular matrix.
-BatchModel::Batch BatchModel::batch_of(std::span<const std::span<const Tensor>> requests) {
+// The contents of `view`, which is input number `port`. Where the user has named no padding, spare
+// rows repeat a real request, since zeros could be a bad index or a singular matrix.
+std::vector<unsigned char> BatchModel::rows_of(
+    std::size_t port, const View& view, std::span<const std::span<const Tensor>> requests) const {
+  const Shape shape(std::span(view.shape()).subspan(1));
+  const Tensor spare =
+      repeats_last_request_
+          ? requests.back()[port]
+          : Tensor::filled(view.dtype(), shape, options_.inputs[port].padding.value_or(0));
+  const std::span background = bytes_of(spare);
+  std::vector<unsigned char> bytes;
+  bytes.reserve(background.size() * view.shape()[0]);
+  for (std::int64_t row = 0; row < view.shape()[0]; ++row) {
+    const Tensor& own = row < std::ssize(requests) ? requests[row][port] : spare;
+    const bool whole = own.shape() == shape;
+    const std::span first = whole ? bytes_of(own) : background;
+    bytes.insert(bytes.end(), first.begin(), first.end());
+    if (!whole)
+      copy_overlap(view.dtype(), bytes_of(own).data(), own.shape(),
+                   bytes.data() + row * background.size(), shape);
+  }
+  return bytes;
+}
+
+BatchModel::Batch BatchModel::batch_of(std::span<const std::span<const Tensor>> requests,
+                                       const Bucket& bucket) {
   const std::int64_t count = std::ssize(requests);
-  const auto& [size, recording] = *recordings_.lower_bound(count);
+  const auto& [size, recording] = *recordings_.at(bucket).lower_bound(count);
   Batch batch;
   batch.padding = size - count;
   batch.job.label(text("batch of {}", count));
-  for (std::size_t port = 0; const View& view : first_rows(buffers_.inputs, size)) {
-    std::vector<unsigned char> bytes;
-    for (std::int64_t place = 0; place < size; ++place) {
-      const auto own = bytes_of(requests[std::min(place, count - 1)][port]);
-      bytes.insert(bytes.end(), own.begin(), own.end());
-    }
-    batch.job.upload(bytes_of(view), bytes);
-    ++port;
-  }
+  for (std::size_t port = 0; const View& view : recording.inputs)
+    batch.job.upload(bytes_of(view), rows_of(port++, view, requests));
   add_run(batch, recording, count, batches_++);
   return batch;
 }
@@ -136,8 +167,8 @@ void BatchModel::add_run(Batch& batch, const Recording& recording, std::int64_t 
     for (const View& view : buffers_.outputs) batch.job.add(Fill{bytes_of(view), 0});
   }
   batch.job.add(recording.graph);
-  for (const View& view : first_rows(buffers_.outputs, count))
-    batch.outputs.push_back(batch.job.download<unsigned char>(bytes_of(view)));
+  for (const View& view : recording.outputs)
+    batch.outputs.push_back(batch.job.download<unsigned char>(bytes_of(view.slice(0, 0, count))));
 }
 
 }  // namespace outlive::detail

@@ -12,16 +12,20 @@
 
 #include "actor/actor.hpp"
 #include "core/driver.hpp"
+#include "service/batch_shapes.hpp"
 
 namespace outlive::detail {
 
 // One request to a Batcher. A cancel or a deadline can resolve it at any time.
 struct BatchRequest {
-  explicit BatchRequest(std::vector<Tensor> given) : inputs(std::move(given)) {}
+  // Refuses inputs that do not fit the ports.
+  BatchRequest(std::vector<Tensor> given, const BatcherOptions& options)
+      : inputs(std::move(given)), lengths(lengths_of(inputs, options)) {}
 
   bool resolved() const { return promise.state()->ready(); }
 
   const std::vector<Tensor> inputs;
+  const RequestLengths lengths;
   const Clock::time_point arrival = Clock::now();
   std::atomic<bool> sent{false};  // It has been part of a job.
 

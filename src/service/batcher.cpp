@@ -1,5 +1,3 @@
-#include <deque>
-
 #include <outlive/batcher.hpp>
 
 #include "actor/actor.hpp"
@@ -8,7 +6,7 @@
 #include "os/waiting.hpp"
 #include "plan/state.hpp"
 #include "service/batch_model.hpp"
-#include "service/batch_request.hpp"
+#include "service/request_queue.hpp"
 
 namespace outlive {
 namespace {
@@ -17,7 +15,6 @@ using detail::BatchModel;
 using detail::BatchRequest;
 using detail::Clock;
 using detail::refuse;
-using detail::Type;
 
 // One runs while the next is uploaded. More would only keep requests from gathering.
 constexpr int batches_in_flight = 2;
@@ -36,6 +33,7 @@ BatcherOptions checked(BatcherOptions options) {
   if (options.outputs.empty()) refuse("Batcher: it has no outputs");
   options.submit.run_limit = options.submit.run_limit.value_or(default_run_limit);
   if (options.submit.run_limit->count() <= 0) refuse("Batcher: a run limit must be positive");
+  options.buckets = detail::completed_buckets(options);
   return options;
 }
 
@@ -55,7 +53,8 @@ class Batcher::Desk {
   Desk(Device device, const Model& model, BatcherOptions options)
       : device_(std::move(device)),
         options_(checked(std::move(options))),
-        buffers_(device_, options_) {
+        buffers_(device_, options_),
+        queue_(options_.sizes.back()) {
     replace(model);
     if (options_.submit.deadline)
       timer_.emplace(runtime().shared_from_this(), *options_.submit.deadline);
@@ -71,12 +70,11 @@ class Batcher::Desk {
   }
 
   Future<std::vector<Tensor>> submit(std::vector<Tensor> inputs) {
-    check(inputs);
-    const auto request = std::make_shared<BatchRequest>(std::move(inputs));
+    const auto request = std::make_shared<BatchRequest>(std::move(inputs), options_);
     Future<std::vector<Tensor>> answer = request->promise.future();
     const std::scoped_lock lock(mutex_);
-    if (std::ssize(queue_) >= options_.queue_limit) drop_resolved(queue_);
-    if (std::ssize(queue_) >= options_.queue_limit) {
+    if (queue_.size() >= options_.queue_limit) queue_.drop_resolved();
+    if (queue_.size() >= options_.queue_limit) {
       ++statistics_.refused;
       request->promise.fail(
           {ErrorKind::overloaded,
@@ -84,14 +82,13 @@ class Batcher::Desk {
       return answer;
     }
     ++statistics_.accepted;
-    queue_.push_back(request);
     if (timer_) timer_->watch(request);
-    if (queue_.size() == 1 || std::ssize(queue_) == options_.sizes.back()) changed_.notify_one();
+    if (queue_.push(request)) changed_.notify_one();
     return answer;
   }
 
   void replace(const Model& model) {
-    auto recorded = std::make_shared<BatchModel>(device_, model, buffers_, options_.sizes);
+    auto recorded = std::make_shared<BatchModel>(device_, model, buffers_, options_);
     const std::scoped_lock lock(mutex_);
     model_.swap(recorded);
   }
@@ -104,9 +101,9 @@ class Batcher::Desk {
   const BatcherOptions& options() const { return options_; }
 
  private:
-  using Requests = std::vector<std::shared_ptr<BatchRequest>>;
+  using Requests = detail::RequestQueue::Requests;
 
-  // One job, for some requests.
+  // One job, for some requests of one bucket.
   struct Attempt {
     std::shared_ptr<BatchModel> model;
     Requests requests{};
@@ -123,34 +120,26 @@ class Batcher::Desk {
 
   detail::Runtime& runtime() const { return detail::Internals::runtime(device_); }
 
-  // Takes out those that were cancelled or are past their deadline.
-  static void drop_resolved(auto& requests) {
-    std::erase_if(requests, [](const auto& request) { return request->resolved(); });
-  }
-
-  void check(const std::vector<Tensor>& inputs) const {
-    if (inputs.size() != options_.inputs.size())
-      refuse("Batcher: a request has {} inputs, not {}", options_.inputs.size(), inputs.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Type wanted{options_.inputs[i].dtype, options_.inputs[i].shape};
-      if (const Type given{inputs[i].dtype(), inputs[i].shape()}; given != wanted)
-        refuse("Batcher: input {} must be {}, but is {}", i, wanted.title(), given.title());
+  // Waits until a batch is due, and returns nothing once all have been served after a close. A
+  // request whose delay has passed goes before all that came later, so no bucket is starved.
+  std::optional<Requests> next_batch(std::unique_lock<std::mutex>& lock) {
+    for (;;) {
+      changed_.wait(
+          lock, [&] { return in_flight_ < batches_in_flight && (closing_ || !queue_.empty()); });
+      if (queue_.empty()) return std::nullopt;
+      const Clock::time_point due = detail::after(options_.delay, queue_.oldest_arrival());
+      if (closing_ || Clock::now() >= due) return queue_.take(/*only_full=*/false);
+      if (queue_.has_full_line()) return queue_.take(/*only_full=*/true);
+      changed_.wait_until(lock, due);
     }
   }
 
   void gather() {
     for (;;) {
       std::unique_lock lock(mutex_);
-      changed_.wait(
-          lock, [&] { return in_flight_ < batches_in_flight && (closing_ || !queue_.empty()); });
-      if (queue_.empty()) return;
-      changed_.wait_until(lock, detail::after(options_.delay, queue_.front()->arrival),
-                          [&] { return closing_ || std::ssize(queue_) >= options_.sizes.back(); });
-      Attempt batch{model_};
-      for (; !queue_.empty() && std::ssize(batch.requests) < options_.sizes.back();
-           queue_.pop_front()) {
-        if (!queue_.front()->resolved()) batch.requests.push_back(std::move(queue_.front()));
-      }
+      std::optional<Requests> requests = next_batch(lock);
+      if (!requests) return;
+      Attempt batch{model_, std::move(*requests)};
       ++in_flight_;
       lock.unlock();
       finisher_.post([this, sent = send(std::move(batch))] {
@@ -163,7 +152,7 @@ class Batcher::Desk {
   }
 
   Attempt send(Attempt attempt) {
-    drop_resolved(attempt.requests);
+    std::erase_if(attempt.requests, [](const auto& request) { return request->resolved(); });
     if (attempt.requests.empty()) return attempt;
     try {
       std::vector<std::span<const Tensor>> inputs;
@@ -172,7 +161,8 @@ class Batcher::Desk {
         inputs.emplace_back(request->inputs);
         request->sent = true;
       }
-      auto [job, outputs, padding] = attempt.model->batch_of(inputs);
+      auto [job, outputs, padding] =
+          attempt.model->batch_of(inputs, attempt.requests.front()->lengths.padded);
       detail::Internals::work(job)->drew_on_budget = attempt.drew_on_budget;
       SubmitOptions options = options_.submit;
       options.deadline.reset();  // Each request has its own.
@@ -209,11 +199,16 @@ class Batcher::Desk {
   }
 
   std::vector<Tensor> answer_in(const Attempt& attempt, std::size_t row) const {
+    const detail::RequestLengths& lengths = attempt.requests[row]->lengths;
     std::vector<Tensor> answer;
-    for (const auto& [dtype, shape] : options_.outputs) {
-      const std::span all(attempt.outputs[answer.size()].get());
-      answer.push_back(detail::tensor_of({dtype, shape},
-                                         all.subspan(row * detail::checked_bytes(dtype, shape))));
+    for (const auto& port : options_.outputs) {
+      const Shape padded = detail::shape_at(port.shape, lengths.padded);
+      const Shape own = detail::shape_at(port.shape, lengths.own);
+      const unsigned char* const rows = attempt.outputs[answer.size()].get().data();
+      std::vector<std::byte> bytes(detail::checked_bytes(port.dtype, own));
+      detail::copy_overlap(port.dtype, rows + row * detail::checked_bytes(port.dtype, padded),
+                           padded, reinterpret_cast<unsigned char*>(bytes.data()), own);
+      answer.emplace_back(port.dtype, own, std::move(bytes));
     }
     return answer;
   }
@@ -266,7 +261,7 @@ class Batcher::Desk {
   const detail::BatchBuffers buffers_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::shared_ptr<BatchRequest>> queue_;
+  detail::RequestQueue queue_;
   std::shared_ptr<BatchModel> model_;
   Statistics statistics_;
   bool closing_ = false;

@@ -282,6 +282,38 @@ TEST_P(Batching, WeightsAreSwappedBetweenBatchesWhileWorkersAreKilled) {
   EXPECT_EQ(quick.statistics().accepted, answered);
 }
 
+TEST_P(Batching, ARequestIsPaddedToItsOwnBucketAndItsAnswerIsCutBack) {
+  const Extent length = Extent::dynamic("length", 6);
+  const auto shifting = [&](std::int64_t, const std::vector<View>& in,
+                            const std::vector<View>& out) {
+    const std::int64_t padded = in[0].shape()[1];
+    return shared().record(job_of(Copy{in[0].slice(1, 1, padded), out[0]},
+                                  Copy{in[0].slice(1, padded - 1, padded), out[1]},
+                                  Fill{out[2], padded}));
+  };
+  BatcherOptions options{
+      .inputs = {{DType::i32, {length}, -1}},
+      .outputs = {{DType::i32, {length - 1}}, {DType::i32, {1}}, {DType::i32, {}}},
+      .delay = 24h,
+      .buckets = {{"length", {3}}}};
+  std::optional<Batcher> all_day(std::in_place, shared(), shifting, options);
+  EXPECT_THAT(all_day->options().buckets.at("length"), testing::ElementsAre(3, 6));
+  EXPECT_REFUSED(all_day->submit({std::vector(7, 0)}), "too long");
+  std::vector<Answer> answers;
+  for (const auto& request : {std::vector{1, 2}, {3, 4, 5, 6}, {7, 8, 9}, {10}})
+    answers.push_back(all_day->submit({request}));
+  all_day.reset();
+  EXPECT_EQ(answers[0].get(), (std::vector<Tensor>{std::vector{2}, std::vector{-1}, 3}));
+  EXPECT_EQ(answers[1].get(), (std::vector<Tensor>{std::vector{4, 5, 6}, std::vector{-1}, 6}));
+  EXPECT_EQ(answers[2].get(), (std::vector<Tensor>{std::vector{8, 9}, std::vector{9}, 3}));
+  EXPECT_EQ(answers[3].get()[0].shape(), Shape{0});
+
+  options.outputs[0].shape = {length - 2};
+  EXPECT_REFUSED(Batcher(shared(), shifting, options), "can be negative");
+  options.outputs[0] = options.inputs[0];
+  EXPECT_REFUSED(Batcher(shared(), shifting, options), "only an input has padding");
+}
+
 TEST_P(Batching, MistakesAreRefusedAndLeaveItServing) {
   const Batcher quick = batcher(shared(), 0ms);
   EXPECT_REFUSED(quick.submit({}), "has 1 inputs");

@@ -35,8 +35,14 @@ TEST_P(Manual, BatcherAndPool) {
   const std::string user = "ada";
   const std::array<const ol::Batcher*, 2> batchers{&batcher, &batcher};
   const std::vector<ol::Tensor> request{features};
-#include "manual/services/3.inc"
+#include "manual/services/4.inc"
   EXPECT_EQ(reply.get(), answer);
+}
+
+TEST_P(Manual, BatcherOfDifferentLengths) {
+  const ol::Device& gpu = shared();
+#include "manual/services/3.inc"
+  EXPECT_THAT(halves.to<float>(), ElementsAre(0.5, 0.5));
 }
 
 TEST_P(Manual, Collectives) {

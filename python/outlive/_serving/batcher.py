@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import numpy.typing as npt
 
 from .. import _core
 from .._base import dtypes, trees
-from .._base.dtypes import CODE, HostArray, Tensor
 from .._base.errors import ClosedError, InvalidArgumentError
+from .._base.extents import Dim
 from .._device.array import Array
 from .._device.device import Device
 from .._device.future import Future
 from .._device.job import Graph, Priority
 from .._spaces.eager import Eager
+from . import ports
+from .ports import Lengths, Port
 
 __all__ = ["Batcher"]
 
@@ -32,6 +33,13 @@ class Batcher:
     recorded once for each of `sizes`. It may read sealed arrays and draw from a Generator, so that
     batches outlive faults. One that reads any other array is refused. It may also be, or call, a
     supervised target of this device, which is then tried on batches of the examples.
+
+    Requests may differ in length along each axis that has a `Dim` in `dynamic_shapes`, which is as
+    in `jit` but counts the axes of one request. A request is padded to the least of `buckets` that
+    holds it, and shares a batch only with those of the same bucket. `padding` is a number, or one
+    for each argument, and 0 by default. An axis of a result whose length is a Dim's, plus or minus
+    a number, is cut back to the request's own. For any other that varies, `result_shapes` must name
+    them all, in the containers of the results, as in `{0: tokens // 2}`.
 
     A request waits up to `delay` seconds for others, and past `queue_limit` it is refused. It fails
     `deadline` seconds after its submit. A batch may run for `run_limit` seconds: 30 unless that is
@@ -50,6 +58,10 @@ class Batcher:
         device: Device,
         function: Callable[..., Any],
         *examples: npt.ArrayLike,
+        dynamic_shapes: Sequence[Any] | dict[str, Any] | None = None,
+        padding: complex | Sequence[complex | None] | None = None,
+        buckets: Sequence[int] | Mapping[Dim, Sequence[int]] | None = None,
+        result_shapes: Any = None,
         sizes: Sequence[int] = (1, 2, 4, 8, 16, 32),
         delay: float = 0.001,
         queue_limit: int = 1024,
@@ -58,34 +70,41 @@ class Batcher:
         priority: Priority = "normal",
     ) -> None:
         self.device = device
-        inputs = [dtypes.on_host(each) for each in examples]
-        self._dtypes = [each.dtype for each in inputs]
+        self._examples = [dtypes.on_host(each) for each in examples]
+        self._inputs = ports.input_ports(function, self._examples, dynamic_shapes, padding)
+        dims = ports.dims_of(self._inputs)
+        padded = ports.buckets_of(buckets, dims)
         size = max(min(sizes, default=1), 1)
-        self._examples = inputs
-        with device.record() as graph:  # Only to learn what it returns.
-            batch = [device.alloc((size, *each.shape), each.dtype) for each in inputs]
-            outputs, self._structure = trees.flatten(_call(function, batch, inputs, graph))
-        if not all(isinstance(each, Array) and each.shape[:1] == (size,) for each in outputs):
-            raise InvalidArgumentError("each result must be an array with the batch's first axis")
-        self._outputs = [(each.dtype, each.shape[1:]) for each in outputs]
+        returned, outputs = self._trial(function, size, {str(dim): dim.max for dim in dims})
+        self._structure = trees.flatten(returned)[1]
+        if result_shapes is not None:
+            outputs = ports.named_ports(outputs, returned, result_shapes)
+        else:
+            outputs = ports.inferred_ports(
+                outputs, dims, padded, lambda lengths: self._trial(function, size, lengths)[1]
+            )
         self._desk: _core.Batcher | None = _core.batcher(
             device._session,
             self._model(function),
-            [(CODE[each.dtype], each.shape) for each in inputs],
-            [(CODE[dtype], shape) for dtype, shape in self._outputs],
+            [each.in_core() for each in self._inputs],
+            [each.in_core() for each in outputs],
             sizes,
             delay,
             queue_limit,
             _core.SubmitOptions(deadline, run_limit, priority, False, "repeatable"),
+            padded,
         )
 
     def submit(self, *arguments: npt.ArrayLike) -> Future[Any]:
         """NumPy's arrays. It never waits: past the limit, the future has OverloadedError."""
-        if len(arguments) != len(self._dtypes):
+        if len(arguments) != len(self._inputs):
             raise InvalidArgumentError(
-                f"a request has {len(self._dtypes)} arguments, and this one has {len(arguments)}"
+                f"a request has {len(self._inputs)} arguments, and this one has {len(arguments)}"
             )
-        tensors = [_tensor(*each) for each in zip(arguments, self._dtypes, strict=True)]
+        tensors = [
+            dtypes.to_tensor(ports.converted(given, port.dtype, "a request"))
+            for given, port in zip(arguments, self._inputs, strict=True)
+        ]
         structure = self._structure
         return Future(
             self.device,
@@ -116,43 +135,50 @@ class Batcher:
         self.device._session.refuse_forked_child()
         return desk
 
+    def _trial(
+        self, function: Callable[..., Any], size: int, lengths: Lengths
+    ) -> tuple[Any, list[Port]]:
+        """Records it only to learn what it returns."""
+        with self.device.record() as graph:
+            batch = [self.device.alloc((size, *x.shape_at(lengths)), x.dtype) for x in self._inputs]
+            returned = self._call(function, batch, graph)
+        results = trees.tree_leaves(returned)
+        if not all(isinstance(each, Array) and each.shape[:1] == (size,) for each in results):
+            raise InvalidArgumentError("each result must be an array with the batch's first axis")
+        return returned, [Port(each.dtype, each.shape[1:]) for each in results]
+
+    def _call(self, function: Callable[..., Any], batch: list[Array], graph: Graph) -> Any:
+        graph._block.samples = {
+            id(x): port.fitted(example, x.shape[1:])
+            for x, port, example in zip(batch, self._inputs, self._examples, strict=True)
+        }
+        return function(*batch)
+
     def _model(
         self, function: Callable[..., Any]
     ) -> Callable[[int, Sequence[_core.View], Sequence[_core.View]], _core.Graph]:
-        device, structure, ports = self.device, self._structure, self._outputs
-        examples = self._examples
+        device = self.device
+        advice = (
+            f"; if that is for its length, {ports.NAME_THE_AXES}"
+            if ports.dims_of(self._inputs)
+            else ""
+        )
 
         def record(
             size: int, inputs: Sequence[_core.View], outputs: Sequence[_core.View]
         ) -> _core.Graph:
             with device.record() as graph:
                 space = Eager(device)
-                returned = _call(function, list(map(space.wrap, inputs)), examples, graph)
-                results = trees.leaves_like(structure, returned, "Batcher")
-                for to, result, (dtype, shape) in zip(outputs, results, ports, strict=True):
-                    if (result.dtype, result.shape) != (dtype, (size, *shape)):
+                returned = self._call(function, list(map(space.wrap, inputs)), graph)
+                results = trees.leaves_like(self._structure, returned, "Batcher")
+                for to, result in zip(map(space.wrap, outputs), results, strict=True):
+                    if (result.dtype, result.shape) != (to.dtype, to.shape):
                         raise InvalidArgumentError(
-                            f"a batch of {size} gave {result._type()}, not {dtype}{[size, *shape]}"
+                            f"a batch of {size} gave {result._type()}, not {to._type()}{advice}"
                         )
-                    space.write(space.wrap(to), result)
+                    space.write(to, result)
             for generator in graph._block.draws:  # At once, even if the caller has a job open.
                 contextvars.Context().run(generator._reserve, _SEED_DRAWS)
             return graph._graph
 
         return record
-
-
-def _call(
-    function: Callable[..., Any], batch: list[Array], examples: list[HostArray], graph: Graph
-) -> Any:
-    graph._block.samples = {id(x): example for x, example in zip(batch, examples, strict=True)}
-    return function(*batch)
-
-
-def _tensor(given: npt.ArrayLike, dtype: dtypes.DType) -> Tensor:
-    host = np.asarray(given)
-    if dtypes.common([dtype], [dtypes.checked(host.dtype)]) != dtype:
-        raise InvalidArgumentError(f"a request has {host.dtype} where the batcher takes {dtype}")
-    if dtypes.KIND[dtype] in "iu" and not np.array_equal(host, host.astype(dtype)):
-        raise InvalidArgumentError(f"a request has integers that do not fit in {dtype}")
-    return dtypes.to_tensor(host.astype(dtype, copy=False))

@@ -162,6 +162,21 @@ def test_cross_entropy(device, data, shape, weighted, ignored, smoothing, reduct
     agree(device, data, ours, theirs, (*shape, 4))
 
 
+@pytest.mark.parametrize("dtype", [ol.float64, ol.float32, ol.bfloat16, ol.int32])
+def test_the_plain_losses_are_eagerly_what_they_are_in_a_trace(device, dtype):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(-4, 4, (3, 5, 7)).astype(dtype)
+    wanted, classes = rng.uniform(-4, 4, x.shape), rng.integers(0, 7, (3, 5), np.int32)
+    errors = ol.jit(nn.squared_error).interpret(x, wanted)
+    assert_same(nn.squared_error(device.upload(x), wanted), errors)
+    entropy = ol.jit(nn.cross_entropy).interpret(x, classes)
+    assert_close(nn.cross_entropy(device.upload(x), classes), entropy)
+    with pytest.raises(ol.InvalidArgumentError, match="squared_error: the shapes"):
+        nn.squared_error(device.upload(x), wanted[..., :1])
+    with pytest.raises(ol.InvalidDataError, match="index 7"):
+        nn.cross_entropy(device.upload(x), np.full((3, 5), 7)).item()
+
+
 def test_cross_entropy_at_its_edges(device):
     logits = device.upload(np.float32([[0, 0, -np.inf], [np.nan, 0, 0]]))
 
@@ -246,6 +261,8 @@ def test_a_new_size_compiles_nothing(open_device, tmp_path):
         targets = device.alloc((2, 3, n), ol.int64)
         dnn.resize(x, scale=1.5, mode="bilinear").numpy()
         nn.cross_entropy(x, targets, ignore_index=1).numpy()
+        nn.cross_entropy(x, targets).numpy()
+        nn.squared_error(x, x).numpy()
         dnn.transposed_convolution(x, device.alloc((3, 2, 2, 2)), stride=2).numpy()
         dnn.max_pool(x, 2, ceil_mode=True).numpy()
         return sorted(tmp_path.rglob("*"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,29 +11,34 @@ from .._arrays import indexing, reductions
 from .._arrays.elementwise import where
 from .._base import dtypes
 from .._base.dtypes import KIND
-from .._base.errors import InvalidArgumentError
+from .._base.errors import InvalidArgumentError, UnsupportedError
 from .._device.array import Array, Operand
 from .._spaces.dispatch import space_of
 from .._spaces.space import Space
 from .._spaces.trace import Trace
-from .._tracing.once import in_a_trace
 
 
-def _loss(
-    function: Callable[[_core.Value, _core.Value], _core.Value], a: Operand, b: Operand
-) -> Array:
-    def record(trace: Trace) -> Array:
-        first, second = trace.array(a), trace.array(b)
-        if KIND[second.dtype] == "f":
-            second = trace.array(second, first.dtype)
-        return trace.wrap(function(trace.value(first), trace.value(second)))
-
-    return in_a_trace(record, near=(a, b))
+def _widened(space: Space, x: Array) -> Array:
+    return x if x.dtype == dtypes.float64 else space.array(x, dtypes.float32)
 
 
 def squared_error(predictions: Operand, targets: Operand) -> Array:
     """The mean."""
-    return _loss(_core.squared_error, predictions, targets)
+    space = space_of(predictions, targets)
+    guesses, wanted = space.array(predictions), space.array(targets)
+    if KIND[wanted.dtype] == "f":
+        wanted = space.array(wanted, guesses.dtype)
+    if isinstance(space, Trace):
+        return space.wrap(_core.squared_error(space.value(guesses), space.value(wanted)))
+    if guesses.shape != wanted.shape:
+        raise InvalidArgumentError(
+            f"squared_error: the shapes {guesses.shape} and {wanted.shape} differ"
+        )
+    if "c" in (KIND[guesses.dtype], KIND[wanted.dtype]):
+        raise UnsupportedError("squared_error does not take complex numbers")
+    guesses = _widened(space, guesses)
+    error = guesses - space.array(wanted, guesses.dtype)
+    return reductions.mean(error * error)
 
 
 def cross_entropy(
@@ -53,13 +57,12 @@ def cross_entropy(
     is spread over all classes. The mean divides by the total weight of the targets that count, so
     it is NaN if none does.
     """
-    if weight is None and ignore_index is None and label_smoothing == 0 and reduction == "mean":
-        return _loss(_core.cross_entropy, logits, targets)
-
     _require(reduction in ("mean", "sum", "none"), f"{reduction!r} is none of mean, sum and none")
     _require(0 <= label_smoothing <= 1, f"label_smoothing is from 0 to 1, not {label_smoothing}")
     space = space_of(logits, targets, weight)
     scores, labels = space.array(logits), space.array(targets)
+    if KIND[scores.dtype] in "biu":
+        scores = _widened(space, scores)
     _require(
         KIND[scores.dtype] == "f" and KIND[labels.dtype] in "iu",
         f"it takes logits of floats and targets of integers, not {scores.dtype} and {labels.dtype}",
@@ -68,6 +71,10 @@ def cross_entropy(
         scores.ndim > 0 and scores.shape[-1] > 0 and scores.shape[:-1] == labels.shape,
         f"the logits {scores.shape} do not suit the targets {labels.shape}",
     )
+    plain = weight is None and ignore_index is None and label_smoothing == 0 and reduction == "mean"
+    if plain and isinstance(space, Trace):
+        return space.wrap(_core.cross_entropy(space.value(scores), space.value(labels)))
+
     classes, dtype = scores.shape[-1], dtypes.promote(scores.dtype, dtypes.float32)
     if weight is None:
         factors = space.full((classes,), np.ones((), dtype))

@@ -9,22 +9,31 @@ std::optional<Heap::Piece> Heap::take(std::int64_t size,
   auto best = by_size_.lower_bound({size, 0});
   while (avoid && best != by_size_.end() && avoid(by_offset_.at(best->second).slab)) ++best;
   if (best == by_size_.end()) return std::nullopt;
-  const Piece found = remove(by_offset_.find(best->second));
-  if (found.size > size) insert({found.offset + size, found.size - size, found.slab});
+  const auto entry = by_offset_.find(best->second);
+  const Piece found = entry->second;
+  if (found.size > size) {
+    replace(entry, {found.offset + size, found.size - size, found.slab});
+  } else {
+    remove(entry);
+  }
   return Piece{found.offset, size, found.slab};
 }
 
 void Heap::give(Piece piece) {
-  const auto next = by_offset_.find(piece.offset + piece.size);
-  if (next != by_offset_.end() && next->second.slab == piece.slab) piece.size += remove(next).size;
-  if (const auto above = by_offset_.lower_bound(piece.offset); above != by_offset_.begin()) {
-    const Piece below = std::prev(above)->second;
-    if (below.offset + below.size == piece.offset && below.slab == piece.slab) {
-      remove(std::prev(above));
-      piece = {below.offset, below.size + piece.size, piece.slab};
-    }
+  const auto above = by_offset_.lower_bound(piece.offset);
+  const auto below = above == by_offset_.begin() ? by_offset_.end() : std::prev(above);
+  const auto touch = [](const Piece& first, const Piece& second) {
+    return first.offset + first.size == second.offset && first.slab == second.slab;
+  };
+  const bool joins_above = above != by_offset_.end() && touch(piece, above->second);
+  if (below != by_offset_.end() && touch(below->second, piece)) {
+    if (joins_above) piece.size += remove(above).size;
+    replace(below, {below->second.offset, below->second.size + piece.size, piece.slab});
+  } else if (joins_above) {
+    replace(above, {piece.offset, piece.size + above->second.size, piece.slab});
+  } else {
+    insert(piece);
   }
-  insert(piece);
 }
 
 bool Heap::take_whole(const Piece& piece) {
@@ -39,6 +48,18 @@ Heap::Piece Heap::remove(Entry entry) {
   by_size_.erase({piece.size, piece.offset});
   by_offset_.erase(entry);
   return piece;
+}
+
+// It keeps the nodes of both trees, which saves a small array most of its cost.
+void Heap::replace(Entry entry, const Piece& piece) {
+  auto of_size = by_size_.extract({entry->second.size, entry->second.offset});
+  of_size.value() = {piece.size, piece.offset};
+  by_size_.insert(std::move(of_size));
+  const auto next = std::next(entry);
+  auto of_offset = by_offset_.extract(entry);
+  of_offset.key() = piece.offset;
+  of_offset.mapped() = piece;
+  by_offset_.insert(next, std::move(of_offset));
 }
 
 void Heap::insert(const Piece& piece) {

@@ -29,6 +29,7 @@ class Heap {
   using Entry = std::map<std::int64_t, Piece>::iterator;
 
   Piece remove(Entry entry);
+  void replace(Entry entry, const Piece& piece);
   void insert(const Piece& piece);
 
   std::map<std::int64_t, Piece> by_offset_;

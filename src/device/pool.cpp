@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/layout.hpp"
+#include "device/brief_lock.hpp"
 
 namespace outlive::detail {
 namespace {
@@ -39,7 +40,7 @@ std::optional<Pool::Lease> Pool::take(Placement placement, std::int64_t bytes,
     refused = [this](std::uint64_t slab) { return inventory_.was_refused(slab); };
     release_unused_if(refused);
   }
-  std::unique_lock lock(mutex_);
+  auto lock = lock_briefly(mutex_);
   if (const auto piece = heaps_[heap].take(size, refused)) return count({*piece, heap});
 
   // Each slab costs a descriptor, so slabs grow with the heap and their number stays logarithmic.
@@ -109,7 +110,7 @@ Pool::Lease Pool::count(const Lease& lease) {
 void Pool::give(const Lease& lease) {
   if (owner_process_.has_forked()) return;
   if (lease.memory) remove(lease.piece.slab, {lease.piece.offset, lease.piece.size});
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_briefly(mutex_);
   if (!lease.memory) heaps_[lease.heap].give(lease.piece);
   statistics_.in_use -= lease.piece.size;
 }

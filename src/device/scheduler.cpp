@@ -3,6 +3,7 @@
 #include "command/graph/wire.hpp"
 #include "core/format.hpp"
 #include "device/answers.hpp"
+#include "device/brief_lock.hpp"
 #include "device/recovery.hpp"
 #include "device/remote.hpp"
 
@@ -47,7 +48,7 @@ std::optional<Error> Scheduler::refusal_in_cool_down(const Work& work) const {
 
 bool Scheduler::admit(WorkPointer& work) {
   const bool expired = work->deadline != never && work->deadline <= Clock::now();
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_briefly(mutex_);
   if (refusal_) {
     outcomes_.fail(*work, Failure(as_of(*work, *refusal_)));
     outcomes_.ended.push_back(std::move(work));
@@ -76,7 +77,7 @@ bool Scheduler::wait_for_room(Clock::time_point limit) {
 }
 
 void Scheduler::collect() {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_briefly(mutex_);
   retire_finished();
   backlog_.rescan();
   advance();
@@ -151,7 +152,7 @@ void Scheduler::advance() {
 }
 
 void Scheduler::take_outcomes(Outcomes& empty) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_briefly(mutex_);
   std::swap(outcomes_, empty);
   ended_seen_ = 0;
   has_outcomes_.store(false, std::memory_order_relaxed);

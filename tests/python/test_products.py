@@ -118,3 +118,19 @@ def test_a_number_times_its_conjugate_is_real(device, dtype):
     real, imaginary = np.random.default_rng(1).normal(size=(2, 100))
     z = device.upload((real + 1j * imaginary).astype(dtype))
     assert not np.asarray(z * z.conj()).imag.any()
+
+
+def test_a_plan_on_the_cpu_leaves_a_large_matrix_to_the_library():
+    rng = np.random.default_rng(1)
+    w, left, right = (rng.integers(-3, 4, each) for each in ((1030, 2050), 1030, 2050))
+
+    def products(w, left, right):
+        return w @ right + left, left @ w
+
+    with ol.Device("cpu", spares=0) as cpu:
+        given = [cpu.upload(each.astype(ol.bfloat16)) for each in (w, left, right)]
+        function = ol.jit(products)
+        assert function.plan(*given).describe().count("it is large") == 2
+        for ours, theirs in zip(function(*given), products(*given), strict=True):
+            assert_same(ours, theirs.numpy())
+        assert_same(function(*given)[1], (left @ w).astype(ol.bfloat16))

@@ -1,6 +1,7 @@
 #include "command/blaslt.hpp"
 
 #include "backend/cpu/blas.hpp"
+#include "backend/cpu/matrix_vector.hpp"
 #include "backend/cpu/stream.hpp"
 #include "backend/cpu/strided/runner.hpp"
 #include "backend/epilogue.hpp"
@@ -22,8 +23,19 @@ struct BlasOperand {
   View view;
 };
 
+// Whether BLAS's Gemm would do the same.
+bool is_plain(const FusedProduct& command) {
+  const auto& [a_scale, b_scale, d_scale] = command.scales;
+  return command.activation == blaslt::Activation::identity && !command.bias && !command.aux &&
+         !command.c && !a_scale && !b_scale && !command.dbias && command.d.size() > 0 &&
+         command.a.dtype() == command.b.dtype() && as_blas_matrix(command.a) &&
+         as_blas_matrix(command.b) && as_blas_matrix(command.d);
+}
+
 template <class T>
 void compute(Runner& runner, const FusedProduct& command) {
+  if (is_plain(command) && multiply_by_vector({command.a, command.b, command.d, command.alpha}))
+    return;
   const BlasOperand<T> a(command.a);
   const BlasOperand<T> b(command.b);
   const Dense<T> product(command.d.shape());

@@ -24,6 +24,12 @@ namespace {
 // A loop over so many neighbours becomes a few vectors, which stay in registers.
 constexpr std::int64_t sum_lanes = 32;
 
+// One core fills its share of the memory's bandwidth only with several long runs at once. So it
+// takes a line from each of so many parts of its lines, and asks for each so many bytes early.
+constexpr std::int64_t lines_at_once = 4;
+constexpr std::int64_t prefetch_bytes = 2048;
+constexpr std::int64_t cache_line_bytes = 64;
+
 // Where the terms of a sum lie a line apart, a task adds up part of a band of lines.
 constexpr std::int64_t most_bands = 16;
 constexpr std::int64_t least_band_lines = 64;
@@ -56,71 +62,104 @@ struct Lines {
   std::int64_t length;
 };
 
-// Adds the products of `sum_lanes` neighbours to the `parts`, in some order.
+// The element that a lane has, of `sum_lanes` neighbours. Each half of a word of bf16 becomes a
+// float in its own lane, so that nothing is shuffled.
 template <class T>
-[[gnu::always_inline]] inline void add_products(const T* a, const T* b,
-                                                std::array<SumOf<T>, sum_lanes>& parts) {
+constexpr std::int64_t element_in(std::int64_t lane) {
+  constexpr std::int64_t half = sum_lanes / 2;
+  return std::is_same_v<T, BFloat16> ? lane % half * 2 + lane / half : lane;
+}
+
+// The element of a line that is the `at`th, if each of its whole runs is in the order of the lanes.
+template <class T>
+std::int64_t place_of(std::int64_t at, std::int64_t length) {
+  const std::int64_t lane = at % sum_lanes;
+  return at - lane + (at - lane + sum_lanes <= length ? element_in<T>(lane) : lane);
+}
+
+// Calls `visit(lane, summand)` for a run of `sum_lanes` neighbours.
+template <class T>
+[[gnu::always_inline]] inline void for_each_lane(const T* run, const auto& visit) {
+  const auto ahead = reinterpret_cast<std::uintptr_t>(run) + prefetch_bytes;
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < sum_lanes * sizeof(T); at += cache_line_bytes)
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
   if constexpr (std::is_same_v<T, BFloat16>) {
-    // Each half of a word becomes a float in its own lane, so nothing is shuffled.
-    const auto low = [](std::uint32_t pair) { return std::bit_cast<float>(pair << 16); };
-    const auto high = [](std::uint32_t pair) { return std::bit_cast<float>(pair & 0xffff0000); };
 #pragma GCC unroll 2
     for (std::int64_t i = 0; i < sum_lanes / 2; ++i) {
-      const auto left = math::read<std::uint32_t>(a + 2 * i);
-      const auto right = math::read<std::uint32_t>(b + 2 * i);
-      parts[i] += low(left) * low(right);
-      parts[sum_lanes / 2 + i] += high(left) * high(right);
+      const auto pair = math::read<std::uint32_t>(run + 2 * i);
+      visit(i, std::bit_cast<float>(pair << 16));
+      visit(sum_lanes / 2 + i, std::bit_cast<float>(pair & 0xffff0000));
     }
   } else {
 #pragma GCC unroll 8
-    for (std::int64_t i = 0; i < sum_lanes; ++i) parts[i] += summand(a[i]) * summand(b[i]);
+    for (std::int64_t i = 0; i < sum_lanes; ++i) visit(i, summand(run[i]));
   }
 }
 
-// Each line times `x`, into one of the `sums`.
-template <class T>
-[[gnu::always_inline]] inline void sum_along(const Lines& lines, const T* x, SumOf<T>* sums) {
-  for (std::int64_t line = 0; line < lines.count; ++line) {
-    const T* terms = reinterpret_cast<const T*>(lines.first) + line * lines.stride;
-    std::array<SumOf<T>, sum_lanes> parts{};
-    std::int64_t at = 0;
-    for (; at + sum_lanes <= lines.length; at += sum_lanes) add_products(terms + at, x + at, parts);
-    SumOf<T> sum = std::reduce(parts.begin(), parts.end());
-    for (; at < lines.length; ++at) sum += summand(terms[at]) * summand(x[at]);
-    sums[line] = sum;
-  }
-}
-
-// Each line times its element of `x`, added to all the `sums`. Two lines share each load and store.
-// They come from the two halves, so that memory is read in two long runs.
-template <class T>
-[[gnu::always_inline]] inline void sum_across(const Lines& lines, const T* x,
-                                              SumOf<T>* __restrict sums) {
-  const T* terms = reinterpret_cast<const T*>(lines.first);
-  const std::int64_t half = lines.count / 2;
-  for (std::int64_t line = 0; line < half; ++line) {
-    const T* upper = terms + line * lines.stride;
-    const T* lower = upper + half * lines.stride;
-    const SumOf<T> first = summand(x[line]);
-    const SumOf<T> second = summand(x[half + line]);
-    std::int64_t at = 0;
-    for (; at + sum_lanes <= lines.length; at += sum_lanes) {
-#pragma GCC unroll 8
-      for (std::int64_t i = 0; i < sum_lanes; ++i)
-        sums[at + i] += summand(upper[at + i]) * first + summand(lower[at + i]) * second;
+// Each of `count` lines, which are `apart` lines apart, times `x` into one of the `sums`.
+template <std::int64_t count, class T>
+[[gnu::always_inline]] inline void sum_along(const Lines& lines, const T* terms, std::int64_t apart,
+                                             const SumOf<T>* x, SumOf<T>* sums) {
+  std::array<std::array<SumOf<T>, sum_lanes>, count> parts{};
+  const std::int64_t whole = lines.length - lines.length % sum_lanes;
+  for (std::int64_t at = 0; at < whole; at += sum_lanes) {
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) {
+      for_each_lane(terms + i * apart * lines.stride + at,
+                    [&](std::int64_t lane, auto term) { parts[i][lane] += term * x[at + lane]; });
     }
-    for (; at < lines.length; ++at)
-      sums[at] += summand(upper[at]) * first + summand(lower[at]) * second;
   }
-  for (std::int64_t at = 0; lines.count % 2 != 0 && at < lines.length; ++at)
-    sums[at] += summand(terms[2 * half * lines.stride + at]) * summand(x[2 * half]);
+#pragma GCC unroll 4
+  for (std::int64_t i = 0; i < count; ++i) {
+    SumOf<T> sum = std::reduce(parts[i].begin(), parts[i].end());
+    for (std::int64_t at = whole; at < lines.length; ++at)
+      sum += summand(terms[i * apart * lines.stride + at]) * x[at];
+    sums[i * apart] = sum;
+  }
 }
 
+// Each of such lines times its element of `x`, added to all the `sums`.
+template <std::int64_t count, class T>
+[[gnu::always_inline]] inline void sum_across(const Lines& lines, const T* terms,
+                                              std::int64_t apart, const SumOf<T>* x,
+                                              SumOf<T>* __restrict sums) {
+  std::int64_t at = 0;
+  for (; at + sum_lanes <= lines.length; at += sum_lanes) {
+    std::array<SumOf<T>, sum_lanes> parts{};
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) {
+      const SumOf<T> factor = x[i * apart];
+      for_each_lane(terms + i * apart * lines.stride + at,
+                    [&](std::int64_t lane, auto term) { parts[lane] += term * factor; });
+    }
+#pragma GCC unroll 8
+    for (std::int64_t lane = 0; lane < sum_lanes; ++lane) sums[at + lane] += parts[lane];
+  }
+  for (; at < lines.length; ++at) {
+    for (std::int64_t i = 0; i < count; ++i)
+      sums[at] += summand(terms[i * apart * lines.stride + at]) * x[i * apart];
+  }
+}
+
+// Whichever of `x` and `sums` is as long as a line is in the order of the lanes.
 template <class T>
-[[gnu::always_inline]] inline void sum_as(bool along, const Lines& lines, const void* x,
-                                          void* sums) {
-  if (along) return sum_along(lines, static_cast<const T*>(x), static_cast<SumOf<T>*>(sums));
-  sum_across(lines, static_cast<const T*>(x), static_cast<SumOf<T>*>(sums));
+[[gnu::always_inline]] inline void sum_as(bool along, const Lines& lines, const void* factors,
+                                          void* results) {
+  const auto* x = static_cast<const SumOf<T>*>(factors);
+  auto* sums = static_cast<SumOf<T>*>(results);
+  const T* first = reinterpret_cast<const T*>(lines.first);
+  const std::int64_t apart = lines.count / lines_at_once;
+  for (std::int64_t line = 0; line < apart; ++line) {
+    const T* terms = first + line * lines.stride;
+    along ? sum_along<lines_at_once>(lines, terms, apart, x, sums + line)
+          : sum_across<lines_at_once>(lines, terms, apart, x + line, sums);
+  }
+  for (std::int64_t line = apart * lines_at_once; line < lines.count; ++line) {
+    const T* terms = first + line * lines.stride;
+    along ? sum_along<1>(lines, terms, 0, x, sums + line)
+          : sum_across<1>(lines, terms, 0, x + line, sums);
+  }
 }
 
 // Clang clones no template, so this one function holds them all.
@@ -136,7 +175,7 @@ OUTLIVE_WITH_WIDE_VECTORS void sum_lines(DType dtype, bool along, const Lines& l
 
 // The sums of `matrix` times `x`, whose terms lie `along` its lines or else across them.
 template <class T>
-std::vector<SumOf<T>> sums_of(bool along, const Lines& matrix, const std::vector<T>& x) {
+std::vector<SumOf<T>> sums_of(bool along, const Lines& matrix, const std::vector<SumOf<T>>& x) {
   const auto part = [&](std::int64_t line, std::int64_t count, std::int64_t at,
                         std::int64_t length) {
     return Lines{matrix.first + (line * matrix.stride + at) * sizeof(T), matrix.stride,
@@ -184,17 +223,18 @@ void multiply_as(const BlasProduct& product, SumOf<T> alpha, SumOf<T> beta) {
   const std::int64_t x_step = vector.transposed == column ? vector.leading : 1;
   const std::int64_t y_step = column ? 1 : product.c.leading;
 
-  std::vector<T> x(product.k);
+  std::vector<SumOf<T>> x(product.k);
   for (std::int64_t member = 0; member < product.batch; ++member) {
     const auto start = [&](const BlasMatrix& of) {
       return reinterpret_cast<T*>(of.data) + member * of.batch_stride;
     };
-    for (std::int64_t i = 0; i < product.k; ++i) x[i] = start(vector)[i * x_step];
+    for (std::int64_t i = 0; i < product.k; ++i)
+      x[i] = summand(start(vector)[(along ? place_of<T>(i, product.k) : i) * x_step]);
     const Lines lines{reinterpret_cast<const char*>(start(matrix)), matrix.leading,
                       along ? count : product.k, along ? product.k : count};
     const std::vector<SumOf<T>> sums = sums_of<T>(along, lines, x);
     for (std::int64_t i = 0; i < count; ++i) {
-      T& y = start(product.c)[i * y_step];
+      T& y = start(product.c)[(along ? i : place_of<T>(i, count)) * y_step];
       y = T(beta == 0 ? alpha * sums[i] : alpha * sums[i] + beta * summand(y));
     }
   }

@@ -105,7 +105,9 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
   };
   // A few rows take as long as a whole tile of ours, and a library has kernels for them.
   const auto rows = static_cast<double>(std::min(m.most(), n.most()));
-  const double steps = product.steps() * (lowering.target.on_gpu() && rows < 16 ? 1024 / rows : 1);
+  const double weight =
+      lowering.target.on_gpu() ? (rows < 16 ? 1024 / rows : 1) : (rows == 1 ? 128 : 1);
+  const double steps = product.steps() * weight;
   if (std::max({batch.most(), m.most(), k.most(), n.most()}) > INT32_MAX ||
       !known_to_host(batch * m * k * n) ||
       !why_generated(lowering.target, Library::blaslt, dtype, steps).empty()) {

@@ -56,7 +56,9 @@ Id LibraryFusion::matmul(const Site& site, const ops::Matmul& op) {
     return turned(multiply(lowering_, swapped), n, m);
   }
   const Id result = multiply(lowering_, product);
-  if (ir_[result].is<kind::Result>() && batch == 1) served_.insert({result, {product, {}}});
+  // The CPU multiplies by a vector quickly only if there is no epilogue.
+  const bool fuses = batch == 1 && (lowering_.target.on_gpu() || (m != 1 && n != 1));
+  if (ir_[result].is<kind::Result>() && fuses) served_.insert({result, {product, {}}});
   return result;
 }
 

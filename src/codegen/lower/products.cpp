@@ -149,6 +149,18 @@ Id as_sum(Lowering& lowering, const Product& product) {
                     ir[a].dtype);
 }
 
+// The CPU's library reads such a matrix in several runs at once, which is faster if it is large.
+bool is_cpu_matrix_in_memory(const Lowering& lowering, const Product& product) {
+  const Ir& ir = lowering.ir;
+  const auto [a, b, batch, m, k, n] = product;
+  if (lowering.target.on_gpu() || batch != 1 || std::min((m * n).most(), k.most()) < 64)
+    return false;
+  const Id matrix = m == 1 ? b : a;
+  const std::optional<Window> window = ir.window(matrix, m == 1 ? Extents{k, n} : Extents{m, k});
+  return ir[ir.base(matrix)].is_leaf() && window &&
+         std::ranges::count(window->strides, Extent(1)) == 1;
+}
+
 }  // namespace
 
 Id tiled_product(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
@@ -215,11 +227,13 @@ Id multiply(Lowering& lowering, const Product& product) {
     return tiled_product(lowering, product, {product.a, product.b}, "it has few rows");
   // No library can take a length from the device, and a few rows would leave a tile nearly empty.
   const std::int64_t few = known_to_host(product.m * product.k * product.n) ? 1 : 8;
-  if (!lowering.target.exact() && std::min(product.m.most(), product.n.most()) <= few &&
-      product.k != 0)
-    return as_sum(lowering, product);
+  const bool is_sum = !lowering.target.exact() &&
+                      std::min(product.m.most(), product.n.most()) <= few && product.k != 0;
+  if (is_sum && !is_cpu_matrix_in_memory(lowering, product)) return as_sum(lowering, product);
   const std::vector<Id> served = library_product(lowering, product);
-  return served.empty() ? tiled_product(lowering, product, {product.a, product.b}) : served[0];
+  if (!served.empty()) return served[0];
+  return is_sum ? as_sum(lowering, product)
+                : tiled_product(lowering, product, {product.a, product.b});
 }
 
 }  // namespace outlive::detail::codegen

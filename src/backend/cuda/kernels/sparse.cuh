@@ -4,24 +4,14 @@
 
 #include "backend/cuda/kernels/grid.cuh"
 #include "backend/cuda/kernels/sparse.hpp"
+#include "math/complex.hpp"
 
 using outlive::detail::Sparse;
 using outlive::detail::Strided;
 using outlive::detail::cuda::for_each_task;
 using outlive::detail::cuda::SparseTask;
 namespace math = outlive::math;
-
-template <class Real>
-struct alignas(2 * sizeof(Real)) Complex {
-  Real re;
-  Real im;
-
-  __device__ bool operator==(Complex other) const { return re == other.re && im == other.im; }
-  __device__ void operator+=(Complex other) { *this = {re + other.re, im + other.im}; }
-  __device__ Complex operator*(Complex other) const {
-    return {re * other.re - im * other.im, re * other.im + im * other.re};
-  }
-};
+using math::Complex;
 
 template <class T>
 __device__ void spmm(const SparseTask& task) {

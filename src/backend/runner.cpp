@@ -20,6 +20,9 @@ void permute_axes(ReductionLoop& loop, const Shape& order) {
       if (auto* view = std::get_if<View>(&operand)) *view = view->broadcast(shape).permute(order);
       if (auto* counter = std::get_if<codegen::Counter>(&operand))
         counter->strides = permuted(counter->strides);
+      if (auto* table = std::get_if<codegen::Table>(&operand); table != nullptr && table->axis)
+        table->axis =
+            std::ranges::find(order, static_cast<std::int64_t>(*table->axis)) - order.begin();
     }
     for (View& result : results) {
       if (result.size() > 0) result = result.permute(order);

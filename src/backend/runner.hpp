@@ -69,6 +69,10 @@ class Runner {
   // A row-major array of such memory, which lasts as long as the runner.
   View allocate(DType dtype, const Shape& shape);
 
+  // Whether a loop over so many elements, in aligned vectors, goes by codegen/strided/tiles.hpp.
+  // Neighbours then share the work that is the same for them.
+  virtual bool tiles(std::int64_t /*elements*/) const { return false; }
+
   virtual void convert(const View& from, const View& to) = 0;
   virtual void fill(const View& to, std::int64_t value) = 0;
   virtual void multiply(const blas::Gemm& product) = 0;

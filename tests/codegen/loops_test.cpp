@@ -39,8 +39,10 @@ jit::Source emulating(const jit::Source& source, std::size_t pointers) {
     all += text(", a{}", i);
     arguments += text(", a[{}]", i);
   }
+  // Kernels that differ only in their macros must not share their static arrays.
   const std::string code = text(
-      "{}{}using outlive::generated::Task;\nstruct Launch {{ Task task; long threads; }};\n"
+      "{}#pragma GCC visibility push(hidden)\n{}#pragma GCC visibility pop\n"
+      "using outlive::generated::Task;\nstruct Launch {{ Task task; long threads; }};\n"
       "void kernel(Launch launch{}) {{\nvoid* all[]{{&launch{}}};\nemulator::run_block([](void** "
       "a) {{ {}(*static_cast<Task*>(a[0]){}); }}, all, launch.threads);\n}}\n",
       threads_header, source.code, parameters, all, source.name, arguments);
@@ -56,10 +58,12 @@ jit::Source emulating(const jit::Source& source, std::size_t pointers) {
 class Loops : public testing::TestWithParam<Backend>, public codegen::Launcher {
  public:
   Backend backend() const override { return GetParam(); }
+  bool tiles(std::int64_t /*elements*/) const override { return allows_tiles; }
   View allocate(DType dtype, const Shape& shape) override { return device.alloc(dtype, shape); }
 
   void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override {
     if (!sources.contains(kernel.name)) sources[kernel.name] = kernel.source(backend());
+    ran_tiles = ran_tiles || kernel.name.find("OUTLIVE_TILING") != std::string::npos;
     Job job;
     detail::JobLauncher launcher(device, job);
     if (backend() == Backend::cpu) {
@@ -132,6 +136,8 @@ class Loops : public testing::TestWithParam<Backend>, public codegen::Launcher {
   const Device device = Device::open("cpu", {.spares = 0});
   Dice dice{1};
   std::map<std::string, jit::Source> sources;
+  bool allows_tiles = false;
+  bool ran_tiles = false;
 };
 
 std::vector<Tensor> interpreted(const std::vector<Tensor>& inputs,
@@ -264,6 +270,80 @@ TEST_P(Loops, AReductionCombinesInThePairwiseOrder) {
   }
 }
 
+class TiledLoops : public Loops {
+ protected:
+  View random(DType dtype, const Shape& shape) {
+    View view = device.alloc(dtype, shape);
+    std::vector<int> numbers(view.size());
+    for (int& number : numbers) number = static_cast<int>(dice.below(256)) - 128;
+    device.submit(Cast{device.upload(numbers).view(shape), view});
+    return view;
+  }
+
+  // `run` issues a loop into new i32 arrays of these shapes. It must write the same with tiles as
+  // without them.
+  void compare(const std::vector<Shape>& shapes, bool tiled, const auto& run) {
+    std::array<std::vector<std::vector<int>>, 2> written;
+    ran_tiles = false;
+    for (const bool allowed : {false, true}) {
+      std::vector<View> results;
+      for (const Shape& shape : shapes) results.push_back(device.alloc(DType::i32, shape));
+      allows_tiles = allowed;
+      run(std::span<const View>(results));
+      for (const View& result : results)
+        written.at(allowed ? 1 : 0).push_back(device.download<int>(result).get());
+    }
+    EXPECT_TRUE(written[0] == written[1]) << text("{}", shapes[0]);
+    EXPECT_EQ(ran_tiles, tiled) << text("{}", shapes[0]);
+  }
+};
+
+// The rows end inside a warp, inside a larger team and inside one of several parts; they bend round
+// an axis; and they lie across memory. The last has no whole vectors.
+TEST_P(TiledLoops, AReductionKeepsThePairwiseOrder) {
+  const codegen::Reduction digest{
+      .name = "digest",
+      .term = [](Arguments x) { return Values{cast(x[0], DType::i32)}; },
+      .combine = [](Arguments x) { return Values{x[0] * 3 + x[1] * 5 + 1}; },
+      .finish = [](Arguments x) { return Values{x[0] + x[1]}; },
+      .apply = [](Arguments x) { return Values{x[0] * cast(x[1], DType::i32) + x[2]}; }};
+  const std::vector<std::pair<Shape, Shape>> cases{
+      {{5, 1'000}, {1}}, {{2, 4'808}, {1}},   {{2, 20'008}, {1}}, {{9, 3, 20}, {0, 2}},
+      {{44, 24}, {0}},   {{2, 328, 72}, {1}}, {{3, 1'001}, {1}}};
+  for (const auto& [shape, axes] : cases) {
+    const Shape kept = with_ones_at(shape, axes);
+    const std::array<LoopOperand, 2> operands{random(DType::bf16, shape),
+                                              random(DType::i32, {shape[shape.size() - 1]})};
+    const std::array<LoopOperand, 1> finish_operands{random(DType::i32, kept)};
+    codegen::ReductionArrays arrays{shape, axes, operands, finish_operands};
+    compare({shape, kept}, shape != cases.back().first, [&](std::span<const View> results) {
+      arrays.applied = results.first(1);
+      arrays.results = results.last(1);
+      codegen::reduce(*this, digest, arrays);
+    });
+  }
+}
+
+TEST_P(TiledLoops, AMapTakesEveryKindOfOperand) {
+  const Shape shape{3, 44, 24};
+  const auto function = [](Arguments x) {
+    const Value gathered = gather(x[4], x[3] + cast(x[2] * 24, DType::i64));
+    return Values{cast(x[0], DType::i32) * x[1] + cast(gathered, DType::i32)};
+  };
+  const std::array layouts{random(DType::bf16, shape),
+                           random(DType::bf16, {3, 24, 44}).permute({0, 2, 1}),
+                           random(DType::bf16, {3, 44, 25}).view(shape, {1'100, 25, 1}, 1)};
+  for (const View& x : layouts) {
+    const std::array<LoopOperand, 5> operands{x, random(DType::i32, {44, 1}), Scalar(2),
+                                              codegen::Counter{{0, 24, 1}},
+                                              codegen::Table{random(DType::bf16, {46 * 24}), 2}};
+    compare({shape}, /*tiled=*/true, [&](std::span<const View> results) {
+      codegen::map(*this, {"mixed", function}, operands, results);
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(EmulatedGpu, TiledLoops, testing::Values(Backend::cuda));
 INSTANTIATE_TEST_SUITE_P(Strided, Loops, testing::Values(Backend::cpu, Backend::cuda),
                          [](const auto& each) {
                            return each.param == Backend::cpu ? "Cpu" : "EmulatedGpu";

@@ -14,6 +14,7 @@ class CudaRunner::Launcher final : public codegen::Launcher {
 
   Backend backend() const override { return Backend::cuda; }
   bool uses_cuda_functions() const override { return true; }
+  bool tiles(std::int64_t elements) const override { return runner_.tiles(elements); }
   View allocate(DType dtype, const Shape& shape) override { return runner_.allocate(dtype, shape); }
 
   void launch(const codegen::StridedKernel& kernel, const codegen::StridedLaunch& launch) override {
@@ -47,6 +48,9 @@ std::shared_ptr<void> CudaRunner::reserve(std::int64_t bytes) {
   pretended_bytes_ += round_up(bytes, granule);
   return {std::shared_ptr<void>(), reinterpret_cast<void*>(first)};
 }
+
+// A smaller loop takes little longer than its launch, so it is not worth another compile.
+bool CudaRunner::tiles(std::int64_t elements) const { return elements >= 1 << 20; }
 
 void CudaRunner::convert(const View& from, const View& to) {
   if (issuing()) cuda::convert(tools_.memory, call_, from, to);

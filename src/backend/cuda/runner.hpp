@@ -31,6 +31,7 @@ class CudaRunner : public Runner {
   bool issuing() const { return pass_ == RunnerPass::issue; }
 
   std::shared_ptr<void> reserve(std::int64_t bytes) final;
+  bool tiles(std::int64_t elements) const final;
   void convert(const View& from, const View& to) final;
   void fill(const View& to, std::int64_t value) final;
   void multiply(const blas::Gemm& product) final;

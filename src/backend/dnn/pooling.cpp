@@ -258,8 +258,10 @@ class Windows {
            {slide.input, slide.output, slide.span(), slide.padding, slide.stride, slide.dilation})
         operands.emplace_back(Scalar(number));
     }
+    const auto channels =
+        order_[order_.size() - 1] == 1 ? std::optional<std::size_t>(1) : std::nullopt;
     for (const View& table : tables)
-      operands.emplace_back(codegen::Table{restrided(table, {table.size()}, {1})});
+      operands.emplace_back(codegen::Table{restrided(table, {table.size()}, {1}), channels});
 
     if (unrolls) {
       const auto whole = [&](Arguments arguments) {

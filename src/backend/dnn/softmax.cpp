@@ -10,20 +10,14 @@ namespace {
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
-// A state is the greatest element, and the sum of exp(x - greatest). The first is never -inf, since
-// -inf less -inf is NaN.
-Values softmax_term(const Value& x) {
-  const double lowest = x.dtype() == DType::f64 ? std::numeric_limits<double>::lowest()
-                                                : std::numeric_limits<float>::lowest();
-  const Value absent = x < lowest;
-  return {where(absent, lowest, x), where(absent, 0, filled_like(x, 1))};
-}
-
-Values combine_softmax(Arguments states) {
+// A state is the greatest element, and the sum of exp(x - greatest). Two of -inf count as equal,
+// though their difference is NaN. A caller that has none of them need not pay for that.
+Values combine_softmax(Arguments states, bool has_minus_infinity) {
   const auto [top, sum, later_top, later_sum] = unpack<4>(states);
   const Value rises = later_top > top;
-  const Value ratio = exp(-abs(later_top - top));
-  return {where(rises, later_top, top),
+  const Value gap = -abs(later_top - top);
+  const Value ratio = exp(has_minus_infinity ? where(equal(later_top, top), 0, gap) : gap);
+  return {maximum(top, later_top),
           where(rises, sum, later_sum) * ratio + where(rises, later_sum, sum)};
 }
 
@@ -40,10 +34,18 @@ void run_softmax(Runner& runner, const dnn::Softmax& command, bool of_attention,
     const Value addend = bias.function(operands.subspan(1));
     return where(equal(addend, minus_infinity), addend, x + addend);
   };
-  const auto term = [&](Arguments operands) { return softmax_term(element(operands)); };
+  // No 16-bit float is the lowest f32, so for them that can stand for -inf.
+  const bool narrow = element_size(command.x.dtype()) == 2 && !bias.function;
+  const double least = narrow ? std::numeric_limits<float>::lowest() : minus_infinity;
+  const auto term = [&](Arguments operands) {
+    const Value x = element(operands);
+    return Values{narrow ? maximum(x, least) : x, filled_like(x, 1)};
+  };
+  const auto combine = [&](Arguments states) { return combine_softmax(states, !narrow); };
   const auto finish = [&](Arguments state) {
-    const Value& top = state[0];
-    const Value sum = state[1] + 0 * top;  // It is NaN after +inf, as in PyTorch.
+    const Value absent = equal(state[0], least);
+    const Value top = where(absent, 0, state[0]);
+    const Value sum = where(absent, 0, state[1]) + 0 * top;  // It is NaN after +inf, as in PyTorch.
     Value factor = command.log ? log(sum) : 1 / sum;
     if (of_attention) factor = where(equal(sum, 0), 0, factor);
     return Values{top + log(sum), top, factor};
@@ -54,7 +56,7 @@ void run_softmax(Runner& runner, const dnn::Softmax& command, bool of_attention,
     return Values{command.log ? below - factor : exp(below) * factor};
   };
   const char* name = of_attention ? "attention softmax" : command.log ? "log_softmax" : "softmax";
-  runner.reduce({name, term, combine_softmax, finish, apply},
+  runner.reduce({name, term, combine, finish, apply},
                 {.shape = command.x.shape(),
                  .axes = one_axis(command.axis, command.x),
                  .operands = chained(LoopOperands{command.x}, bias.operands),

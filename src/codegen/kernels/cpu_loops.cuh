@@ -5,7 +5,7 @@
 // loop, and that loop has no stride and is vectorised.
 
 #include "codegen/kernels/cpu.cuh"
-#include "codegen/kernels/loops.cuh"
+#include "codegen/kernels/uniform_streams.cuh"
 
 namespace outlive::generated {
 

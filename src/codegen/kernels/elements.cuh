@@ -114,6 +114,9 @@ OUTLIVE_PRIMITIVES(OUTLIVE_USING)
 
 // These are chosen over the templates.
 #ifdef __CUDACC_RTC__
+INLINE f32 abs(f32 x) { return ::fabsf(x); }
+INLINE bool maximum(bool a, bool b) { return a | b; }
+INLINE bool minimum(bool a, bool b) { return a & b; }
 #if __CUDA_ARCH__ >= 800
 INLINE f32 maximum(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -145,6 +148,12 @@ INLINE f32 tanh(f32 x) {
 #endif
 
 INLINE bf16 to_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800 && defined(OUTLIVE_HALVES_IN_WORDS)
+  // The assembler joins two of these into the instruction for a pair, if they share a word.
+  unsigned short half;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(x));
+  return {half};
+#else
 #if __CUDA_ARCH__ >= 800
   // The instruction for a pair is the faster.
   u32 pair;
@@ -154,6 +163,7 @@ INLINE bf16 to_bf16(f32 x) {
   const u32 pair = x != x ? 0x7fc00000U : bits + 0x7fff + (bits >> 16 & 1);
 #endif
   return {static_cast<unsigned short>(pair >> 16)};
+#endif
 }
 
 #ifndef __CUDACC_RTC__
@@ -179,7 +189,14 @@ INLINE f16 to_f16(f32 x) {
 template <class To, class From>
 INLINE To convert(From x) {
   if constexpr (is<From, bf16> && is<To, f32>) {
+#if defined(__CUDACC_RTC__) && defined(OUTLIVE_HALVES_IN_WORDS)
+    // From the high half of a word this is one instruction, where a shift would be two.
+    f32 wide;
+    asm("mov.b32 %0, {0, %1};" : "=f"(wide) : "h"(x.bits));
+    return wide;
+#else
     return math::bit_cast<f32>(u32(x.bits) << 16);
+#endif
   } else if constexpr (is<From, f32> && is<To, bf16>) {
     return to_bf16(x);
 #ifdef __CUDACC_RTC__

@@ -5,7 +5,8 @@
 // more, since a warp stores slowly where its threads are more than 32 bytes apart.
 
 #include "codegen/kernels/gpu.cuh"
-#include "codegen/kernels/loops.cuh"
+#include "codegen/kernels/gpu_states.cuh"
+#include "codegen/kernels/uniform_streams.cuh"
 
 namespace outlive::generated {
 
@@ -187,18 +188,6 @@ struct Share {
   int left;  // In the row, from `first` on.
 };
 
-// Combines `count` states, of which `state(i)` gives each. Those from `end` on are skipped.
-template <class F, int first, int count, class Source>
-INLINE typename F::State subtree(const Source& state, int end) {
-  if constexpr (count == 1) {
-    return state(first);
-  } else {
-    const auto earlier = subtree<F, first, count / 2>(state, end);
-    if (first + count / 2 >= end) return earlier;
-    return F::combine(earlier, subtree<F, first + count / 2, count / 2>(state, end));
-  }
-}
-
 // How many of `wanted` elements lie along the innermost axis, from the coordinate `start` on.
 INLINE int straight(const Loop& loop, i64 start, int wanted) {
   return int(lesser<i64>(wanted, loop.extents[0] - start));
@@ -229,16 +218,6 @@ INLINE typename F::State combine_terms(const Task& task, const Share& share,
       terms[i] = F::combine(terms[i], terms[i + step]);
   }
   return terms[0];
-}
-
-template <class State>
-INLINE State shuffled(State state, unsigned distance) {
-  u32 words[sizeof(State) / 4];
-  memcpy(words, &state, sizeof state);
-  UNROLL(sizeof(State) / 4)
-  for (u32& word : words) word = __shfl_xor_sync(~0U, word, distance);
-  memcpy(&state, words, sizeof state);
-  return state;
 }
 
 // The first member of each team gets the team's state. All threads of the block call this.

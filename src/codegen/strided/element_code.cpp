@@ -76,12 +76,13 @@ ElementCode element_code(const ElementFunction& function, std::span<const Elemen
       body.bind(lowered.inputs[i], body.let(type_name(dtype), code));
     }
   }
+  int gathers = 0;
   for (Id id = 0; id < lowered.ir.size(); ++id) {
     const Node& node = lowered.ir[id];
     if (!node.is<kind::Gather>() || !tables.contains(node.inputs[0])) continue;
     const std::string index = body.value(node.inputs[1], 0);
     body.bind(id, body.let(type_name(node.dtype),
-                           fmt::format(fmt::runtime(tables[node.inputs[0]]), index)));
+                           fmt::format(fmt::runtime(tables[node.inputs[0]]), index, gathers++)));
   }
 
   ElementCode code;

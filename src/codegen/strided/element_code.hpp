@@ -7,7 +7,8 @@
 
 namespace outlive::detail::codegen {
 
-// A number in generated code. Or a table, whose code has `{}` in the place of the index.
+// A number in generated code. Or a table, whose code has `{}` in the place of the index, and `{}`
+// again in that of the number of the gather within its function.
 struct ElementValue {
   DType dtype;
   std::string code;

@@ -43,6 +43,10 @@ class OUTLIVE_API Launcher {
   // does. They are faster than those of `exact`, and have other bits.
   virtual bool uses_cuda_functions() const { return false; }
 
+  // Whether a GPU's loop over so many elements may wait for a kernel that is compiled for the form
+  // of its layout. See tiles.hpp.
+  virtual bool tiles(std::int64_t /*elements*/) const { return false; }
+
   // Row-major, aligned to 16 bytes and not zeroed. It lasts until the operation's work has run.
   virtual View allocate(DType dtype, const Shape& shape) = 0;
 

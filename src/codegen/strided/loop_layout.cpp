@@ -40,7 +40,10 @@ Shape LoopLayout::add(const LoopOperand& operand) {
   if (const auto* table = std::get_if<Table>(&operand)) {
     const View& view = table->view;
     if (view.size() == 0) refuse("{}: a table must have an element", name_);
-    auto& [size, lowest] = add_slot({}).value;
+    Shape strides;
+    for (std::size_t axis = 0; axis < shape_.size(); ++axis)
+      strides.push_back(axis == table->axis ? 1 : 0);
+    auto& [size, lowest] = add_slot(strides).value;
     size = 1;
     for (std::size_t axis = 0; axis < view.rank(); ++axis) {
       const std::int64_t reach = (view.shape()[axis] - 1) * view.strides()[axis];

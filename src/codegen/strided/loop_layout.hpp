@@ -1,9 +1,16 @@
 #pragma once
 
+#include <bit>
+
 #include "codegen/kernels/loop_task.cuh"
 #include "codegen/strided/loops.hpp"
 
 namespace outlive::detail::codegen {
+
+// The least k for which 2^k is at least `count`.
+inline int bits_to_cover(std::int64_t count) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
+}
 
 // Makes the task of a strided kernel: a slot for each operand and result, and as few axes as their
 // strides allow.
@@ -25,6 +32,7 @@ class LoopLayout {
   std::int64_t count(loops::AxisRange axes) const;
 
   loops::Loop& loop() { return task_.loop; }
+  const loops::Loop& loop() const { return task_.loop; }
   const loops::Slot& slot(std::size_t which) const { return task_.slots[which]; }
   std::span<const std::byte> bytes() const;
 

@@ -45,6 +45,10 @@ std::string returning(const ElementValues& values) {
   return text("  return {{{}}};\n", joined(codes, ", "));
 }
 
+bool has_wide(const ElementValues& values) {
+  return std::ranges::any_of(values, [](const auto& each) { return size_of(each.dtype) == 8; });
+}
+
 // Writes the members of `F`, and the parameters and the arguments that go with them.
 class LoopWriter {
  public:
@@ -61,7 +65,8 @@ class LoopWriter {
       const DType dtype = dtype_of_operand(operand);
       const std::string name =
           stream(kinds.at(operand.index()), dtype, in_memory ? "const " : nullptr);
-      add_parts(values, {dtype, text("in.{}[{}]", name, is_table ? "{}" : "lane"), is_table});
+      add_parts(values,
+                {dtype, "in." + name + (is_table ? ".read({}, {}, lane)" : "[lane]"), is_table});
     }
     end_streams(title);
     return values;
@@ -147,10 +152,6 @@ class LoopWriter {
   }
 
  private:
-  static bool has_wide(const ElementValues& values) {
-    return std::ranges::any_of(values, [](const auto& each) { return size_of(each.dtype) == 8; });
-  }
-
   // `qualifier` is that of its pointer, or null if it has none.
   std::string stream(const char* kind, DType dtype, const char* qualifier) {
     const std::size_t slot = code_.slots++;
@@ -193,15 +194,44 @@ std::string leading_identifier(std::string_view name) {
 // About 64 bytes, all of which a thread holds in registers, of the operands that `term` reads. With
 // `apply` a team waits for its row's result, so there it pays to take twice that and halve the
 // team.
-int term_lanes_for(const ReductionArrays& arrays, const std::string& term) {
+int term_lanes_for(const ReductionArrays& arrays, const std::vector<bool>& term_reads) {
   std::size_t bytes = 0;
   for (std::size_t slot = 0; slot < arrays.operands.size(); ++slot) {
     const auto* view = std::get_if<View>(&arrays.operands[slot]);
-    if (view != nullptr && term.find(text("in.s{}[", slot)) != std::string::npos)
-      bytes += size_of(view->dtype());
+    if (view != nullptr && term_reads[slot]) bytes += size_of(view->dtype());
   }
   if (!arrays.applied.empty()) bytes /= 2;
   return bytes <= 2 ? 32 : bytes <= 4 ? 16 : 8;
+}
+
+// The loop that a kernel's functions are put into.
+struct Skeleton {
+  std::string macros;
+  const char* header;
+  const char* task;
+  const char* most_threads;
+};
+
+jit::Source source_of(const LoopCode& loop, const Skeleton& skeleton, Backend backend,
+                      bool cuda_functions) {
+  const std::string kernel = leading_identifier(loop.name);
+  // As in `repeatable`, a NaN may then be any NaN.
+  const char* any_nan =
+      cuda_functions ? "static INLINE auto canonical(auto x) { return x; }\n" : "";
+  std::string code = text(
+      "{}#include \"codegen/kernels/{}.cuh\"\n\nnamespace outlive::generated {{\n\n"
+      "using Task = loops::{}<{}>;\n\nstruct F {{\nusing I = i64;\nusing U = u64;\n{}{}}};\n\n"
+      "__global__ void __launch_bounds__({})\n"
+      "{}(const __grid_constant__ Task task{}) {{\n  {}\n}}\n\n}}\n",
+      skeleton.macros, skeleton.header, skeleton.task, loop.slots, any_nan, loop.definitions,
+      skeleton.most_threads, kernel, loop.parameters, loop.call);
+  jit::Source made = generated_source(backend, std::move(code), "outlive::generated::" + kernel);
+  if (backend == Backend::cuda) {
+    // NVRTC takes a generic lambda for a function of the host, unless it is told otherwise.
+    made.options.insert(made.options.end(), {text("-DOUTLIVE_NUMERICS={:d}", cuda_functions), "-w",
+                                             "--minimal", "-default-device"});
+  }
+  return made;
 }
 
 }  // namespace
@@ -212,22 +242,21 @@ int stored_lanes_for(std::span<const View> results) {
 
 jit::Source LoopCode::source(Backend backend, bool cuda_functions) const {
   const bool on_gpu = backend == Backend::cuda;
-  const std::string kernel = leading_identifier(name);
   const std::string widths =
       text("#define OUTLIVE_LANES {}\n#define OUTLIVE_STORED_LANES {}\n", lanes, stored_lanes);
-  std::string code = text(
-      "{}#include \"codegen/kernels/{}_loops.cuh\"\n\nnamespace outlive::generated {{\n\n"
-      "using Task = loops::Task<{}>;\n\nstruct F {{\nusing I = i64;\nusing U = u64;\n{}}};\n\n"
-      "__global__ void __launch_bounds__(loops::max_gpu_threads)\n"
-      "{}(const __grid_constant__ Task task{}) {{\n  {}\n}}\n\n}}\n",
-      on_gpu ? widths : "", on_gpu ? "gpu" : "cpu", slots, definitions, kernel, parameters, call);
-  jit::Source made = generated_source(backend, std::move(code), "outlive::generated::" + kernel);
-  if (on_gpu) {
-    // NVRTC takes a generic lambda for a function of the host, unless it is told otherwise.
-    made.options.insert(made.options.end(), {text("-DOUTLIVE_NUMERICS={:d}", cuda_functions), "-w",
-                                             "--minimal", "-default-device"});
-  }
-  return made;
+  return source_of(
+      *this,
+      {on_gpu ? widths : "", on_gpu ? "gpu_loops" : "cpu_loops", "Task", "loops::max_gpu_threads"},
+      backend, on_gpu && cuda_functions);
+}
+
+jit::Source LoopCode::tiled_source(const std::string& form, bool cuda_functions) const {
+  int gathers = 1;
+  for (std::size_t at = 0; (at = definitions.find(".read(", at + 1)) != std::string::npos;)
+    ++gathers;
+  const std::string macros = text("{}#define OUTLIVE_GATHERS {}\n", form, gathers);
+  return source_of(*this, {macros, "gpu_tiles", "TiledTask", "block_threads"}, Backend::cuda,
+                   cuda_functions);
 }
 
 LoopCode map_code(const Map& what, std::span<const LoopOperand> operands,
@@ -282,7 +311,10 @@ LoopCode reduction_code(const Reduction& what, const ReductionArrays& arrays) {
   const std::string from = writer.pointer("const ");
   const std::string to = writer.pointer("");
   LoopCode code = std::move(writer).finish("reduce", text(", {}, {}", from, to));
-  code.lanes = term_lanes_for(arrays, term.statements);
+  for (std::size_t slot = 0; slot < arrays.operands.size(); ++slot)
+    code.term_reads.push_back(term.statements.find(text("in.s{}[", slot)) != std::string::npos);
+  code.lanes = term_lanes_for(arrays, code.term_reads);
+  code.state_bytes = std::ssize(state) * (has_wide(state) ? 8 : 4);
   code.stored_lanes = stored_lanes_for(arrays.applied);
   code.state_numbers = state.size();
   code.finished_numbers = finish.results.size();

@@ -1,7 +1,7 @@
 #pragma once
 
 // The source of a strided kernel: its functions and its streams, for the loops of
-// kernels/cpu_loops.cuh and kernels/gpu_loops.cuh. It depends on kinds and dtypes alone.
+// cpu_loops.cuh, gpu_loops.cuh and gpu_tiles.cuh in kernels/. It depends on kinds and dtypes alone.
 
 #include "codegen/strided/loops.hpp"
 
@@ -17,6 +17,9 @@ int stored_lanes_for(std::span<const View> results);
 struct LoopCode {
   jit::Source source(Backend backend, bool cuda_functions) const;
 
+  // For a GPU. `form` defines the macros of kernels/gpu_tiles.cuh.
+  jit::Source tiled_source(const std::string& form, bool cuda_functions) const;
+
   std::string name;
   std::string definitions;  // The members of the struct `F`.
   std::string parameters;   // After the task.
@@ -30,6 +33,10 @@ struct LoopCode {
   // Of a reduction: how many numbers make a state, and how many `finish` returns.
   std::size_t state_numbers = 0;
   std::size_t finished_numbers = 0;
+
+  // Of a reduction too: the size of a state at most, and whether `term` reads each operand.
+  std::int64_t state_bytes = 0;
+  std::vector<bool> term_reads{};
 };
 
 // Slots and pointers are in the order of the operands and results, or of the members of `arrays`.

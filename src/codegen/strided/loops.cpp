@@ -7,6 +7,7 @@
 #include "codegen/ir/ir.hpp"
 #include "codegen/strided/loop_layout.hpp"
 #include "codegen/strided/loop_source.hpp"
+#include "codegen/strided/tiles.hpp"
 #include "core/internals.hpp"
 
 namespace outlive::detail::codegen {
@@ -23,11 +24,6 @@ constexpr int loop_task_bits = 14;  // The CPU takes a few microseconds for 2^14
 
 // Below so many terms, another launch costs a GPU more than a large team does.
 constexpr std::int64_t many_terms = std::int64_t{1} << 22;
-
-// The least k for which 2^k is at least `count`.
-int bits_to_cover(std::int64_t count) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
-}
 
 // Those axes that are `wanted`, by the rising size of their strides. A stride of 0 comes last.
 Shape by_rising_stride(const Shape& strides, const auto& wanted) {
@@ -194,6 +190,8 @@ class ReductionLaunches {
     loop_.stage = stage;
     loop_.count = count;
     const std::int64_t blocks = on_gpu_ ? divide_on_gpu() : divide_on_cpu();
+    const std::optional tiles = Tiles::of_reduction(launcher_, layout_, arrays_, *code_);
+    if (tiles) loop_.parts = tiles->parts();
     const bool finishes = stage != Stage::apply && loop_.parts == 1;
     const bool applies = stage == Stage::apply || (stage == Stage::terms && finishes);
     View next;
@@ -209,6 +207,7 @@ class ReductionLaunches {
     add_pointers(pointers, arrays_.applied, applies);
     pointers.push_back({std::exchange(left_, next)});
     pointers.push_back({.view = next, .read = false, .written = true});
+    if (tiles) return tiles->launch(launcher_, kernel_.name, [this] { return *code_; }, pointers);
     const std::int64_t threads = on_gpu_ ? 1 << (loop_.team_bits + loop_.width_bits) : 1;
     launcher_.launch(kernel_, {blocks, threads, layout_.bytes(), pointers});
   }
@@ -270,6 +269,10 @@ void map(Launcher& launcher, const Map& what, std::span<const LoopOperand> opera
   pointers.reserve(operands.size() + results.size());
   add_pointers(pointers, operands);
   add_pointers(pointers, results);
+  if (const std::optional tiles = Tiles::of_map(launcher, layout, operands, results, turned)) {
+    const auto code = [&] { return map_code(what, operands, results); };
+    return tiles->launch(launcher, kernel.name, code, pointers);
+  }
   const std::int64_t units = loop.rows * ceiling(loop.parts, 1 << sharing_bits);
   launcher.launch(kernel, {ceiling(units, 1 << loop.width_bits),
                            1 << (loop.width_bits + sharing_bits), layout.bytes(), pointers});

@@ -3,6 +3,7 @@
 // Maps and reductions over strided arrays. What they compute is written in the tape's own
 // operations, for one element, so it has the bits of `exact`.
 
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -29,6 +30,11 @@ struct Counter {
 // with the lowest address, and any gaps count too. One that is out of range reads inside that span.
 struct Table {
   View view;
+
+  // If set, this promises that each index is the element's coordinate along this axis of the loop,
+  // plus a multiple of the axis's extent that does not depend on that coordinate. Neighbours may
+  // then gather one vector.
+  std::optional<std::size_t> axis{};
 };
 
 // A View broadcasts to the shape of the loop. A complex one is two arguments or two results: its

@@ -195,3 +195,12 @@ def test_other_numerics_are_exact_on_small_integers(gpu, numerics, shape):
         *(gpu.upload(each.astype(ol.float16)) for each in (a, b, c))
     )
     assert_close(ours, (a @ b + c).astype(ol.float16), ulps=0)
+
+
+@pytest.mark.parametrize(("m", "k"), [(64, 256), (256, 64), (384, 24)])
+def test_a_block_takes_many_short_tiles_of_a_batch(gpu, m, k):
+    rng = np.random.default_rng(12)
+    a, b = (rng.integers(-2, 3, each).astype(np.float32) for each in [(m, k), (24, k, 3136)])
+    compiled = ol.jit(lambda a, b: ol.broadcast_to(a, (24, m, k)) @ b)
+    ours = compiled(*(gpu.upload(each.astype(ol.float16)) for each in (a, b)))
+    assert_close(ours, (a @ b).astype(ol.float16), ulps=0)

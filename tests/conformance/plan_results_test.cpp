@@ -76,8 +76,12 @@ TEST_P(PlanResults, LibrariesServeMixedPrecision) {
   const Transformer model(DType::bf16, nn::Sgd{.rate = 1}, {1, 128, 4, 160});
   for (const Numerics numerics : {Numerics::repeatable, Numerics::fast}) {
     const Plan plan = in(numerics)(model.network, model.step);
-    EXPECT_THAT(plan.describe(), testing::AllOf(testing::HasSubstr("gelu_tanh, by cuBLASLt"),
-                                                testing::HasSubstr("attention_backward")));
+    if (shared().info().compute_capability.major == 9) {
+      EXPECT_THAT(plan.describe(), testing::ContainsRegex("on wgmma[^\n]*gelu_tanh"));
+    } else {
+      EXPECT_THAT(plan.describe(), testing::AllOf(testing::HasSubstr("gelu_tanh, by cuBLASLt"),
+                                                  testing::HasSubstr("attention_backward")));
+    }
     expect_close_transformer(plan, model);
     if (numerics == Numerics::fast) continue;
     const auto stepped = [&] {

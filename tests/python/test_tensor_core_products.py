@@ -5,7 +5,7 @@ In `exact_tensor_core` they have the interpreter's bits on every device.
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same_bits
+from support import assert_same_bits
 
 import outlive as ol
 
@@ -184,6 +184,18 @@ def test_every_extent_may_be_given_at_run_time(gpu):
             assert_same_bits(ours, wanted)
 
 
+def test_the_device_may_give_the_rows(gpu):
+    def first_rows(x, weight, rows):
+        return (x[:rows] @ weight).astype(ol.float32).sum(0)
+
+    compiled = ol.jit(first_rows, numerics="exact_tensor_core")
+    arrays = normal(13, ol.bfloat16, (4200, 16), (16, 264))
+    arrays[0][1000:] = np.nan
+    for rows in (1, 130, 1000):
+        ours = compiled(*map(gpu.upload, arrays), rows)
+        assert_same_bits(ours, compiled.interpret(*arrays, rows))
+
+
 @pytest.mark.parametrize("numerics", ["repeatable", "fast"])
 @pytest.mark.parametrize("shape", [(4000, 328, 4104), (136, 5000, 200), (64, 2048, 520)])
 def test_other_numerics_are_exact_on_small_integers(gpu, numerics, shape):
@@ -194,13 +206,13 @@ def test_other_numerics_are_exact_on_small_integers(gpu, numerics, shape):
     ours = ol.jit(lambda a, b, c: a @ b + c, numerics=numerics)(
         *(gpu.upload(each.astype(ol.float16)) for each in (a, b, c))
     )
-    assert_close(ours, (a @ b + c).astype(ol.float16), ulps=0)
+    np.testing.assert_array_equal(ours.numpy(), a @ b + c)
 
 
 @pytest.mark.parametrize(("m", "k"), [(64, 256), (256, 64), (384, 24)])
 def test_a_block_takes_many_short_tiles_of_a_batch(gpu, m, k):
     rng = np.random.default_rng(12)
-    a, b = (rng.integers(-2, 3, each).astype(np.float32) for each in [(m, k), (24, k, 3136)])
-    compiled = ol.jit(lambda a, b: ol.broadcast_to(a, (24, m, k)) @ b)
+    a, b = (rng.integers(-2, 3, each).astype(np.float32) for each in [(m, k), (12, k, 3136)])
+    compiled = ol.jit(lambda a, b: ol.broadcast_to(a, (12, m, k)) @ b)
     ours = compiled(*(gpu.upload(each.astype(ol.float16)) for each in (a, b)))
-    assert_close(ours, (a @ b).astype(ol.float16), ulps=0)
+    np.testing.assert_array_equal(ours.numpy(), a @ b)

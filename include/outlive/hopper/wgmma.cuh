@@ -84,13 +84,6 @@ struct Factor {
                  1024ULL >> 4 << 32 | swizzle_128;
   }
 
-  /// The factor that starts `bytes` later. This takes one addition, where a new one takes several.
-  __device__ Factor advanced(unsigned bytes) const {
-    Factor later = *this;
-    later.descriptor = descriptor >> 32 << 32 | (static_cast<unsigned>(descriptor) + bytes / 16);
-    return later;
-  }
-
   unsigned long long descriptor;
 };
 

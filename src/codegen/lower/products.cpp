@@ -1,7 +1,6 @@
 // Which of our own kernels serves a product, and in how many parts.
 
 #include "codegen/lower/lowering.hpp"
-#include "codegen/tiling/wgmma.hpp"
 #include "math/tensor_core.hpp"
 
 namespace outlive::detail::codegen {
@@ -83,32 +82,6 @@ std::int64_t part_length(const Lowering& lowering, const Product& product, Kerne
   return few && terms >= 2 * chain ? chain : terms;
 }
 
-// The result of a product's node, in the dtype of its factors.
-Id joined_parts(Ir& ir, Node node, DType dtype) {
-  const Extent parts = node.as<kind::Product>().parts;
-  const Id sums = ir.add(std::move(node));
-  if (parts == 1) return ir.convert(sums, dtype);
-  const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
-  return ir.convert(ir.add({chains, ir[sums].dtype, ir[sums].size / parts, {sums}}), dtype);
-}
-
-// x [batch, rows, columns], as a view of a copy whose rows start at multiples of 16 bytes. A
-// transposed x stays so.
-Id aligned_copy(Ir& ir, Id x, const Extents& shape) {
-  const std::optional<Window> window = ir.window(x, shape);
-  const bool turned = window && window->strides[1] == 1 && window->strides[2] != 1;
-  const Extent& length = shape[turned ? 1 : 2];
-  const Extent stride = multiple_of(length) % 8 == 0 ? length : ceiling(length, 8) * 8;
-  const Extents padded{shape[0], shape[turned ? 2 : 1], stride};
-  const std::vector<Expr> at = unravel(element(count_of(padded)), padded);
-  const Expr along = at[2].inside(length);
-  const Id copy = ir.copy(ir.view(
-      x, count_of(padded), ravel({at[0], turned ? along : at[1], turned ? at[1] : along}, shape)));
-  const Extent matrix = count_of(padded, 1);
-  return ir.view(copy,
-                 Window{shape, turned ? Extents{matrix, 1, stride} : Extents{matrix, stride, 1}});
-}
-
 // Whether a few rows meet a weight that `mma.sync` reads at the memory's speed. One row is faster
 // still as a sum, if the weight lies along k and the numerics allow.
 bool has_few_rows(const Lowering& lowering, const Product& product) {
@@ -163,6 +136,14 @@ bool is_cpu_matrix_in_memory(const Lowering& lowering, const Product& product) {
 
 }  // namespace
 
+Id joined_parts(Ir& ir, Node node, DType dtype) {
+  const Extent parts = node.as<kind::Product>().parts;
+  const Id sums = ir.add(std::move(node));
+  if (parts == 1) return ir.convert(sums, dtype);
+  const kind::Fold chains{.combine = Primitive::add, .count = parts, .in_order = true};
+  return ir.convert(ir.add({chains, ir[sums].dtype, ir[sums].size / parts, {sums}}), dtype);
+}
+
 Id tiled_product(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
                  std::string reason) {
   Ir& ir = lowering.ir;
@@ -184,41 +165,6 @@ Id tiled_product(Lowering& lowering, const Product& product, std::array<Id, 2> s
       .inputs = kernel == Kernel::fma ? std::vector{ir.widen(a), ir.widen(b)} : std::vector{a, b}};
   for (const Id source : sources) hold(ir, source, product.steps() <= 0x1p22, node.held);
   return joined_parts(ir, std::move(node), dtype);
-}
-
-std::optional<Id> on_wgmma(Lowering& lowering, const Product& product) {
-  // A factor is worth a copy if each of its elements is used so many times.
-  constexpr std::int64_t min_uses = 256;
-  Ir& ir = lowering.ir;
-  const auto [a, b, batch, m, k, n] = product;
-  const DType dtype = ir[a].dtype;
-  // A few short sums are over before the copy engine would have got going.
-  const bool brief = (batch * m * n).most() <= 1 << 15 && k.most() <= math::tensor_chain_length;
-  if (!lowering.target.has_wgmma(dtype) || std::min(m.most(), n.most()) <= 16 || brief ||
-      product.steps() < 0x1p22 || !known_to_host(k)) {
-    return std::nullopt;
-  }
-  std::vector factors{a, b};
-  std::array<wgmma::Layout, 2> lying;
-  for (const std::size_t which : {0, 1}) {
-    const Extents shape = which == 0 ? Extents{batch, m, k} : Extents{batch, k, n};
-    if (!mapped_factor(ir, factors[which], which, shape) && (which == 0 ? n : m).most() >= min_uses)
-      factors[which] = aligned_copy(ir, factors[which], shape);
-    const std::optional<MappedFactor> mapped = mapped_factor(ir, factors[which], which, shape);
-    if (!mapped) return std::nullopt;
-    lying[which] = mapped->layout;
-  }
-  const std::int64_t length = wgmma_part_length(
-      lowering.target, {batch.most(), m.most(), k.most(), n.most(), k.most(), lying[0], lying[1]});
-  const Extent parts = length < k.most() ? ceiling(k, length) : 1;
-  return joined_parts(ir,
-                      {.kind = kind::Product{batch, m, k, n, parts, length, Kernel::wgmma,
-                                             "it takes its neighbours in"},
-                       .dtype = parts == 1 ? dtype : DType::f32,
-                       .size = parts * batch * m * n,
-                       .inputs = factors,
-                       .held = {ir.base(factors[0]), ir.base(factors[1])}},
-                      dtype);
 }
 
 Id multiply(Lowering& lowering, const Product& product) {

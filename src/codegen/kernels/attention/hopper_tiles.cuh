@@ -17,17 +17,6 @@ struct Panels {
   hopper::Panel<T, tokens> at[count];
 };
 
-// The factor that starts so many bytes further on, and whose panels lie so much further apart. For
-// constants this takes one addition, where a new `Factor` takes several instructions.
-template <class Factor>
-INLINE Factor moved(Factor factor, int bytes, int between_panels = 0) {
-  const u32 low = u32(factor.descriptor) + u32(bytes / 16 + between_panels / 16 * 0x10000);
-  asm("mov.b64 %0, {%1, %2};"
-      : "=l"(factor.descriptor)
-      : "r"(low), "r"(u32(factor.descriptor >> 32)));
-  return factor;
-}
-
 // Starts the products of 64 tokens of `a`, from `first` on, with all tokens of `b`, as one batch.
 template <class T, int rows, int columns, int features>
 INLINE void start_dots(hopper::Accumulator<columns>& dots, const Panels<T, rows, features>& a,

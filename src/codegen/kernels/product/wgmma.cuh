@@ -125,9 +125,9 @@ struct Operand {
   // The 16 terms from `k` on, from the row or column `64 * band` on.
   INLINE auto factor(int band, int k) const {
     if constexpr (layout.along_k) {
-      return hopper::Factor<T, false>(&panels[0].elements[64 * band][0], 16).advanced(2 * k);
+      return moved(hopper::Factor<T, false>(panels[0].elements[64 * band], 16), 2 * k);
     } else {
-      return hopper::rows_from(panels[band], 0).advanced(128 * k);
+      return moved(hopper::rows_from(panels[band], 0), 128 * k);
     }
   }
 

@@ -8,9 +8,9 @@
 namespace outlive::generated::wgmma {
 
 inline constexpr int warpgroup = 128;
-inline constexpr int depth = 64;          // The terms of one step.
-inline constexpr int panel_columns = 64;  // Of 16 bits each, in a swizzled row of shared memory.
-inline constexpr int max_registers = 248;
+inline constexpr int depth = 64;           // The terms of one step.
+inline constexpr int panel_columns = 64;   // Of 16 bits each, in a swizzled row of shared memory.
+inline constexpr int max_registers = 248;  // Of a thread, in the units that can be traded.
 
 OUTLIVE_MATH constexpr int panels_for(int columns) { return (columns - 1) / panel_columns + 1; }
 
@@ -25,8 +25,8 @@ struct Tiling {
   int rows = 0;
   int columns = 0;
 
-  int finishers =
-      0;  // The warps that run the epilogue. With none, the sums go to memory as they are.
+  // The warps that run the epilogue. With none, the sums go to memory as they are.
+  int finishers = 0;
 
   // A tile reaches the finishers in one piece, or in two halves to leave more room for the ring.
   int pieces = 1;
@@ -72,8 +72,7 @@ struct Tiling {
            (finishers > 0 ? rows * piece_panels() * panel_columns * 2 : 0);
   }
 
-  // The registers of each thread: at the launch, and once the multipliers have taken what they
-  // need.
+  // Each thread's registers: at the launch, and once the multipliers have taken what they need.
   OUTLIVE_MATH constexpr int launch_registers() const {
     const int warpgroups = multipliers() + helpers();
     return warpgroups > 2 ? 512 / warpgroups / 8 * 8 : max_registers;

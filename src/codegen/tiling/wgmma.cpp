@@ -8,7 +8,8 @@ namespace {
 using wgmma::Tiling;
 
 constexpr int max_shared_bytes = 227 << 10;
-constexpr int max_stages = 12;
+constexpr int min_stages = 4;
+constexpr int max_stages = 24;
 constexpr std::int64_t max_parts = 16;
 
 // Tiles and their coordinates are counted in 32 bits.
@@ -20,7 +21,7 @@ constexpr double bytes_per_cycle = 60;         // From the L2 cache, into one mu
 constexpr double part_bytes_per_cycle = 1700;  // Of parts, on their way to memory and back.
 constexpr double least_step_cycles = 200;
 constexpr double launch_cycles = 3000;
-constexpr double load_cycles = 2000;  // Of an epilogue, whose loads queue behind the factors.
+constexpr double load_cycles = 1000;  // For each strip of an epilogue, while two are in flight.
 
 bool is_aligned(const Extent& elements) {
   return known_to_host(elements) && multiple_of(elements) % 8 == 0;
@@ -29,6 +30,20 @@ bool is_aligned(const Extent& elements) {
 std::int64_t clusters_in(const Workload& work, const Tiling& tiling) {
   return work.parts() * work.batch * ceiling(work.m, std::int64_t{tiling.rows} * tiling.cluster) *
          ceiling(work.n, tiling.columns);
+}
+
+// Long strips keep more loads in flight, as long as they fit and each warp still gets a patch.
+void choose_strips(const Workload& work, Tiling& tiling) {
+  tiling.chunk = work.wide ? 4 : 8;
+  const bool cramped =
+      work.bytes > (work.wide ? 4 : 2) || work.cost > 96 || tiling.helper_registers() < 80;
+  const int elements = work.bytes > 8 ? 8 : cramped ? 16 : 32;
+  const auto may_grow = [&] {
+    return work.band > 0 ? tiling.patch_rows() < work.band
+                         : tiling.patches() >= 2 * tiling.finishers;
+  };
+  while (tiling.strip * tiling.chunk < elements && may_grow()) tiling.strip *= 2;
+  while (work.band > 0 && may_grow()) tiling.turns *= 2;
 }
 
 // Fills in what follows from the tile and its roles.
@@ -41,17 +56,7 @@ Tiling completed(const Target& target, const Workload& work, Tiling tiling) {
     tiling.finishers = 0;
     tiling.pieces = 1;
   } else {
-    // Long strips keep more loads in flight, as long as they fit and each warp still gets a patch.
-    tiling.chunk = work.wide ? 4 : 8;
-    const bool cramped = work.bytes > 4 || work.cost > 96 || tiling.helper_registers() < 80;
-    const int elements = work.bytes > 8 ? 8 : cramped || (work.bytes > 2 && !work.wide) ? 16 : 32;
-    const int longest = elements / tiling.chunk;
-    const auto may_grow = [&] {
-      return work.band > 0 ? tiling.patch_rows() < work.band
-                           : tiling.patches() >= 2 * tiling.finishers;
-    };
-    while (tiling.strip < longest && may_grow()) tiling.strip *= 2;
-    while (work.band > 0 && may_grow()) tiling.turns *= 2;
+    choose_strips(work, tiling);
   }
   tiling.stages =
       std::min(max_stages, (max_shared_bytes - tiling.shared_bytes()) / tiling.stage_bytes());
@@ -65,19 +70,26 @@ bool is_possible(const Workload& work, const Tiling& tiling) {
                     tiling.columns / 2 + 26 <= tiling.launch_registers() &&
                     tiling.multiplier_registers() <= wgmma::max_registers &&
                     tiling.helper_registers() >= 64;
-  return (work.band == 0 || tiling.patch_columns() == wgmma::panel_columns) && tiling.stages >= 4 &&
-         tiling.piece_columns() % work.run == 0 && fits;
+  return (work.band == 0 || tiling.patch_columns() == wgmma::panel_columns) &&
+         tiling.stages >= min_stages && tiling.piece_columns() % work.run == 0 && fits;
 }
 
-// The finishers share their schedulers with each other and with the tensor cores.
-double finishing_cycles(const Workload& work, const Tiling& tiling) {
-  if (tiling.finishers == 0) return 0;
-  const auto strips = static_cast<double>(ceiling(tiling.patches(), tiling.finishers) *
-                                          tiling.pieces * tiling.turns);
-  const double instructions = tiling.strip * tiling.chunk * (work.cost + 1) + 80;
-  return strips * std::max(instructions * (tiling.finishers > 4 ? 2.4 : 1.5),
-                           work.bytes > 0 ? load_cycles / 2 : 0);
-}
+// What the epilogue of one tile costs. The finishers share their schedulers with each other and
+// with the tensor cores.
+struct Finishing {
+  Finishing(const Workload& work, const Tiling& tiling) {
+    if (tiling.finishers == 0) return;
+    const auto strips = static_cast<double>(ceiling(tiling.patches(), tiling.finishers) *
+                                            tiling.pieces * tiling.turns);
+    const double each = tiling.strip * tiling.chunk * (work.cost + 1) + 80;
+    instructions = strips * each * static_cast<double>(ceiling(tiling.finishers, 4));
+    cycles = strips *
+             std::max(each * (tiling.finishers > 4 ? 2.4 : 1.5), work.bytes > 0 ? load_cycles : 0);
+  }
+
+  double instructions = 0;  // Of the busiest scheduler.
+  double cycles = 0;
+};
 
 double cycles_of(const Target& target, const Workload& work, const Tiling& tiling) {
   const std::int64_t blocks = wgmma_blocks(target, work, tiling);
@@ -89,13 +101,13 @@ double cycles_of(const Target& target, const Workload& work, const Tiling& tilin
       std::max({arithmetic, least_step_cycles, tiling.stage_bytes() / bytes_per_cycle});
   const double summing =
       step * static_cast<double>(ceiling(work.part_length, wgmma::depth)) + elements / 40;
-  const double finishing = finishing_cycles(work, tiling);
-  const double issuing = 0.75 * summing + elements / 128 * (work.cost + 2);
+  const Finishing finishing(work, tiling);
+  const double both =
+      std::max({summing, finishing.cycles, 0.75 * summing + finishing.instructions});
   const auto tiles =
       static_cast<double>(ceiling(clusters_in(work, tiling) * tiling.cluster, blocks));
   const auto part_bytes = static_cast<double>(8 * work.parts() * work.batch * work.m * work.n);
-  return (tiles - 1) * std::max({summing, finishing, issuing}) + summing + finishing +
-         (tiling.cluster > 1 ? 500 : 0) +
+  return (tiles - 1) * both + summing + finishing.cycles + (tiling.cluster > 1 ? 500 : 0) +
          (work.parts() > 1 ? launch_cycles + part_bytes / part_bytes_per_cycle : 0);
 }
 

@@ -72,9 +72,11 @@ def test_factors_that_the_copy_engine_cannot_read_are_copied(gpu):
     check(gpu, lambda a, b: (a @ b, b.T @ a.T * 2, a[::-1, 1:] @ b[1:]), *arrays)
 
 
-@pytest.mark.parametrize("shape", [(24, 9000, 40), (130, 4352, 136), (1536, 4128, 1408)])
+@pytest.mark.parametrize(
+    "shape", [(24, 9000, 40), (130, 4352, 136), (1536, 4128, 1408), (760, 8208, 3072)]
+)
 def test_long_sums_are_added_in_chains(device, shape):
-    """The first two are split between blocks, and the third has tiles enough."""
+    """The first is split between blocks, and the last has clusters that share their loads."""
     m, _, n = shape
     if m > 1000 and device.info.backend == "cpu":
         pytest.skip("it takes long on the CPU")

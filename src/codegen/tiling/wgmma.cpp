@@ -9,7 +9,7 @@ using wgmma::Tiling;
 
 constexpr int max_shared_bytes = 227 << 10;
 constexpr int min_stages = 4;
-constexpr int max_stages = 24;
+constexpr int max_stages = 12;
 constexpr std::int64_t max_parts = 16;
 
 // Tiles and their coordinates are counted in 32 bits.
@@ -18,6 +18,7 @@ constexpr std::int64_t max_extent = 1 << 30;
 // The estimates are in cycles, and were fitted to an H200.
 constexpr double multiply_adds_per_cycle = 2048;
 constexpr double bytes_per_cycle = 60;         // From the L2 cache, into one multiprocessor.
+constexpr double all_bytes_per_cycle = 7900;   // Out of the L2 cache.
 constexpr double part_bytes_per_cycle = 1700;  // Of parts, on their way to memory and back.
 constexpr double least_step_cycles = 200;
 constexpr double launch_cycles = 3000;
@@ -91,16 +92,23 @@ struct Finishing {
   double cycles = 0;
 };
 
-double cycles_of(const Target& target, const Workload& work, const Tiling& tiling) {
-  const std::int64_t blocks = wgmma_blocks(target, work, tiling);
+double step_cycles(const Tiling& tiling, std::int64_t blocks) {
   const double elements = tiling.rows * tiling.columns;
   // Smaller tiles move more bytes for each product.
   const double arithmetic = elements * wgmma::depth / multiply_adds_per_cycle *
                             (0.8 + 0.14 * tiling.stage_bytes() / elements);
-  const double step =
-      std::max({arithmetic, least_step_cycles, tiling.stage_bytes() / bytes_per_cycle});
-  const double summing =
-      step * static_cast<double>(ceiling(work.part_length, wgmma::depth)) + elements / 40;
+  // Where a tile is no whole number of panels, half of those straddle the cache's lines.
+  const double columns =
+      tiling.loaded_columns() * (tiling.loaded_columns() > tiling.columns ? 1.5 : 1);
+  const double requested = (tiling.rows + columns / tiling.cluster) * wgmma::depth * 2;
+  return std::max({arithmetic, least_step_cycles, tiling.stage_bytes() / bytes_per_cycle,
+                   requested * static_cast<double>(blocks) / all_bytes_per_cycle});
+}
+
+double cycles_of(const Target& target, const Workload& work, const Tiling& tiling) {
+  const std::int64_t blocks = wgmma_blocks(target, work, tiling);
+  const auto steps = static_cast<double>(ceiling(work.part_length, wgmma::depth));
+  const double summing = steps * step_cycles(tiling, blocks) + tiling.rows * tiling.columns / 40.0;
   const Finishing finishing(work, tiling);
   const double both =
       std::max({summing, finishing.cycles, 0.75 * summing + finishing.instructions});

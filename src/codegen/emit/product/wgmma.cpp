@@ -308,8 +308,9 @@ Part wgmma_product(Body body) {
                           .header = "product/wgmma.cuh",
                           .resident = 1,
                           .cluster = tiling.cluster};
-  return std::move(body).finish(geometry, text("{} on wgmma, in tiles of {} x {}", problem.title(),
-                                               tiling.rows, tiling.columns));
+  return std::move(body).finish(
+      geometry, text("{} on wgmma, in tiles of {} x {}{}", problem.title(), tiling.rows,
+                     tiling.columns, tiling.cluster > 1 ? " and clusters" : ""));
 }
 
 }  // namespace outlive::detail::codegen

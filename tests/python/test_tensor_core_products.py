@@ -138,11 +138,11 @@ def test_rotary_embedding_reads_its_partner_from_the_tile(gpu, features):
 
 @pytest.mark.parametrize(("m", "n"), [(100, 10504), (1030, 1032), (4200, 264)])
 def test_columns_are_combined_in_the_tile(gpu, m, n):
-    """Each of these heights has bands of its own."""
+    """Each of these heights has bands of its own. A result in f32 makes the chunks narrower."""
 
     def statistics(a, b, other):
         y = (a @ b * other).astype(ol.float32)
-        return (y * y).sum(0), y.max(0)
+        return (y * y).sum(0), y.max(0), *([y] if m == 1030 else [])
 
     arrays = normal(8, ol.bfloat16, (m, 16), (16, n), (m, n))
     check(gpu, statistics, *arrays)

@@ -97,6 +97,9 @@ Id multiply(Lowering& lowering, const Product& product);
 Id tiled_product(Lowering& lowering, const Product& product, std::array<Id, 2> sources,
                  std::string reason = {});
 
+// Adds a product's node, and gives its whole sums in `dtype`.
+Id joined_parts(Ir& ir, Node node, DType dtype);
+
 // convolutions.cpp
 
 Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second);
@@ -106,13 +109,9 @@ Id convolve(Lowering& lowering, const ops::Convolution& op, Id first, Id second)
 // By a fused kernel, by a library, or else as its decomposition.
 Id attend(Lowering& lowering, const ops::Composite& op, const Site& site);
 
-// Adds a product's node, and gives its whole sums in `dtype`.
-Id joined_parts(Ir& ir, Node node, DType dtype);
-
 // wgmma.cpp
 
-// It gives nothing on another card, for a small product, or if the copy engine cannot read a
-// factor.
+// It gives nothing on another card, for a small product, or for a factor that TMA cannot read.
 std::optional<Id> on_wgmma(Lowering& lowering, const Product& product);
 
 // calls.cpp

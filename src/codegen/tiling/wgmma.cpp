@@ -22,7 +22,8 @@ constexpr double all_bytes_per_cycle = 7900;   // Out of the L2 cache.
 constexpr double part_bytes_per_cycle = 1700;  // Of parts, on their way to memory and back.
 constexpr double least_step_cycles = 200;
 constexpr double launch_cycles = 3000;
-constexpr double load_cycles = 1000;  // For each strip of an epilogue, while two are in flight.
+constexpr double load_cycles = 1000;    // For each strip of an epilogue, while two are in flight.
+constexpr double long_sum_steps = 128;  // Only longer sums were seen to wait for the L2 cache.
 
 bool is_aligned(const Extent& elements) {
   return known_to_host(elements) && multiple_of(elements) % 8 == 0;
@@ -65,14 +66,15 @@ Tiling completed(const Target& target, const Workload& work, Tiling tiling) {
 }
 
 bool is_possible(const Workload& work, const Tiling& tiling) {
-  // The assembler refuses an instruction whose sums leave fewer than 26 of the launch's registers.
   const bool trades = tiling.multiplier_registers() > tiling.launch_registers();
+  // The assembler refuses an instruction whose sums leave fewer than 26 of the launch's registers.
   const bool fits = (!trades || tiling.threads() % wgmma::warpgroup == 0) &&
                     tiling.columns / 2 + 26 <= tiling.launch_registers() &&
                     tiling.multiplier_registers() <= wgmma::max_registers &&
                     tiling.helper_registers() >= 64;
   return (work.band == 0 || tiling.patch_columns() == wgmma::panel_columns) &&
-         tiling.stages >= min_stages && tiling.piece_columns() % work.run == 0 && fits;
+         tiling.stages >= min_stages && tiling.loaded_columns() <= 2 * tiling.columns &&
+         tiling.piece_columns() % work.run == 0 && fits;
 }
 
 // What the epilogue of one tile costs. The finishers share their schedulers with each other and
@@ -92,7 +94,8 @@ struct Finishing {
   double cycles = 0;
 };
 
-double step_cycles(const Tiling& tiling, std::int64_t blocks) {
+// So many `rivals` compete for the L2 cache.
+double step_cycles(const Tiling& tiling, std::int64_t rivals) {
   const double elements = tiling.rows * tiling.columns;
   // Smaller tiles move more bytes for each product.
   const double arithmetic = elements * wgmma::depth / multiply_adds_per_cycle *
@@ -102,13 +105,14 @@ double step_cycles(const Tiling& tiling, std::int64_t blocks) {
       tiling.loaded_columns() * (tiling.loaded_columns() > tiling.columns ? 1.5 : 1);
   const double requested = (tiling.rows + columns / tiling.cluster) * wgmma::depth * 2;
   return std::max({arithmetic, least_step_cycles, tiling.stage_bytes() / bytes_per_cycle,
-                   requested * static_cast<double>(blocks) / all_bytes_per_cycle});
+                   requested * static_cast<double>(rivals) / all_bytes_per_cycle});
 }
 
 double cycles_of(const Target& target, const Workload& work, const Tiling& tiling) {
   const std::int64_t blocks = wgmma_blocks(target, work, tiling);
   const auto steps = static_cast<double>(ceiling(work.part_length, wgmma::depth));
-  const double summing = steps * step_cycles(tiling, blocks) + tiling.rows * tiling.columns / 40.0;
+  const double summing = steps * step_cycles(tiling, steps > long_sum_steps ? blocks : 1) +
+                         tiling.rows * tiling.columns / 40.0;
   const Finishing finishing(work, tiling);
   const double both =
       std::max({summing, finishing.cycles, 0.75 * summing + finishing.instructions});
@@ -120,6 +124,7 @@ double cycles_of(const Target& target, const Workload& work, const Tiling& tilin
 }
 
 std::vector<Tiling> candidates(const Target& target, const Workload& work) {
+  // The rows, columns, finishers and pieces of each.
   constexpr std::array tiles{Tiling{128, 256, 3, 2}, Tiling{192, 192, 3}, Tiling{192, 96, 3},
                              Tiling{128, 192, 3},    Tiling{128, 192, 7}, Tiling{128, 128, 3},
                              Tiling{128, 128, 7},    Tiling{128, 128, 8}, Tiling{128, 64, 8},

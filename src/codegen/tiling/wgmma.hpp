@@ -41,7 +41,7 @@ struct Workload {
   std::int64_t parts() const { return ceiling(k, part_length); }
 };
 
-// These give the choice with the least estimated time. The second ignores the workload's own.
+// These give the choice with the least estimated time. The second ignores `part_length`.
 wgmma::Tiling wgmma_tiling(const Target& target, const Workload& workload);
 std::int64_t wgmma_part_length(const Target& target, Workload workload);
 

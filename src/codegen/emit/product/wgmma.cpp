@@ -67,7 +67,7 @@ Workload workload_of(const Body& body, const Problem& problem, wgmma::Layout a, 
     return body.group.per_element(node) && element_size(node.dtype) > 2;
   };
   work.wide = !body.stored(is_wide).empty();
-  for (const auto& [source, place] : streams_of(body, 8)) {
+  for (const auto& [source, place] : streams_of(body, wgmma::Tiling().chunk)) {
     if (body.ir[source].size.most() > work.n)
       work.bytes += static_cast<int>(element_size(body.ir[source].dtype));
   }
@@ -77,15 +77,14 @@ Workload workload_of(const Body& body, const Problem& problem, wgmma::Layout a, 
 std::string code_of(const wgmma::Tiling& tiling) {
   return text(
       "{{.rows = {}, .columns = {}, .finishers = {}, .pieces = {}, .cluster = {}, .chunk = {}, "
-      ".strip = {}, "
-      ".turns = {}, .chain_steps = {}, .stages = {}, .a = {{{}, {}}}, .b = {{{}, {}}}}}",
+      ".strip = {}, .turns = {}, .chain_steps = {}, .stages = {}, "
+      ".a = {{{}, {}}}, .b = {{{}, {}}}}}",
       tiling.rows, tiling.columns, tiling.finishers, tiling.pieces, tiling.cluster, tiling.chunk,
       tiling.strip, tiling.turns, tiling.chain_steps, tiling.stages, tiling.a.along_k,
       tiling.a.batched, tiling.b.along_k, tiling.b.batched);
 }
 
-// The map of a factor, of which a tile has `size` rows or columns, and so many blocks share each
-// load.
+// A tile has `size` rows or columns of the factor, and so many `sharers` each load a box of them.
 std::string map_of(Body& body, Id factor, const MappedFactor& mapped, int size, int sharers) {
   const std::int64_t rows = (mapped.layout.along_k ? size : wgmma::depth) / sharers;
   return body.tensor_map(

@@ -120,12 +120,19 @@ if(OUTLIVE_BUILD_TOOLS)
 endif()
 
 if(OUTLIVE_BUILD_PYTHON)
-  # The tests that import PyTorch in workers are a test of their own, so that two cores share them.
-  file(GLOB supervising CONFIGURE_DEPENDS python/test_supervise*.py python/test_judge*.py)
-  list(TRANSFORM supervising PREPEND --ignore= OUTPUT_VARIABLE left_out)
+  # Three long groups are tests of their own, so that two cores share them.
+  file(GLOB supervise CONFIGURE_DEPENDS python/test_supervise*.py python/test_judge*.py)
+  file(GLOB from_torch CONFIGURE_DEPENDS python/test_*torch*.py python/test_aten.py python/test_architectures.py)
+  file(GLOB tensor_cores CONFIGURE_DEPENDS python/test_tensor_core*.py python/test_*attention*.py)
+  list(REMOVE_ITEM from_torch ${supervise})
+  set(left_out)
+  foreach(group supervise from_torch tensor_cores)
+    add_test(NAME ${group} COMMAND ${references} -m pytest -q ${${group}})
+    list(APPEND left_out ${${group}})
+  endforeach()
+  list(TRANSFORM left_out PREPEND --ignore=)
   add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python ${left_out})
-  add_test(NAME supervise COMMAND ${references} -m pytest -q ${supervising})
-  set_tests_properties(python supervise PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
+  set_tests_properties(python supervise from_torch tensor_cores PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
     "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;${bytecode}")
 endif()
 

@@ -20,19 +20,28 @@ with warnings.catch_warnings(action="ignore"):
 # The entries of `op_db` that reach an operator whose name they do not have.
 OTHER_ENTRIES = {
     "__getitem__", "_softmax_backward_data", "alias_copy", "cdist", "clamp", "copysign", "empty",
-    "index_put", "item", "log_softmax", "softmax", "split_with_sizes", "sum", "to",
+    "index_put", "item", "linalg.vector_norm", "log_softmax", "softmax", "split_with_sizes", "sum",
+    "to",
     *(f"nn.functional.{name}" for name in (
         "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "avg_pool1d",
         "avg_pool2d", "avg_pool3d", "batch_norm", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
         "conv_transpose2d", "cross_entropy", "elu", "embedding", "gelu", "grid_sample",
         "group_norm", "hardtanh", "interpolate", "layer_norm", "leaky_relu", "linear", "max_pool1d",
         "max_pool2d", "max_pool3d", "pad", "pdist", "relu", "rms_norm", "silu",
-        "scaled_dot_product_attention",
+        "scaled_dot_product_attention", "binary_cross_entropy", "celu", "softplus",
     )),
 }  # fmt: skip
 
 # Their values, or their positions among equal elements, are not defined.
-SHAPES_ONLY = {"empty", "empty_strided", "empty_permuted", "randn", "randn_like", "rand_like"}
+SHAPES_ONLY = {
+    "bernoulli",
+    "empty",
+    "empty_strided",
+    "empty_permuted",
+    "randn",
+    "randn_like",
+    "rand_like",
+}
 
 
 @functools.cache
@@ -234,8 +243,9 @@ def theirs(call):
 
 def differentiable(call, inputs, x):
     """It leaves x requiring its gradient, unless PyTorch has none, as for running statistics."""
+    x.requires_grad_()
     try:
-        call([each.clone() for each in inputs if x.requires_grad_() is not None])
+        call([each.clone() for each in inputs])
     except RuntimeError:
         x.requires_grad_(False)
     return x.requires_grad

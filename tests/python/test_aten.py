@@ -89,6 +89,30 @@ def test_at_least_150_core_operators_agree_with_pytorch_in_values_and_gradients(
     }
 
 
+def test_edges_that_the_samples_miss_agree_with_pytorch():
+    x = torch.tensor([[0.0, 0, 0], [-200, 200, 1]])
+    q, k = drawn(1, 4, 3, 8), drawn(1, 2, 5, 8)
+
+    def over_tiled_heads(q, k):
+        tiled = k[:, :, None].expand(2, 2, 1, 5, 8).reshape(1, 4, 5, 8)
+        return functional.scaled_dot_product_attention(q, tiled, tiled)
+
+    calls = [
+        Call("softplus", functional.softplus, (x,)),
+        Call("mish", functional.mish, (x,)),
+        Call("celu", functional.celu, (x,)),
+        Call("sinc", torch.sinc, (x,)),
+        Call("normalize", functional.normalize, (x,)),
+        Call("norm", torch.norm, (x, 3, 1)),
+        Call("std", torch.std, (x, 1)),
+        Call("loss", lambda x: functional.binary_cross_entropy(x.sigmoid(), (x < 1).float()), (x,)),
+        Call("tiled heads", over_tiled_heads, (q, k)),
+    ]
+    report = Report()
+    report.run(calls)
+    assert (report.wrong, report.passed) == ([], len(calls))
+
+
 def imported(function, *inputs, **options):
     class Model(torch.nn.Module):
         def forward(self, *args):
@@ -116,11 +140,14 @@ def test_sizes_are_numbers_of_each_run(device):
 
 
 def test_draws_have_their_distributions():
-    model = imported(lambda x: (torch.rand(4000), torch.randn(4000), torch.randperm(50)), drawn(1))
-    uniform, normal, order = model.interpret(drawn(1))
+    def draw(x):
+        coins = torch.empty(4000).bernoulli_(0.2)
+        return torch.rand(4000), torch.randn(4000), coins, torch.randperm(50)
+
+    uniform, normal, coins, order = imported(draw, drawn(1)).interpret(drawn(1))
     assert 0 <= uniform.min() < uniform.max() < 1
     np.testing.assert_allclose(
-        [uniform.mean(), normal.mean(), normal.std()], [0.5, 0, 1], atol=0.05
+        [uniform.mean(), normal.mean(), normal.std(), coins.mean()], [0.5, 0, 1, 0.2], atol=0.05
     )
     assert sorted(order) == list(range(50)) != list(order)
 
@@ -134,6 +161,16 @@ def test_branches_and_loops_run_on_the_device(device):
 
     model = imported(function, torch.ones(2), device=device)
     assert [model(torch.full((2,), x)).tolist() for x in (1.0, -1.0)] == [[54, 54], [81, 81]]
+
+
+def test_a_loop_that_would_repeat_its_draws_is_refused():
+    def function(x):
+        return torch._higher_order_ops.while_loop(
+            lambda y: y.sum() < 9, lambda y: (y + torch.rand_like(y),), (x,)
+        )
+
+    with pytest.raises(ol.UnsupportedError, match="each turn would repeat"):
+        imported(function, torch.ones(2))
 
 
 def test_detach_and_no_grad_stop_gradients():

@@ -66,6 +66,9 @@ class Translation:
         lines.append("outlive.supervise(model) runs any model unchanged, and outlives its faults.")
         raise UnsupportedError("\n".join(lines)) from None
 
+    def _report(self, what: str, node: Any) -> None:
+        self._missing[what][_source_of(node)] = None  # A dict is a set that keeps its order.
+
     def _next_key(self) -> Array:
         assert self._key is not None
         self.draws += 1
@@ -76,14 +79,12 @@ class Translation:
         is_lost = any(values[each] is _LOST for each in node.all_input_nodes)
         if not _is_arithmetic(node.target) and _name_of(node.target) not in RULES:
             has_effects = _name_of(node.target) == "with_effects.default"
-            self._missing[str(node.args[1] if has_effects else node.target)][_source_of(node)] = (
-                None
-            )
+            self._report(str(node.args[1] if has_effects else node.target), node)
         elif not is_lost:
             try:
                 return self._apply(node, values)
             except Error as error:
-                self._missing[f"{node.target}, where {error}"][_source_of(node)] = None
+                self._report(f"{node.target}, where {error}", node)
         try:
             return self._stand_in(node.meta.get("val"))
         except UnsupportedError:
@@ -105,7 +106,10 @@ class Translation:
                 return node.target(*map(as_number, args))
         example = node.meta.get("val")
         site = Site(*self._type_of(example), self._next_key, self._conditions.append, node, values)
-        result = RULES[_name_of(node.target)](site, *_in_order(node.target, args, kwargs))
+        name, draws = _name_of(node.target), self.draws
+        result = RULES[name](site, *_in_order(node.target, args, kwargs))
+        if name == "while_loop.default" and self.draws > draws:
+            raise UnsupportedError("it draws random numbers, which each turn would repeat")
         return self._like(example, result)
 
     def _type_of(self, example: Any) -> tuple[DType, tuple[Any, ...]]:

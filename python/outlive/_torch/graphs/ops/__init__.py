@@ -6,6 +6,7 @@ from . import creation as creation
 from . import elementwise as elementwise
 from . import images as images
 from . import indexing as indexing
+from . import losses as losses
 from . import norms as norms
 from . import products as products
 from . import reductions as reductions

@@ -80,15 +80,13 @@ def _unrepeated(site: Site, place: int) -> Array | None:
         elif step is not aten.clone.default:
             return None
     x: Array = site.values[node]
-    fits = len(shape) == 4 and x.ndim == 5 and x.shape[2] == 1
     expanded = site.values[site.node.args[place].args[0]].shape
-    if (
-        not fits
-        or (x.shape[0], *x.shape[3:]) != (shape[0], *shape[2:])
-        or expanded[1] != x.shape[1]
-    ):
+    if len(shape) != 4 or len(expanded) != 5:
         return None
-    return x[:, :, 0]
+    batch, heads, _, *rows = expanded
+    repeats_heads = x.shape == (batch, heads, 1, *rows)
+    merges_them = (shape[0], *shape[2:]) == (batch, *rows)
+    return x[:, :, 0] if repeats_heads and merges_them else None
 
 
 def _with_dropout(

@@ -43,6 +43,12 @@ def normal(site: Site, _: Any) -> Array:
     return random.normal(site.next_key(), site.shape, site.dtype)
 
 
+@rule("bernoulli.p")
+def bernoulli(site: Site, _: Array, chance: float, generator: None) -> Array:
+    """Stochastic depth and the dropout of whole channels draw these."""
+    return random.uniform(site.next_key(), site.shape) < chance
+
+
 @rule("randperm")
 def permutation(site: Site, count: int) -> Array:
     return random.permutation(site.next_key(), count)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -137,6 +138,26 @@ def elu(site: Site, x: Array, alpha: float, scale: float, input_scale: float) ->
     x = site.wide(x)
     below = each.expm1(each.where(x > 0, 0, x) * input_scale) * (alpha * scale)
     return each.where(x > 0, x * scale, below)
+
+
+@rule("celu")
+def celu(site: Site, x: Array, alpha: float) -> Array:
+    return elu(site, x, alpha, 1, 1 / alpha)
+
+
+@rule("softplus")
+def softplus(site: Site, x: Array, beta: float, threshold: float) -> Array:
+    """PyTorch's decomposition overflows in the branch not taken, which makes its gradient NaN."""
+    x = site.wide(x)
+    is_linear = x * beta > threshold
+    curved = each.log1p(each.exp(each.where(is_linear, 0, x * beta))) / beta
+    return each.where(is_linear, x, curved)
+
+
+@rule("sinc")
+def sinc(site: Site, x: Array) -> Array:
+    angle = each.where(x == 0, 1, site.wide(x)) * math.pi
+    return each.where(x == 0, 1, each.sin(angle) / angle)
 
 
 @rule("gelu")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,6 +44,33 @@ def any_of(site: Site, x: Array, axes: Any = None, _: bool = False) -> Array:
 def variance(site: Site, x: Array, axes: Any, correction: float | None, _: bool) -> Array:
     lost = 1 if correction is None else float(correction)
     return reductions.var(site.wide(x), _axes(x, axes), correction=lost).reshape(site.shape)
+
+
+@rule("std.correction")
+def deviation(site: Site, x: Array, axes: Any, correction: float | None, keeps: bool) -> Array:
+    return _power(variance(site, x, axes, correction, keeps), 0.5)
+
+
+@rule("linalg_vector_norm")
+def vector_norm(site: Site, x: Array, order: float, axes: Any, _: bool) -> Array:
+    return _norm(site.wide(x), order, _axes(x, axes)).reshape(site.shape)
+
+
+def _norm(x: Array, order: float, axes: int | tuple[int, ...] | None) -> Array:
+    if order == 0 or x.size == 0:
+        return reductions.sum(x != 0, axes)
+    if math.isinf(order):
+        return (reductions.max if order > 0 else reductions.min)(abs(x), axes)
+    return _power(reductions.sum(x * x if order == 2 else _power(abs(x), order), axes), 1 / order)
+
+
+def _power(x: Array, exponent: float) -> Array:
+    """Its gradient at 0 is 0, as that of PyTorch's norms is. Their decompositions give NaN."""
+    if exponent == 1:
+        return x
+    safe = each.where(x == 0, 1, x)
+    raised = each.sqrt(safe) if exponent == 0.5 else safe**exponent
+    return each.where(x == 0, 0 if exponent > 0 else math.inf, raised)
 
 
 def _extreme(name: str, position_of: Callable[..., Array]) -> None:
@@ -101,17 +129,8 @@ def top_k(
 
 
 def _distances(a: Array, b: Array, order: float) -> Array:
-    """Between rows. Where a power has no derivative, at 0, the gradient is 0."""
-    gaps = abs(widened(a, a.dtype) - widened(b, b.dtype))
-    if order == 0 or gaps.shape[-1] == 0:
-        return reductions.sum(gaps != 0, -1)
-    if order == float("inf"):
-        return reductions.max(gaps, -1)
-
-    def power(x: Array, exponent: float) -> Array:
-        return each.where(x == 0, 0, each.where(x == 0, 1, x) ** exponent)
-
-    return power(reductions.sum(power(gaps, order), -1), 1 / order)
+    """Between rows."""
+    return _norm(widened(a, a.dtype) - widened(b, b.dtype), order, -1)
 
 
 @rule("_cdist_forward")

@@ -163,3 +163,56 @@ def test_all_that_is_missing_is_reported_at_once_with_its_lines():
         "outlive.supervise",
     ]:
         assert part in str(raised.value)
+
+
+class Difference(torch.nn.Module):
+    def __init__(self, third):
+        super().__init__()
+        self.register_buffer("third", third)
+
+    def forward(self, named):
+        return named["first"] - 2 * named["second"] - self.third
+
+
+def test_one_example_may_stand_for_several_tensors_and_a_dict_has_no_order():
+    x = torch.ones(2)
+    twice, apart = {"first": x, "second": x}, {"second": x * 3, "first": x * 10}
+    assert ol.from_torch(Difference(x), (twice,)).interpret(apart).tolist() == [3, 3]
+
+    model = ol.from_torch(torch.export.export(Difference(x * 1), (twice,)))
+    assert model.interpret(twice).tolist() == [-2, -2]
+    with pytest.raises(ol.InvalidArgumentError, match="one tensor as both named_first and named_s"):
+        model(apart)
+
+
+def test_what_was_assumed_of_sizes_is_checked_for_starred_arguments_too():
+    class Even(torch.nn.Module):
+        def forward(self, x, *rest, z):
+            return x * 2 if rest[0].shape[0] % 2 == 0 and z.shape[0] % 2 == 0 else x
+
+    x, y, z = torch.ones(3), torch.ones(4), torch.ones(6)
+    sizes = torch.export.ShapesCollection()
+    sizes[y] = {0: torch.export.Dim.AUTO}
+    model = ol.from_torch(Even(), (x, y), {"z": y}, dynamic_shapes=sizes)
+    assert model.interpret(x, z, z=y).tolist() == [2] * 3
+    for first, second in [(x, z), (y, x)]:
+        with pytest.raises(ol.InvalidArgumentError, match="which these arguments break"):
+            model(x, first, z=second)
+
+
+def test_a_model_that_does_not_export_is_pointed_to_supervise():
+    class Branching(torch.nn.Module):
+        def forward(self, x):
+            return x if x.sum() > 0 else -x
+
+    with pytest.raises(ol.UnsupportedError, match=r"(?s)data-dependent.*outlive\.supervise"):
+        ol.from_torch(Branching(), (torch.ones(2),))
+
+
+def test_a_file_that_is_missing_or_damaged_is_named(tmp_path):
+    path = tmp_path / "model.pt2"
+    with pytest.raises(FileNotFoundError, match=r"model\.pt2"):
+        ol.from_torch(path)
+    path.write_text("no archive")
+    with pytest.raises(ol.InvalidDataError, match=r"model\.pt2 is damaged"):
+        ol.from_torch(path)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from ..._base.errors import InvalidArgumentError
+from ..._base.errors import InvalidArgumentError, InvalidDataError, UnsupportedError
 from ..._base.extents import Dim
 from ..._device.array import Array
 from . import ops as ops
@@ -34,11 +34,21 @@ def exported(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
             "already, since it has its own"
         )
     else:
-        is_loaded = isinstance(model, torch.export.ExportedProgram)
-        with _quietly():
-            program = model if is_loaded else torch.export.load(model)
-    with _detaching(program.graph_module), _quietly():
+        program = model if isinstance(model, torch.export.ExportedProgram) else _load(model)
+    with _exporting(), _detaching(program.graph_module), _quietly():
         return program.run_decompositions(decompositions())
+
+
+def _load(path: str | os.PathLike[str]) -> Any:
+    with open(path, "rb") as file, _quietly():
+        try:
+            return torch.export.load(file)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise InvalidDataError(
+                f"{os.fspath(path)} is damaged, or is no .pt2 file that this PyTorch reads: {error}"
+            ) from error
 
 
 @contextlib.contextmanager
@@ -98,8 +108,40 @@ def _export(module: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
             f"from_torch takes its examples in a tuple, as in (x,), not a {type(args).__name__}"
         )
     examples = tuple(args), dict(kwargs or {})
-    args, kwargs = pytree.tree_map_only((Array, np.ndarray), as_tensor, examples)
+    examples = pytree.tree_map_only((Array, np.ndarray), as_tensor, examples)
+    if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # It knows no copy of a tensor.
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, *examples)
+    args, kwargs = _distinct(examples, module)
     theirs = pytree.tree_map_only(
         Dim, lambda dim: torch.export.Dim(str(dim), min=dim.min, max=dim.max), dynamic_shapes
     )
-    return torch.export.export(module, args, kwargs, dynamic_shapes=theirs)
+    with _exporting():
+        return torch.export.export(module, args, kwargs, dynamic_shapes=theirs)
+
+
+@contextlib.contextmanager
+def _exporting() -> Iterator[None]:
+    """It says what to do about PyTorch's errors, each of which stays as the cause of ours."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n\n")[0]
+        raise UnsupportedError(
+            f"PyTorch cannot export this model with these examples. {type(error).__name__}: "
+            f"{reason}\noutlive.supervise(model) runs any model unchanged, and outlives its faults."
+        ) from error
+
+
+def _distinct(examples: Any, module: Any) -> Any:
+    """PyTorch takes a tensor that it meets twice, as in `labels=ids`, for one in every call."""
+    attributes = (x for part in module.modules() for x in vars(part).values())
+    seen = set(map(id, (*module.parameters(), *module.buffers(), *attributes)))
+
+    def own(x: Any) -> Any:
+        is_new = id(x) not in seen
+        seen.add(id(x))
+        return x if is_new else x.detach().clone().requires_grad_(x.requires_grad)
+
+    return pytree.tree_map_only(torch.Tensor, own, examples)

@@ -29,7 +29,6 @@ class Signature:
 
     def __init__(self, program: Any, inputs: Sequence[Any], from_one: bool) -> None:
         self._structure = program.call_spec.in_spec
-        self._keywords = self._structure.children()[1].context
         self._arguments = program.module_call_graph[0].signature.forward_arg_names or []
         # What the model's Python assumed of its dynamic sizes. No value depends on a layout.
         self._guards = {
@@ -39,6 +38,7 @@ class Signature:
         }
         self._names = [node.name for node in inputs]
         self._examples = [node.meta.get("val") for node in inputs]
+        self._twins = _twins_among(self._examples, pytree.tree_leaves(program.example_inputs))
         self.tensors = [each for each in self._examples if isinstance(each, torch.Tensor)]
         formulas = [formula_of(size) for each in self.tensors for size in each.shape]
         used = {x for each in formulas if not isinstance(each, int) for x in each.free_symbols}
@@ -49,15 +49,7 @@ class Signature:
 
     def arrays(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """One for each of `tensors`."""
-        ordered = {name: kwargs[name] for name in self._keywords if name in kwargs} | kwargs
-        leaves, structure = pytree.tree_flatten((tuple(args), ordered))
-        if structure != self._structure:
-            wanted = pytree.tree_unflatten(self._names, self._structure)
-            given = pytree.tree_unflatten(["..."] * len(leaves), structure)
-            raise InvalidArgumentError(
-                f"the model was exported for the arguments {wanted}, but is given {given}"
-            )
-        arrays = []
+        leaves, arrays = self._leaves((tuple(args), kwargs)), []
         for name, example, leaf in zip(self._names, self._examples, leaves, strict=True):
             if isinstance(example, torch.Tensor):
                 arrays.append(_array_like(name, example, leaf))
@@ -69,17 +61,30 @@ class Signature:
         self._require_guards(arrays)
         return arrays
 
+    def _leaves(self, given: Any) -> list[Any]:
+        """In the order of the examples, whatever that of a dict's keys."""
+        try:
+            leaves: list[Any] = self._structure.flatten_up_to(given)
+        except ValueError:
+            wanted = pytree.tree_unflatten(self._names, self._structure)
+            raise InvalidArgumentError(
+                f"the model was exported for the arguments {wanted}, but is given "
+                f"{pytree.tree_map(lambda _: '...', given)}"
+            ) from None
+        for first, second in self._twins:
+            if leaves[first] is not leaves[second]:
+                raise InvalidArgumentError(
+                    f"the model was exported with one tensor as both {self._names[first]} and "
+                    f"{self._names[second]}, so it reads only one of them; export it with a clone()"
+                )
+        return leaves
+
     def _require_guards(self, arrays: Sequence[Any]) -> None:
         if not self._guards:
             return
         shaped = [types.SimpleNamespace(size=functools.partial(tuple, x.shape)) for x in arrays]
         args, kwargs = pytree.tree_unflatten(self.inputs(shaped), self._structure)
-        named = {
-            "args": args,
-            "kwargs": kwargs,
-            **dict(zip(self._arguments, args, strict=False)),
-            **kwargs,
-        }
+        named = _Locals(self._arguments, args, kwargs)
         for code, compiled in self._guards.items():
             if not eval(compiled, {**SYMPY_INTERP, "L": named}):
                 raise InvalidArgumentError(
@@ -145,6 +150,30 @@ class Signature:
             for symbol, (least, most) in zip(self._ranges, ranges, strict=True)
         }
         return [tuple(evaluated(formula_of(n), dims) for n in each.shape) for each in self.tensors]
+
+
+class _Locals:
+    """The arguments of `forward`, by the names that its guards have for them."""
+
+    def __init__(self, names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self._named = dict(zip(names, args, strict=False)) | kwargs
+        self._args, self._kwargs = args, kwargs
+
+    def __getitem__(self, name: str) -> Any:
+        """PyTorch lists the parts of `*rest` as rest_0 and so on, and those of `**rest` by key."""
+        if name in self._named:
+            return self._named[name]
+        if f"{name}_0" in self._named:
+            return self._args[list(self._named).index(f"{name}_0") :]
+        return dict(enumerate(self._args)) | self._kwargs
+
+
+def _twins_among(examples: Sequence[Any], given: Sequence[Any]) -> list[tuple[int, int]]:
+    """The pairs of inputs for which the export was given one tensor."""
+    first: dict[int, int] = {}
+    tensors = enumerate(given if len(given) == len(examples) else ())
+    pairs = [(first.setdefault(id(x), i), i) for i, x in tensors if torch.is_tensor(x)]
+    return [(i, j) for i, j in pairs if i != j]
 
 
 def _range_of(allowed: Any, from_one: bool) -> tuple[int, int | None]:

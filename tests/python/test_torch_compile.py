@@ -1,14 +1,17 @@
 """`torch.compile` with our backend, beside the same model run eagerly."""
 
 import copy
+import gc
 import importlib.metadata
 import re
+import weakref
 from pathlib import Path
 
 import pytest
 import torch
 
 import outlive as ol
+from outlive._torch.graphs import backend as our_backend
 from outlive._torch.graphs.resident import residents
 
 
@@ -109,3 +112,42 @@ def test_a_lost_worker_between_calls_costs_nothing(backend, fresh, compiled):
 def test_an_operator_that_we_lack_is_named(backend, compiled):
     with pytest.raises(ol.UnsupportedError, match="special_bessel_j0"):
         compiled(lambda x: torch.special.bessel_j0(x + 1))(torch.ones(2, device=backend))
+
+
+def test_a_float_may_change_from_call_to_call(backend, compiled):
+    model, x = compiled(lambda x, scale: x * scale), torch.ones(2, device=backend)
+    assert [model(x, scale)[0].item() for scale in (1.5, 2.5, 3.5)] == [1.5, 2.5, 3.5]
+
+
+def test_weights_may_be_made_in_inference_mode(backend, compiled):
+    with torch.inference_mode():
+        module, x = torch.nn.Linear(2, 2, device=backend), torch.ones(2, device=backend)
+        model = compiled(module)
+        for _ in range(2):
+            torch.testing.assert_close(model(x), module(x))
+            module.bias += 1
+
+
+def test_a_gradient_that_is_to_be_differentiated_is_refused(backend, compiled):
+    x = torch.ones(2, device=backend, requires_grad=True)
+    with pytest.raises(ol.UnsupportedError, match="create_graph"):
+        torch.autograd.grad(compiled(lambda x: x.sin())(x).sum(), x, create_graph=True)
+
+
+def test_only_the_latest_sizes_keep_their_plans(backend, compiled, monkeypatch):
+    alive = weakref.WeakSet()
+
+    class Counted(our_backend._Compiled):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            alive.add(self)
+
+    monkeypatch.setattr(our_backend, "_Compiled", Counted)
+    monkeypatch.setattr(our_backend, "_MAX_SIZES", 1)
+    model = compiled(lambda x: x + 1)
+    for size in (2, 3):
+        x = torch.ones(size, device=backend)
+        torch._dynamo.mark_dynamic(x, 0)
+        assert model(x).tolist() == [2] * size
+    gc.collect()
+    assert len(alive) == 1

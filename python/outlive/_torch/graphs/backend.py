@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from .program import Program
 from .resident import residents
 
 _OPTIONS = ("device", "numerics", "allow_tf32")
+_MAX_SIZES = 64  # For each graph, the sets of sizes whose plans are kept.
 
 
 def compile_graph(
@@ -28,15 +30,18 @@ def compile_graph(
     """`options` may give `device`, `numerics` and `allow_tf32`, as `from_torch` takes them."""
     if unknown := sorted(set(options or {}) - set(_OPTIONS)):
         raise InvalidArgumentError(f"the backend takes the options {_OPTIONS}, not {unknown}")
-    compiled: dict[Hashable, _Compiled] = {}
+    compiled: dict[Hashable, _Compiled] = {}  # The one that was used last comes last.
+    lock = threading.Lock()
 
     # PyTorch gives a dynamic size as an argument, and sets no bound for it. So each gets a plan.
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def run(*args: Any) -> Any:
         key = tuple((x.shape, x.stride()) if torch.is_tensor(x) else x for x in args)
-        if key not in compiled:
-            compiled[key] = _Compiled(graph, args, **(options or {}))
-        return compiled[key](*filter(torch.is_tensor, args))
+        with lock:
+            own = compiled[key] = compiled.pop(key, None) or _Compiled(graph, args, **options or {})
+            if len(compiled) > _MAX_SIZES:
+                del compiled[next(iter(compiled))]
+        return own(*filter(torch.is_tensor, args))
 
     return run  # type: ignore[no-any-return]
 
@@ -152,8 +157,11 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         return tuple(compiled.forward(*context.given))
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():
+            raise UnsupportedError(
+                "a compiled graph has no second derivatives, so it cannot serve create_graph=True"
+            )
         needed = context.needs_input_grad[1:]
         wanted = tuple(i for i, each in enumerate(needed) if each)
         found = context.compiled.backward(wanted, *context.given, cotangents)

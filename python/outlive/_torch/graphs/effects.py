@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 
@@ -14,7 +15,8 @@ class EagerEffects:
     """It runs the graph on tensors without data, to see which share memory and have gradients."""
 
     def __init__(self, graph: Callable[[list[Any]], Any], tensors: Sequence[Any]) -> None:
-        with FakeTensorMode(allow_non_fake_inputs=True):
+        # A float that varies comes as a tensor, whose `item()` needs the ShapeEnv.
+        with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()):
             self._inputs = [_stand_in(x) for x in tensors]
             self._outputs = pytree.tree_leaves(graph(self._inputs))
 

@@ -20,7 +20,7 @@ class _Copy:
         self.array = from_dlpack(weight.detach(), device=device)
         self.array = device.upload(self.array, sealed=True) if sealed else self.array
         self.generation = device.health().generation
-        self.version = weight._version
+        self.version = _version_of(weight)
         self.mapped = torch.from_dlpack(self.array.__dlpack__(copy=False))
 
     def equals(self, weight: Any) -> bool:
@@ -28,13 +28,18 @@ class _Copy:
         if not self.array.sealed and self.generation != self.array.device.health().generation:
             return False
         if (self.version, self.mapped.dtype, self.mapped.shape) != (
-            weight._version,
+            _version_of(weight),
             weight.dtype,
             weight.shape,
         ):
             return False
         is_beside = self.mapped.device == weight.device
         return bool(is_beside and torch.equal(_bytes(self.mapped), _bytes(weight)))
+
+
+def _version_of(tensor: Any) -> int:
+    """PyTorch counts no writes to a tensor that was made in `inference_mode`."""
+    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 def _bytes(tensor: Any) -> Any:

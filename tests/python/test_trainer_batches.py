@@ -59,17 +59,38 @@ def test_a_checkpoint_says_where_to_go_on(device, tmp_path, capsys):
     seen = []
     first.run(
         7,
-        lambda *_: seen.append(int(nn.load_checkpoint(path)["optimizer.step"])),
+        lambda *_: seen.append(path.exists() and int(nn.load_checkpoint(path)["optimizer.step"])),
         batches=data,
         checkpoint=path,
         checkpoint_interval=3,
         progress=True,
     )
-    assert seen == [0, 0, 0, 3, 3, 3, 6]
+    assert seen == [False, False, False, 3, 3, 3, 6]
     assert "7/7" in capsys.readouterr().err
     second = trainer_on(device, parameters=nn.load_checkpoint(path))
     second.run(5, batches=itertools.islice(itertools.cycle(data), second.batches_taken, None))
     assert_same(second.parameters(), whole.parameters())
+
+
+def test_an_earlier_checkpoint_stays_until_a_new_one_is_due(device, tmp_path):
+    def broken():
+        yield POINTS, TARGETS
+        raise KeyError("the loader's own")
+
+    path, trainer = tmp_path / "run.safetensors", trainer_on(device)
+    nn.save_checkpoint(path, {"earlier": np.ones(1)})
+    for bad in (tmp_path, tmp_path / "missing" / "run.safetensors"):
+        with pytest.raises(ol.InvalidArgumentError, match="the checkpoint"):
+            trainer.run(3, batches=broken(), checkpoint=bad)
+    with pytest.raises(KeyError, match="the loader's own"):
+        trainer.run(3, batches=broken(), checkpoint=path)
+    assert trainer.steps == 1
+    assert list(nn.load_checkpoint(path)) == ["earlier"]
+
+
+def test_text_in_a_batch_is_named(device):
+    with pytest.raises(ol.InvalidArgumentError, match="this one has 'a cat'"):
+        trainer_on(device).run(1, batches=[{"x": POINTS, "y": ["a cat"]}])
 
 
 def test_a_batch_that_does_not_fit_costs_no_step_before_it(device):
@@ -177,3 +198,32 @@ def test_an_imported_models_dropout_draws_anew_at_each_step(device):
     model = ol.from_torch(module, (torch.ones(4, 3),), device=device)
     trainer = nn.Trainer(lambda x: model(x).sum(), nn.Sgd(0.0), device=device)
     assert len(set(trainer.run(4, batches=[POINTS[:4]]))) == 4
+
+
+def test_an_imported_model_is_evaluated_and_resumed_with_what_it_has_learned(device):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 2))
+    x, data = torch.from_numpy(POINTS[:4]), loader(drop_last=True)
+    model = ol.from_torch(module, (x,), device=device)
+    settled = ol.from_torch(module.eval(), (x,), device=device)
+
+    def started(*given, **options):
+        def fit(x, y):
+            return nn.squared_error(model(x), y)
+
+        trainer = nn.Trainer(fit, nn.Adam(0.05), *given, device=device, **options)
+        trainer.run(0, batches=data)
+        return trainer
+
+    trainer = started()
+    trainer.run(3, batches=data)
+    learned = trainer.parameters()
+    module.load_state_dict(model.state_dict(learned))
+    served = nn.Model(settled, {name: learned[name] for name in module.state_dict()}, device=device)
+    for ours in (trainer.evaluate(settled, POINTS[:4]), served(POINTS[:4])):
+        np.testing.assert_allclose(np.asarray(ours), module(x).detach(), atol=1e-6)
+    with pytest.raises(ol.InvalidArgumentError, match=r"call the module's eval\(\)"):
+        trainer.evaluate(model, POINTS[:4])
+
+    own = {name: model.parameters[name].numpy() for name in ("1.weight", "1.bias")}
+    assert_same(started(learned, fresh="1").parameters(), learned | own)

@@ -205,6 +205,28 @@ def test_ranks_learn_what_one_would_and_outlive_a_kill(pair):
         trainers[0].run(1)
 
 
+def test_ranks_take_their_own_batches_and_none_waits_for_one_that_failed(pair, tmp_path):
+    def fit(x):
+        return (nn.Linear("out", 2, 2)(x) ** 2).mean()
+
+    def train(world):
+        own, share = nn.Trainer(fit, nn.Sgd(0.1), world=world), [POINTS[world.rank :: 2]]
+        refusal = ol.AbortedError if world.rank else ol.InvalidArgumentError
+        with pytest.raises(refusal):
+            own.run(1, batches=share if world.rank else [])
+        with pytest.raises(refusal):
+            own.run(1, batches=share, checkpoint=tmp_path / "missing" / "run.safetensors")
+        return own.run(
+            6,
+            lambda step, _: (step, world.rank) == (3, 1) and kill_worker(own.device),
+            batches=share,
+        )
+
+    alone = nn.Trainer(fit, nn.Sgd(0.1), device=pair[0].device).run(6, batches=[POINTS])
+    for losses in on_each(pair, train):
+        assert_close(np.float32(losses), np.float32(alone), 64)
+
+
 def test_processes_meet_under_mpirun_and_leave_in_any_order(backend):
     script = """
         world = ol.World.join(ol.Device(sys.argv[1], spares=0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -48,6 +49,11 @@ def _on_host(tree: Any) -> Any:
     """A tokenizer's result is a mapping, but no dict."""
 
     def leaf(x: Any) -> Any:
+        if isinstance(x, str | bytes):
+            raise InvalidArgumentError(
+                f"a batch holds only numbers and arrays, but this one has {reprlib.repr(x)}; "
+                "leave its text out"
+            )
         return _on_host(dict(x)) if isinstance(x, Mapping) else host_copy(x)
 
     return trees.tree_map(leaf, tree)

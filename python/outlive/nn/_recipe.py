@@ -84,6 +84,11 @@ class Recipe:
             trace.share = self.share
 
         def finish(outputs: list[_core.Value]) -> list[_core.Entry]:
+            if mode == "evaluation" and trace.initial and trip.updates():
+                raise InvalidArgumentError(
+                    "an imported model that draws random numbers or changes its buffers cannot be "
+                    "evaluated; call the module's eval(), import it again, and evaluate that"
+                )
             if optimizer is None:
                 return [_core.Entry(trace.inputs, outputs, trip.updates())]
             if not outputs or outputs[0].shape:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy.typing as npt
 
@@ -28,18 +29,28 @@ def starting_point(
     wanted = dtypes_of(traced)
     parts = [fresh] if isinstance(fresh, str) else list(fresh)
     imported = traced.trace.initial
+    tensors: dict[str, Tensor] = {}
     if given is None:
-        own = {name: dtypes.to_tensor(each.numpy()) for name, each in imported.items()}
-        return _core.starting_point(
-            traced.network, own, [*parts, *(x for x in wanted if x not in own)]
-        )
-    unused = dtypes.to_tensor(0)  # An error lists only the names of these.
-    tensors = {
-        name: as_tensor(given[name], wanted[name]) if name in wanted else unused for name in given
-    }
-    trained = set(traced.trained)
-    states = [name for name in wanted if name not in trained]
-    return _core.starting_point(traced.network, tensors, parts + _excused(states, tensors, parts))
+        parts += wanted
+    else:
+        unused = dtypes.to_tensor(0)  # An error lists only the names of these.
+        tensors = {x: as_tensor(given[x], wanted[x]) if x in wanted else unused for x in given}
+        learned = {*traced.trained, *imported}
+        parts += _excused([name for name in wanted if name not in learned], tensors, parts)
+
+    # An imported model has no initializers, so its parts start afresh from its own values.
+    names = _names_within(parts, wanted)
+    tensors |= {x: dtypes.to_tensor(imported[x].numpy()) for x in names if x in imported}
+    return _core.starting_point(traced.network, tensors, [x for x in names if x not in imported])
+
+
+def _names_within(parts: Iterable[str], names: Iterable[str]) -> list[str]:
+    """A part that covers no name stays as it is, for the network to refuse."""
+    covered: dict[str, list[str]] = {part: [] for part in parts}
+    for name in names:
+        for scope in itertools.accumulate(name.split("."), "{}.{}".format):
+            covered.get(scope, []).append(name)
+    return [name for part, within in covered.items() for name in within or [part]]
 
 
 def _excused(states: list[str], given: Mapping[str, Tensor], fresh: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from .. import _core
 from .._base import dtypes, trees
 from .._base.dtypes import DTypeLike, HostArray
-from .._base.errors import ClosedError, InvalidArgumentError
+from .._base.errors import AbortedError, ClosedError, InvalidArgumentError
 from .._device.array import Array
 from .._device.device import Device, device_of
 from .._device.job import Numerics, refuse_in_block
@@ -26,7 +26,7 @@ from .._tracing.call import Given
 from .._tracing.plan import Arguments, Plan
 from .._tracing.signatures import DynamicShapes
 from ._batches import BatchSource
-from ._checkpoints import from_tensors, save_checkpoint
+from ._checkpoints import from_tensors, require_writable, save_checkpoint
 from ._optimizers import Optimizer
 from ._reached import Mirror, sealed_on
 from ._recipe import Recipe
@@ -54,7 +54,7 @@ class Trainer:
 
     To resume, give it the `parameters` of a checkpoint. They must be complete, or be weights with
     no optimizer's state at all. The parts that `fresh` names, such as "head" or "optimizer", start
-    from `seed` instead.
+    from `seed` instead, or for an imported model from its own values.
 
     With a `world`, the ranks average their gradients at each step. All make the same calls, each
     from a thread or process of its own, and after a lost worker all go back to one snapshot.
@@ -156,12 +156,7 @@ class Trainer:
             self._alone(),
             tqdm(total=count, unit="step", disable=not (progress and is_first_rank)) as bar,
         ):
-            if batches is not None:
-                self._source.take_from(batches)
-                if self._build is not None:
-                    self._build(self._source.peek())
-            if checkpoint is not None:
-                self._save(checkpoint, is_first_rank)  # So that a bad path costs no work.
+            self._prepare(batches, checkpoint if is_first_rank else None)
             while True:
                 left = count - len(losses)
                 part = left if checkpoint is None else min(left, checkpoint_interval)
@@ -171,10 +166,36 @@ class Trainer:
                 if len(taken) < part or len(losses) == count:
                     return np.array(losses)
 
+    def _prepare(
+        self, batches: Iterable[Any] | None, checkpoint: str | os.PathLike[str] | None
+    ) -> None:
+        first = None
+        with self._together():
+            if checkpoint is not None:
+                require_writable(checkpoint)  # So that a bad path costs no work.
+            if batches is not None:
+                self._source.take_from(batches)
+                first = None if self._build is None else self._source.peek()
+        if self._build is not None and first is not None:
+            self._build(first)
+
     def _save(self, path: str | os.PathLike[str], writes: bool) -> None:
         tensors = self._loop.parameters()
-        if writes:
-            save_checkpoint(path, from_tensors(tensors))
+        with self._together():
+            if writes:
+                save_checkpoint(path, from_tensors(tensors))
+
+    @contextlib.contextmanager
+    def _together(self) -> Iterator[None]:
+        """If its block raises on one rank, it raises on all, so that none waits for that one."""
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            ranks = [] if self._world is None else self._world.gather(int(failed)).result()
+        if any(ranks):
+            raise AbortedError(f"Trainer: rank {ranks.index(1)} has stopped")
 
     def _take(
         self, count: int, observer: Callable[[int, float], object] | None, bar: Any

@@ -85,7 +85,8 @@ class Imported:
     def _as_a_layer(self, trace: Trace, trip: _core.Trip, arrays: Sequence[Any]) -> Any:
         program, held = self._program, {}
         for name, own in (self.parameters | self.buffers).items():
-            if name not in self.parameters and name not in program.mutated:
+            # A buffer that this import only reads may be one that an import for training moves.
+            if name not in program.saved and name not in program.mutated:
                 held[name] = trace.array(own)
                 continue
             if trace.initial.setdefault(name, own) is not own:

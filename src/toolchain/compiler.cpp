@@ -169,17 +169,19 @@ void Recipe::prepare_source(const DeviceInfo& device) {
 
   if (on_cpu) {
     unit += text(
-        "extern \"C\" void {0}(const unsigned* outlive_grid, const unsigned* outlive_block, const "
-        "char* outlive_arguments, size_t outlive_first, size_t outlive_last) {{ "
+        "extern \"C\" [[gnu::visibility(\"default\")]] void {0}(const unsigned* outlive_grid, "
+        "const unsigned* outlive_block, const char* outlive_arguments, size_t outlive_first, "
+        "size_t outlive_last) {{ "
         "outlive_prelude::run<(&{1})>(&{1}, outlive_grid, outlive_block, outlive_arguments, "
         "outlive_first, outlive_last); }}\n",
         cpu_entry_symbol, source_.name);
-    // Semantic interposition would keep the kernel from being inlined into its loop.
+    // With names that are visible, the loader would give all kernels one copy of a template's
+    // statics, and the kernel could not be inlined into its loop.
     arguments_ = {cpu_compiler(),
                   "-std=c++20",
                   "-O2",
                   "-fPIC",
-                  "-fno-semantic-interposition",
+                  "-fvisibility=hidden",
                   "-shared",
                   "-Wl,--no-undefined",
                   "-I.",

@@ -193,3 +193,14 @@ def test_arrays_move_between_devices(device):
         assert (moved.device, moved.sealed, moved.tolist()) == (cpu, True, [[1, 3], [2, 4]])
     with pytest.raises(ol.ClosedError):
         moved.numpy()
+
+
+def test_kernels_share_no_static_variable_of_a_template(device):
+    source = """
+        template <class T>
+        __device__ T pick(int i) { static T table[2] = {%d, 0}; return table[i]; }
+        __global__ void k(int* y, int i) { *y = pick<int>(i); }"""
+    kernels, y = [device.compile(source % n, "k") for n in (1, 2)], device.alloc(1, ol.int32)
+    for n, kernel in enumerate(kernels, 1):
+        kernel(y, 0, grid=1, block=1)
+        assert y.item() == n

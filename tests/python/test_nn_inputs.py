@@ -51,7 +51,7 @@ def test_a_loss_that_takes_from_a_loader_is_refused(device, kind, by_model):
     def loss():
         return LINE(next(loader)).sum()
 
-    with pytest.raises(ValueError, match="a second trace.*draw_batch.*nn.Model"):
+    with pytest.raises(ValueError, match="a second trace.*batches=loader.*draw_batch"):
         if by_model:
             nn.Model(loss, optimizer=nn.Sgd(), device=device)()
         else:

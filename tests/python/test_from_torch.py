@@ -143,6 +143,8 @@ def test_sizes_that_break_what_the_models_python_assumed_are_refused():
 
     model = ol.from_torch(Even(), (torch.ones(4),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
     assert model.interpret(torch.ones(6)).tolist() == [2] * 6
+    with pytest.raises(ol.InvalidArgumentError, match="must be at least 2"):
+        model(torch.ones(1))
     with pytest.raises(ol.InvalidArgumentError, match=r"% 2\) == 0, which these arguments break"):
         model(torch.ones(5))
 

@@ -24,7 +24,8 @@ Ranges = tuple[tuple[int, int], ...]  # For each symbol, its least and greatest 
 class Signature:
     """A tensor must have its example's dtype and fixed sizes, and any other input its value.
 
-    PyTorch takes a dynamic size for at least 2 while it exports. With `from_one`, 1 passes too.
+    PyTorch takes a dynamic size for at least 2 while it exports. With `from_one`, 1 passes too
+    where the Dim allows it.
     """
 
     def __init__(self, program: Any, inputs: Sequence[Any], from_one: bool) -> None:
@@ -179,7 +180,7 @@ def _twins_among(examples: Sequence[Any], given: Sequence[Any]) -> list[tuple[in
 def _range_of(allowed: Any, from_one: bool) -> tuple[int, int | None]:
     if allowed is None:
         raise UnsupportedError("the exported program has a size whose range it does not state")
-    least = 1 if from_one and allowed.lower <= 2 else max(int(allowed.lower), 2)
+    least = 1 if from_one and allowed.lower < 2 else max(int(allowed.lower), 2)
     return least, int(allowed.upper) if allowed.upper < 1 << 31 else None
 
 

@@ -81,7 +81,7 @@ struct HostCompiler {
   std::string program;
   std::string search_path;
   std::string identity{};
-  std::string option{};  // What only its kind needs.
+  std::vector<std::string> options{};  // What only its kind needs.
   const HostCompiler* earlier = nullptr;
 };
 
@@ -99,10 +99,14 @@ const HostCompiler& identify(const std::string& program, Compilation compilation
   const std::string macros = compilation.run(
       {program, "-dM", "-E", "-xc++", main_file, "-o", output_file}, {{main_file, ""}});
   compiler.identity = text("compiler {:x}", std::hash<std::string>()(macros));
-  // Clang would otherwise drop a store through a null pointer, which faults under GCC and on a GPU.
-  // GCC at -O2 would otherwise vectorise only loops that leave no remainder.
-  const bool is_clang = macros.find("#define __clang__ ") != std::string::npos;
-  compiler.option = is_clang ? "-fno-delete-null-pointer-checks" : "-fvect-cost-model=dynamic";
+  if (macros.find("#define __clang__ ") != std::string::npos) {
+    // Clang would drop a store through a null pointer, which faults under GCC and on a GPU.
+    compiler.options = {"-fno-delete-null-pointer-checks"};
+  } else {
+    // GCC at -O2 would vectorise only loops that leave no remainder. The remainder stays scalar:
+    // where GCC 12 vectorises it, it may take an array on the stack as aligned when it is not.
+    compiler.options = {"-fvect-cost-model=dynamic", "--param=vect-epilogues-nomask=0"};
+  }
   auto* kept = new HostCompiler(std::move(compiler));
   kept->earlier = latest;
   while (!latest.compare_exchange_weak(kept->earlier, kept)) continue;
@@ -130,8 +134,9 @@ std::string Recipe::build(const DiskCache& cache, const std::atomic<bool>& aband
     key += cuda_compiler_identity();
   } else {
     const HostCompiler& compiler = identify(command.front(), compilation);
-    command.insert(command.begin() + 1, compiler.option);
-    key += compiler.identity + compiler.option;
+    command.insert(command.begin() + 1, compiler.options.begin(), compiler.options.end());
+    key += compiler.identity;
+    for (const std::string& option : compiler.options) key += option;
   }
   if (auto found = key_.empty() ? std::nullopt : cache.find(key)) return std::move(*found);
   std::string binary = compilation.run(command, files_);

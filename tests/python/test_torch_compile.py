@@ -14,6 +14,9 @@ import outlive as ol
 from outlive._torch.graphs import backend as our_backend
 from outlive._torch.graphs.resident import residents
 
+# PyTorch 2.11 warns of its own code when it imports its compiler.
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
+
 
 @pytest.fixture
 def compiled(device):

@@ -98,7 +98,8 @@ def _padding(given: Any, dtype: DType) -> HostArray | None:
 
 
 def dims_of(ports: Sequence[Port]) -> list[Dim]:
-    return list({str(n): n for port in ports for n in port.shape if isinstance(n, Dim)}.values())
+    extents: list[int | Dim] = [n for port in ports for n in port.shape]
+    return list({str(n): n for n in extents if isinstance(n, Dim)}.values())
 
 
 def buckets_of(

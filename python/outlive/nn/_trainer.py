@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from tqdm.auto import tqdm
 
 from .. import _core
 from .._base import dtypes, trees
@@ -150,6 +149,8 @@ class Trainer:
             )
         if checkpoint_interval < 1:
             raise InvalidArgumentError(f"the checkpoint_interval cannot be {checkpoint_interval}")
+        from tqdm.auto import tqdm  # It loads asyncio, which `import outlive` does without.
+
         is_first_rank = self._world is None or self._world.rank == 0
         losses: list[float] = []
         with (

@@ -38,7 +38,8 @@ def compile_graph(
     def run(*args: Any) -> Any:
         key = tuple((x.shape, x.stride()) if torch.is_tensor(x) else x for x in args)
         with lock:
-            own = compiled[key] = compiled.pop(key, None) or _Compiled(graph, args, **options or {})
+            own = compiled.pop(key) if key in compiled else _Compiled(graph, args, **options or {})
+            compiled[key] = own
             if len(compiled) > _MAX_SIZES:
                 del compiled[next(iter(compiled))]
         return own(*filter(torch.is_tensor, args))

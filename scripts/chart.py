@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 # These rows ran on no GPU, or have Outlive itself as their baseline.
-LEFT_OUT = ("cpu/", "observed/", "exact", "cached_token/")
+LEFT_OUT = re.compile("cpu/|observed/|exact$|cached_token/")
 
-WIDTH = 720
-LEFT = 210
+WIDTH = 820
+LEFT = 290
 SCALE = 400  # Pixels for a ratio of 1.
 LINE = 18
 INK = "#24292f"
@@ -27,7 +27,7 @@ def ratios_by_section(page: str) -> dict[str, Rows]:
         title = section.splitlines()[0]
         for table in re.findall(r"^\| Row .* Ratio \|\n((?:\|.*\n)+)", section, re.MULTILINE):
             for name, ratio in re.findall(r"^\| `(.+?)` .*\| ([\d.]+) \|$", table, re.MULTILINE):
-                if not name.startswith(LEFT_OUT):
+                if not LEFT_OUT.match(name):
                     sections.setdefault(title, []).append((name.removeprefix("runtime/"), ratio))
     return sections
 

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 # No import may start CUDA, since this process forks.
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 
-import numpy as np
 import sides
+from accuracy import relative_error
 from networks import NETWORKS
 from row import median_and_spread, print_row
 from sides import Report, Side, SideProcess, Work
@@ -28,7 +28,7 @@ TOLERANCE = 0.01
 def check(ours: Report, theirs: Report) -> None:
     assert theirs.reference is not None
     for side in (ours, theirs):
-        error = np.linalg.norm(side.result - theirs.reference) / np.linalg.norm(theirs.reference)
+        error = relative_error(side.result, theirs.reference)
         if not error <= TOLERANCE:
             raise ArithmeticError(f"{side.title}: the result has an error of {error:.3g}")
 

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
+from accuracy import relative_error
 from attention import attention_rows
-from contest import Contest, Operands, Sample, Side, on_host
+from contest import Contest, Operands, Side, on_host
 from products import product_rows
 from row import median_and_spread, print_row
 
@@ -23,14 +24,10 @@ SAMPLE_SECONDS = 0.008
 TOLERANCE = 0.008
 
 
-def error_of(sample: Sample, reference: Sample) -> float:
-    return float(np.linalg.norm(sample - reference) / np.linalg.norm(reference))
-
-
 def check(contest: Contest) -> None:
     for side in (contest.ours, *contest.rivals):
         for sample, (what, reference) in zip(side.samples, contest.reference.items(), strict=True):
-            if not (error := error_of(sample, reference)) <= TOLERANCE:
+            if not (error := relative_error(sample, reference)) <= TOLERANCE:
                 raise ArithmeticError(f"{side.title}: the {what} has an error of {error:.3g}")
 
 
@@ -39,7 +36,10 @@ def print_errors(name: str, contest: Contest) -> None:
     for i, (what, reference) in enumerate(contest.reference.items()):
         rounded = on_host(torch.tensor(reference).bfloat16())
         for side in (contest.ours, *contest.rivals):
-            error, share = error_of(side.samples[i], reference), np.mean(side.samples[i] != rounded)
+            error, share = (
+                relative_error(side.samples[i], reference),
+                np.mean(side.samples[i] != rounded),
+            )
             print(f"{name:46} {what:12}  error {error:.3e}  misrounded {share:7.2%}  {side.title}")
 
 

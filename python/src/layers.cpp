@@ -272,6 +272,7 @@ void bind_trainer(nb::module_& module) {
           Waits())
       .def("parameters", &Trainer::parameters, Waits())
       .def("steps", &Trainer::steps)
+      .def("batches_ahead", &Trainer::batches_ahead)
       .def("restarts", &Trainer::restarts);
   module.def(
       "trainer",

@@ -78,6 +78,10 @@ std::vector<View> BatchQueue::upload(Job& job, std::int64_t step) const {
   return all;
 }
 
+std::int64_t BatchQueue::count_from(std::int64_t step) const {
+  return takes_batches() ? first_ + std::ssize(batches_) - step : 0;
+}
+
 void BatchQueue::forget_before(std::int64_t step) {
   if (takes_batches()) batches_.erase(batches_.begin(), batches_.begin() + (step - first_));
   first_ = step;

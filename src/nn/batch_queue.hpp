@@ -24,6 +24,8 @@ class BatchQueue {
   // Adds the uploads of the step's batch to the job, and gives the views that they fill.
   std::vector<View> upload(Job& job, std::int64_t step) const;
 
+  std::int64_t count_from(std::int64_t step) const;
+
   void forget_before(std::int64_t step);
 
   // The later batches move up by one step.

@@ -153,6 +153,7 @@ class Trainer::Loop {
   }
 
   std::int64_t steps() const { return steps_; }
+  std::int64_t batches_ahead() const { return batches_.count_from(steps_); }
   std::int64_t restarts() const { return restarts_; }
 
  private:
@@ -528,6 +529,7 @@ Parameters Trainer::parameters() {
 }
 
 std::int64_t Trainer::steps() const { return loop().steps(); }
+std::int64_t Trainer::batches_ahead() const { return loop().batches_ahead(); }
 std::int64_t Trainer::restarts() const { return loop().restarts(); }
 
 }  // namespace outlive::nn

@@ -114,7 +114,26 @@ def test_a_batch_that_fails_its_step_is_left_out(device):
         ours.run(6, batches=batches)
     ours.run(3, batches=batches)
     clean.run(5, batches=good)
-    assert_same(ours.parameters(), clean.parameters())
+    assert_same(ours.parameters(), {**clean.parameters(), "optimizer.skipped": np.int64(1)})
+
+
+@pytest.mark.parametrize("classes", [np.full(4, 7), np.zeros(3, np.int64), ["cat"] * 4, None])
+def test_a_run_resumes_at_its_place_after_a_bad_batch(device, tmp_path, classes):
+    def classify(x, classes):
+        return nn.cross_entropy(network(x), classes)
+
+    data = [(POINTS[i : i + 4], np.arange(i, i + 4) % 2) for i in range(8)]
+    data[2] = POINTS[:4], classes
+    path, first = tmp_path / "run.safetensors", nn.Trainer(classify, nn.Adam(0.05), device=device)
+    with pytest.raises(ol.Error):
+        first.run(6, batches=data)
+    assert (first.steps, first.batches_taken) == (2, 3)
+    first.run(1, batches=data, checkpoint=path)
+    second = nn.Trainer(classify, nn.Adam(0.05), nn.load_checkpoint(path), device=device)
+    second.run(4, batches=data[second.batches_taken :])
+    first.run(4, batches=data)
+    assert second.batches_taken == first.batches_taken == 8
+    assert_same(second.parameters(), first.parameters())
 
 
 def test_a_loss_that_takes_anything_needs_no_batches(device):

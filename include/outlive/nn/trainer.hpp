@@ -105,6 +105,9 @@ class OUTLIVE_API Trainer {
 
   std::int64_t steps() const;
 
+  /// How many of the batches that it was given are left for the next `run`.
+  std::int64_t batches_ahead() const;
+
   /// How often a lost worker has sent it back to a snapshot.
   std::int64_t restarts() const;
 

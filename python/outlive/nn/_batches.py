@@ -19,6 +19,7 @@ class BatchSource:
     def __init__(self) -> None:
         self._iterable: Iterable[Any] | None = None
         self._iterator: Iterator[Any] = iter(())
+        self.given = 0  # How many batches it has moved past.
 
     def take_from(self, iterable: Iterable[Any]) -> None:
         if iterable is not self._iterable:
@@ -31,6 +32,7 @@ class BatchSource:
             self._iterator = iter(self._iterable)
             if (batch := next(self._iterator, _END)) is _END:
                 return None
+        self.given += 1
         if isinstance(batch, Mapping):
             return (), _on_host(dict(batch))
         return _on_host(tuple(batch) if isinstance(batch, tuple | list) else (batch,)), {}
@@ -39,6 +41,7 @@ class BatchSource:
         if (given := self.next()) is None:
             raise InvalidArgumentError("the Trainer was given no batch")
         self._iterator = itertools.chain([given[1] or given[0]], self._iterator)
+        self.given -= 1
         return given
 
 

@@ -34,6 +34,9 @@ from ._starting import starting_point
 # Seconds between the moments at which Python hears of steps and of signals.
 _INTERVAL = 0.05
 
+# In a checkpoint, the count of batches that were refused or that failed their step, if any did.
+_SKIPPED = "optimizer.skipped"
+
 
 class _InputWrittenError(Exception):
     """Ends a run at the step whose observer wrote to an array that the loss reaches."""
@@ -91,7 +94,8 @@ class Trainer:
         self._source = BatchSource()
         self._held: _core.Trainer | None = None
         self._build: Callable[[Given], None] | None  # Until its step has been compiled.
-        self._taken_before = 0 if _starts_afresh(fresh) else _batches_in(parameters or {})
+        resumed = {} if parameters is None or _starts_afresh(fresh) else parameters
+        self._steps_before, self._skipped_before = _counts_in(resumed)
         dynamic = None if dynamic_shapes is None else DynamicShapes(loss, dynamic_shapes)
         settings = snapshot_interval, max_attempts, run_limit, snapshot_period, max_kept_bytes
 
@@ -181,10 +185,10 @@ class Trainer:
             self._build(first)
 
     def _save(self, path: str | os.PathLike[str], writes: bool) -> None:
-        tensors = self._loop.parameters()
+        parameters = self._checkpoint()
         with self._together():
             if writes:
-                save_checkpoint(path, from_tensors(tensors))
+                save_checkpoint(path, parameters)
 
     @contextlib.contextmanager
     def _together(self) -> Iterator[None]:
@@ -256,7 +260,19 @@ class Trainer:
     def parameters(self) -> dict[str, HostArray]:
         """With all states, as for a checkpoint."""
         with self._alone():
-            return from_tensors(self._loop.parameters())
+            return self._checkpoint()
+
+    def _checkpoint(self) -> dict[str, HostArray]:
+        parameters = from_tensors(self._loop.parameters())
+        if skipped := self._skipped():
+            parameters[_SKIPPED] = np.array(skipped, np.int64)
+        return parameters
+
+    def _skipped(self) -> int:
+        if not self._takes_batches:
+            return self._skipped_before
+        kept = 0 if self._build else self._loop.steps() + self._loop.batches_ahead()
+        return self._skipped_before + self._source.given - kept
 
     @property
     def plan(self) -> Plan:
@@ -271,8 +287,11 @@ class Trainer:
 
     @property
     def batches_taken(self) -> int:
-        """One for each step, with those before the checkpoint that it resumed from."""
-        return self._taken_before + self.steps
+        """Its place in the batches, also over the runs before the checkpoint that it resumed from.
+
+        That is one for each step, and one for each batch that was refused or that failed its step.
+        """
+        return self._steps_before + self.steps + self._skipped()
 
     @property
     def restarts(self) -> int:
@@ -322,8 +341,10 @@ def _starts_afresh(fresh: str | Sequence[str]) -> bool:
     return "optimizer" in ([fresh] if isinstance(fresh, str) else fresh)
 
 
-def _batches_in(parameters: Mapping[str, Any]) -> int:
-    return int(parameters.get("optimizer.batches", parameters.get("optimizer.step", 0)))
+def _counts_in(parameters: Mapping[str, Any]) -> tuple[int, int]:
+    """Of the steps that were taken, and of the batches that were skipped."""
+    steps = parameters.get("optimizer.batches", parameters.get("optimizer.step", 0))
+    return int(steps), int(parameters.get(_SKIPPED, 0))
 
 
 def _written_by_rank() -> InvalidArgumentError:

@@ -17,11 +17,11 @@ from pathlib import Path
 # The lowest comes first.
 FOLDERS = (
     "math", "core", "os", "actor", "autodiff", "codegen", "command", "toolchain", "backend",
-    "worker", "device", "plan", "io", "nn", "service", "cli",
+    "worker", "device", "plan", "io", "nn", "service", "llm", "cli",
 )  # fmt: skip
 PACKAGES = (
     "_base", "_device", "_spaces", "_arrays", "_tracing", "linalg", "fft", "sparse", "random",
-    "_attention", "dnn", "_distributed", "nn", "_torch", "_serving", "_command", "__main__",
+    "_attention", "dnn", "_distributed", "nn", "_torch", "_serving", "_llm", "_command", "__main__",
     "__init__",
 )  # fmt: skip
 

@@ -12,7 +12,7 @@ add_library(outlive_objects OBJECT)
 outlive_add_folders(outlive_objects
   core os actor autodiff autodiff/* codegen codegen/* codegen/emit/* command command/* toolchain backend
   backend/dnn backend/solver backend/tensor backend/cpu backend/cpu/* worker/graph worker device device/* plan io nn service
-  service/world)
+  service/world llm/* llm)
 target_include_directories(outlive_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(outlive_objects SYSTEM PRIVATE ${OUTLIVE_CBLAS_INCLUDE} ${OUTLIVE_LAPACK_INCLUDE}

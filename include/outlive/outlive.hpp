@@ -14,6 +14,7 @@
 #include <outlive/dnn.hpp>
 #include <outlive/fft.hpp>
 #include <outlive/journal.hpp>
+#include <outlive/llm.hpp>
 #include <outlive/machine.hpp>
 #include <outlive/nn/trainer.hpp>
 #include <outlive/observe.hpp>

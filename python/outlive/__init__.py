@@ -55,6 +55,7 @@ from ._device.kernel import *
 from ._device.managed import *
 from ._device.status import *
 from ._distributed.world import *
+from ._llm import *
 from ._serving.batcher import *
 from ._serving.pipeline import *
 from ._serving.placement import *

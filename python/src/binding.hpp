@@ -167,6 +167,7 @@ void bind_extents(nb::module_& module);
 void bind_tapes(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_layers(nb::module_& module);
+void bind_language_models(nb::module_& module);
 
 }  // namespace outlive::python
 

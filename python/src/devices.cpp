@@ -11,12 +11,6 @@
 namespace outlive::python {
 namespace {
 
-template <class... Fields>
-Record record_of(Fields&&... fields) {
-  return nb::borrow<nb::dict>(
-      nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(std::forward<Fields>(fields)...));
-}
-
 Record record(const DeviceInfo& info) {
   const auto [major, minor] = info.compute_capability;
   return record_of("name"_a = info.name, "model"_a = text_of(info.model),
@@ -80,12 +74,7 @@ std::vector<Library> libraries_of(const std::vector<std::string>& given) {
 
 // What is None keeps its default.
 DeviceOptions options_of(const Record& given) {
-  const auto read = [&]<class T>(const char* name, T& field) {
-    const nb::object value = given[name];
-    if (!value.is_none() && !nb::try_cast(value, field))
-      throw nb::type_error((name + (" cannot be " + std::string(nb::repr(value).c_str()))).c_str());
-    return !value.is_none();
-  };
+  const auto read = [&](const char* name, auto& field) { return read_field(given, name, field); };
   const auto read_time = [&](const char* name, std::chrono::milliseconds& field) {
     if (double seconds = 0; read(name, seconds)) field = milliseconds_of(seconds);
   };

@@ -84,4 +84,5 @@ NB_MODULE(_core, module) {
   python::bind_shortcuts(module);
   python::bind_transforms(module);
   python::bind_layers(module);
+  python::bind_language_models(module);
 }

@@ -26,6 +26,21 @@ struct ForkServerHandle {
 
 std::vector<Device> devices_of(const std::vector<const Session*>& sessions);
 
+template <class... Fields>
+Record record_of(Fields&&... fields) {
+  return nb::borrow<nb::dict>(
+      nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(std::forward<Fields>(fields)...));
+}
+
+// Says whether the entry is there to be read. One that is None leaves `field` as it is.
+template <class T>
+bool read_field(const Record& given, const char* name, T& field) {
+  const nb::object value = given[name];
+  if (!value.is_none() && !nb::try_cast(value, field))
+    throw nb::type_error((name + (" cannot be " + std::string(nb::repr(value).c_str()))).c_str());
+  return !value.is_none();
+}
+
 // The fields of Python's `Load`.
 Record load_record(const Load& load);
 

@@ -69,20 +69,36 @@ CLI::App* add_sample(CLI::App& app, cli::SampleOptions& options) {
   return sample;
 }
 
-// The judge is part of the Python package, whose own `outlive` command never comes here for it.
-[[noreturn]] void hand_to_python(std::span<char* const> arguments) {
+// These are part of the Python package, whose own `outlive` command never comes here for them.
+struct PythonCommand {
+  std::string_view name;
+  std::string_view extra;
+  std::string_view description;
+};
+
+constexpr std::array python_commands{
+    PythonCommand{"serve", "serve", "Serve a language model with OpenAI's API."},
+    PythonCommand{"generate", "serve", "Continue one prompt with a language model."},
+    PythonCommand{"verify", "serve", "Compute a language model's response again, and compare."},
+    PythonCommand{"judge", "torch", "Check and time candidates for a PyTorch problem."},
+};
+
+[[noreturn]] void hand_to_python(const PythonCommand& which, std::span<char* const> arguments) {
   std::vector<const char*> command{"python3", "-m", "outlive"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   command.push_back(nullptr);
   ::execvp(command.front(), const_cast<char* const*>(command.data()));
-  throw std::runtime_error("judge needs python3, with the package outlive[torch]");
+  throw std::runtime_error(std::string(which.name) + " needs python3, with the package outlive[" +
+                           std::string(which.extra) + "]");
 }
 
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count > 1 && std::string_view(arguments[1]) == "judge")
-    hand_to_python({arguments + 1, arguments + count});
+  for (const PythonCommand& command : python_commands) {
+    if (count > 1 && arguments[1] == command.name)
+      hand_to_python(command, {arguments + 1, arguments + count});
+  }
   CLI::App app("A GPU runtime whose callers outlive GPU faults.", "outlive");
   app.set_version_flag("--version", std::string(outlive::version()));
   app.require_subcommand(1);
@@ -124,8 +140,10 @@ int main(int count, char** arguments) try {
   cli::SampleOptions sample_options;
   CLI::App* sample = add_sample(app, sample_options);
 
-  app.add_subcommand(
-      "judge", "Check and time candidates for a PyTorch problem. It needs the Python package.");
+  for (const auto& [name, extra, description] : python_commands) {
+    app.add_subcommand(std::string(name),
+                       std::string(description) + " It needs the Python package.");
+  }
 
   for (CLI::App* command : {info, drill, replay, train, sample}) {
     command->add_flag("--json", as_json, "Print one line of JSON");

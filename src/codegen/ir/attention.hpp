@@ -34,9 +34,10 @@ struct AttentionLaunch {
   enum class Pass : std::uint8_t { forward, query_gradient, key_gradients, merge_spans };
 
   enum class Kernel : std::uint8_t {
-    plain,  // A warp for each row, by the rule of `exact_tensor_core` in ordinary arithmetic.
-    cpu,    // The CPU's vectors, in every numerics.
-    tiled,  // By fused multiply-adds, in any dtype.
+    plain,      // A warp for each row, by the rule of `exact_tensor_core` in ordinary arithmetic.
+    cpu,        // The CPU's vectors, with a running softmax.
+    cpu_exact,  // The same with the bits of the decomposition, for the forward pass alone.
+    tiled,      // By fused multiply-adds, in any dtype.
     single_query,  // The same for the forward pass of a few queries.
     mma,           // The forward pass, for few queries or for a card without `wgmma`.
     wgmma,         // On Hopper.

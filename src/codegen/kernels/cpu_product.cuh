@@ -58,8 +58,13 @@ struct OperandTile {
           fetch(first + outer, first_term / lanes + i, to + outer * outer_stride + i * lanes);
       }
     } else {
+      int turned = 0;
+      if constexpr (outer_stride == 1 && lanes % lanes_of<T> == 0) {
+        for (; turned + lanes_of<T> <= count; turned += lanes_of<T>)
+          turn<term_stride>(fetch, first + turned, first_term, terms, to + turned);
+      }
       for (int i = 0; i < terms / lanes; ++i) {
-        for (int outer = 0; outer < count; ++outer) {
+        for (int outer = turned; outer < count; ++outer) {
           T run[lanes];
           fetch(first + outer, first_term / lanes + i, run);
           for (int lane = 0; lane < lanes; ++lane)
@@ -70,6 +75,27 @@ struct OperandTile {
     // What lies past the edge is computed with, and a stray subnormal would be slow.
     for (int outer = count; outer < lesser(tile, (count + 31) / 32 * 32); ++outer) {
       for (int term = 0; term < terms; ++term) to[outer * outer_stride + term * term_stride] = 0;
+    }
+  }
+
+ private:
+  // Packs as many rows as a vector has lanes, transposing squares of them in registers.
+  template <int term_stride, class T, class I, class Fetch>
+  static INLINE void turn(const Fetch& fetch, I first, I first_term, int terms, T* to) {
+    constexpr int side = lanes_of<T>;
+    for (int i = 0; i < terms / lanes; ++i) {
+      alignas(64) T runs[side][lanes];
+#pragma GCC unroll 16
+      for (int row = 0; row < side; ++row) fetch(first + row, first_term / lanes + i, runs[row]);
+      for (int lane = 0; lane < lanes; lane += side) {
+        Vector<T> square[side];
+#pragma GCC unroll 16
+        for (int row = 0; row < side; ++row) square[row] = vector_at(runs[row] + lane);
+        transpose(square);
+#pragma GCC unroll 16
+        for (int j = 0; j < side; ++j)
+          vector_at(to + (i * lanes + lane + j) * term_stride) = square[j];
+      }
     }
   }
 };

@@ -73,15 +73,30 @@ std::optional<Id> by_library(Lowering& lowering, const ops::Composite& op, const
   return library_attention_backward(lowering, attending, forward, site.in(4))[*op.gradient_for];
 }
 
+// A kernel with the decomposition's bits. It is for attending to a cache, since a gradient would
+// compute the decomposition as well.
+std::optional<Id> as_its_decomposition(Lowering& lowering, const ops::Composite& op,
+                                       const Site& site) {
+  const ops::Attention& how = op.attention;
+  if (lowering.target.on_gpu() || op.gradient_for || how.has(ops::AttentionOperand::mask) ||
+      !(how.from_end || how.has(ops::AttentionOperand::pages)))
+    return std::nullopt;
+  const auto choose = [](const AttentionLaunch& launch) {
+    return launch.features <= chain_length ? std::optional(AttentionLaunch::Kernel::cpu_exact)
+                                           : std::nullopt;
+  };
+  return FusedAttention(lowering, how, site, choose).result();
+}
+
 }  // namespace
 
 Id attend(Lowering& lowering, const ops::Composite& op, const Site& site) {
   const Target& target = lowering.target;
   // The gradients of a bias and of pages are those of the decomposition.
-  if (op.gradient_for > 2 || (op.gradient_for && op.attention.has(ops::AttentionOperand::pages)) ||
-      (target.exact() && !target.sums_as_tensor_cores(site.dtype()))) {
+  if (op.gradient_for > 2 || (op.gradient_for && op.attention.has(ops::AttentionOperand::pages)))
     return site.in(0);
-  }
+  if (target.exact() && !target.sums_as_tensor_cores(site.dtype()))
+    return as_its_decomposition(lowering, op, site).value_or(site.in(0));
   if (const auto served = by_library(lowering, op, site)) return *served;
   const FusedAttention fused(lowering, op.attention, site, [&](const AttentionLaunch& launch) {
     return kernel_for(target, launch);

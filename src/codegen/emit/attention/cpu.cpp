@@ -39,7 +39,28 @@ Tiling tiling_of(const AttentionLaunch& launch) {
   return tiling_with(launch, rows);
 }
 
+// Whether the decomposition's mask has a row for each query, or its sums are the causal ones.
+bool screens_values(const AttentionLaunch& launch) {
+  const ops::Attention& how = launch.how;
+  const bool by_query = launch.packed() || how.has(ops::AttentionOperand::query_lengths) ||
+                        how.causal || how.window != 0;
+  return (how.causal && !how.from_end) || (by_query && launch.query_tokens != 1);
+}
+
 }  // namespace
+
+// A tile holds all the scores of its rows, so it has few.
+Part exact_cpu_attention(Body body) {
+  const AttentionBody launch(body);
+  const Tiling tiling = tiling_with(launch, 64);
+  const std::vector<Expr> at =
+      unravel(body.variable("block", tiling.blocks()), {tiling.head_groups, tiling.tiles});
+  body.line(text("attention::cpu::attend_exactly<{}, {}, {}>(problem, int({}), int({}));",
+                 screens_values(launch), tiling.tokens, tiling.heads, body.code(at[1]),
+                 body.code(at[0] * tiling.heads)));
+  return std::move(body).finish({.blocks = tiling.blocks(), .header = "attention/cpu_exact.cuh"},
+                                launch.title());
+}
 
 Part cpu_attention(Body body) {
   const AttentionBody launch(body);

@@ -121,6 +121,7 @@ Part attention_pass(Body body) {
                  : hopper_attention_gradients(std::move(body));
     case AttentionLaunch::Kernel::plain: break;
     case AttentionLaunch::Kernel::cpu: return cpu_attention(std::move(body));
+    case AttentionLaunch::Kernel::cpu_exact: return exact_cpu_attention(std::move(body));
   }
   return plain_attention(std::move(body));
 }

@@ -29,6 +29,7 @@ class AttentionBody : public AttentionLaunch {
 // One for each Kernel.
 Part plain_attention(Body body);
 Part cpu_attention(Body body);
+Part exact_cpu_attention(Body body);
 Part tiled_attention(Body body);
 Part single_query_attention(Body body);
 Part hopper_forward_attention(Body body);

@@ -1,0 +1,1 @@
+"""OpenAI's requests and responses as JSON, apart from HTTP."""

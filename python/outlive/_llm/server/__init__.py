@@ -1,0 +1,1 @@
+"""The HTTP server of `outlive serve`. Only this folder needs aiohttp."""

@@ -1,0 +1,165 @@
+#include "llm/service.hpp"
+
+#include "actor/actor.hpp"
+#include "core/driver.hpp"
+#include "core/internals.hpp"
+#include "device/runtime.hpp"
+
+namespace outlive::detail::llm {
+
+Service::Service(Device device, const std::filesystem::path& folder, const EngineOptions& options,
+                 Amendment amend)
+    : device_(std::move(device)),
+      model_(folder),
+      info_(sized_for(device_, model_, options)),
+      amend_(std::move(amend)),
+      runner_(std::in_place, device_, model_, info_, options.progress),
+      scheduler_(runner_->bounds(), PagePool(info_.cache_tokens / page_size, page_size),
+                 options.share_prefixes),
+      thread_([this] { serve(); }) {}
+
+void Service::accept(SequencePointer sequence) {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) failure_->rethrow();
+  if (scheduler_.unfinished() >= info_.batch + info_.queue_limit) {
+    ++refused_;
+    raise(ErrorKind::overloaded, "the queue is full: {} requests are unfinished already",
+          scheduler_.unfinished());
+  }
+  scheduler_.add(std::move(sequence));
+  changed_.notify_one();
+}
+
+outlive::llm::EngineStatistics Service::statistics() const {
+  const std::scoped_lock lock(mutex_);
+  outlive::llm::EngineStatistics all = scheduler_.statistics();
+  all.refused = refused_;
+  return all;
+}
+
+std::optional<Error> Service::failure() const {
+  const std::scoped_lock lock(mutex_);
+  return failure_;
+}
+
+void Service::close() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!failure_) failure_.emplace(ErrorKind::closed, "the engine was closed");
+    changed_.notify_one();
+  }
+  std::call_once(joined_, [&] { thread_.join(); });
+}
+
+void Service::with_scheduler(const std::function<void(Scheduler&)>& change) {
+  std::unique_lock lock(mutex_);
+  change(scheduler_);
+  const std::vector<std::shared_ptr<Channel>> news = scheduler_.take_news();
+  lock.unlock();
+  // Continuations go to the completion thread, so that none holds up the next step.
+  const ResolvingFor resolving(Internals::runtime(device_));
+  for (const auto& channel : news) channel->wake();
+}
+
+void Service::serve() {
+  name_this_thread("outlive-llm");
+  try {
+    while (wait_for_work()) {
+      send_steps();
+      if (!sent_.empty()) finish_oldest();
+    }
+  } catch (...) {
+    const std::scoped_lock lock(mutex_);
+    if (!failure_) failure_ = Error::current();
+  }
+  with_scheduler([&](Scheduler& scheduler) { scheduler.fail_all(*failure_); });
+  sent_.clear();
+  runner_.reset();
+}
+
+// Returns false once the engine has been closed.
+bool Service::wait_for_work() {
+  std::unique_lock lock(mutex_);
+  scheduler_.drop_ended();
+  changed_.wait(lock, [&] { return failure_ || scheduler_.unfinished() > 0 || !sent_.empty(); });
+  return !failure_;
+}
+
+void Service::send_steps() {
+  while (sent_.size() < 2) {
+    std::optional<Step> step;
+    with_scheduler([&](Scheduler& scheduler) { step = scheduler.next_step(!sent_.empty()); });
+    if (!step) return;
+    Runner::Results results = send(*step);
+    const bool failed = results.ready() && !results.result();
+    sent_.push_back({std::move(*step), std::move(results)});
+    if (failed) return;
+  }
+}
+
+// A step that cannot be sent fails like one that was.
+Runner::Results Service::send(const Step& step) try {
+  if (must_clear_) {
+    Job clearing;
+    runner_->clear(clearing);
+    device_.submit(std::move(clearing));
+    must_clear_ = false;
+  }
+  Job job;
+  Runner::Results results = runner_->write(job, step);
+  if (amend_) amend_(job, step);
+  // A request that keeps killing its worker draws on the restart budget no more than another.
+  Internals::work(job)->drew_on_budget =
+      step.chunks.size() == 1 && step.chunks.front().sequence->failures > 0;
+  device_.submit(std::move(job));
+  return results;
+} catch (...) {
+  const Promise<std::vector<unsigned char>> promise;
+  promise.fail(Error::current());
+  return promise.future();
+}
+
+void Service::finish_oldest() {
+  const auto& [step, results] = sent_.front();
+  const auto outcome = results.result();
+  if (!outcome) return recover();
+  std::vector<Sample> samples = runner_->samples(step, outcome.value());
+  with_scheduler(
+      [&](Scheduler& scheduler) { scheduler.complete(sent_.front().step, std::move(samples)); });
+  sent_.pop_front();
+}
+
+// The later step has read the cache of the one that failed, so it is void whatever its outcome.
+void Service::recover() {
+  std::vector<Scheduler::Failure> failures;
+  for (const auto& [step, results] : sent_) {
+    if (const auto outcome = results.result(); !outcome)
+      failures.push_back({&step, outcome.error()});
+  }
+  const ErrorKind kind = failures.front().error.kind();
+  if (kind == ErrorKind::closed) failures.front().error.rethrow();
+  with_scheduler([&](Scheduler& scheduler) { scheduler.recover(failures); });
+  sent_.clear();
+  must_clear_ = true;
+  wait_out_cool_down();
+  if (kind == ErrorKind::stale_buffer && runner_->has_lost_weights()) {
+    runner_.reset();
+    runner_.emplace(device_, model_, info_, nullptr);
+  }
+}
+
+// Throws if the device has failed for good.
+void Service::wait_out_cool_down() {
+  constexpr std::chrono::milliseconds between_looks(10);
+  for (Health health; (health = device_.health()).state == DeviceState::failed;) {
+    if (!health.retry_time) {
+      raise(ErrorKind::device_failed, "the device has failed for good: {}",
+            health.last_error ? health.last_error->what() : "");
+    }
+    std::unique_lock lock(mutex_);
+    scheduler_.drop_ended();
+    if (changed_.wait_for(lock, between_looks, [&] { return failure_.has_value(); })) return;
+  }
+}
+
+}  // namespace outlive::detail::llm

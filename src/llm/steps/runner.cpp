@@ -1,0 +1,206 @@
+#include "llm/steps/runner.hpp"
+
+#include "device/internal_memory.hpp"
+#include "llm/steps/sampling.hpp"
+
+namespace outlive::detail::llm {
+namespace {
+
+// A table of pages or a history costs little more for being wide, so few widths will do.
+std::int64_t padded_width(std::int64_t width, std::int64_t most) {
+  std::int64_t padded = 256;
+  while (padded < width) padded *= 4;
+  return std::min(padded, most);
+}
+
+template <class Test>
+bool any_request(const Step& step, const Test& test) {
+  return std::ranges::any_of(step.draws,
+                             [&](const Step::Draw& draw) { return test(draw.sequence->request); });
+}
+
+}  // namespace
+
+Runner::Runner(Device device, Model& model, const EngineInfo& info,
+               const Weights::Progress& progress)
+    : device_(std::move(device)),
+      vocabulary_(info.vocabulary),
+      bounds_(device_, info),
+      stages_(device_, model, info, bounds_),
+      arrays_(model.weights.load(device_, info.dtype, progress)),
+      a_weight_(arrays_.begin()->second) {
+  const ModelSizes& sizes = model.architecture->sizes;
+  const std::int64_t rows = bounds_.batch;
+  const std::int64_t tokens = std::max(bounds_.chunk, rows);
+  const auto integers = [](const Shape& shape) { return Type{DType::i32, shape}; };
+  arguments_ = Packet(device_,
+                      {{"settings", {DType::f64, {rows, Settings().size()}}},
+                       {"picks", integers({rows})},
+                       {"lengths", integers({rows})},
+                       {"starts", integers({bounds_.prompts + 1})},
+                       {"tokens", integers({tokens})},
+                       {"positions", integers({tokens})},
+                       {"slots", integers({tokens})},
+                       {"pages", integers({rows, bounds_.width})}},
+                      arrays_);
+  results_ = Packet(device_,
+                    {{"drawn", integers({rows})},
+                     {"logprobs", {DType::f32, {rows}}},
+                     {"alternatives", integers({rows, bounds_.alternatives})},
+                     {"their_logprobs", {DType::f32, {rows, bounds_.alternatives}}}},
+                    arrays_);
+  arrays_["hidden"] = internal_scratch(device_, info.dtype, {tokens, sizes.width});
+  arrays_["logits"] = internal_scratch(device_, DType::f32, {rows * vocabulary_});
+  arrays_["scores"] = internal_scratch(device_, DType::f32, {rows * vocabulary_});
+  arrays_["history"] = internal_scratch(device_, DType::i32, {rows * bounds_.context});
+  for (std::int64_t layer = 0; layer < sizes.layers; ++layer) {
+    arrays_[cache_name(layer)] = caches_.emplace_back(
+        internal_array(device_, info.dtype,
+                       {bounds_.cache_pages, page_size, 2 * sizes.key_heads, sizes.features}));
+  }
+  stages_.wait_for_compilers();
+  warm_up();
+}
+
+// Recording a sort or a running sum compiles its kernels, and recording any plan takes its working
+// memory. Neither should wait until a request needs it.
+void Runner::warm_up() {
+  const Lengths all{{"rows", bounds_.batch},
+                    {"tokens", bounds_.batch},
+                    {"width", bounds_.width},
+                    {"length", bounds_.context}};
+  stages_.prefill.graph({{"rows", bounds_.chunk}, {"width", bounds_.width}}, arrays_);
+  for (Stage* stage : {&stages_.decode, &stages_.head, &stages_.penalize, &stages_.truncate,
+                       &stages_.draw, &stages_.draw_from_scores, &stages_.alternatives})
+    stage->graph(all, arrays_);
+}
+
+Runner::Results Runner::write(Job& job, const Step& step) {
+  const bool on_cpu = device_.info().backend == Backend::cpu;
+  const std::int64_t tokens = step.decodes
+                                  ? padded_length(step.tokens, bounds_.batch)
+                                  : padded_length(step.tokens, bounds_.chunk, on_cpu ? 4 : 16);
+  const std::int64_t rows = padded_length(std::ssize(step.draws), bounds_.batch);
+  job.label(text("{} of {} tokens", step.decodes ? "decoding" : "prefill", step.tokens));
+  const Graph layers = layers_for(step, tokens);
+  describe_draws(step, rows);
+  arguments_.upload(job);
+  job.add(layers);
+  if (rows > 0) {
+    job.add(stages_.head.graph({{"rows", rows}, {"tokens", tokens}}, arrays_));
+    add_draws(job, step, rows);
+  }
+  return job.download<unsigned char>(results_.memory());
+}
+
+// Padding is token 0 at position 0. It belongs to no sequence, and is stored in page 0.
+Graph Runner::layers_for(const Step& step, std::int64_t tokens) {
+  std::int64_t width = 1;
+  for (const Step::Chunk& chunk : step.chunks)
+    width = std::max(width, (chunk.end - 1) / page_size + 1);
+  width = (bounds_.stores_scores ? padded_length(width, bounds_.width)
+                                 : padded_width(width, bounds_.width));
+  const std::int64_t sequences = step.decodes ? tokens : bounds_.prompts;
+
+  std::vector<std::int32_t> ids(tokens);
+  std::vector<std::int32_t> positions(tokens);
+  std::vector<std::int32_t> slots(tokens);
+  std::vector<std::int32_t> lengths(sequences);
+  std::vector<std::int32_t> starts(sequences + 1, static_cast<std::int32_t>(step.tokens));
+  std::vector<PageNumber> pages(sequences * width);
+  std::int32_t row = 0;
+  for (std::int64_t index = 0; const auto& [sequence, begin, end] : step.chunks) {
+    const std::vector<PageNumber>& own = sequence->table.pages;
+    std::copy_n(own.begin(), std::min(std::ssize(own), width), pages.begin() + index * width);
+    lengths[index] = static_cast<std::int32_t>(end);
+    starts[index++] = row;
+    for (std::int64_t position = begin; position < end; ++position, ++row) {
+      ids[row] = sequence->tokens[position];
+      positions[row] = static_cast<std::int32_t>(position);
+      slots[row] =
+          static_cast<std::int32_t>(own[position / page_size] * page_size + position % page_size);
+    }
+  }
+  arguments_.write("tokens", ids);
+  arguments_.write("positions", positions);
+  arguments_.write("slots", slots);
+  arguments_.write("lengths", lengths);
+  arguments_.write("pages", pages);
+  if (!step.decodes) arguments_.write("starts", starts);
+  return (step.decodes ? stages_.decode : stages_.prefill)
+      .graph({{"rows", tokens}, {"width", width}}, arrays_);
+}
+
+// The rows of the padding repeat the last draw.
+void Runner::describe_draws(const Step& step, std::int64_t rows) {
+  std::vector<Settings> settings(rows);
+  std::vector<std::int32_t> picks(rows);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const Step::Draw& draw = step.draws[std::min(row, std::ssize(step.draws) - 1)];
+    settings[row] = settings_for(draw.sequence->request, draw.position, vocabulary_);
+    picks[row] = static_cast<std::int32_t>(draw.row);
+  }
+  arguments_.write("settings", settings);
+  arguments_.write("picks", picks);
+}
+
+// A stage runs only if some row needs it, and leaves the draws of the other rows as they would be.
+void Runner::add_draws(Job& job, const Step& step, std::int64_t rows) {
+  const Lengths lengths{{"rows", rows}};
+  const bool penalizes =
+      any_request(step, [](const Request& request) { return has_penalties(request.sampling); });
+  const bool cuts = any_request(
+      step, [&](const Request& request) { return truncates(request.sampling, vocabulary_); });
+  if (penalizes || cuts) {
+    const Shape used{rows * vocabulary_};
+    job.add(Copy{arrays_.at("logits").view(used), arrays_.at("scores").view(used)});
+  }
+  if (penalizes) add_penalties(job, step, rows);
+  if (cuts) job.add(stages_.truncate.graph(lengths, arrays_));
+  job.add((penalizes || cuts ? stages_.draw_from_scores : stages_.draw).graph(lengths, arrays_));
+  if (any_request(step, [](const Request& request) { return request.alternatives > 0; }))
+    job.add(stages_.alternatives.graph(lengths, arrays_));
+}
+
+void Runner::add_penalties(Job& job, const Step& step, std::int64_t rows) {
+  const auto length_of = [](const Step::Draw& draw) {
+    return has_penalties(draw.sequence->request.sampling) ? draw.position + 1 : 0;
+  };
+  const std::int64_t length =
+      padded_width(length_of(std::ranges::max(step.draws, {}, length_of)), bounds_.context);
+  std::vector<Token> history(rows * length);
+  for (std::int64_t row = 0; const Step::Draw& draw : step.draws)
+    std::copy_n(draw.sequence->tokens.begin(), length_of(draw), history.begin() + row++ * length);
+  job.upload(arrays_.at("history").view({rows * length}), history);
+  job.add(stages_.penalize.graph({{"rows", rows}, {"length", length}}, arrays_));
+}
+
+std::vector<Sample> Runner::samples(const Step& step,
+                                    std::span<const unsigned char> results) const {
+  std::vector<Sample> all;
+  for (const Step::Draw& draw : step.draws) {
+    const std::int64_t row = std::ssize(all);
+    Sample& sample = all.emplace_back(Sample{results_.read<Token>(results, "drawn", row),
+                                             results_.read<float>(results, "logprobs", row)});
+    const std::int64_t first = row * bounds_.alternatives;
+    const std::int64_t count = std::min(draw.sequence->request.alternatives, bounds_.alternatives);
+    for (std::int64_t i = first; i < first + count; ++i) {
+      sample.alternatives.push_back({results_.read<Token>(results, "alternatives", i),
+                                     results_.read<float>(results, "their_logprobs", i)});
+    }
+  }
+  return all;
+}
+
+// Each step overwrites all else that it reads.
+void Runner::clear(Job& job) const {
+  job.add(Fill{results_.memory(), 0});
+  for (const View& cache : caches_) job.add(Fill{cache, 0});
+}
+
+bool Runner::has_lost_weights() const {
+  const Result<void> outcome = device_.synchronize(a_weight_).result();
+  return !outcome && outcome.error().kind() == ErrorKind::stale_buffer;
+}
+
+}  // namespace outlive::detail::llm

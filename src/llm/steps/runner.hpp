@@ -1,0 +1,48 @@
+#pragma once
+
+#include "llm/steps/packet.hpp"
+#include "llm/steps/stages.hpp"
+
+namespace outlive::detail::llm {
+
+// A model on a device: its weights, its cache and its plans. It turns a step into one job. One
+// thread at a time may call.
+class Runner {
+ public:
+  using Results = Future<std::vector<unsigned char>>;
+
+  Runner(Device device, Model& model, const EngineInfo& info, const Weights::Progress& progress);
+
+  const Bounds& bounds() const { return bounds_; }
+
+  // Adds all that the step does to `job`.
+  Results write(Job& job, const Step& step);
+
+  // A sample for each of the step's draws.
+  std::vector<Sample> samples(const Step& step, std::span<const unsigned char> results) const;
+
+  // Adds commands that make the memory valid again after a failure. The cache is then empty.
+  void clear(Job& job) const;
+
+  // Whether the weights are lost too, which only a hardware error causes.
+  bool has_lost_weights() const;
+
+ private:
+  Graph layers_for(const Step& step, std::int64_t tokens);
+  void describe_draws(const Step& step, std::int64_t rows);
+  void add_draws(Job& job, const Step& step, std::int64_t rows);
+  void add_penalties(Job& job, const Step& step, std::int64_t rows);
+  void warm_up();
+
+  Device device_;
+  std::int64_t vocabulary_;
+  Bounds bounds_;
+  Stages stages_;
+  Arrays arrays_;
+  View a_weight_;
+  std::vector<View> caches_;
+  Packet arguments_;
+  Packet results_;
+};
+
+}  // namespace outlive::detail::llm

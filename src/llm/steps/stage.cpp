@@ -1,0 +1,63 @@
+#include "llm/steps/stage.hpp"
+
+#include <bit>
+
+#include "core/interruption.hpp"
+#include "core/layout.hpp"
+#include "plan/state.hpp"
+
+namespace outlive::detail::llm {
+namespace {
+
+constexpr std::size_t most_graphs = 256;
+
+View view_for(const Value& value, const View& array, const Lengths& lengths) {
+  Shape shape;
+  for (const Extent& extent : value.extents()) shape.push_back(extent.at(lengths));
+  return array_in(array, 0, {value.dtype(), shape});
+}
+
+}  // namespace
+
+void Stage::add(std::int64_t most_rows, Trace trace, const Device& device, Numerics numerics) {
+  auto compiling = [network = std::move(trace.tape).finish(), entry = std::move(trace.entry),
+                    device,
+                    numerics] { return compile(network, entry, device, {.numerics = numerics}); };
+  plans_.push_back({most_rows, std::async(std::launch::async, std::move(compiling)),
+                    std::move(trace.output_names)});
+}
+
+void Stage::wait_for_compilers() const {
+  for (const Bounded& each : plans_) {
+    wait_interruptibly(
+        [&](Clock::time_point limit) {
+          if (limit == never) each.plan.wait();
+          return limit == never || each.plan.wait_until(limit) == std::future_status::ready;
+        },
+        never);
+    each.plan.get();
+  }
+}
+
+Graph Stage::graph(const Lengths& lengths, const Arrays& arrays) {
+  if (const auto found = graphs_.find(lengths); found != graphs_.end()) return found->second;
+  const Bounded& fitting =
+      *std::ranges::lower_bound(plans_, lengths.at("rows"), {}, &Bounded::most_rows);
+  const Plan& plan = fitting.plan.get();
+  std::vector<View> inputs;
+  for (const Value& input : plan.entry().inputs)
+    inputs.push_back(view_for(input, arrays.at(input.name()), lengths));
+  std::vector<View> outputs;
+  for (const Value& output : plan.entry().outputs)
+    outputs.push_back(view_for(output, arrays.at(fitting.output_names[outputs.size()]), lengths));
+  Graph recorded = plan.record(plan.load({}), inputs, outputs);
+  if (graphs_.size() == most_graphs) graphs_.clear();
+  return graphs_[lengths] = std::move(recorded);
+}
+
+std::int64_t padded_length(std::int64_t length, std::int64_t most, std::int64_t least) {
+  const auto quarter = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(length) / 4);
+  return std::min(round_up(length, std::max(quarter, least)), most);
+}
+
+}  // namespace outlive::detail::llm

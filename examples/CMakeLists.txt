@@ -22,7 +22,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(outlive-judge judge/judge.cpp judge/main.cpp judge/source.cpp)
 target_link_libraries(outlive-judge PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-foreach(name greeks stages)
+foreach(name greeks stages tokens)
   add_executable(outlive-${name} ${name}.cpp)
   target_link_libraries(outlive-${name} PRIVATE outlive)
 endforeach()
@@ -33,15 +33,8 @@ target_link_libraries(outlive-fashion PRIVATE outlive outlive_idx CLI11::CLI11 n
 add_executable(outlive-serve serve.cpp)
 target_link_libraries(outlive-serve PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-# The static library comes first, so that a packed build needs nothing more where it runs.
-find_path(OUTLIVE_PCRE2_INCLUDE pcre2.h REQUIRED)
-find_library(OUTLIVE_PCRE2 NAMES libpcre2-8.a pcre2-8 REQUIRED)
-add_executable(outlive-gpt2 gpt2/decoder.cpp gpt2/main.cpp gpt2/model.cpp gpt2/tokenizer.cpp)
-target_include_directories(outlive-gpt2 SYSTEM PRIVATE ${OUTLIVE_PCRE2_INCLUDE})
-target_link_libraries(outlive-gpt2 PRIVATE outlive CLI11::CLI11 nlohmann_json::nlohmann_json ${OUTLIVE_PCRE2})
-
 # scripts/run builds none of the examples, so an install first builds those that it needs.
-set(installed outlive-fashion outlive-gpt2 outlive-judge outlive-nearest)
+set(installed outlive-fashion outlive-judge outlive-nearest)
 list(JOIN installed " " names)
 install(CODE "execute_process(COMMAND \"${CMAKE_COMMAND}\" --build \"${CMAKE_BINARY_DIR}\"
                               --target ${names} COMMAND_ERROR_IS_FATAL ANY)")

@@ -47,7 +47,7 @@ if(OUTLIVE_HAS_CUDA)
 endif()
 
 # The private parts, linked directly.
-add_suite(outlive-unit actor backend codegen command core device math toolchain worker)
+add_suite(outlive-unit actor backend codegen command core device llm math toolchain worker)
 find_library(OUTLIVE_MPFR NAMES libmpfr.a REQUIRED)
 find_library(OUTLIVE_GMP NAMES libgmp.a REQUIRED)
 target_link_libraries(outlive-unit PRIVATE ${OUTLIVE_MPFR} ${OUTLIVE_GMP})
@@ -120,20 +120,21 @@ if(OUTLIVE_BUILD_TOOLS)
 endif()
 
 if(OUTLIVE_BUILD_PYTHON)
-  # Three long groups are tests of their own, so that two cores share them.
+  # Four long groups are tests of their own, so that two cores share them.
   file(GLOB supervise CONFIGURE_DEPENDS python/test_supervise*.py python/test_judge*.py)
   file(GLOB from_torch CONFIGURE_DEPENDS python/test_*torch*.py python/test_aten.py python/test_architectures.py)
   file(GLOB tensor_cores CONFIGURE_DEPENDS python/test_tensor_core*.py python/test_*attention*.py)
+  file(GLOB language_models CONFIGURE_DEPENDS python/test_llm*.py)
   list(REMOVE_ITEM from_torch ${supervise})
   set(left_out)
-  foreach(group supervise from_torch tensor_cores)
+  foreach(group supervise from_torch tensor_cores language_models)
     add_test(NAME ${group} COMMAND ${references} -m pytest -q ${${group}})
     list(APPEND left_out ${${group}})
   endforeach()
   list(TRANSFORM left_out PREPEND --ignore=)
   add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python ${left_out})
-  set_tests_properties(python supervise from_torch tensor_cores PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
-    "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;${bytecode}")
+  set_tests_properties(python supervise from_torch tensor_cores language_models PROPERTIES
+    TIMEOUT 900 COST 100 ENVIRONMENT "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;${bytecode}")
 endif()
 
 if(OUTLIVE_BUILD_PYTHON AND OUTLIVE_HAS_CUDA)

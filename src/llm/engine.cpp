@@ -50,7 +50,7 @@ std::string architecture_of(const std::filesystem::path& folder) {
 
 Engine::Engine(const Device& device, const std::filesystem::path& folder,
                const EngineOptions& options)
-    : service_(std::make_unique<Service>(device, folder, options)) {}
+    : service_(std::make_unique<Service>(device, folder, options, Service::Hooks())) {}
 
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;

@@ -6,14 +6,24 @@
 #include "device/runtime.hpp"
 
 namespace outlive::detail::llm {
+namespace {
+
+Compiler compiler_for(const Device& device, Numerics numerics) {
+  return {device.info().backend, [device, numerics](const Network& network, const Entry& entry) {
+            return compile(network, entry, device, {.numerics = numerics});
+          }};
+}
+
+}  // namespace
 
 Service::Service(Device device, const std::filesystem::path& folder, const EngineOptions& options,
-                 Amendment amend)
+                 Hooks hooks)
     : device_(std::move(device)),
       model_(folder),
       info_(sized_for(device_, model_, options)),
-      amend_(std::move(amend)),
-      runner_(std::in_place, device_, model_, info_, options.progress),
+      compiler_(hooks.compiler.value_or(compiler_for(device_, info_.numerics))),
+      amend_(std::move(hooks.amend)),
+      runner_(std::in_place, device_, compiler_, model_, info_, options.progress),
       scheduler_(runner_->bounds(), PagePool(info_.cache_tokens / page_size, page_size),
                  options.share_prefixes),
       thread_([this] { serve(); }) {}
@@ -144,7 +154,7 @@ void Service::recover() {
   wait_out_cool_down();
   if (kind == ErrorKind::stale_buffer && runner_->has_lost_weights()) {
     runner_.reset();
-    runner_.emplace(device_, model_, info_, nullptr);
+    runner_.emplace(device_, compiler_, model_, info_, nullptr);
   }
 }
 

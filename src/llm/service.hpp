@@ -13,11 +13,15 @@ namespace outlive::detail::llm {
 // the device works on one while the host reads the results of the other and prepares the next.
 class Service {
  public:
-  // It may add commands to a step's job. Tests make chosen requests fault with it.
-  using Amendment = std::function<void(Job&, const Step&)>;
+  // Tests make chosen requests fault with the first, and run a GPU's kernels on the CPU with the
+  // second.
+  struct Hooks {
+    std::function<void(Job&, const Step&)> amend{};
+    std::optional<Compiler> compiler{};
+  };
 
   Service(Device device, const std::filesystem::path& folder, const EngineOptions& options,
-          Amendment amend = {});
+          Hooks hooks);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service() { close(); }
@@ -49,7 +53,8 @@ class Service {
   const Device device_;
   Model model_;
   const EngineInfo info_;
-  const Amendment amend_;
+  const Compiler compiler_;
+  const std::function<void(Job&, const Step&)> amend_;
 
   // Only the engine's thread uses these.
   std::optional<Runner> runner_;

@@ -97,10 +97,14 @@ Blueprint gpu_blueprint(const Network& network, const Entry& entry, Numerics num
 
 Plan emulated(const Network& network, const Entry& entry, Blueprint blueprint) {
   const ScopedVariable worker("OUTLIVE_WORKER", built("lib/outlive/outlive-worker"));
+  return emulated(Device::open("cpu", {.spares = 0}), network, entry, std::move(blueprint));
+}
+
+Plan emulated(const Device& cpu, const Network& network, const Entry& entry, Blueprint blueprint) {
   move_to_cpu(blueprint);
   Plan plan;
-  detail::PlanAccess::built(plan) = std::make_shared<detail::BuiltPlan>(
-      network, entry, Device::open("cpu", {.spares = 0}), std::move(blueprint));
+  detail::PlanAccess::built(plan) =
+      std::make_shared<detail::BuiltPlan>(network, entry, cpu, std::move(blueprint));
   return plan;
 }
 

@@ -23,6 +23,8 @@ detail::codegen::Blueprint gpu_blueprint(const Network& network, const Entry& en
 // only NVRTC compiles, such as a GPU's approximate functions, is left out. If the kernels' options
 // would let NVRTC fuse products into sums, the CPU's compiler does so too.
 Plan emulated(const Network& network, const Entry& entry, detail::codegen::Blueprint blueprint);
+Plan emulated(const Device& cpu, const Network& network, const Entry& entry,
+              detail::codegen::Blueprint blueprint);
 
 Compile emulating(Numerics numerics);
 

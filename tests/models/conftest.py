@@ -4,3 +4,4 @@ import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "python"))  # For `support`.
+sys.path.append(str(Path(__file__).parents[2] / "bench/generate"))  # For `llamas`.

@@ -56,6 +56,22 @@ def open_device(backend):
         each.close()
 
 
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    import tiny_llm  # Only the tests of language models need what it imports.
+
+    return tiny_llm.write_model(tmp_path_factory.mktemp("tiny é"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_folder):
+    """A language model on the CPU, whose worker may be paused or killed."""
+    from tiny_llm import SIZES
+
+    with ol.Device("cpu", max_restarts=10_000, heartbeat_timeout=120) as cpu:
+        yield ol.LanguageModel(tiny_folder, cpu, queue_limit=120, **SIZES)
+
+
 @pytest.fixture
 def fresh(open_device):
     return open_device()

@@ -195,6 +195,39 @@ def test_a_plan_has_the_bits_of_exact_tensor_core(device, name):
         np.testing.assert_array_equal(np.asarray(ours).view(np.uint16), defined.view(np.uint16))
 
 
+CACHES = {name: CASES[name] for name in ("from_the_end", "window_both_ways", "packed", "paged")} | {
+    "chunks": Case([70, 1], [600, 270], 6, 2, 24, 40, layout="packed and paged", **DECODING),
+    "late_window": Case([3, 1], [900, 2], window=300, layout="paged", **DECODING),
+    "first_query": Case([1], [40], causal=True, layout="paged"),
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+def test_attending_to_a_cache_has_the_bits_of_exact(backend, device, name):
+    case = CACHES[name]
+    dtype = (np.float32, bf16, np.float64)[list(CACHES).index(name) % 3]
+    options = {"causal": case.causal, "corner": case.corner, "window": case.window}
+    attend = ol.jit(
+        lambda q, k, v, places: ol.dnn.attention(q, k, v, **options, **places),
+        numerics="exact",
+        device=device,
+    )
+    _, *operands, places = Problem(case, dtype).arguments()
+    random = np.random.default_rng(2)
+
+    def spoilt(x, factor, rare):
+        special = random.choice([np.inf, -np.inf, np.nan], x.shape)
+        return np.where(random.random(x.shape) < rare, special, x * factor).astype(dtype)
+
+    # Large scores make weights of 0, which an infinite value tells from hidden ones.
+    for factor, rare in [(1, (0, 0, 0)), (300, (0, 0, 1e-3)), (1, (3e-3, 1e-4, 1e-3))]:
+        arguments = [spoilt(x, factor, each) for x, each in zip(operands, rare, strict=True)]
+        ours, defined = np.asarray(attend(*arguments, places)), attend.interpret(*arguments, places)
+        np.testing.assert_array_equal(ours.view(np.uint8), defined.view(np.uint8))
+    if backend == "cpu":
+        assert "attend_exactly" in attend.plan(*operands, places).source()
+
+
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("wide", [False, True])
 def test_a_plan_agrees_with_numpy(backend, device, name, wide):

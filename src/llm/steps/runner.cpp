@@ -21,12 +21,12 @@ bool any_request(const Step& step, const Test& test) {
 
 }  // namespace
 
-Runner::Runner(Device device, Model& model, const EngineInfo& info,
+Runner::Runner(Device device, const Compiler& compiler, Model& model, const EngineInfo& info,
                const Weights::Progress& progress)
     : device_(std::move(device)),
       vocabulary_(info.vocabulary),
       bounds_(device_, info),
-      stages_(device_, model, info, bounds_),
+      stages_(compiler, model, info, bounds_),
       arrays_(model.weights.load(device_, info.dtype, progress)),
       a_weight_(arrays_.begin()->second) {
   const ModelSizes& sizes = model.architecture->sizes;

@@ -11,7 +11,8 @@ class Runner {
  public:
   using Results = Future<std::vector<unsigned char>>;
 
-  Runner(Device device, Model& model, const EngineInfo& info, const Weights::Progress& progress);
+  Runner(Device device, const Compiler& compiler, Model& model, const EngineInfo& info,
+         const Weights::Progress& progress);
 
   const Bounds& bounds() const { return bounds_; }
 

@@ -19,11 +19,10 @@ View view_for(const Value& value, const View& array, const Lengths& lengths) {
 
 }  // namespace
 
-void Stage::add(std::int64_t most_rows, Trace trace, const Device& device, Numerics numerics) {
-  auto compiling = [network = std::move(trace.tape).finish(), entry = std::move(trace.entry),
-                    device,
-                    numerics] { return compile(network, entry, device, {.numerics = numerics}); };
-  plans_.push_back({most_rows, std::async(std::launch::async, std::move(compiling)),
+void Stage::add(std::int64_t most_rows, Trace trace, const Compiler& compiler) {
+  plans_.push_back({most_rows,
+                    std::async(std::launch::async, compiler.compile, std::move(trace.tape).finish(),
+                               std::move(trace.entry)),
                     std::move(trace.output_names)});
 }
 

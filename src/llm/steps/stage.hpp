@@ -14,12 +14,18 @@ using Arrays = std::map<std::string, View>;
 // The dynamic extents of one run, by name. Each stage has "rows".
 using Lengths = std::map<std::string, std::int64_t>;
 
+// Makes plans, on any thread.
+struct Compiler {
+  Backend backend;  // Whose kernels they have.
+  std::function<Plan(const Network&, const Entry&)> compile;
+};
+
 // One part of a step, such as the layers or the draw. The compiler picks its kernels for an
 // extent's bound, so a stage may have plans for several bounds on its rows.
 class Stage {
  public:
   // Starts to compile what `trace` holds, and returns at once. The bounds come in rising order.
-  void add(std::int64_t most_rows, Trace trace, const Device& device, Numerics numerics);
+  void add(std::int64_t most_rows, Trace trace, const Compiler& compiler);
 
   void wait_for_compilers() const;
 

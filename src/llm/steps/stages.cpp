@@ -11,8 +11,8 @@ constexpr std::int64_t most_prompts = 16;
 // Records the stages of one engine.
 class Tracer {
  public:
-  Tracer(const Device& device, Model& model, const EngineInfo& info, const Bounds& bounds)
-      : device_(device), model_(model), info_(info), bounds_(bounds) {}
+  Tracer(const Compiler& compiler, Model& model, const EngineInfo& info, const Bounds& bounds)
+      : compiler_(compiler), model_(model), info_(info), bounds_(bounds) {}
 
   using Function = void (Tracer::*)(Trace&, const Extent& rows) const;
 
@@ -20,13 +20,13 @@ class Tracer {
   void compile(Stage& stage, Function function, std::int64_t most,
                std::vector<std::int64_t> lesser = {}) const {
     std::erase_if(lesser, [&](std::int64_t bound) {
-      return bound >= most || device_.info().backend == Backend::cpu;
+      return bound >= most || compiler_.backend == Backend::cpu;
     });
     lesser.push_back(most);
     for (const std::int64_t bound : lesser) {
       Trace trace(model_.weights, info_.dtype);
       (this->*function)(trace, Extent::dynamic("rows", bound));
-      stage.add(bound, std::move(trace), device_, info_.numerics);
+      stage.add(bound, std::move(trace), compiler_);
     }
   }
 
@@ -110,7 +110,7 @@ class Tracer {
     trace.output("logprobs", chosen.logprobs);
   }
 
-  const Device& device_;
+  const Compiler& compiler_;
   Model& model_;
   const EngineInfo& info_;
   const Bounds& bounds_;
@@ -129,8 +129,9 @@ Bounds::Bounds(const Device& device, const EngineInfo& info)
       alternatives(std::min(most_alternatives, info.vocabulary)),
       stores_scores(llm::stores_scores(device, info)) {}
 
-Stages::Stages(const Device& device, Model& model, const EngineInfo& info, const Bounds& bounds) {
-  const Tracer tracer(device, model, info, bounds);
+Stages::Stages(const Compiler& compiler, Model& model, const EngineInfo& info,
+               const Bounds& bounds) {
+  const Tracer tracer(compiler, model, info, bounds);
   const std::vector<std::int64_t> few{1, 16};
   tracer.compile(prefill, &Tracer::prefill, bounds.chunk, {256});
   tracer.compile(head, &Tracer::head, bounds.batch, few);

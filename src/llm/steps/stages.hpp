@@ -20,7 +20,7 @@ struct Bounds : StepLimits {
 // All the plans that steps run. The arrays that they pass on are named beside each.
 struct Stages {
   // Returns while the compilers work. Throws if the weights do not suit the architecture.
-  Stages(const Device& device, Model& model, const EngineInfo& info, const Bounds& bounds);
+  Stages(const Compiler& compiler, Model& model, const EngineInfo& info, const Bounds& bounds);
 
   void wait_for_compilers() const;
 

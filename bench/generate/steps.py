@@ -64,7 +64,8 @@ def compare(
     theirs: Callable[[], float],
     baseline_is: str,
 ) -> None:
-    sides = [lambda: ours(setup.model(size)), theirs, lambda: ours(setup.model(size, "fast"))]
+    default, other = setup.model(size), setup.model(size, "fast")
+    sides: list[Callable[[], float]] = [lambda: ours(default), theirs, lambda: ours(other)]
     for side in sides:
         side()
     own, baseline, fast = zip(*([side() * 1e3 for side in sides] for _ in range(5)), strict=True)

@@ -44,6 +44,18 @@ TEST(Lowering, WhatIsKnownIsComputedBeforeTheRun) {
   EXPECT_THAT(listing, Not(HasSubstr("sqrt")));
 }
 
+TEST(Lowering, AnIndexThatIsClampedToADynamicAxisNeedsNoCheck) {
+  const auto clamped_to = [](std::int64_t below) {
+    return lowered([=](Tape&, const Value& x) {
+      const Extent rows = extent_from(cast(sum(x), DType::i64), 4);
+      const Value places = minimum(maximum(cast(x, DType::i64), 0), value_of(x, rows - below));
+      return gather(slice(x, 0, 0, rows), places);
+    });
+  };
+  EXPECT_THAT(clamped_to(1), Not(HasSubstr("check the indices")));
+  EXPECT_THAT(clamped_to(0), HasSubstr("check the indices"));
+}
+
 TEST(Lowering, ALibrarysProductTakesItsBiasUnlessAnotherReadsIt) {
   const auto layer = [](bool read_twice) {
     return lowered(

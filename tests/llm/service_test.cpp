@@ -142,7 +142,8 @@ TEST_F(TinyLlama, OnHopperTheLayersUseTheCacheInPlaceAndCompile) {
                                      .batch = 64,
                                      .chunk = 2048,
                                      .cache_tokens = 1 << 20});
-  Stages({Backend::cuda, note}, model, info, Bounds(cpu, info)).wait_for_compilers();
+  Stages({Backend::cuda, note}, model, info, Bounds(cpu, model.architecture->sizes, info))
+      .wait_for_compilers();
   ASSERT_EQ(blueprints.size(), 5);
   for (const codegen::Blueprint& blueprint : blueprints)
     EXPECT_LT(blueprint.arena_bytes, 64 << 20) << blueprint.describe();

@@ -198,7 +198,7 @@ def test_a_plan_has_the_bits_of_exact_tensor_core(device, name):
 CACHES = {name: CASES[name] for name in ("from_the_end", "window_both_ways", "packed", "paged")} | {
     "chunks": Case([70, 1], [600, 270], 6, 2, 24, 40, layout="packed and paged", **DECODING),
     "late_window": Case([3, 1], [900, 2], window=300, layout="paged", **DECODING),
-    "first_query": Case([1], [40], causal=True, layout="paged"),
+    "first_query": Case([1, 1], [40, 3], causal=True, layout="paged"),
 }
 
 

@@ -49,6 +49,7 @@ def test_openais_client_lists_the_model_and_chats(tiny, client):
     assert client.chat.completions.create(**request | {"messages": more}).choices
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")  # The client says so of this whole endpoint.
 def test_openais_client_completes(tiny, client):
     request = {"model": "org/tiny", "prompt": "the", "seed": 1, "extra_body": {"top_k": 9}}
     expected = tiny.generate("the", seed=1, max_tokens=16, top_k=9)

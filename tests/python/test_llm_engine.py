@@ -22,8 +22,8 @@ MANUAL = ROOT / "docs/language-models.md"
 
 # Each of these is the same on every device, and in every release that does not say otherwise.
 DIGESTS = {
-    ("exact", "f32"): "DIGEST1",
-    ("exact_tensor_core", "bf16"): "DIGEST2",
+    ("exact", "f32"): "a27f5cfd9307e889",
+    ("exact_tensor_core", "bf16"): "ff3e6317a7cb7546",
 }
 
 
@@ -230,12 +230,13 @@ def test_a_bad_request_is_refused_by_name(tiny, prompt, settings, message):
         tiny.generate(prompt, **settings)
 
 
-def test_the_example_in_cpp_gives_the_tokens_of_an_undisturbed_run(tiny_folder):
+def test_the_example_in_cpp_gives_the_tokens_of_an_undisturbed_run(tmp_path):
     program = Path(ol.__file__).parent / "bin/outlive-tokens"
-    done = subprocess.run([program, tiny_folder, "5", "6"], capture_output=True, check=True)
-    with ol.LanguageModel(tiny_folder) as model:
+    folder = write_model(tmp_path, eos_token_id=None)
+    done = subprocess.run([program, folder, "5", "6"], capture_output=True, check=True)
+    with ol.LanguageModel(folder) as model:
         expected = model.generate([5, 6], max_tokens=32, temperature=0.8, seed=1).tokens
-    assert list(map(int, done.stdout.split())) == expected and len(expected) > 16
+    assert list(map(int, done.stdout.split())) == expected
 
 
 def test_the_manuals_code_runs(tiny_folder):

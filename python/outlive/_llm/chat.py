@@ -23,7 +23,8 @@ def _raise_exception(message: object) -> NoReturn:
 
 def _to_json(value: object, **options: Any) -> str:
     """Jinja's own would escape for HTML."""
-    return json.dumps(value, **{"ensure_ascii": False} | options)
+    options.setdefault("ensure_ascii", False)
+    return json.dumps(value, **options)
 
 
 def _settings_in(folder: Path) -> dict[str, Any]:

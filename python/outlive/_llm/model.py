@@ -126,7 +126,7 @@ class LanguageModel:
             self._engine = _core.engine(self.device._session, os.fsencode(folder), options, show)
             self._owned = owned.pop_all()
         fields = self._engine.info()
-        self.info = LanguageModel.Info(**fields | {"dtype": dtypes.OF_CODE[fields["dtype"]]})
+        self.info = LanguageModel.Info(dtype=dtypes.OF_CODE[fields.pop("dtype")], **fields)
 
     def stream(self, prompt: Prompt, **settings: Unpack[Settings]) -> TextStream:
         """Starts one answer, and never waits. If the queue is full it raises OverloadedError."""

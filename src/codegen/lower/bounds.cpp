@@ -68,12 +68,22 @@ Bounds bounds_of(const Ir& ir, Id x, int depth = 10) {
   return found && found->lies_in(any) && (!may_wrap || found->lies_in(held_exactly)) ? *found : any;
 }
 
+// Whether it is the minimum of anything and a length that is below `extent` in every run.
+bool is_clamped_below(const Ir& ir, const Node& node, const Extent& extent) {
+  return node.applies(Primitive::minimum) && std::ranges::any_of(node.inputs, [&](Id input) {
+           const auto* limit = ir[ir.base(input)].if_is<kind::Index>();
+           return limit != nullptr && surely_less(limit->place.high(), extent);
+         });
+}
+
 }  // namespace
 
 bool surely_inside(const Ir& ir, Id x, const Extent& extent) {
   if (const auto* index = ir[ir.base(x)].if_is<kind::Index>())
     return index->place.is_inside(extent).empty();
-  return bounds_of(ir, x).lies_in({0, static_cast<double>(extent.least() - 1)});
+  const Bounds bounds = bounds_of(ir, x);
+  return bounds.lies_in({0, static_cast<double>(extent.least() - 1)}) ||
+         (bounds.low >= 0 && is_clamped_below(ir, ir[ir.base(x)], extent));
 }
 
 }  // namespace outlive::detail::codegen

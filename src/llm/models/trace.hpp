@@ -47,7 +47,7 @@ struct Batch {
   // Where each sequence's tokens start, and where the last one's end. Without it each has one.
   std::optional<Value> starts{};
 
-  std::int64_t cache_pages = 0;
+  Extent cache_pages{};
 };
 
 std::string cache_name(std::int64_t layer);

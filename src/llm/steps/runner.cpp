@@ -25,7 +25,8 @@ Runner::Runner(Device device, const Compiler& compiler, Model& model, const Engi
                const Weights::Progress& progress)
     : device_(std::move(device)),
       vocabulary_(info.vocabulary),
-      bounds_(device_, info),
+      cache_pages_(info.cache_tokens / page_size + 1),
+      bounds_(device_, model.architecture->sizes, info),
       stages_(compiler, model, info, bounds_),
       arrays_(model.weights.load(device_, info.dtype, progress)),
       a_weight_(arrays_.begin()->second) {
@@ -41,7 +42,7 @@ Runner::Runner(Device device, const Compiler& compiler, Model& model, const Engi
                        {"tokens", integers({tokens})},
                        {"positions", integers({tokens})},
                        {"slots", integers({tokens})},
-                       {"pages", integers({rows, bounds_.width})}},
+                       {"pages", integers({rows, bounds_.width()})}},
                       arrays_);
   results_ = Packet(device_,
                     {{"drawn", integers({rows})},
@@ -54,9 +55,8 @@ Runner::Runner(Device device, const Compiler& compiler, Model& model, const Engi
   arrays_["scores"] = internal_scratch(device_, DType::f32, {rows * vocabulary_});
   arrays_["history"] = internal_scratch(device_, DType::i32, {rows * bounds_.context});
   for (std::int64_t layer = 0; layer < sizes.layers; ++layer) {
-    arrays_[cache_name(layer)] = caches_.emplace_back(
-        internal_array(device_, info.dtype,
-                       {bounds_.cache_pages, page_size, 2 * sizes.key_heads, sizes.features}));
+    arrays_[cache_name(layer)] = caches_.emplace_back(internal_array(
+        device_, info.dtype, {cache_pages_, page_size, 2 * sizes.key_heads, sizes.features}));
   }
   stages_.wait_for_compilers();
   warm_up();
@@ -67,9 +67,12 @@ Runner::Runner(Device device, const Compiler& compiler, Model& model, const Engi
 void Runner::warm_up() {
   const Lengths all{{"rows", bounds_.batch},
                     {"tokens", bounds_.batch},
-                    {"width", bounds_.width},
-                    {"length", bounds_.context}};
-  stages_.prefill.graph({{"rows", bounds_.chunk}, {"width", bounds_.width}}, arrays_);
+                    {"width", bounds_.width()},
+                    {"length", bounds_.context},
+                    {"cache_pages", cache_pages_}};
+  stages_.prefill.graph(
+      {{"rows", bounds_.chunk}, {"width", bounds_.width()}, {"cache_pages", cache_pages_}},
+      arrays_);
   for (Stage* stage : {&stages_.decode, &stages_.head, &stages_.penalize, &stages_.truncate,
                        &stages_.draw, &stages_.draw_from_scores, &stages_.alternatives})
     stage->graph(all, arrays_);
@@ -98,8 +101,8 @@ Graph Runner::layers_for(const Step& step, std::int64_t tokens) {
   std::int64_t width = 1;
   for (const Step::Chunk& chunk : step.chunks)
     width = std::max(width, (chunk.end - 1) / page_size + 1);
-  width = (bounds_.stores_scores ? padded_length(width, bounds_.width)
-                                 : padded_width(width, bounds_.width));
+  width = (bounds_.stores_scores ? padded_length(width, bounds_.width())
+                                 : padded_width(width, bounds_.width()));
   const std::int64_t sequences = step.decodes ? tokens : bounds_.prompts;
 
   std::vector<std::int32_t> ids(tokens);
@@ -128,7 +131,7 @@ Graph Runner::layers_for(const Step& step, std::int64_t tokens) {
   arguments_.write("pages", pages);
   if (!step.decodes) arguments_.write("starts", starts);
   return (step.decodes ? stages_.decode : stages_.prefill)
-      .graph({{"rows", tokens}, {"width", width}}, arrays_);
+      .graph({{"rows", tokens}, {"width", width}, {"cache_pages", cache_pages_}}, arrays_);
 }
 
 // The rows of the padding repeat the last draw.

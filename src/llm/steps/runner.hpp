@@ -37,6 +37,7 @@ class Runner {
 
   Device device_;
   std::int64_t vocabulary_;
+  std::int64_t cache_pages_;
   Bounds bounds_;
   Stages stages_;
   Arrays arrays_;

@@ -1,7 +1,5 @@
 #include "llm/steps/sizing.hpp"
 
-#include <bit>
-
 #include "core/dtype.hpp"
 #include "core/format.hpp"
 #include "core/layout.hpp"
@@ -11,7 +9,6 @@
 namespace outlive::detail::llm {
 namespace {
 
-constexpr std::int64_t most_cache_tokens = 1 << 24;
 constexpr std::int64_t cpu_cache_bytes = 1 << 30;
 
 // Stored scores grow with the context, so by default it is shorter then.
@@ -39,8 +36,6 @@ Numerics default_numerics(const Device& device) {
   return tensor_cores_follow_the_rule(device) ? Numerics::exact_tensor_core : Numerics::repeatable;
 }
 
-// The size is rounded down to three binary digits, since it is compiled into kernels and the free
-// memory differs a little from one start to the next.
 std::int64_t tokens_that_fit(const Device& device, const ModelSizes& sizes,
                              const EngineInfo& info) {
   const Load load = device.load();
@@ -55,11 +50,15 @@ std::int64_t tokens_that_fit(const Device& device, const ModelSizes& sizes,
   const std::int64_t bytes = std::min((room - weights) / 2, on_cpu ? cpu_cache_bytes : room);
   const std::int64_t tokens =
       bytes / (2 * sizes.layers * element_size(info.dtype)) / sizes.key_heads / sizes.features;
-  const auto unit = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(tokens) / 4);
-  return std::clamp(tokens - tokens % std::max(unit, page_size), page_size, most_cache_tokens);
+  return std::clamp(tokens - tokens % page_size, page_size, most_cache_tokens(sizes));
 }
 
 }  // namespace
+
+// The fused kernels of attention number the rows of all heads in 30 bits.
+std::int64_t most_cache_tokens(const ModelSizes& sizes) {
+  return std::min<std::int64_t>(1 << 20, (1 << 25) / sizes.key_heads) * page_size;
+}
 
 bool stores_scores(const Device& device, const EngineInfo& info) {
   return device.info().backend != Backend::cpu && is_exact(info.numerics) &&
@@ -80,13 +79,14 @@ EngineInfo sized_for(const Device& device, const Model& model, const EngineOptio
   info.batch = within("batch", options.batch.value_or(modest ? 16 : 64), 1, 1024);
   info.chunk = within("chunk", options.chunk.value_or(modest ? 256 : 2048), 1, 16384);
 
-  info.context = options.context ? within("context", *options.context, 2, sizes.context)
-                                 : std::min(sizes.context,
-                                            with_scores ? context_with_scores : most_cache_tokens);
+  info.context = options.context ? within("context", *options.context, 2,
+                                          std::min(sizes.context, most_cache_tokens(sizes)))
+                                 : std::min(sizes.context, with_scores ? context_with_scores
+                                                                       : most_cache_tokens(sizes));
   const std::int64_t one_context = round_up(info.context, page_size);
   if (options.cache_tokens) {
     info.cache_tokens = round_up(within("cache_tokens", *options.cache_tokens,
-                                        options.context.value_or(2), most_cache_tokens),
+                                        options.context.value_or(2), most_cache_tokens(sizes)),
                                  page_size);
   } else {
     info.cache_tokens = std::min(tokens_that_fit(device, sizes, info), info.batch * one_context);

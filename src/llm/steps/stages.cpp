@@ -1,5 +1,7 @@
 #include "llm/steps/stages.hpp"
 
+#include <bit>
+
 #include "llm/steps/sampling.hpp"
 
 namespace outlive::detail::llm {
@@ -7,6 +9,8 @@ namespace {
 
 // More prompts in a step would make the compiler take them all for short ones.
 constexpr std::int64_t most_prompts = 16;
+
+constexpr std::int64_t least_context = 4096;
 
 // Records the stages of one engine.
 class Tracer {
@@ -97,9 +101,9 @@ class Tracer {
         .positions = integers(trace, "positions", {rows}),
         .slots = integers(trace, "slots", {rows}),
         .lengths = integers(trace, "lengths", {sequences}),
-        .pages = integers(trace, "pages", {sequences, Extent::dynamic("width", bounds_.width)}),
+        .pages = integers(trace, "pages", {sequences, Extent::dynamic("width", bounds_.width())}),
         .starts = std::move(starts),
-        .cache_pages = bounds_.cache_pages};
+        .cache_pages = Extent::dynamic("cache_pages", bounds_.cache_pages)};
     trace.output("hidden", model_.architecture->hidden_states(trace, batch));
   }
 
@@ -118,16 +122,20 @@ class Tracer {
 
 }  // namespace
 
-// The decomposition pads each prompt of a step to the length of all, so it gets one at a time.
-Bounds::Bounds(const Device& device, const EngineInfo& info)
-    : StepLimits{
-          info.batch, info.chunk,
-          llm::stores_scores(device, info) ? 1 : std::min({most_prompts, info.batch, info.chunk})},
-      context(info.context),
-      width((info.context - 1) / page_size + 1),
-      cache_pages(info.cache_tokens / page_size + 1),
+// The decomposition pads each prompt of a step to the length of all, so it gets one at a time. Its
+// memory follows the bound of the context.
+Bounds::Bounds(const Device& device, const ModelSizes& sizes, const EngineInfo& info)
+    : StepLimits{info.batch, info.chunk, std::min({most_prompts, info.batch, info.chunk})},
+      context(std::min(sizes.context, std::int64_t{std::bit_ceil(static_cast<std::uint32_t>(
+                                          std::max(info.context, least_context)))})),
+      cache_pages(most_cache_tokens(sizes) / page_size + 1),
       alternatives(std::min(most_alternatives, info.vocabulary)),
-      stores_scores(llm::stores_scores(device, info)) {}
+      stores_scores(llm::stores_scores(device, info)) {
+  if (stores_scores) {
+    prompts = 1;
+    context = info.context;
+  }
+}
 
 Stages::Stages(const Compiler& compiler, Model& model, const EngineInfo& info,
                const Bounds& bounds) {

@@ -6,12 +6,15 @@
 
 namespace outlive::detail::llm {
 
-// The bounds of all dynamic extents, which follow from an engine's options.
+// The bounds of all dynamic extents. They are compiled into kernels, so they follow the context and
+// the size of the cache only loosely, and engines that differ in those share their kernels.
 struct Bounds : StepLimits {
-  Bounds(const Device& device, const EngineInfo& info);
+  Bounds(const Device& device, const ModelSizes& sizes, const EngineInfo& info);
+
+  // Of the table of pages.
+  std::int64_t width() const { return (context - 1) / page_size + 1; }
 
   std::int64_t context;
-  std::int64_t width;         // Of the table of pages.
   std::int64_t cache_pages;   // With the one for padding.
   std::int64_t alternatives;  // For each draw.
   bool stores_scores;

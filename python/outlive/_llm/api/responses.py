@@ -48,6 +48,7 @@ class ResponseWriter:
             "system_fingerprint": f"outlive-{_core.version}",
             "numerics": model.info.numerics,
             "dtype": short_dtype(model),
+            "context": model.info.context,
             "seed": request.seed,
         }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import operator
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -29,6 +30,16 @@ class Exchange:
     choices: list[Json]
     numerics: Any
     dtype: str
+    context: int
+    """The server's, which limits an answer that has no `max_tokens`."""
+
+    def context_needed(self) -> int | None:
+        """Only the token ids tell, and the server's may take more memory than this machine has."""
+        try:
+            longest = max(len(x["prompt_token_ids"]) + len(x["token_ids"]) for x in self.choices)
+        except (KeyError, TypeError):
+            return None
+        return min(max(longest + 1, 2), self.context)
 
 
 def read_exchange(path: Path) -> Exchange:
@@ -39,7 +50,7 @@ def read_exchange(path: Path) -> Exchange:
         chunks = response if isinstance(response, list) else [response]
         seed, numerics, dtype = (chunks[0][name] for name in ("seed", "numerics", "dtype"))
         request = parse({**given, "seed": seed}, "messages" in given)
-        choices = _merged_choices(chunks)
+        choices, context = _merged_choices(chunks), operator.index(chunks[0]["context"])
         if given.get("seed") not in (None, seed):
             raise InvalidArgumentError("the request and the response differ in their seeds")
         if dtype not in SHORT_DTYPES:
@@ -59,7 +70,7 @@ def read_exchange(path: Path) -> Exchange:
             f"{path}: the response was computed in {numerics!r}, whose bits no other run need "
             f"give. Only {' and '.join(EXACT)} can be verified"
         )
-    return Exchange(request, choices, numerics, dtype)
+    return Exchange(request, choices, numerics, dtype, context)
 
 
 def _merged_choices(chunks: list[Json]) -> list[Json]:
@@ -92,7 +103,7 @@ class Verdict:
 def verify(exchange: Exchange, model: LanguageModel, progress: Callable[[int], object]) -> Verdict:
     request = exchange.request
     answers = [
-        _again(model, prompt, settings, saved, progress)
+        _again(model, prompt, settings, saved.get("token_ids"), exchange.context, progress)
         for (prompt, settings), saved in zip(request.choices(), exchange.choices, strict=True)
     ]
     writer = ResponseWriter(model, "", request, [each.prompt for each in answers])
@@ -113,13 +124,14 @@ def _again(
     model: LanguageModel,
     prompt: Prompt,
     settings: Settings,
-    saved: Json,
+    tokens: list[int] | None,
+    context: int,
     progress: Callable[[int], object],
 ) -> Completion:
     """Without its token ids, an answer has to be generated one token at a time."""
-    tokens = saved.get("token_ids")
-    if tokens and settings.get("max_tokens") is None:  # The server's context was its limit.
-        settings = {**settings, "max_tokens": len(tokens)}
+    read = len(model.encode(prompt, settings.get("template_flags")))
+    most = min(settings.get("max_tokens") or context - read, model.info.context - read)
+    settings = {**settings, "max_tokens": max(most, 1)}
     stream = (
         model.replay(prompt, tokens, **settings) if tokens else model.stream(prompt, **settings)
     )

@@ -14,14 +14,13 @@ from tqdm import tqdm
 
 from ..api.verifying import read_exchange, verify
 from ..model import LanguageModel
-from .options import add_model, whole_number
+from .options import add_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help='JSON: {"request": ..., "response": ...}')
-    add("--context", type=whole_number(2), metavar="N", help="for an exchange that is very long")
     add("--json", action="store_true", help="print one line of JSON")
 
 
@@ -34,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
             exchange.dtype,
             numerics=exchange.numerics,
             revision=options.revision,
-            context=options.context,
+            context=exchange.context_needed(),
         ) as model,
         tqdm(desc="Verifying", unit="token", leave=False, disable=None) as bar,
     ):

@@ -75,10 +75,9 @@ class Monitor:
 
     def status(self) -> str:
         health = self._model.device.health()
-        if health.state == "failed" and health.retry_in is not None:
-            return "cooling_down"
+        cools_down = health.retry_in is not None and self._model.failure() is None
         if self._model.failure() is not None or health.state in ("failed", "closed"):
-            return "failed"
+            return "cooling_down" if cools_down else "failed"
         return "draining" if self.draining else health.state
 
     def health(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,6 +35,8 @@ class Prompter:
     def __init__(self, folder: Path) -> None:
         self.tokenizer = Tokenizer(folder)
         self.template = ChatTemplate(folder, self.tokenizer)
+        # The choices of one request have one prompt, which may be long.
+        self._encode = functools.lru_cache(maxsize=8)(self.tokenizer.encode)
 
     def tokens(self, prompt: Prompt, context: int, flags: Mapping[str, bool]) -> list[int]:
         """A text that could not fit `context` is refused before it is tokenized."""
@@ -56,4 +59,4 @@ class Prompter:
             raise InvalidArgumentError(
                 f"the prompt has {len(text)} characters, but the context holds {context} tokens"
             )
-        return self.tokenizer.encode(text, framed=framed)
+        return list(self._encode(text, framed=framed))

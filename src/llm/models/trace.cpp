@@ -28,13 +28,13 @@ Value attend(Trace& trace, const Batch& batch, std::int64_t layer, const Value& 
   const std::int64_t heads = q.extent(1);
   const std::int64_t key_heads = k.extent(1);
   const std::int64_t features = k.extent(2);
-  const Value before = trace.input(cache_name(layer), trace.dtype(),
-                                   {batch.cache_pages * page_size, 2 * key_heads, features});
-  const Value cache = scatter(before, batch.slots, concatenate({k, v}, 1));
+  const Extents in_pages{batch.cache_pages, page_size, 2 * key_heads, features};
+  const Value before = trace.input(cache_name(layer), trace.dtype(), in_pages);
+  const Value rows = reshape(before, {batch.cache_pages * page_size, 2 * key_heads, features});
+  const Value cache = reshape(scatter(rows, batch.slots, concatenate({k, v}, 1)), in_pages);
   trace.update(before, cache);
 
-  const Value paged = permute(
-      reshape(cache, {batch.cache_pages, page_size, 2 * key_heads, features}), {0, 2, 1, 3});
+  const Value paged = permute(cache, {0, 2, 1, 3});
   const Value result =
       attention(batch.starts ? permute(q, {1, 0, 2}) : reshape(q, {tokens, heads, 1, features}),
                 slice(paged, 1, 0, key_heads), slice(paged, 1, key_heads, 2 * key_heads),

@@ -134,3 +134,15 @@ def test_a_plan_on_the_cpu_leaves_a_large_matrix_to_the_library():
         for ours, theirs in zip(function(*given), products(*given), strict=True):
             assert_same(ours, theirs.numpy())
         assert_same(function(*given)[1], (left @ w).astype(ol.bfloat16))
+
+
+@pytest.mark.parametrize(("dtype", "terms"), [(ol.bfloat16, 4416), (np.float64, 272)])
+def test_few_rows_by_a_weight_have_the_bits_of_exact(device, dtype, terms):
+    """The CPU multiplies up to four rows as the weight comes, but for a last tile that is odd."""
+    random = np.random.default_rng(0)
+    x, weight = (random.normal(size=(rows, terms)).astype(dtype) for rows in (5, 2 * 128 + 23))
+    shapes = ({0: ol.Dim("rows", max=128)}, None)
+    layer = ol.jit(lambda x, w: x @ w.T, numerics="exact", dynamic_shapes=shapes, device=device)
+    expected = layer.interpret(x, weight)
+    for count in (1, 4, 5):
+        assert layer(x[:count], weight).numpy().tobytes() == expected[:count].tobytes()

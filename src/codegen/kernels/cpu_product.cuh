@@ -60,8 +60,11 @@ struct OperandTile {
     } else {
       int turned = 0;
       if constexpr (outer_stride == 1 && lanes % lanes_of<T> == 0) {
-        for (; turned + lanes_of<T> <= count; turned += lanes_of<T>)
-          turn<term_stride>(fetch, first + turned, first_term, terms, to + turned);
+        for (; turned + lanes_of<T> <= count; turned += lanes_of<T>) {
+          turn<T>(fetch, first + turned, first_term, terms, [&](int term, Vector<T> column) {
+            vector_at(to + term * term_stride + turned) = column;
+          });
+        }
       }
       for (int i = 0; i < terms / lanes; ++i) {
         for (int outer = turned; outer < count; ++outer) {
@@ -78,10 +81,10 @@ struct OperandTile {
     }
   }
 
- private:
-  // Packs as many rows as a vector has lanes, transposing squares of them in registers.
-  template <int term_stride, class T, class I, class Fetch>
-  static INLINE void turn(const Fetch& fetch, I first, I first_term, int terms, T* to) {
+  // Transposes as many rows as a vector has lanes, a square at a time and in registers. It calls
+  // `take(term, vector)` for each term in order.
+  template <class T, class I>
+  static INLINE void turn(const auto& fetch, I first, I first_term, int terms, const auto& take) {
     constexpr int side = lanes_of<T>;
     for (int i = 0; i < terms / lanes; ++i) {
       alignas(64) T runs[side][lanes];
@@ -93,8 +96,7 @@ struct OperandTile {
         for (int row = 0; row < side; ++row) square[row] = vector_at(runs[row] + lane);
         transpose(square);
 #pragma GCC unroll 16
-        for (int j = 0; j < side; ++j)
-          vector_at(to + (i * lanes + lane + j) * term_stride) = square[j];
+        for (int j = 0; j < side; ++j) take(i * lanes + lane + j, square[j]);
       }
     }
   }
@@ -133,6 +135,38 @@ inline void multiply(Span<I> rows, Span<I> columns, I first_term, I last_term, c
     }
   }
   finish_tile<lanes, pitch>(rows, columns, c, finish);
+}
+
+// The same where both factors lie along the terms, and `a` may have few rows. Those would use a
+// packed `b` too little, so it then multiplies `b` as it comes, and reads its rows from end to end.
+template <class T, class A, class B, int lanes, class I>
+inline void multiply_few(Span<I> rows, Span<I> columns, I first_term, I last_term,
+                         const auto& fetch_a, const auto& fetch_b, const auto& finish) {
+  constexpr int few = 4;
+  constexpr int chain = 256;
+  constexpr int depth = 16 * chain;  // So many terms of `a` are packed at once.
+  constexpr int side = lanes_of<T>;
+  if (rows.count > few || columns.count % side != 0)
+    return multiply<T, A, B, lanes>(rows, columns, first_term, last_term, fetch_a, fetch_b, finish);
+  alignas(64) T a[few * depth];
+  alignas(64) T c[few * B::size] = {};
+  for (I start = first_term; start < last_term; start += depth) {
+    const int terms = int(lesser<I>(depth, last_term - start));
+    OperandTile<few, A::run, true>::template pack<depth, 1>(fetch_a, rows, start, terms, a);
+    for (int column = 0; column < columns.count; column += side) {
+      for (int done = 0; done < terms; done += chain) {
+        Vector<T> sums[few] = {};
+        B::template turn<T>(fetch_b, I(columns.first + column), I(start + done),
+                            lesser(chain, terms - done), [&](int term, Vector<T> right) {
+#pragma GCC unroll 4
+                              for (int row = 0; row < few; ++row)
+                                sums[row] = fused(a[row * depth + done + term], right, sums[row]);
+                            });
+        for (int row = 0; row < few; ++row) vector_at(c + row * B::size + column) += sums[row];
+      }
+    }
+  }
+  finish_tile<lanes, B::size>(rows, columns, c, finish);
 }
 
 }  // namespace outlive::generated

@@ -40,9 +40,12 @@ Part cpu_product(Body body) {
     body.close();
   };
   std::array<std::string, 2> factors;
+  bool may_have_few_rows = problem.m.least() <= 4;
   for (const std::size_t which : {0, 1}) {
-    const Reading reading(body, problem, which, emulated ? 32 : 16);
-    const std::int64_t lanes = reading.lanes;
+    // GCC widens a run of 16 halves as two half vectors, which a whole one is then slow to load.
+    const Reading reading(body, problem, which, 32);
+    const std::int64_t lanes = std::gcd(reading.lanes, emulated || reading.along_k ? 32 : 16);
+    may_have_few_rows = may_have_few_rows && reading.along_k && lanes >= 16;
     const Extent& extent = which == 0 ? problem.m : problem.n;
     factors[which] =
         text("OperandTile<{}, {}, {}>", which == 0 ? rows : columns, lanes, reading.along_k);
@@ -84,10 +87,12 @@ Part cpu_product(Body body) {
   const std::string first = body.code(at[0] * problem.part_length);
   body.line(
       text("{}<{}, {}, {}, {}, I>({}, {}, {}, lesser<I>({} + {}, {}), fetch0, fetch1, finish);",
-           emulated ? "multiply_as_tensor_cores" : "multiply", type_name(problem.factor_dtype),
-           factors[0], factors[1], lanes, span_of(at[2], rows, problem.m),
-           span_of(at[3], columns, problem.n), first, first, body.code(problem.terms),
-           body.code(problem.k)));
+           emulated            ? "multiply_as_tensor_cores"
+           : may_have_few_rows ? "multiply_few"
+                               : "multiply",
+           type_name(problem.factor_dtype), factors[0], factors[1], lanes,
+           span_of(at[2], rows, problem.m), span_of(at[3], columns, problem.n), first, first,
+           body.code(problem.terms), body.code(problem.k)));
   return std::move(body).finish({.blocks = problem.tiles(rows, columns),
                                  .header = emulated ? "cpu_tensor_product.cuh" : "cpu_product.cuh"},
                                 problem.title());

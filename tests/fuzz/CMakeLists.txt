@@ -10,8 +10,9 @@ set(sources
   autodiff/tensor command/channel command/finding command/own_results command/program core/dtype
   core/layout core/quoting core/region core/view device/backlog device/flight device/job
   device/journal/records device/ordering device/pool device/recovery device/scheduler
-  device/validity device/worker_link io/checksums nn/files/npy nn/files/other_formats
-  io/safetensors nn/files/shards os/socket os/whole_file service/replay service/restore)
+  device/validity device/worker_link io/checksums io/npy io/other_formats io/safetensors io/shards
+  llm/models/architecture llm/models/config llm/models/gpt2 llm/models/llama llm/models/rotary
+  llm/models/trace llm/models/weights os/socket os/whole_file service/replay service/restore)
 list(TRANSFORM sources PREPEND src/)
 add_library(outlive_archive STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:outlive_objects>)
 

@@ -3,6 +3,7 @@
 
 #include "fuzz/files.hpp"
 #include "fuzz/journal.hpp"
+#include "fuzz/model.hpp"
 #include "fuzz/replies.hpp"
 #include "os/process.hpp"
 
@@ -12,6 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto read =
       std::map<std::string, void (*)(std::string_view)>{
           {"journal", ol::detail::journal::fuzz_journal},
+          {"model", ol::fuzz::fuzz_model},
           {"npy", ol::fuzz::fuzz_npy},
           {"replies", ol::detail::fuzz_replies},
           {"safetensors", ol::fuzz::fuzz_safetensors}}

@@ -4,11 +4,13 @@ What it has learnt, and any input that fails, stays in BUILD/corpus.
 """
 
 import json
+import math
 import os
 import sqlite3
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
@@ -30,6 +32,44 @@ def journal():
                 yield lasting + jobs[-1]
                 yield lasting + b"".join(jobs[-3:])
                 jobs.append(b"")
+
+
+LLAMA = {"vocab_size": 4, "hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1}
+LLAMA |= {"num_attention_heads": 2, "max_position_embeddings": 4, "tie_word_embeddings": True}
+GPT2 = {"vocab_size": 4, "n_embd": 4, "n_inner": 4, "n_layer": 1, "n_head": 2, "n_positions": 4}
+
+
+def write_models(folder):
+    """Weights of zeros, for the settings above."""
+    llama = [f"layers.0.self_attn.{x}_proj" for x in "qkvo"]
+    llama += [f"layers.0.mlp.{x}_proj" for x in ("gate", "up", "down")]
+    norms = ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"]
+    shapes = {f"{x}.weight": [4, 4] for x in [*llama, "embed_tokens"]}
+    gpt2 = {"wte.weight": [4, 4], "wpe.weight": [4, 4]}
+    for name in ("attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"):
+        outputs = 12 if name == "attn.c_attn" else 4
+        gpt2 |= {f"h.0.{name}.weight": [4, outputs], f"h.0.{name}.bias": [outputs]}
+    gpt2 |= {f"{x}.{y}": [4] for x in ("h.0.ln_1", "h.0.ln_2", "ln_f") for y in ("weight", "bias")}
+    for name, tensors in [("llama", shapes | {f"{x}.weight": [4] for x in norms}), ("gpt2", gpt2)]:
+        header, size = {}, 0
+        for key, shape in tensors.items():
+            offsets = [size, size := size + 4 * math.prod(shape)]
+            header[key] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+        text = json.dumps(header).encode()
+        (folder / name).mkdir()
+        contents = struct.pack("<Q", len(text)) + text + bytes(size)
+        (folder / name / "model.safetensors").write_bytes(contents)
+
+
+def model():
+    ramp = {"low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 9}
+    for kind, more in [
+        ("llama", {"rope_scaling": {"rope_type": "llama3", "factor": 8, **ramp}, "head_dim": 2}),
+        ("mistral", {"sliding_window": 2, "eos_token_id": [1, 2], "num_key_value_heads": 2}),
+        ("qwen2", {"use_sliding_window": True, "layer_types": ["sliding_attention"]}),
+    ]:
+        yield b"\0" + json.dumps({"model_type": kind, **LLAMA, **more}).encode()
+    yield b"\1" + json.dumps({"model_type": "gpt2", "layer_norm_epsilon": 1e-5, **GPT2}).encode()
 
 
 def npy():
@@ -63,7 +103,7 @@ def safetensors():
 
 
 def main(build, seconds, *chosen):
-    for seeds in (journal, npy, replies, safetensors):
+    for seeds in (journal, model, npy, replies, safetensors):
         name = seeds.__name__
         if chosen and name not in chosen:
             continue
@@ -73,8 +113,11 @@ def main(build, seconds, *chosen):
             (corpus / f"seed-{number}").write_bytes(seed)
         flags = (f"-max_total_time={seconds}", "-timeout=30", f"-artifact_prefix={corpus}-")
         command = [Path(build, "tests/fuzz/outlive-fuzz"), *flags, corpus]
-        if subprocess.call(command, env={**os.environ, "OUTLIVE_FUZZ": name}):
-            sys.exit(f"{name} has failed")
+        with tempfile.TemporaryDirectory() as models:
+            write_models(Path(models))
+            variables = {"OUTLIVE_FUZZ": name, "OUTLIVE_FUZZ_MODELS": models}
+            if subprocess.call(command, env=os.environ | variables):
+                sys.exit(f"{name} has failed")
 
 
 if __name__ == "__main__":

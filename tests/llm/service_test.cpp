@@ -4,13 +4,11 @@
 
 #include <gmock/gmock.h>
 
-#include <fstream>
-#include <random>
-
 #include "codegen/emulation.hpp"
 #include "llm/requests.hpp"
 #include "support/backends.hpp"
 #include "support/system.hpp"
+#include "support/tiny_llama.hpp"
 #ifdef OUTLIVE_HAS_CUDA
 #include "support/own_kernels.hpp"
 #endif
@@ -22,31 +20,6 @@ using Answer = std::vector<std::pair<Token, float>>;
 
 class TinyLlama : public testing::Test {
  protected:
-  void write_model(std::int64_t width, std::int64_t heads) const {
-    std::ofstream(folder.path() / "config.json")
-        << text(R"({{"model_type": "llama", "vocab_size": 304, "hidden_size": {0},
-                     "intermediate_size": {0}, "num_hidden_layers": 1, "num_attention_heads": {1},
-                     "num_key_value_heads": 1, "max_position_embeddings": 8192,
-                     "tie_word_embeddings": true}})",
-                width, heads);
-    std::mt19937 random(1);
-    Parameters tensors;
-    const auto add = [&](const std::string& name, const Shape& shape) {
-      std::vector<float> values(count_of(shape));
-      for (float& value : values) value = static_cast<float>(random() % 2001) / 2500 - 0.4F;
-      tensors["model." + name + ".weight"] = Tensor(values, shape).cast(DType::bf16);
-    };
-    add("embed_tokens", {304, width});
-    for (const char* name :
-         {"norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"})
-      add(name, {width});
-    for (const std::string name : {"self_attn.q", "self_attn.o", "mlp.gate", "mlp.up", "mlp.down"})
-      add("layers.0." + name + "_proj", {width, width});
-    for (const std::string name : {"k", "v"})
-      add("layers.0.self_attn." + name + "_proj", {width / heads, width});
-    write_safetensors(folder.path() / "model.safetensors", {tensors});
-  }
-
   // Between them they use each stage.
   static std::vector<Request> requests() {
     return {{.prompt = std::vector<Token>(19, 5), .max_tokens = 3, .sampling = {.seed = 1}},
@@ -90,7 +63,7 @@ class TinyLlama : public testing::Test {
 };
 
 TEST_F(TinyLlama, ARequestWhoseKernelFaultsFailsAlone) {
-  write_model(32, 2);
+  test::write_tiny_llama(folder.path(), 32, 2);
   const jit::Launch fault = test::null_store(cpu);
   std::atomic<bool> armed{false};
   const auto amend = [&](Job& job, const Step& step) {
@@ -111,7 +84,7 @@ TEST_F(TinyLlama, ARequestWhoseKernelFaultsFailsAlone) {
 }
 
 TEST_F(TinyLlama, AGpusKernelsGiveTheBitsOfTheCpus) {
-  write_model(32, 2);
+  test::write_tiny_llama(folder.path(), 32, 2);
   const auto emulate = [&](const Network& network, const Entry& entry) {
     return test::emulated(
         cpu, network, entry,
@@ -125,7 +98,7 @@ TEST_F(TinyLlama, AGpusKernelsGiveTheBitsOfTheCpus) {
 #ifdef OUTLIVE_HAS_CUDA
 // A copy of the cache would cost its size in each step.
 TEST_F(TinyLlama, OnHopperTheLayersUseTheCacheInPlaceAndCompile) {
-  write_model(256, 4);
+  test::write_tiny_llama(folder.path(), 256, 4);
   const test::Card hopper{.capability = {9, 0}, .follows_the_rule = true};
   std::mutex mutex;
   std::vector<codegen::Blueprint> blueprints;

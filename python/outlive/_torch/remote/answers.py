@@ -1,8 +1,9 @@
 """A call's result or exception, as bytes that the worker writes and the caller reads.
 
 They hold an error's message and a NUL, the arrays' data, a pickle, the numbers of the calls whose
-arrays the worker still holds, and two words that say where the last two start. The caller builds
-from that pickle only numbers, strings, arrays and the containers of `containers.py`.
+arrays the worker still holds, and three words: where the last two start, and their checksum. The
+caller builds from that pickle only numbers, strings, arrays and the containers of `containers.py`.
+One stray store into a pickle could make its reader allocate gigabytes, hence the checksum.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import os
 import pickle
 import struct
 import sys
+import zlib
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -21,12 +23,12 @@ import numpy as np
 import numpy.typing as npt
 
 from ... import _core
-from ..._base.errors import InvalidDataError, UnsupportedError
+from ..._base.errors import Error, InvalidDataError, UnsupportedError
 from . import containers, frameworks, wire
 
 Contents = npt.NDArray[np.uint8]
 
-_TRAILER = struct.Struct("<QQ")
+_TRAILER = struct.Struct("<QQQ")
 
 
 class Answer(pickle.Pickler):
@@ -85,7 +87,7 @@ class Answer(pickle.Pickler):
         pickled = self.pickled()
         start = self._size + len(pickled)
         numbers = b"".join(map(wire.WORD.pack, held)).ljust(size - _TRAILER.size - start, b"\0")
-        memory[self._size :] = pickled + numbers + _TRAILER.pack(self._size, start)
+        memory[self._size :] = _ending(self._size, pickled, numbers)
         return size
 
     def _add(self, x: Any) -> wire.Reference:
@@ -132,6 +134,14 @@ class Reader(pickle.Unpickler):
         self._leaf = leaf or _on_host
         self._made: dict[int, Any] = {}
 
+    def load(self) -> Any:
+        try:
+            return super().load()
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            raise InvalidDataError(f"a worker's answer cannot be rebuilt: {error!r}") from error
+
     def persistent_load(self, reference: wire.Reference) -> Any:
         if reference[1] not in self._made:
             self._made[reference[1]] = self._leaf(self._contents, reference)
@@ -143,19 +153,31 @@ class Reader(pickle.Unpickler):
         return getattr(self._builders, name)
 
 
+def _ending(start: int, pickled: bytes, numbers: bytes) -> bytes:
+    """All that follows the arrays' data, which ends at `start`."""
+    end = start + len(pickled)
+    return pickled + numbers + _TRAILER.pack(start, end, zlib.crc32(pickled + numbers, end))
+
+
+def _pickle_and_numbers(contents: Contents) -> tuple[bytes, bytes]:
+    last = len(contents) - _TRAILER.size
+    if last >= 0:
+        start, end, checksum = _TRAILER.unpack(contents[last:].data)
+        if start <= end <= last and zlib.crc32(contents[start:last].data, end) == checksum:
+            return contents[start:end].tobytes(), contents[end:last].tobytes()
+    raise InvalidDataError("a worker's answer is damaged, as by a store out of bounds")
+
+
 def pickle_in(contents: Contents) -> bytes:
-    start, end = _TRAILER.unpack(contents[-_TRAILER.size :].data)
-    return contents[start:end].tobytes()
+    return _pickle_and_numbers(contents)[0]
 
 
 def without_data(contents: Contents) -> Contents:
-    pickled = pickle_in(contents)
-    return np.frombuffer(pickled + _TRAILER.pack(0, len(pickled)), np.uint8)
+    return np.frombuffer(_ending(0, pickle_in(contents), b""), np.uint8)
 
 
 def calls_held(contents: Contents) -> set[int]:
-    _, start = _TRAILER.unpack(contents[-_TRAILER.size :].data)
-    return {number for (number,) in wire.WORD.iter_unpack(contents[start : -_TRAILER.size].data)}
+    return {number for (number,) in wire.WORD.iter_unpack(_pickle_and_numbers(contents)[1])}
 
 
 def _on_host(contents: Contents, reference: wire.Reference) -> Any:
@@ -167,5 +189,8 @@ def _on_host(contents: Contents, reference: wire.Reference) -> Any:
             return pytorch.read(contents.data[offset:], dtype, shape, strides)
         return pytorch.view(contents, offset, dtype, shape, strides)
     _, offset, dtype, shape, _ = reference
-    array = np.ndarray(shape, containers.dtype_named(dtype), contents, offset)
+    # `np.ndarray` would take a negative offset, or one that overflows, on trust.
+    kind = containers.dtype_named(dtype)
+    data = contents[offset:][: math.prod(shape) * kind.itemsize]
+    array = np.ndarray(shape, kind, data)
     return array.copy() if array.nbytes < least_view else array

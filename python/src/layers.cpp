@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/variant.h>
 
 #include <outlive/files.hpp>
 #include <outlive/nn/gpt.hpp>
@@ -179,12 +180,12 @@ void bind_optimizers(nb::module_& module) {
       .def(
           "minimize_in_halves",
           [](const Optimizer& self, Tape& tape, const Value& loss, Limit max_norm, Count accumulate,
-             const Parts& frozen) {
-            const auto [gradients, update] =
-                nn::minimize_in_halves(tape, loss, self.rule, max_norm, {accumulate, frozen});
+             const Parts& frozen, Count bucket_bytes) {
+            const auto [gradients, update] = nn::minimize_in_halves(
+                tape, loss, self.rule, max_norm, {accumulate, frozen, bucket_bytes});
             return std::tuple(gradients.outputs, update.inputs, update.outputs, update.updates);
           },
-          "tape"_a, "loss"_a, "max_norm"_a.none(), "accumulate"_a, "frozen"_a);
+          "tape"_a, "loss"_a, "max_norm"_a.none(), "accumulate"_a, "frozen"_a, "bucket_bytes"_a);
   bind_optimizer<nn::Sgd, double, bool, double>(module, "sgd");
   bind_optimizer<nn::Adam, double, double, double, double>(module, "adam");
   bind_optimizer<nn::AdamW, double, double, double, double>(module, "adamw");
@@ -199,10 +200,14 @@ void bind_optimizers(nb::module_& module) {
              });
 }
 
-// A step may last a few microseconds, so Python hears of those of each `interval` together.
-void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<double>)>& hear,
+// A step may last a few microseconds, so Python hears of those of each `interval` together. Where
+// `next_batch` gives False it has met an error, and a run that comes so far returns false.
+bool train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<double>)>& hear,
            double interval,
-           const std::optional<Callback<std::optional<std::vector<Tensor>>()>>& next_batch) {
+           const std::optional<Callback<std::variant<std::monostate, bool, std::vector<Tensor>>()>>&
+               next_batch) {
+  // Python keeps the error itself, where its garbage collector sees the frames that it holds.
+  struct Refused : std::exception {};
   using Clock = std::chrono::steady_clock;
   std::vector<double> losses;
   auto due = Clock::now();
@@ -216,7 +221,9 @@ void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<do
     const auto batches = [&] {
       const detail::Uninterrupted own_rules;
       const std::scoped_lock lock(guard);
-      return calling<std::optional<std::vector<Tensor>>>(*next_batch)();
+      const nb::object batch = call_with(*next_batch, nb::make_tuple());
+      if (nb::isinstance<nb::bool_>(batch)) throw Refused();
+      return nb::cast<std::optional<std::vector<Tensor>>>(batch);
     };
     const auto observe = [&](const nn::Trainer::Step& step) {
       losses.push_back(step.loss);
@@ -226,11 +233,15 @@ void train(nn::Trainer& trainer, Count count, const Callback<void(std::vector<do
       report();
     };
     trainer.run(count, observe, next_batch ? nn::Trainer::Batches(batches) : nullptr);
+  } catch (const Refused&) {
+    report();
+    return false;
   } catch (const Error&) {
     report();
     throw;
   }
   report();
+  return true;
 }
 
 // All parameters and states of a network. Python only passes them on, so they are not copied to it.

@@ -118,8 +118,8 @@ CharacterModel::CharacterModel(const Architecture& architecture, std::u32string 
     const Value windows = gather(constant(tape, ring), starts + arange(tape, context + 1));
     const Value mean_loss = nn::cross_entropy(layers(shown(windows), pass), targets(windows));
     if (process.size > 1) {
-      const nn::SplitStep halves =
-          nn::minimize_in_halves(tape, mean_loss, optimizer_for(architecture));
+      const nn::SplitStep halves = nn::minimize_in_halves(
+          tape, mean_loss, optimizer_for(architecture), {}, {.bucket_bytes = 25 << 20});
       gradients_ = {.outputs = halves.gradients.outputs, .updates = pass.updates()};
       step_ = halves.update;
     } else {

@@ -3,6 +3,7 @@
 #include "autodiff/op.hpp"
 #include "autodiff/schedule.hpp"
 #include "device/internal_memory.hpp"
+#include "nn/outcome.hpp"
 #include "plan/state.hpp"
 
 namespace outlive::nn {
@@ -53,11 +54,31 @@ std::int64_t BatchQueue::most_bytes() const {
 
 bool BatchQueue::has(std::int64_t step, const Trainer::Batches& source) {
   if (!takes_batches() || step < first_ + std::ssize(batches_)) return true;
-  std::optional<std::vector<Tensor>> batch = source();
-  if (!batch) return false;
-  check_batch(inputs_, *batch, step);
-  batches_.push_back(std::move(*batch));
-  return true;
+  if (ended_ || error_ || misfit_) return false;
+  std::optional<std::vector<Tensor>> batch;
+  try {
+    batch = source();
+  } catch (...) {
+    error_ = std::current_exception();
+    return false;
+  }
+  if (!batch) {
+    ended_ = true;
+  } else if (failure_of([&] { check_batch(inputs_, *batch, step); })) {
+    misfit_ = std::move(batch);
+  } else {
+    batches_.push_back(std::move(*batch));
+  }
+  return step < first_ + std::ssize(batches_);
+}
+
+void BatchQueue::throw_obstacle() {
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  // The message is made only now, since the batch moves to another step if one before it is
+  // dropped.
+  if (const auto batch = std::exchange(misfit_, std::nullopt))
+    check_batch(inputs_, *batch, first_ + std::ssize(batches_));
+  throw Ended();
 }
 
 std::vector<View> BatchQueue::views() const {
@@ -69,6 +90,7 @@ std::vector<View> BatchQueue::views() const {
 }
 
 std::vector<View> BatchQueue::upload(Job& job, std::int64_t step) const {
+  if (!takes_batches()) return {};
   std::vector<View> all;
   for (const Tensor& tensor : batches_.at(step - first_)) {
     const View& bytes = bytes_[all.size()];
@@ -79,7 +101,7 @@ std::vector<View> BatchQueue::upload(Job& job, std::int64_t step) const {
 }
 
 std::int64_t BatchQueue::count_from(std::int64_t step) const {
-  return takes_batches() ? first_ + std::ssize(batches_) - step : 0;
+  return takes_batches() ? first_ + std::ssize(batches_) + (misfit_ ? 1 : 0) - step : 0;
 }
 
 void BatchQueue::forget_before(std::int64_t step) {

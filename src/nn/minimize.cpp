@@ -50,6 +50,25 @@ std::vector<Update> descend(Tape& tape, const Optimizer& optimizer,
   return updates;
 }
 
+// The places at which the buckets begin and end among the parameters, from the last parameter down
+// to the first, as a backward pass reaches them. They depend on nothing but the parameters' sizes,
+// so all ranks have the same.
+std::vector<std::size_t> bucket_bounds(const std::vector<Value>& parameters, DType dtype,
+                                       std::optional<std::int64_t> bucket_bytes) {
+  require(bucket_bytes.value_or(1) > 0,
+          "minimize: a bucket cannot have " + std::to_string(bucket_bytes.value_or(1)) + " bytes");
+  std::vector<std::size_t> bounds{parameters.size()};
+  std::int64_t bytes = 0;
+  for (std::size_t end = parameters.size(); bucket_bytes && end > 1; --end) {
+    bytes += parameters[end - 1].size() * static_cast<std::int64_t>(size_of(dtype));
+    if (bytes < *bucket_bytes) continue;
+    bounds.push_back(end - 1);
+    bytes = 0;
+  }
+  bounds.push_back(0);
+  return bounds;
+}
+
 }  // namespace
 
 std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& optimizer,
@@ -62,26 +81,37 @@ std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& opt
 SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
                              std::optional<double> max_norm, const MinimizeOptions& options) {
   const std::vector<Value> parameters = not_frozen(tape, options);
-  std::vector<Value> parts = grad(tape.recall(loss), parameters);
-  parts.push_back(tape.recall(loss));
-  const bool wide = std::ranges::count(parts, DType::f64, &Value::dtype) > 0;
-  for (Value& part : parts)
-    part = cast(reshape(part, {part.size()}), wide ? DType::f64 : DType::f32);
-  const Value own = concatenate(parts);
+  std::vector<Value> gradients = grad(tape.recall(loss), parameters);
+  const bool wide =
+      loss.dtype() == DType::f64 || std::ranges::count(gradients, DType::f64, &Value::dtype) > 0;
+  const DType dtype = wide ? DType::f64 : DType::f32;
+  const auto flat = [&](const Value& x) { return cast(reshape(x, {x.size()}), dtype); };
 
-  const Value mean = tape.input("optimizer.gradients", own.dtype(), own.shape());
-  std::vector<Value> gradients;
-  std::int64_t first = 0;
-  for (const Value& parameter : parameters) {
-    gradients.push_back(
-        reshape(slice(mean, 0, first, first + parameter.size()), parameter.shape()));
-    first += parameter.size();
+  SplitStep halves;
+  const std::vector<std::size_t> bounds = bucket_bounds(parameters, dtype, options.bucket_bytes);
+  for (std::size_t bucket = 0; bucket + 1 < bounds.size(); ++bucket) {
+    const std::size_t begin = bounds[bucket + 1];
+    const std::size_t end = bounds[bucket];
+    const bool is_last = bucket + 2 == bounds.size();
+    std::vector<Value> parts;
+    for (std::size_t i = begin; i < end; ++i) parts.push_back(flat(gradients[i]));
+    if (is_last) parts.push_back(flat(tape.recall(loss)));
+    const Value own = concatenate(parts);
+    const Value mean = tape.input(
+        "optimizer.gradients" + (is_last ? "" : '.' + std::to_string(bucket)), dtype, own.shape());
+    halves.gradients.outputs.push_back(own);
+    halves.update.inputs.push_back(mean);
+
+    std::int64_t first = 0;
+    for (std::size_t i = begin; i < end; first += parameters[i++].size()) {
+      gradients[i] =
+          reshape(slice(mean, 0, first, first + parameters[i].size()), parameters[i].shape());
+    }
+    if (is_last) halves.update.outputs = {reshape(slice(mean, 0, first, first + 1), {})};
   }
-  return {
-      .gradients = {.outputs = {own}},
-      .update = {{mean},
-                 {reshape(slice(mean, 0, first, first + 1), {})},
-                 descend(tape, optimizer, parameters, gradients, max_norm, options.accumulate)}};
+  halves.update.updates =
+      descend(tape, optimizer, parameters, gradients, max_norm, options.accumulate);
+  return halves;
 }
 
 }  // namespace outlive::nn

@@ -3,10 +3,24 @@
 // What an error of its device means to a Trainer.
 
 #include <cstdint>
+#include <optional>
 
 #include <outlive/device.hpp>
 
 namespace outlive::nn {
+
+// The device's errors travel as values, so that none is taken for what an observer throws.
+using Failure = std::optional<Error>;
+
+template <class Action>
+Failure failure_of(const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error;
+  }
+  return std::nullopt;
+}
 
 // Ranks act on the greatest of their outcomes. After all but `fine` and `stopped` they go back to
 // their snapshot.

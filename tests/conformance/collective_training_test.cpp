@@ -11,9 +11,10 @@ namespace {
 
 using nn::Trainer;
 
-// Each rank has its share of one batch of 12.
+// Each rank has its share of one batch of 12. Unless a test says otherwise, the weight and the bias
+// have a bucket each.
 struct Regression {
-  Regression(int rank, int size) {
+  Regression(int rank, int size, std::optional<std::int64_t> bucket_bytes = 1) {
     Tape tape;
     const nn::Scope scope(tape, 5);
     nn::Pass pass(nn::Pass::Mode::training);
@@ -22,7 +23,8 @@ struct Regression {
     const Value x = gather(constant(tape, nn::normal(0, 1)(DType::f32, {50, 4}, 1)), rows);
     const Value loss =
         nn::squared_error(nn::Linear(scope / "layer", 4, 1)(x), sum(sin(x), 1, /*keep=*/true));
-    halves = nn::minimize_in_halves(tape, loss, nn::Sgd{.rate = 0.01, .momentum = 0.5});
+    halves = nn::minimize_in_halves(tape, loss, nn::Sgd{.rate = 0.01, .momentum = 0.5}, {},
+                                    {.bucket_bytes = bucket_bytes});
     halves.gradients.updates = pass.updates();
     whole = {.outputs = {loss},
              .updates = nn::minimize(tape, loss, nn::Sgd{.rate = 0.01, .momentum = 0.5})};
@@ -35,10 +37,65 @@ struct Regression {
   Entry whole;
 };
 
+// A chain of six layers, with a bucket for each. Its backward pass may be made to stall for good at
+// the output of one layer, or to fail there by an index out of range.
+struct Chain {
+  static constexpr int layers = 6;
+  enum class Trouble : std::uint8_t { none, stalls, fails };
+
+  Chain(int rank, std::optional<std::int64_t> bucket_bytes, Trouble trouble = Trouble::none,
+        int troubled_layer = 0) {
+    Tape tape;
+    const nn::Scope scope(tape, 5);
+    Value x = constant(tape, nn::normal(0, 1)(DType::f32, {3, 4}, rank));
+    for (int i = 0; i < layers; ++i) {
+      x = tanh(nn::Linear(scope / ("layer" + std::to_string(i)), 4, 4)(x));
+      if (i == troubled_layer && trouble != Trouble::none) x = with(trouble, x);
+    }
+    halves = nn::minimize_in_halves(tape, sum(x * x), nn::Adam{.rate = 0.01}, /*max_norm=*/1,
+                                    {.bucket_bytes = bucket_bytes});
+    network = std::move(tape).finish();
+  }
+
+  static Value with(Trouble trouble, const Value& x) {
+    using Values = std::vector<Value>;
+    const auto same = [](const Values& all) { return all; };
+    const auto backward = [&](const Values& given) -> Values {
+      const Value& cotangent = given.back();
+      const Value zero = cast(sum(abs(cotangent)) > 1e30, DType::i64);
+      if (trouble == Trouble::fails) return {gather(cotangent, broadcast(zero + 3, {3}))};
+      const Values turned =
+          while_loop([](const Values& n) { return equal(n[0], 0); },
+                     [](const Values& n) { return Values{n[0] * n[0]}; }, {zero}, INT64_MAX);
+      return {cotangent * cast(turned[0], DType::f32)};
+    };
+    return custom_vjp(same, same, backward, {x})[0];
+  }
+
+  Trainer trainer(const World& world, const nn::TrainerOptions& options = {}) const {
+    const auto plan = [&](const Entry& entry) {
+      return compile(*network, entry, world.device(), {.numerics = Numerics::exact});
+    };
+    return {Trainer::Rank{world, plan(halves.gradients), plan(halves.update)},
+            network->parameters(), options};
+  }
+
+  static constexpr std::int64_t layer_bytes = 20 * sizeof(float);
+  std::optional<Network> network;
+  nn::SplitStep halves;
+};
+
+// The commands of one formula that have completed.
+std::uint64_t completed(const Device& device, const std::string& formula) {
+  const std::vector<ManifestEntry> entries = device.manifest();
+  return std::ranges::find(entries, formula, &ManifestEntry::formula)->served;
+}
+
 class CollectiveTraining : public OnEachRank {
  protected:
-  static Trainer trainer_for(const World& world, const nn::TrainerOptions& options = {}) {
-    const Regression model(world.rank(), world.size());
+  static Trainer trainer_for(const World& world, const nn::TrainerOptions& options = {},
+                             std::optional<std::int64_t> bucket_bytes = 1) {
+    const Regression model(world.rank(), world.size(), bucket_bytes);
     const auto plan = [&](const Entry& entry) {
       return compile(*model.network, entry, world.device());
     };
@@ -59,7 +116,7 @@ class CollectiveTraining : public OnEachRank {
                                  const std::vector<double>& losses) {
     const Parameters parameters = trainer.parameters();
     std::vector<double> expected;
-    Trainer calm = trainer_for(world);
+    Trainer calm = trainer_for(world, {}, /*bucket_bytes=*/std::nullopt);
     calm.run(trainer.steps(), noting(expected));
     EXPECT_EQ(losses, expected);
     EXPECT_TRUE(parameters == calm.parameters());
@@ -79,6 +136,74 @@ TEST_P(CollectiveTraining, RanksLearnWhatOneWouldFromTheWholeBatch) {
     for (const double loss : losses)
       EXPECT_NEAR(loss, alone.network->interpret(alone.whole, parameters)[0].item<double>(),
                   40 * 12 * 0x1p-24 * loss);
+  });
+}
+
+TEST_P(CollectiveTraining, BucketsChangeNoBit) {
+  EXPECT_THAT(Chain(0, std::nullopt).halves.gradients.outputs, testing::SizeIs(1));
+  EXPECT_THAT(Chain(0, 2 * Chain::layer_bytes).halves.gradients.outputs, testing::SizeIs(3));
+  EXPECT_REFUSED(Chain(0, 0), "a bucket cannot have 0 bytes");
+  on_each_rank([](const World& world) {
+    const auto trained = [&](std::optional<std::int64_t> bucket_bytes) {
+      std::vector<double> losses;
+      Trainer trainer = Chain(world.rank(), bucket_bytes).trainer(world);
+      trainer.run(12, noting(losses));
+      return std::pair(losses, trainer.parameters());
+    };
+    EXPECT_TRUE(trained(Chain::layer_bytes + 1) == trained(std::nullopt));
+  });
+}
+
+// No rank's backward pass ever ends, and yet the bucket of the last layer is averaged.
+TEST_P(CollectiveTraining, AnAllReduceDoesNotWaitForTheRestOfTheBackwardPass) {
+  if (on_gpu()) GTEST_SKIP() << "ranks that share a GPU would take turns with an endless kernel";
+  on_each_rank([](const World& world) {
+    Trainer trainer = Chain(world.rank(), Chain::layer_bytes, Chain::Trouble::stalls)
+                          .trainer(world, {.max_attempts = 1});
+    const std::jthread watcher([&] {
+      EXPECT_TRUE(eventually([&] { return completed(world.device(), "all_reduce") > 0; }));
+      kill_worker(world.device());
+    });
+    EXPECT_THROW(trainer.run(1), Error);
+  });
+}
+
+// The last rank never reaches its first all-reduce, and yet the others' backward passes end.
+TEST_P(CollectiveTraining, TheBackwardPassDoesNotWaitForAnAllReduce) {
+  if (on_gpu()) GTEST_SKIP() << "ranks that share a GPU would take turns with an endless kernel";
+  on_each_rank([](const World& world) {
+    const Chain chain(world.rank(), Chain::layer_bytes,
+                      is_last(world) ? Chain::Trouble::stalls : Chain::Trouble::none,
+                      Chain::layers - 1);
+    const Plan pass = compile(*chain.network, chain.halves.gradients, world.device(),
+                              {.numerics = Numerics::exact});
+    if (!is_last(world)) pass.run(pass.load(chain.network->parameters())).get();
+    const std::uint64_t launches = completed(world.device(), "launch");
+    Trainer trainer = chain.trainer(world, {.max_attempts = 1});
+    const std::jthread watcher([&] {
+      if (is_last(world)) {
+        EXPECT_TRUE(
+            eventually([&] { return world.failure() && world.device().load().in_flight > 0; }));
+        return kill_worker(world.device());
+      }
+      EXPECT_GT(launches, Chain::layers);
+      EXPECT_TRUE(eventually([&] { return completed(world.device(), "launch") == 2 * launches; }));
+      EXPECT_EQ(completed(world.device(), "all_reduce"), 0);
+      if (world.rank() == 0) world.abort("the test has seen enough");
+    });
+    EXPECT_THROW(trainer.run(1), Error);
+  });
+}
+
+TEST_P(CollectiveTraining, AFailureAfterTheFirstBucketMovesNoRanksParameters) {
+  on_each_rank([](const World& world) {
+    const Chain chain(world.rank(), Chain::layer_bytes,
+                      is_last(world) ? Chain::Trouble::fails : Chain::Trouble::none);
+    Trainer trainer = chain.trainer(world);
+    EXPECT_TRUE(throws([&] { trainer.run(5); },
+                       is_last(world) ? ErrorKind::invalid_data : ErrorKind::aborted));
+    EXPECT_EQ(trainer.steps(), 0);
+    EXPECT_TRUE(trainer.parameters() == chain.network->parameters());
   });
 }
 
@@ -140,7 +265,7 @@ TEST_P(CollectiveTraining, AllWaitWhileTheDeviceOfAnyCoolsDown) {
 TEST_P(CollectiveTraining, RanksOfDifferentPacesAgreeOnTheirSnapshotsByTime) {
   on_each_rank([](const World& world) {
     std::vector<double> losses;
-    Trainer trainer = trainer_for(world, {.snapshot_period = 5ms});
+    Trainer trainer = trainer_for(world, {.snapshot_period = 5ms}, /*bucket_bytes=*/std::nullopt);
     trainer.run(80, noting(losses, [&](std::int64_t taken) {
                   if (world.rank() == 0) std::this_thread::sleep_for(1ms);
                   if (is_last(world) && taken == 60) kill_worker(world.device());

@@ -103,6 +103,27 @@ def test_a_batch_that_does_not_fit_costs_no_step_before_it(device):
     assert len(trainer.run(2, batches=data)) == 2
 
 
+@pytest.mark.parametrize("bad", [(POINTS[:3], TARGETS[:3]), ("text", TARGETS[:4]), OSError("lost")])
+def test_a_refusal_outlasts_an_observer_that_raises(device, bad):
+    def checked(batch):
+        if isinstance(batch, Exception):
+            raise batch
+        return batch
+
+    def interrupt(step, _):
+        raise ZeroDivisionError
+
+    good = POINTS[:4], TARGETS[:4]
+    trainer, batches = trainer_on(device), map(checked, [good, good, good, bad, good])
+    with pytest.raises(ZeroDivisionError):
+        trainer.run(9, interrupt, batches=batches)
+    assert trainer.batches_taken == trainer.steps == 1
+    with pytest.raises(OSError if isinstance(bad, OSError) else ol.InvalidArgumentError):
+        trainer.run(9, batches=batches)
+    assert (trainer.steps, trainer.batches_taken) == (3, 3 if isinstance(bad, OSError) else 4)
+    assert len(trainer.run(9, batches=batches)) == 1
+
+
 def test_a_batch_that_fails_its_step_is_left_out(device):
     def classify(x, classes):
         return nn.cross_entropy(network(x), classes)

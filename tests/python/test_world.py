@@ -210,7 +210,8 @@ def test_ranks_take_their_own_batches_and_none_waits_for_one_that_failed(pair, t
         return (nn.Linear("out", 2, 2)(x) ** 2).mean()
 
     def train(world):
-        own, share = nn.Trainer(fit, nn.Sgd(0.1), world=world), [POINTS[world.rank :: 2]]
+        own = nn.Trainer(fit, nn.Sgd(0.1), world=world, bucket_bytes=1)
+        share = [POINTS[world.rank :: 2]]
         refusal = ol.AbortedError if world.rank else ol.InvalidArgumentError
         with pytest.raises(refusal):
             own.run(1, batches=share if world.rank else [])

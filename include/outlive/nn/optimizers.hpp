@@ -90,6 +90,10 @@ struct MinimizeOptions {
   /// The parameters with these names, or within these scopes, stay as they are. They have no
   /// moments and no decay.
   std::vector<std::string> frozen{};
+
+  /// `minimize_in_halves` divides the gradients into buckets of at least this size, but for the
+  /// last. A Trainer averages each bucket while the backward pass computes the later ones.
+  std::optional<std::int64_t> bucket_bytes{};
 };
 
 /// That step for all parameters of the tape, down the gradient of `loss`, in the scope "optimizer".
@@ -99,8 +103,11 @@ OUTLIVE_API std::vector<Update> minimize(Tape& tape, const Value& loss, const Op
 
 /// A step in two halves, between which ranks average their gradients.
 struct SplitStep {
-  Entry gradients;  ///< Its one output has all gradients and then the loss, flat.
-  Entry update;     ///< It takes that as its one input, makes the step, and gives the loss.
+  /// It has a flat output for each bucket of gradients, beginning with the tape's last parameters.
+  /// The last output ends in the loss. Without `bucket_bytes`, that is the only one.
+  Entry gradients;
+
+  Entry update;  ///< It takes the buckets as its inputs, makes the step, and gives the loss.
 };
 
 /// As `minimize`. The updates of a Pass belong among those of `gradients`.

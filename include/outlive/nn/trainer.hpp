@@ -87,7 +87,8 @@ class OUTLIVE_API Trainer {
 
   /// The same with a batch for each step. It asks for each batch once, a few steps ahead. Those
   /// that are left when a call throws are the first of the next, but for one that made its step
-  /// fail. If `batches` ends the run does, after the steps before; with several ranks it then
+  /// fail. An error that `batches` throws, or a batch that does not fit, waits in its place among
+  /// them. If `batches` ends the run does, after the steps before; with several ranks it then
   /// throws.
   void run(std::int64_t count, const Observer& observer, const Batches& batches);
 

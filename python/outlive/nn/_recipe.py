@@ -41,6 +41,7 @@ class Recipe:
     seed: int
     dtype: DType
     share: tuple[int, int] | None = None  # Of data-parallel training: the rank, and how many.
+    bucket_bytes: int = 25 << 20  # The ranks average so many bytes of gradients at a time.
 
     def trace(
         self,
@@ -103,7 +104,9 @@ class Recipe:
             if self.share is None:
                 updates = trip.updates() + rule.minimize(trace.tape, outputs[0], *options)
                 return [_core.Entry(trace.inputs, outputs, updates)]
-            own, mean, loss, updates = rule.minimize_in_halves(trace.tape, outputs[0], *options)
+            own, mean, loss, updates = rule.minimize_in_halves(
+                trace.tape, outputs[0], *options, self.bucket_bytes
+            )
             return [
                 _core.Entry(trace.inputs, own, trip.updates()),
                 _core.Entry(mean + trace.inputs, loss, updates),  # The rate may reach an array too.

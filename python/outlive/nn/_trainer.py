@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._base import dtypes, trees
+from .._base import dtypes
 from .._base.dtypes import DTypeLike, HostArray
 from .._base.errors import AbortedError, ClosedError, InvalidArgumentError
 from .._device.array import Array
@@ -58,8 +58,9 @@ class Trainer:
     no optimizer's state at all. The parts that `fresh` names, such as "head" or "optimizer", start
     from `seed` instead, or for an imported model from its own values.
 
-    With a `world`, the ranks average their gradients at each step. All make the same calls, each
-    from a thread or process of its own, and after a lost worker all go back to one snapshot.
+    With a `world`, the ranks average their gradients at each step, in buckets of `bucket_bytes`
+    that travel while the backward pass goes on. All make the same calls, each from a thread or
+    process of its own, and after a lost worker all go back to one snapshot.
     """
 
     def __init__(
@@ -81,12 +82,13 @@ class Trainer:
         run_limit: float | None = None,
         dynamic_shapes: Sequence[Any] | dict[str, Any] | None = None,
         max_kept_bytes: int = 1 << 30,
+        bucket_bytes: int = 25 << 20,
     ) -> None:
         self.device = device_of(device or (world.device if world else None))
         if world is not None and world.device is not self.device:
             raise InvalidArgumentError("a Trainer runs on the device of its World")
         share = (world.rank, world.size) if world else None
-        self._recipe = Recipe(seed, dtypes.checked(dtype), share=share)
+        self._recipe = Recipe(seed, dtypes.checked(dtype), share, bucket_bytes)
         self._options = numerics, allow_tf32
         self._world = world
         self._plans: dict[Hashable, tuple[Plan, list[Mirror[HostArray]]]] = {}
@@ -219,18 +221,14 @@ class Trainer:
                     if len(losses) < count and any(x.outdated() for x in self._reached):
                         raise _InputWrittenError if self._world is None else _written_by_rank()
 
-        source = self._next_batch if self._takes_batches else None
+        next_batch = functools.partial(self._source.next_tensors, self._arguments.structure)
+        source = next_batch if self._takes_batches else None
         while True:
             self._refresh_inputs()
             with contextlib.suppress(_InputWrittenError):
-                self._loop.run(count - len(losses), hear, 0 if observer else _INTERVAL, source)
-                return losses
-
-    def _next_batch(self) -> list[dtypes.Tensor] | None:
-        if (given := self._source.next()) is None:
-            return None
-        leaves = trees.leaves_like(self._arguments.structure, given, "a batch and the first one")
-        return [dtypes.to_tensor(each) for each in leaves]
+                if self._loop.run(count - len(losses), hear, 0 if observer else _INTERVAL, source):
+                    return losses
+                self._source.refuse()
 
     def _refresh_inputs(self) -> None:
         latest = [each.latest() for each in self._reached]

@@ -29,19 +29,16 @@ OTHER_ENTRIES = {
         "group_norm", "hardtanh", "interpolate", "layer_norm", "leaky_relu", "linear", "max_pool1d",
         "max_pool2d", "max_pool3d", "pad", "pdist", "relu", "rms_norm", "silu",
         "scaled_dot_product_attention", "binary_cross_entropy", "celu", "softplus",
+        "adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d", "hardsigmoid",
+        "hardswish",
     )),
 }  # fmt: skip
 
 # Their values, or their positions among equal elements, are not defined.
 SHAPES_ONLY = {
-    "bernoulli",
-    "empty",
-    "empty_strided",
-    "empty_permuted",
-    "randn",
-    "randn_like",
-    "rand_like",
-}
+    "bernoulli", "empty", "empty_strided", "empty_permuted", "exponential", "normal", "randint",
+    "randint_like", "randn", "randn_like", "rand_like", "uniform",
+}  # fmt: skip
 
 
 @functools.cache
@@ -99,13 +96,15 @@ class Call:
 def calls_of(entry, dtype, most=None):
     # PyTorch's own kernel rounds its coordinates to 16 bits, and its decomposition does not.
     is_coarse = "grid_sample" in entry.name and dtype.itemsize == 2
+    # It rounds the sixth in this slope to f32.
+    is_coarse |= "hardsigmoid" in entry.name and dtype == torch.float64
     if is_coarse or dtype not in entry.supported_dtypes("cpu"):
         return []
     with warnings.catch_warnings(action="ignore"):
         samples = list(enumerate(entry.sample_inputs("cpu", dtype, requires_grad=False)))
     if most is not None:
         samples = random.Random(entry.name).sample(samples, min(most, len(samples)))
-    ties = entry.name == "topk" and dtype not in (torch.float32, torch.float64)
+    ties = entry.name in ("topk", "kthvalue") and dtype not in (torch.float32, torch.float64)
     return [
         Call(
             f"{entry.full_name} #{index} in {dtype}",
@@ -115,10 +114,16 @@ def calls_of(entry, dtype, most=None):
             has_values=entry.name not in SHAPES_ONLY and not each.kwargs.get("dropout_p"),
             has_gradients=entry.supports_autograd
             and dtype in entry.supported_backward_dtypes("cpu")
-            and not ties,
+            and not ties
+            and not _overflows(entry, each),
         )
         for index, each in samples
     ]
+
+
+def _overflows(entry, sample):
+    """PyTorch's gradient of `hypot` multiplies before it divides."""
+    return entry.name == "hypot" and bool((sample.input.abs() > 1e30).any())
 
 
 class Together(torch.nn.Module):
@@ -272,3 +277,15 @@ def agree(ours, host, wanted):
     greatest = abs(host[np.isfinite(host)]).max(initial=0)
     bound = steps * torch.finfo(wanted.dtype).eps
     return np.allclose(ours, host, rtol=bound, atol=bound * max(greatest, 1), equal_nan=True)
+
+
+def at_edges(call, values):
+    """The call with its floats drawn from a few values, so that ties and bounds are met."""
+    generator = torch.Generator().manual_seed(0)
+
+    def drawn(x):
+        places = torch.randint(len(values), x.shape, generator=generator)
+        return torch.tensor(values, dtype=x.dtype)[places] if x.is_floating_point() else x
+
+    args, kwargs = pytree.tree_map_only(torch.Tensor, drawn, (call.args, call.kwargs))
+    return dataclasses.replace(call, title=f"{call.title} at {values}", args=args, kwargs=kwargs)

@@ -3,10 +3,12 @@
 tests/models/test_aten_samples.py runs all of them, in more dtypes.
 """
 
+import math
+
 import numpy as np
 import pytest
 import torch
-from aten_samples import Call, Report, calls_of, claimed_names, core_names, entries
+from aten_samples import Call, Report, at_edges, calls_of, claimed_names, core_names, entries
 
 import outlive as ol
 
@@ -113,6 +115,57 @@ def test_edges_that_the_samples_miss_agree_with_pytorch():
     assert (report.wrong, report.passed) == ([], len(calls))
 
 
+def test_gradients_at_bounds_ties_and_nans_are_pytorchs():
+    x, image = torch.empty(5, 40), torch.empty(1, 2, 7, 6)
+    table = {
+        "clamp": (lambda x: [x.clamp(-1, 1), x.clamp(1, 1), x.clamp(2, 1)], x),
+        "one bound": (lambda x: [x.clamp(min=0), x.clamp_max(1)], x),
+        "tensors as bounds": (torch.clamp, x, x, x),
+        "one tensor as a bound": (lambda x, y: [x.clamp(min=y), x.clamp(max=y)], x, x[0]),
+        "extremes": (lambda x: [x.max(), x.min(), x.median(), x.nanmedian()], x),
+        "medians": (lambda x: [x.median(0), x.nanmedian(1), x.nanmedian(0)], x),
+        "running extremes": (lambda x: [x.cummax(1), x.cummin(0)], x),
+        "fmax": (lambda x, y: [torch.fmax(x, y), torch.fmin(x, y)], x, x),
+        "max_pool": (lambda x: functional.max_pool2d(x, 3, 2, 1, return_indices=True), image),
+        "adaptive_max_pool": (lambda x: functional.adaptive_max_pool2d(x, (3, 4), True), image),
+    }
+    calls = [
+        at_edges(Call(name, function, tuple(args)), values)
+        for name, (function, *args) in table.items()
+        for values in ([-1.0, 0, 1, 2], [-1.0, 0, 1, 2, math.nan])
+    ]
+    calls += [
+        at_edges(Call("hardswish", functional.hardswish, (x,)), [-4.0, -3, 0, 3, 4]),
+        at_edges(Call("hardsigmoid", functional.hardsigmoid, (x,)), [-4.0, -3, 0, 3, 4]),
+        at_edges(Call("xlogy", torch.xlogy, (x, x)), [0.0, 0.5, 2]),
+    ]
+    report = Report()
+    report.run(calls)
+    assert (report.wrong, report.passed) == ([], len(calls))
+
+
+def test_gradients_of_a_place_that_is_written_twice_are_pytorchs():
+    x, twice, rows = drawn(4, 3), torch.tensor([2, 0, 2]), drawn(3, 3).sin()
+    calls = [
+        Call("index_put", lambda x, i, rows: x.index_put((i,), rows), (x, twice, rows)),
+        Call("a number", lambda x, i, value: x.index_put((i,), value), (x, twice, drawn())),
+        Call("index_copy", torch.index_copy, (x, 0, twice, rows)),
+        Call("index_fill", torch.index_fill, (x, 0, twice, drawn())),
+        Call("scatter", torch.scatter, (x, 0, twice[:, None].repeat(1, 3), rows)),
+        Call("put", torch.put, (x, twice, rows[0])),
+    ]
+    report = Report()
+    report.run(calls)
+    assert (report.wrong, report.passed) == ([], len(calls))
+
+
+def test_shifts_agree_with_pytorch():
+    x, counts = torch.tensor([-77, 0, 5, 100], dtype=torch.int8), torch.tensor([1, 7, 8, 3]).char()
+    report = Report()
+    report.run([Call("shifts", lambda x, n: [x << n, x >> n, x << 2, x >> 2, 1 << n], (x, counts))])
+    assert (report.wrong, report.passed) == ([], 1)
+
+
 def imported(function, *inputs, **options):
     class Model(torch.nn.Module):
         def forward(self, *args):
@@ -150,6 +203,24 @@ def test_draws_have_their_distributions():
         [uniform.mean(), normal.mean(), normal.std(), coins.mean()], [0.5, 0, 1, 0.2], atol=0.05
     )
     assert sorted(order) == list(range(50)) != list(order)
+
+
+def test_draws_keep_to_their_arguments():
+    def draw(x):
+        return (
+            torch.randint(-2, 3, (4000,)),
+            torch.randint_like(x, 7),
+            torch.empty(4000).uniform_(2, 5),
+            torch.normal(x + 3, 2.0),
+            torch.empty(4000).exponential_(4),
+        )
+
+    zeros = torch.zeros(4000)
+    signed, like, uniform, normal, waits = imported(draw, zeros).interpret(zeros)
+    np.testing.assert_allclose(np.bincount(signed + 2) / 4000, [0.2] * 5, atol=0.03)
+    assert set(like) == set(range(7))
+    assert 2 <= uniform.min() < 2.1 < 4.9 < uniform.max() <= 5
+    np.testing.assert_allclose([normal.mean(), normal.std(), waits.mean()], [3, 2, 0.25], rtol=0.05)
 
 
 def test_branches_and_loops_run_on_the_device(device):

@@ -15,10 +15,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..._arrays.creation import zeros
+from ..._arrays.elementwise import where
+from ..._arrays.shapes import broadcast_to
 from ..._base import dtypes
 from ..._base.dtypes import KIND, DType
 from ..._device.array import Array
 from ..._spaces.dispatch import space_of
+from ..._spaces.scalars import with_derivative_of
+from ..._tracing.derivatives import stop_gradient
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -85,6 +89,20 @@ def widened(x: Any, dtype: DType) -> Array:
         return converted(x, dtype)
     is_array = isinstance(x, Array) and x.ndim > 0
     return converted(converted(x, dtype) if is_array else x, dtypes.float32)
+
+
+def with_slopes(y: Array, *slopes: tuple[Array, Any]) -> Array:
+    """The value of y, whose derivative by each of these arrays is the slope that is paired with it.
+
+    A slope is a number or a boolean. Where it is 0, not even an infinite gradient passes.
+    """
+    if KIND[y.dtype] != "f":
+        return y
+    terms = []
+    for x, given in slopes:
+        slope = stop_gradient(converted(given, y.dtype))
+        terms.append(broadcast_to(where(slope != 0, x * slope, 0), y.shape))
+    return with_derivative_of(y, sum(terms[1:], terms[0]))
 
 
 def with_an_axis(x: Array) -> Array:

@@ -6,11 +6,12 @@ from typing import Any
 
 from .... import random
 from ...._arrays import creation, shapes
-from ...._arrays.elementwise import where
+from ...._arrays.elementwise import log1p, where
 from ...._base import dtypes
 from ...._base.dtypes import KIND
 from ...._device.array import Array
 from ...._spaces.dispatch import space_of
+from ...._tracing.derivatives import stop_gradient
 from ..rules import Site, converted, rule
 
 
@@ -43,8 +44,46 @@ def normal(site: Site, _: Any) -> Array:
     return random.normal(site.next_key(), site.shape, site.dtype)
 
 
-@rule("bernoulli.p")
-def bernoulli(site: Site, _: Array, chance: float, generator: None) -> Array:
+@rule("uniform")
+def uniform_between(site: Site, _: Array, low: float, high: float, generator: None) -> Array:
+    return site.wide(uniform(site, None)) * (high - low) + low
+
+
+@rule("normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor", "normal.float_float")
+def normal_around(site: Site, mean: Any, deviation: Any, *_: Any) -> Array:
+    """As in PyTorch, no gradient reaches the mean or the deviation."""
+    if isinstance(deviation, Array):
+        site.require(deviation >= 0)
+    drawn: Array = stop_gradient(site.wide(normal(site, None)) * deviation + mean)
+    return drawn
+
+
+@rule("normal_functional")
+def normal_in_place(site: Site, _: Array, *given: Any) -> Array:
+    return normal_around(site, *given)
+
+
+@rule("exponential")
+def exponential(site: Site, _: Array, rate: float, generator: None) -> Array:
+    wide = dtypes.float64 if site.dtype == dtypes.float64 else dtypes.float32
+    return -log1p(-random.uniform(site.next_key(), site.shape, wide)) / rate
+
+
+def _integers(site: Site, low: Any, high: Any) -> Array:
+    """A remainder of 64 random bits, as PyTorch's own are."""
+    low, high = converted(low, dtypes.int64), converted(high, dtypes.int64)
+    bits = converted(random._integers(site.next_key(), site.shape), dtypes.uint64)
+    return converted(bits % converted(high - low, dtypes.uint64), dtypes.int64) + low
+
+
+rule("randint")(lambda site, high, _: _integers(site, 0, high))
+rule("randint.low")(lambda site, low, high, _: _integers(site, low, high))
+rule("randint_like")(lambda site, _, high: _integers(site, 0, high))
+rule("randint_like.low_dtype")(lambda site, _, low, high: _integers(site, low, high))
+
+
+@rule("bernoulli.p", "bernoulli.Tensor")
+def bernoulli(site: Site, _: Array, chance: Any, generator: None) -> Array:
     """Stochastic depth and the dropout of whole channels draw these."""
     return random.uniform(site.next_key(), site.shape) < chance
 

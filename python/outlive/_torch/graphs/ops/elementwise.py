@@ -12,7 +12,7 @@ from ...._arrays import elementwise as each
 from ...._base import dtypes
 from ...._base.dtypes import KIND
 from ...._device.array import Array
-from ..rules import Site, converted, rule
+from ..rules import Site, converted, rule, with_slopes
 from ..tensors import dtype_of
 
 
@@ -27,8 +27,9 @@ def _both(name: str) -> tuple[str, str]:
 
 _NAMED_ALIKE = (
     "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf",
-    "exp", "expm1", "floor", "log", "log10", "log1p", "log2", "maximum", "minimum", "reciprocal",
-    "relu", "round", "rsqrt", "sigmoid", "silu", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
+    "exp", "exp2", "expm1", "floor", "hypot", "log", "log10", "log1p", "log2", "maximum", "minimum",
+    "reciprocal", "relu", "round", "rsqrt", "sigmoid", "silu", "sin", "sinh", "sqrt", "tan", "tanh",
+    "trunc",
 )  # fmt: skip
 for _name in _NAMED_ALIKE:
     _in_its_dtype(getattr(each, _name), _name)
@@ -38,6 +39,11 @@ _in_its_dtype(each.multiply, *_both("mul"))
 _in_its_dtype(each.divide, *_both("div"))
 _in_its_dtype(each.negative, "neg")
 _in_its_dtype(each.invert, "bitwise_not")
+for _name, _function in (("left", each.left_shift), ("right", each.right_shift)):
+    _overloads = (
+        f"bitwise_{_name}_shift.{x}" for x in ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    )
+    _in_its_dtype(_function, *_overloads, *_both(f"__{_name[0]}shift__"))
 
 
 def _in_their_own_dtypes(name: str) -> None:
@@ -46,6 +52,7 @@ def _in_their_own_dtypes(name: str) -> None:
 
 for _name in ("isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor"):
     _in_their_own_dtypes(_name)
+_in_their_own_dtypes("signbit")
 
 
 def _comparison(name: str, function: Callable[..., Array]) -> None:
@@ -115,16 +122,28 @@ def sign(site: Site, x: Array) -> Array:
     return x if x.dtype == dtypes.bool_ else converted(x > 0, x.dtype) - converted(x < 0, x.dtype)
 
 
-@rule("clamp", "clamp.Tensor")
-def clamp(site: Site, x: Array, low: Any, high: Any) -> Array:
-    return each.clip(site.wide(x), *(None if b is None else site.wide(b) for b in (low, high)))
+@rule("round.decimals")
+def round_to(site: Site, x: Array, decimals: int) -> Array:
+    return each.round(site.wide(x), decimals)
 
 
-@rule("hardtanh")
-def hardtanh(site: Site, x: Array, low: Any, high: Any) -> Array:
-    """Unlike `clamp`, it has no slope at its ends."""
-    low, high = converted(low, site.dtype), converted(high, site.dtype)
-    return each.where(x <= low, low, each.where(x >= high, high, x))
+def _skipping_nans(name: str, extreme: Callable[[Array, Array], Array]) -> None:
+    @rule(name)
+    def choose(site: Site, a: Array, b: Array) -> Array:
+        a, b = site.wide(a), site.wide(b)
+        return each.where(each.isnan(b), a, each.where(each.isnan(a), b, extreme(a, b)))
+
+
+_skipping_nans("fmax", each.maximum)
+_skipping_nans("fmin", each.minimum)
+
+
+@rule("xlogy.Tensor", "xlogy.Scalar_Self", "xlogy.Scalar_Other")
+def times_logarithm(site: Site, x: Any, y: Any) -> Array:
+    """PyTorch's decomposition loses the slope that it has at an x of 0."""
+    x, y = site.wide(x), site.wide(y)
+    value = each.where((x == 0) & ~each.isnan(y), 0, x * each.log(y))
+    return with_slopes(value, (x, each.where((x == 0) & (y <= 0), 0, each.log(y))), (y, x / y))
 
 
 @rule("leaky_relu")

@@ -11,7 +11,9 @@ import numpy as np
 
 from .... import dnn
 from ...._arrays import creation, indexing, reductions, shapes
+from ...._arrays.elementwise import isnan, where
 from ...._arrays.padding import pad
+from ...._base.dtypes import HostArray
 from ...._device.array import Array
 from ...._tracing.derivatives import vjp
 from ..rules import Site, along, rule
@@ -64,6 +66,12 @@ def _max_pool(axes: int, x: Array, *how: Any) -> Array:
     return _batched(axes, pool, x)
 
 
+def _winner(windows: Array) -> Array:
+    """The place in each row that PyTorch's pooling takes: the last NaN, or the first maximum."""
+    last_nan = reductions.max(where(isnan(windows), creation.arange(windows.shape[-1]), -1), -1)
+    return where(last_nan >= 0, last_nan, reductions.argmax(windows, -1))
+
+
 def _max_pool_with_places(axes: int, site: Site, x: Array, *how: Any) -> tuple[Array, Array]:
     """A place counts the elements of one plane of the image."""
     places, inside = np.zeros((1, 1), np.int64), np.ones((1, 1), bool)
@@ -76,12 +84,16 @@ def _max_pool_with_places(axes: int, site: Site, x: Array, *how: Any) -> tuple[A
         places = (places[:, None, :, None] * n + at).reshape(shape)
         inside = (inside[:, None, :, None] & (at >= 0) & (at < n)).reshape(shape)
 
-    # A place in the padding stands for the window's first in the image.
-    places = np.where(inside, places, np.take_along_axis(places, inside.argmax(1)[:, None], 1))
+    # A place in the padding stands for the one in the image that comes before it, or else after it.
+    order = np.where(inside, np.arange(inside.shape[1]), inside.argmax(1)[:, None])
+    places = np.take_along_axis(places, np.maximum.accumulate(order, 1), 1)
+    return _greatest_among(axes, site, x, places)
+
+
+def _greatest_among(axes: int, site: Site, x: Array, places: HostArray) -> tuple[Array, Array]:
+    """`places` has a row for each window."""
     planes = x.reshape(*x.shape[:-axes], math.prod(x.shape[-axes:]))
-    best = creation.asarray(places)[
-        np.arange(len(places)), reductions.argmax(planes[..., places], -1)
-    ]
+    best = creation.asarray(places)[np.arange(len(places)), _winner(planes[..., places])]
     return indexing.take_along_axis(planes, best).reshape(site.shape), best.reshape(site.shape)
 
 
@@ -135,6 +147,17 @@ def adaptive_average_pool(site: Site, x: Array, counts: Sizes) -> Array:
                 [reductions.mean(x[along(x, axis, run)], axis, keepdims=True) for run in runs], axis
             )
     return x
+
+
+@rule("adaptive_max_pool2d", "adaptive_max_pool3d")
+def adaptive_max_pool(site: Site, x: Array, counts: Sizes) -> tuple[Array, Array]:
+    """A window that is shorter than the others repeats its last place."""
+    places = np.zeros((1, 1), np.int64)
+    for n, count in zip(x.shape[-len(counts) :], counts, strict=True):
+        starts, ends = np.arange(count) * n // count, -(-np.arange(1, count + 1) * n // count)
+        at = np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
+        places = (places[:, None, :, None] * n + at[:, None]).reshape(len(places) * count, -1)
+    return _greatest_among(len(counts), site, x, places)
 
 
 @rule("_adaptive_avg_pool2d_backward")

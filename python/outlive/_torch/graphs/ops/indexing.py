@@ -14,7 +14,7 @@ from ...._base.errors import UnsupportedError
 from ...._device.array import Array
 from ...._spaces.dispatch import space_of
 from ...._tracing.derivatives import stop_gradient
-from ..rules import Site, converted, rule, with_an_axis
+from ..rules import Site, along, converted, rule, with_an_axis, with_slopes
 
 
 def _rows(x: Array, indices: Array, axis: int = 0) -> Array:
@@ -53,8 +53,31 @@ def index(site: Site, x: Array, indices: Sequence[Array | None]) -> Array:
 def index_put(
     site: Site, x: Array, indices: Sequence[Array | None], values: Array, adds: bool
 ) -> Array:
-    places = x.at[_key(indices)]
-    return places.add(values) if adds else places.set(values)
+    return x.at[_key(indices)].add(values) if adds else _assigned(x, _key(indices), values)
+
+
+def _assigned(x: Array, key: Any, values: Array) -> Array:
+    """Of several values for one place the last stays, but as in PyTorch each gets its gradient."""
+    y = x.at[key].set(values)
+    if KIND[y.dtype] != "f":
+        return y
+    return with_slopes(y, (x.at[key].set(0).at[key].add(values), True))
+
+
+@rule("put")
+def put(site: Site, x: Array, indices: Array, values: Array, adds: bool) -> Array:
+    if indices.size == 0:
+        return x
+    flat = index_put(site, x.reshape(-1), [indices.reshape(-1)], values.reshape(-1), adds)
+    return flat.reshape(site.shape)
+
+
+@rule("index_fill.int_Scalar", "index_fill.int_Tensor")
+def index_fill(site: Site, x: Array, axis: int, indices: Array, value: Any) -> Array:
+    """Here a place that is named twice counts once in the value's gradient."""
+    x = with_an_axis(x)
+    key = along(x, axis, with_an_axis(indices))
+    return x.at[key].set(converted(value, x.dtype)).reshape(site.shape)
 
 
 def _places(x: Array, axis: int, indices: Array) -> tuple[Array, ...]:
@@ -88,7 +111,6 @@ def _identity(how: str, x: Array) -> Any:
 
 
 _UPDATES = {
-    "set": "set",
     "sum": "add",
     "mean": "add",
     "prod": "multiply",
@@ -112,6 +134,8 @@ def scatter(
     x, indices, source = with_an_axis(x), with_an_axis(indices), converted(source, x.dtype)
     source = source[tuple(map(slice, indices.shape))] if source.ndim else source
     places = _places(x, axis, indices)
+    if how == "set":
+        return _assigned(x, places, source).reshape(site.shape)
     if not keeps:
         x = x.at[places].set(_identity(how, x))
     result: Array = getattr(x.at[places], _UPDATES[how])(source)
@@ -124,6 +148,15 @@ def scatter(
 @rule("scatter_add")
 def scatter_add(site: Site, x: Array, axis: int, indices: Array, source: Array) -> Array:
     return scatter(site, x, axis, indices, source, "sum")
+
+
+@rule("index_reduce")
+def index_reduce(
+    site: Site, x: Array, axis: int, indices: Array, source: Array, *how: Any
+) -> Array:
+    source = with_an_axis(source)
+    spread = indices.reshape(indices.size, *[1] * (source.ndim - 1 - axis % source.ndim))
+    return scatter(site, x, axis, shapes.broadcast_to(spread, source.shape), source, *how)
 
 
 @rule("masked_scatter")

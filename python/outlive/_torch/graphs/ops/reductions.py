@@ -30,8 +30,8 @@ def _reduction(function: Callable[..., Array], *names: str) -> None:
 _reduction(reductions.sum, "sum.dim_IntList")
 _reduction(reductions.mean, "mean", "mean.dim")
 _reduction(reductions.prod, "prod", "prod.dim_int")
-_reduction(reductions.max, "amax", "max")
-_reduction(reductions.min, "amin", "min")
+_reduction(reductions.max, "amax")
+_reduction(reductions.min, "amin")
 
 
 @rule("any", "any.dim", "any.dims")
@@ -49,6 +49,23 @@ def variance(site: Site, x: Array, axes: Any, correction: float | None, _: bool)
 @rule("std.correction")
 def deviation(site: Site, x: Array, axes: Any, correction: float | None, keeps: bool) -> Array:
     return _power(variance(site, x, axes, correction, keeps), 0.5)
+
+
+@rule("var_mean.correction")
+def variance_and_mean(site: Site, x: Array, axes: Any, *options: Any) -> tuple[Array, Array]:
+    mean = reductions.mean(site.wide(x), _axes(x, axes))
+    return variance(site, x, axes, *options), mean.reshape(site.shape)
+
+
+@rule("std_mean.correction")
+def deviation_and_mean(site: Site, *given: Any) -> tuple[Array, Array]:
+    squared, mean = variance_and_mean(site, *given)
+    return _power(squared, 0.5), mean
+
+
+@rule("dist")
+def distance(site: Site, a: Array, b: Array, order: float) -> Array:
+    return _norm(site.wide(a) - site.wide(b), order, None)
 
 
 @rule("linalg_vector_norm")

@@ -57,6 +57,23 @@ def diagonal(site: Site, x: Array, offset: int, first: int, second: int) -> Arra
     return diagonals.diagonal(x, offset, first, second)
 
 
+@rule("diagonal_scatter")
+def diagonal_scatter(site: Site, x: Array, part: Array, offset: int, *axes: int) -> Array:
+    along_it = space_of().arange(part.shape[-1])
+    key = ..., along_it + max(-offset, 0), along_it + max(offset, 0)
+    moved = shapes.moveaxis(x, axes, (-2, -1)).at[key].set(converted(part, x.dtype))
+    return shapes.moveaxis(moved, (-2, -1), axes)
+
+
+@rule("unfold")
+def unfold(site: Site, x: Array, axis: int, size: int, step: int) -> Array:
+    if x.ndim == 0:
+        return x.reshape(1)[:size]
+    space, axis = space_of(), axis % x.ndim
+    places = space.arange(site.shape[axis])[:, None] * step + space.arange(size)
+    return shapes.moveaxis(space.gather(x, places, axis), axis + 1, -1)
+
+
 @rule("cat")
 def cat(site: Site, parts: Sequence[Array], axis: int) -> Array:
     """An empty vector may stand among arrays of any shape."""

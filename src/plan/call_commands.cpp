@@ -110,7 +110,9 @@ struct CommandWriter {
     switch (call.computed) {
       case Computed::image: return add(dnn::ConvolutionInputGradient{in[0], in[1], out[0]});
       case Computed::weight: return add(dnn::ConvolutionWeightGradient{in[0], in[1], out[0]});
-      case Computed::result: return add(dnn::Convolution{in[0], in[1], out[0]});
+      case Computed::result:
+        return add(dnn::Convolution{in[0], in[1],
+                                    call.channels_last ? out[0].permute({0, 3, 1, 2}) : out[0]});
     }
   }
 

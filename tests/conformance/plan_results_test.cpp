@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "autodiff/cases/image_network.hpp"
 #include "autodiff/cases/plan_checks.hpp"
 #include "support/backends.hpp"
 #include "support/random_network.hpp"
@@ -91,6 +92,13 @@ TEST_P(PlanResults, LibrariesServeMixedPrecision) {
     };
     EXPECT_TRUE(stepped() == stepped());
   }
+}
+
+TEST_P(PlanResults, ConvolutionsWithTheirChannelsLastHaveTheInterpretersResults) {
+  if (!on_gpu()) GTEST_SKIP() << "only a GPU's plans keep channels last";
+  ImageNetwork model;
+  const Plan plan = compile(*model.network, model.entry({model.totals, model.tokens}), shared());
+  model.expect_the_interpreters_results(plan, 2);
 }
 
 TEST_P(PlanResults, ALibraryServesALargeProductWithItsBias) {

@@ -79,6 +79,7 @@ struct Convolution {
   Shape dilation;
   std::int64_t groups;
   bool allow_tf32;
+  bool channels_last;  // The result is [batch, height, width, channels].
 };
 
 // From q, k and v, to the result and the logsumexp.

@@ -86,6 +86,39 @@ Caller attention_caller(Lowering& lowering, Opcode opcode, const Attending& atte
   return caller;
 }
 
+bool library_convolves(const Target& target, const ops::Convolution& op, DType dtype) {
+  const double steps = static_cast<double>(count_of(op.shapes[ops::Convolution::result]).most()) *
+                       static_cast<double>(count_of(op.shapes[ops::Convolution::weight], 1).most());
+  return std::ranges::all_of(op.shapes, is_countable) &&
+         why_generated(target, Library::dnn, dtype, steps).empty();
+}
+
+Id call_convolution(Lowering& lowering, const ops::Convolution& op, Id first, Id second,
+                    bool channels_last) {
+  const DType dtype = lowering.ir[first].dtype;
+  constexpr std::array opcodes{Opcode::convolution_input_gradient,
+                               Opcode::convolution_weight_gradient, Opcode::convolution};
+  Caller caller(lowering, opcodes[op.computed],
+                text("{}{} by {}, {}{}", dtype, op.shapes[0], op.shapes[1], op.attributes(),
+                     channels_last ? ", channels last" : ""),
+                "it is large");
+  const std::size_t packed = channels_last ? 3 : 1;
+  caller.operand(first, op.shapes[op.computed == ops::Convolution::image ? 1 : 0], packed);
+  caller.operand(second, op.shapes[op.computed == ops::Convolution::result ? 1 : 2], packed);
+  using Computed = calls::Convolution::Computed;
+  constexpr std::array computed{Computed::image, Computed::weight, Computed::result};
+  const calls::Convolution command{.computed = computed[op.computed],
+                                   .padding = op.windows.padding,
+                                   .stride = op.windows.stride,
+                                   .dilation = op.windows.dilation,
+                                   .groups = op.groups,
+                                   .allow_tf32 = lowering.target.options.allow_tf32,
+                                   .channels_last = channels_last};
+  const Extents& shape = op.shapes[op.computed];
+  return caller.finish(
+      command, {{dtype, channels_last ? permuted(shape, {0, 2, 3, 1}).shape : shape}}, 1)[0];
+}
+
 }  // namespace
 
 std::string why_generated(const Target& target, Library library, DType dtype, double steps) {
@@ -126,29 +159,17 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
 
 std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution& op, Id first,
                                       Id second) {
-  const DType dtype = lowering.ir[first].dtype;
-  const double steps = static_cast<double>(count_of(op.shapes[ops::Convolution::result]).most()) *
-                       static_cast<double>(count_of(op.shapes[ops::Convolution::weight], 1).most());
-  if (!std::ranges::all_of(op.shapes, is_countable) ||
-      !why_generated(lowering.target, Library::dnn, dtype, steps).empty()) {
-    return std::nullopt;
-  }
-  constexpr std::array opcodes{Opcode::convolution_input_gradient,
-                               Opcode::convolution_weight_gradient, Opcode::convolution};
-  Caller caller(lowering, opcodes[op.computed],
-                text("{}{} by {}, {}", dtype, op.shapes[0], op.shapes[1], op.attributes()),
-                "it is large");
-  caller.operand(first, op.shapes[op.computed == ops::Convolution::image ? 1 : 0], 1);
-  caller.operand(second, op.shapes[op.computed == ops::Convolution::result ? 1 : 2], 1);
-  using Computed = calls::Convolution::Computed;
-  constexpr std::array computed{Computed::image, Computed::weight, Computed::result};
-  const calls::Convolution command{.computed = computed[op.computed],
-                                   .padding = op.windows.padding,
-                                   .stride = op.windows.stride,
-                                   .dilation = op.windows.dilation,
-                                   .groups = op.groups,
-                                   .allow_tf32 = lowering.target.options.allow_tf32};
-  return caller.finish(command, {{dtype, op.shapes[op.computed]}}, 1)[0];
+  if (!library_convolves(lowering.target, op, lowering.ir[first].dtype)) return std::nullopt;
+  return call_convolution(lowering, op, first, second, /*channels_last=*/false);
+}
+
+bool prefers_channels_last(const Target& target, const ops::Convolution& op, DType dtype) {
+  return target.on_gpu() && element_size(dtype) == 2 && op.computed == ops::Convolution::result &&
+         op.windows.window.size() == 2 && library_convolves(target, op, dtype);
+}
+
+Id channels_last_convolution(Lowering& lowering, const ops::Convolution& op, Id image, Id weight) {
+  return call_convolution(lowering, op, image, weight, /*channels_last=*/true);
 }
 
 std::vector<Id> library_attention(Lowering& lowering, const Attending& attending) {

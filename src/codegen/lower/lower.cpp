@@ -2,6 +2,7 @@
 
 #include "codegen/lower/lower.hpp"
 
+#include "codegen/lower/channels_last.hpp"
 #include "codegen/lower/library_fusion.hpp"
 
 namespace outlive::detail::codegen {
@@ -10,8 +11,8 @@ namespace {
 // The rule for each op, at one node.
 class Rules : Site {
  public:
-  Rules(const Site& site, Lowering& lowering, LibraryFusion& fusion)
-      : Site(site), lowering_(lowering), ir_(lowering.ir), fusion_(fusion) {}
+  Rules(const Site& site, Lowering& lowering, LibraryFusion& fusion, ChannelsLast& layout)
+      : Site(site), lowering_(lowering), ir_(lowering.ir), fusion_(fusion), layout_(layout) {}
 
   Id apply() {
     const auto& op = node().op->kind;
@@ -61,15 +62,22 @@ class Rules : Site {
     if (op.function == Primitive::add) {
       if (const auto served = fusion_.bias(*this)) return *served;
     }
-    if (is_comparison(op.function)) return ir_.map(op.function, widened_inputs(), DType::boolean);
-    return ir_.convert(ir_.map(op.function, widened_inputs()), dtype());
+    return layout_.elementwise(*this, [&](std::vector<Id> inputs) {
+      for (Id& input : inputs) input = ir_.widen(input);
+      if (is_comparison(op.function)) return ir_.map(op.function, inputs, DType::boolean);
+      return ir_.convert(ir_.map(op.function, inputs), dtype());
+    });
   }
 
   Id operator()(const ops::Bitcast& /*op*/) {
     return ir_.add({kind::Bitcast{}, dtype(), size(), {in(0)}});
   }
-  Id operator()(const ops::Convert& op) { return ir_.convert(in(0), op.dtype); }
-  Id operator()(const OneOf<ops::Custom, ops::Reshape> auto& /*op*/) { return in(0); }
+  Id operator()(const ops::Convert& op) {
+    return layout_.elementwise(
+        *this, [&](const std::vector<Id>& inputs) { return ir_.convert(inputs[0], op.dtype); });
+  }
+  Id operator()(const ops::Custom& /*op*/) { return layout_.first_input(*this); }
+  Id operator()(const ops::Reshape& /*op*/) { return in(0); }
   Id operator()(const ops::Permute& op) { return ir_.view(in(0), permuted(shape(0), op.order)); }
   Id operator()(const ops::Slice& op) { return ir_.view(in(0), op.run.in(shape(0))); }
   Id operator()(const ops::Broadcast& op) { return ir_.view(in(0), op.window(shape(0))); }
@@ -89,6 +97,7 @@ class Rules : Site {
   }
 
   Id operator()(const ops::Sum& op) {
+    if (const auto summed = layout_.sum(*this, op)) return *summed;
     return reduce(lowering_, Primitive::add, in(0), shape(0), op.reduced);
   }
   Id operator()(const ops::Extreme& op) {
@@ -96,13 +105,19 @@ class Rules : Site {
                   op.reduced);
   }
   Id operator()(const ops::Cumulative& op) { return scan(ir_, op, in(0), shape(0)); }
-  Id operator()(const ops::Pool& op) { return pool(lowering_, op, in(0), shape(0)); }
+  Id operator()(const ops::Pool& op) {
+    if (const auto pooled = layout_.pool(*this, op)) return *pooled;
+    return pool(lowering_, op, in(0), shape(0));
+  }
 
   Id operator()(const ops::Gather& op) { return gather(ir_, in(0), picking(op)); }
   Id operator()(const ops::Scatter& op) { return scatter(lowering_, op, in(0), picking(op)); }
   Id operator()(const ops::Store& op) { return store(ir_, in(0), in(2), picking(op)); }
 
-  Id operator()(const ops::Convolution& op) { return convolve(lowering_, op, in(0), in(1)); }
+  Id operator()(const ops::Convolution& op) {
+    if (const auto convolved = layout_.convolution(*this, op)) return *convolved;
+    return convolve(lowering_, op, in(0), in(1));
+  }
   Id operator()(const ops::Matmul& op) { return fusion_.matmul(*this, op); }
   Id operator()(const ops::Identity& /*op*/) { return fusion_.operand(*this); }
   Id operator()(const ops::Composite& op) {
@@ -115,12 +130,6 @@ class Rules : Site {
     return {op.indexing, shape(0), in(1), shape(1)};
   }
   Picking picking(const ops::Scatter& op) const { return {op.indexing, op.whole, in(1), shape(1)}; }
-
-  std::vector<Id> widened_inputs() {
-    std::vector<Id> inputs(input_count());
-    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = ir_.widen(in(i));
-    return inputs;
-  }
 
   // Inputs and parameters lie in memory all along, so they pass as they are, unless nothing else
   // would then set the second computation apart from the first.
@@ -145,6 +154,7 @@ class Rules : Site {
   Lowering& lowering_;
   Ir& ir_;
   LibraryFusion& fusion_;
+  ChannelsLast& layout_;
 };
 
 // Has the host write each of its symbols that the node is the first to have.
@@ -168,10 +178,11 @@ Lowered lower(const Schedule& schedule, const Target& target) {
   Lowered lowered;
   Lowering lowering{target, lowered.ir};
   LibraryFusion fusion(schedule, lowering);
+  ChannelsLast layout(schedule, lowering);
   const auto& nodes = schedule.recording.nodes;
   std::vector<Id> ids(nodes.size());
   const auto rules_at = [&](NodeIndex index) {
-    return Rules({nodes, ids, index}, lowering, fusion);
+    return Rules({nodes, ids, index}, lowering, fusion, layout);
   };
   const auto translate = [&](NodeIndex index) { return rules_at(index).apply(); };
   for (const NodeIndex index : schedule.nodes) {

@@ -49,7 +49,9 @@ Id reduce(Lowering& lowering, Primitive combine, Id x, const Extents& shape,
 // The sum over one axis of the terms of a product, whose order only `exact` defines.
 Id sum_of_products(Lowering& lowering, Id terms, const Extents& shape, int axis);
 
-Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape);
+// With `channels_last`, the result is [batch, windows, channels].
+Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape,
+        bool channels_last = false);
 
 // An image of `channels` planes at the windows and places of `windows`, which are functions of an
 // element of `padding`.
@@ -143,6 +145,12 @@ std::vector<Id> library_product(Lowering& lowering, const Product& product,
                                 const Epilogue& epilogue = {});
 std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution& op, Id first,
                                       Id second);
+
+// Whether cuDNN would serve it on tensor cores, which take 2-D images with their channels last.
+bool prefers_channels_last(const Target& target, const ops::Convolution& op, DType dtype);
+
+// Such a convolution, whose operands may lie in either order. The result has its channels last.
+Id channels_last_convolution(Lowering& lowering, const ops::Convolution& op, Id image, Id weight);
 
 // Why a product of so many multiply-adds is left to a generated kernel; empty if it is not.
 std::string why_generated(const Target& target, Library library, DType dtype, double steps);

@@ -13,7 +13,7 @@ constexpr std::int64_t max_folded = 16;
 constexpr std::int64_t max_row = 4096;
 
 // In `exact` a block loops over a row of up to so many terms.
-constexpr std::int64_t max_exact_row = 256 * 1024;
+constexpr std::int64_t max_exact_row = 1 << 18;
 
 // A stage pads each row to whole runs, so a row whose length is given at run time takes short ones.
 constexpr std::int64_t dynamic_run = 1024;
@@ -132,15 +132,17 @@ Id under_windows(Ir& ir, Id image, const ops::Windows& windows, const Expr& plan
   return ir.guarded(image, at, std::move(guards), padding);
 }
 
-Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape) {
+Id pool(Lowering& lowering, const ops::Pool& op, Id x, const Extents& shape, bool channels_last) {
   Ir& ir = lowering.ir;
-  const Extents terms{count_of(op.windows.window), count_of(shape, 0, 2),
-                      count_of(op.windows.output)};
+  const Extent inner = channels_last ? shape[1] : 1;
+  const Extents terms{count_of(op.windows.window), channels_last ? shape[0] : count_of(shape, 0, 2),
+                      count_of(op.windows.output), inner};
   const std::vector<Expr> at = unravel(element(count_of(terms)), terms);
+  const Expr plane = at[1] * inner + at[3];
   const Id padding =
       ir.literal(ir[x].dtype, op.greatest ? -math::infinity<double>() : 0.0, count_of(terms));
   return reduce(lowering, op.greatest ? Primitive::maximum : Primitive::add,
-                under_windows(ir, x, op.windows, at[1], at[2], at[0], padding), terms, {{0}});
+                under_windows(ir, x, op.windows, plane, at[2], at[0], padding), terms, {{0}});
 }
 
 }  // namespace outlive::detail::codegen

@@ -81,6 +81,50 @@ def test_changed_parameters_go_back_into_the_module(model):
     assert_close(model.function(halved, ids, scale=0.5).scores, module(ids, scale=0.5).scores)
 
 
+class Attending(torch.nn.Module):
+    """Three projections of one input. With `turned`, the queries are changed on their way."""
+
+    def __init__(self, turned=False):
+        super().__init__()
+        torch.manual_seed(0)
+        self.q, self.k, self.v = (torch.nn.Linear(16, n) for n in (16, 8, 8))
+        self.positions = torch.nn.Embedding(5, 16)
+        self.register_buffer("places", torch.arange(5), persistent=False)
+        self.turned = turned
+
+    def forward(self, x):
+        x = x + self.positions(self.places)
+        q, k, v = (f(x).view(2, 5, -1, 4).transpose(1, 2) for f in (self.q, self.k, self.v))
+        q = -q if self.turned else q
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+
+
+def test_projections_share_a_product_and_keep_their_bits(device):
+    module, x = Attending(), torch.randn(2, 5, 16)
+    model = ol.from_torch(module, (x,), device=device, numerics="exact")
+    assert "[10, 16] by [16, 32]" in model.plan(x).describe()
+    assert "check the indices" not in model.plan(x).describe()
+    assert_close(model(x), module(x))
+    apart = ol.jit(model.function).interpret(model.parameters, x.numpy())
+    assert model(x).numpy().tobytes() == apart.tobytes()
+    torch.testing.assert_close(model.state_dict(), dict(module.state_dict()), rtol=0, atol=0)
+
+    turned = ol.from_torch(Attending(turned=True), (x,), device=device)
+    assert_close(turned.interpret(x), Attending(turned=True)(x))
+
+
+def test_a_call_takes_a_parameter_or_a_buffer_that_was_replaced(device):
+    module, x = Attending(), torch.randn(2, 5, 16)
+    model = ol.from_torch(module, (x,), device=device)
+    model(x)
+    model.parameters["k.weight"] = model.parameters["k.weight"] * 3
+    module.k.weight.data *= 3
+    assert_close(model.interpret(x), module(x))
+    model.buffers["places"] = device.upload(np.arange(5)[::-1])
+    module.places = module.places.flip(0)
+    assert_close(model(x), module(x))
+
+
 def test_a_file_in_exact_has_the_interpreters_bits(program, device, tmp_path):
     torch.export.save(torch.export.export(Tiny().norm, (torch.ones(3, 16),)), tmp_path / "norm.pt2")
     model = ol.from_torch(tmp_path / "norm.pt2", device=device, numerics="exact")

@@ -99,6 +99,7 @@ class Plan:
         numerics, allow_tf32 = traced.trace.options(numerics, allow_tf32)
         self.device = device
         self._traced = traced
+        self._sealed_views: list[_core.View] | None = None
         self._plan, *self._later_plans = interruptibly(
             lambda: [compiled(each) for each in (traced.entry, *traced.later_entries)]
         )
@@ -126,14 +127,25 @@ class Plan:
             f"<details><summary>Source</summary><pre>{html.escape(self.source())}</pre></details>"
         )
 
+    def _captured_views(self, space: Eager) -> list[_core.View]:
+        """Nothing can make a sealed array unusable, so a model's weights are checked only once."""
+        if self._sealed_views is not None:
+            return self._sealed_views
+        views = [space.array(x)._usable() for x in self._traced.captured]
+        if all(x.sealed for x in self._traced.captured):
+            self._sealed_views = views
+        return views
+
     def _run(
         self, state: _core.State, arguments: Arguments, updated: Mapping[int, int] | None = None
     ) -> Any:
         """`updated` has the place among the results of each input that the plan updates."""
         self._traced.trace.numbers.check(arguments.leaves)
         space = Eager(self.device)
-        inputs = [space.array(x) for x in (*arguments.leaves, *self._traced.captured)]
-        views = self._plan.issue(space.session, space.draft, state, [x._usable() for x in inputs])
+        inputs = [space.array(x) for x in arguments.leaves]
+        given = [x._usable() for x in inputs] + self._captured_views(space)
+        views = self._plan.issue(space.session, space.draft, state, given)
+        inputs += self._traced.captured
         outputs = [space.wrap(each) for each in views]
         for place, i in sorted((updated or {}).items()):
             outputs.insert(place, inputs[i]._window(inputs[i].shape, inputs[i]._view.strides))

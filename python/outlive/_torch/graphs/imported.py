@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from ..._spaces.dispatch import space_of
 from ..._spaces.trace import Trace
 from ..._tracing.jit import Jitted
 from ..._tracing.plan import Plan
+from .weights import Weights
 
 if TYPE_CHECKING:
     from .program import Program
@@ -38,18 +40,16 @@ class Imported:
         seed: int,
     ) -> None:
         self.device = device
-        self.parameters: dict[str, Array] = {}
-        self.buffers: dict[str, Array] = {}
-        for name, host in program.take_tensors().items():
-            held = self.parameters if name in program.parameters else self.buffers
-            held[name] = device.upload(host, sealed=name not in program.mutated)
+        weights = Weights(program, device)
+        self.parameters, self.buffers = dict(weights.parameters), dict(weights.buffers)
+        self._weights: Weights | None = weights  # Until the caller replaces one of them.
         self._program = program
         self._numerics = numerics
         self._allow_tf32 = allow_tf32
         self._seed = seed
         self._calls = itertools.count()
         self._jitted: dict[Any, Jitted[..., list[Any]]] = {}
-        self._jitted_for(program.signature.ranges())  # So that a bad option is refused now.
+        self._jitted_for(program.signature.ranges(), weights)  # It refuses a bad option now.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Arrays, in the module's own containers. A model that draws does so anew in each call."""
@@ -79,7 +79,7 @@ class Imported:
                 "key=; for inference, call the module's eval() before from_torch"
             )
         arrays = self._program.signature.arrays(args, kwargs)
-        outputs = self._jitted_of(arrays)(dict(parameters), self.buffers, key, *arrays)
+        outputs = self._jitted_of(arrays, None)({**parameters, **self.buffers}, key, *arrays)
         return self._program.in_containers(outputs)
 
     def _as_a_layer(self, trace: Trace, trip: _core.Trip, arrays: Sequence[Any]) -> Any:
@@ -144,33 +144,42 @@ class Imported:
         key = None
         if self._program.draws:
             key = random.fold_in(random.key(self._seed, device=self.device), call)
-        return self._jitted_of(arrays), (self.parameters, self.buffers, key, *arrays)
+        weights = self._weights
+        if weights is not None and weights.are(self.parameters, self.buffers):
+            return self._jitted_of(arrays, weights), (weights.mutated, key, *arrays)
+        if weights is not None:  # It and its plans would keep the old arrays on the device.
+            self._weights, self._jitted = None, {}
+        return self._jitted_of(arrays, None), (self.parameters | self.buffers, key, *arrays)
 
-    def _jitted_of(self, arrays: Sequence[Any]) -> Jitted[..., list[Any]]:
+    def _jitted_of(self, arrays: Sequence[Any], weights: Weights | None) -> Jitted[..., list[Any]]:
         signature = self._program.signature
         sizes = signature.sizes(arrays)
-        return self._jitted_for(signature.ranges(None if current.get() else sizes))
+        return self._jitted_for(signature.ranges(None if current.get() else sizes), weights)
 
-    def _jitted_for(self, ranges: Any) -> Jitted[..., list[Any]]:
-        if ranges not in self._jitted:
+    def _jitted_for(self, ranges: Any, weights: Weights | None) -> Jitted[..., list[Any]]:
+        """With `weights` it reaches the sealed ones itself, so a call spends no time on them."""
+        if (jitted := self._jitted.get((ranges, weights))) is None:
             shapes = self._program.signature.shapes(ranges)
-            self._jitted[ranges] = Jitted(
-                self._run,
+            jitted = self._jitted[ranges, weights] = Jitted(
+                functools.partial(self._run, weights),
                 self._numerics,
                 self._allow_tf32,
-                dynamic_shapes=(None, None, None, *(dict(enumerate(x)) for x in shapes))
+                dynamic_shapes=(None, None, *(dict(enumerate(x)) for x in shapes))
                 if ranges
                 else None,
                 device=self.device,
             )
-        return self._jitted[ranges]
+        return jitted
 
     def _run(
-        self, parameters: dict[str, Any], buffers: dict[str, Any], key: Any, *arrays: Any
+        self, weights: Weights | None, given: dict[str, Any], key: Any, *arrays: Any
     ) -> list[Any]:
-        space = space_of()
-        held = {name: space.array(each) for name, each in (parameters | buffers).items()}
-        outputs, updates = self._program.run(held, [space.array(x) for x in arrays], key)
+        space, stacks = space_of(), None
+        if weights is not None:
+            given = weights.fixed | given
+            stacks = {names: space.array(each) for names, each in weights.stacks.items()}
+        held = {name: space.array(each) for name, each in given.items()}
+        outputs, updates = self._program.run(held, [space.array(x) for x in arrays], key, stacks)
         for name, value in updates.items():
             held[name][...] = value
         return outputs

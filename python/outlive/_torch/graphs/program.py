@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +16,7 @@ from ..._base.dtypes import HostArray
 from ..._base.errors import UnsupportedError
 from ..._device.array import Array
 from ..._spaces.trace import Trace
+from .projections import find_projections
 from .signature import Signature
 from .tensors import dtype_of, on_host
 from .translation import Translation
@@ -72,6 +75,17 @@ class Program:
             for y, spec in results
             if spec.kind == OutputKind.USER_OUTPUT
         ]
+        uses = collections.Counter(self.names.values())
+        self.projections = find_projections(
+            self._module.graph,
+            {
+                node: spec.target
+                for node, spec in zip(nodes, self._inputs, strict=True)
+                if spec.kind == InputKind.PARAMETER
+                and uses[spec.target] == 1
+                and spec.target not in self.mutated
+            },
+        )
         self.draws = False  # Whether it needs a key for random numbers.
         try:
             self.signature = Signature(exported, own, from_one=True)
@@ -86,20 +100,33 @@ class Program:
         return {name: on_host(held[name]) for name in dict.fromkeys(self.names.values())}
 
     def run(
-        self, held: Mapping[str, Array], arrays: Sequence[Array], key: Array | None
+        self,
+        held: Mapping[str, Array],
+        arrays: Sequence[Array],
+        key: Array | None,
+        stacks: Mapping[tuple[str, ...], Array] | None = None,
     ) -> tuple[list[Any], dict[str, Array]]:
-        """Its outputs, and the next values of what it holds and mutates. It writes to `arrays`."""
+        """Its outputs, and the next values of what it holds and mutates. It writes to `arrays`.
+
+        With `stacks`, those stand for the weights of its `projections`, which `held` may lack.
+        """
         given = self.signature.inputs(arrays)
         own = iter(given)
         inputs = [  # A token only orders effects.
-            held[self.names[x.target]]
+            held.get(self.names[x.target])
             if x.kind in _HELD
             else None
             if x.kind == InputKind.TOKEN
             else next(own)
             for x in self._inputs
         ]
-        translation = Translation(self.signature.sizes(arrays), key)
+        joint = {
+            node: functools.partial(each.results, stacks)
+            for each in self.projections
+            for node in each.nodes
+            if stacks is not None
+        }
+        translation = Translation(self.signature.sizes(arrays), key, joint)
         results = translation.run(self._module, inputs)
         translation.finish()
         self.draws = translation.draws > 0

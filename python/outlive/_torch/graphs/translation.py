@@ -6,7 +6,7 @@ import collections
 import functools
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -29,9 +29,19 @@ _FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n +(?!File ")(.*))?')
 
 
 class Translation:
-    """It goes on past an operator that it cannot serve, so that `finish` can name them all."""
+    """It goes on past an operator that it cannot serve, so that `finish` can name them all.
 
-    def __init__(self, sizes: Sizes, key: Array | None) -> None:
+    `joint` has a function for each node that is computed together with others. It takes their
+    common first argument, and gives the results of all of them.
+    """
+
+    def __init__(
+        self,
+        sizes: Sizes,
+        key: Array | None,
+        joint: Mapping[Any, Callable[[Array], dict[Any, Array]]],
+    ) -> None:
+        self._joint = joint
         self._sizes = sizes
         self._key = key
         self.draws = 0
@@ -53,8 +63,10 @@ class Translation:
                 values[node] = next(given)
             elif node.op == "get_attr":  # The body of a branch or a loop.
                 values[node] = functools.partial(self.run, getattr(module, node.target))
-            else:
+            elif node not in self._joint:
                 values[node] = self._attempt(node, values)
+            elif node not in values:
+                values |= self._joint[node](values[node.args[0]])
         raise AssertionError("a graph ends with its output")
 
     def finish(self) -> None:

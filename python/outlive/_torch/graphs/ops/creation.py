@@ -71,9 +71,9 @@ def exponential(site: Site, _: Array, rate: float, generator: None) -> Array:
 
 def _integers(site: Site, low: Any, high: Any) -> Array:
     """A remainder of 64 random bits, as PyTorch's own are."""
-    low, high = converted(low, dtypes.int64), converted(high, dtypes.int64)
+    first, end = converted(low, dtypes.int64), converted(high, dtypes.int64)
     bits = converted(random._integers(site.next_key(), site.shape), dtypes.uint64)
-    return converted(bits % converted(high - low, dtypes.uint64), dtypes.int64) + low
+    return converted(bits % converted(end - first, dtypes.uint64), dtypes.int64) + first
 
 
 rule("randint")(lambda site, high, _: _integers(site, 0, high))
@@ -83,7 +83,7 @@ rule("randint_like.low_dtype")(lambda site, _, low, high: _integers(site, low, h
 
 
 @rule("bernoulli.p", "bernoulli.Tensor")
-def bernoulli(site: Site, _: Array, chance: Any, generator: None) -> Array:
+def bernoulli(site: Site, _: Array, chance: float | Array, generator: None) -> Array:
     """Stochastic depth and the dropout of whole channels draw these."""
     return random.uniform(site.next_key(), site.shape) < chance
 

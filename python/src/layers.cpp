@@ -303,6 +303,12 @@ void bind_trainer(nb::module_& module) {
       },
       "world"_a.none(), "plans"_a, "start"_a, "inputs"_a, "snapshot_interval"_a, "max_attempts"_a,
       "run_limit"_a.none(), "snapshot_period"_a, "max_kept_bytes"_a);
+  module.def("input_names", [](const Entry& entry) {
+    std::vector<std::string> names;
+    names.reserve(entry.inputs.size());
+    for (const Value& input : entry.inputs) names.push_back(input.name());
+    return names;
+  });
   module.def("write_count", detail::write_count);
   module.def("listing", [](const Network& network, const Entry& entry) {
     return text_of(network.listing(entry));

@@ -4,6 +4,7 @@
 
 #include <outlive/nn/optimizers.hpp>
 
+#include "nn/buckets.hpp"
 #include "nn/support.hpp"
 
 namespace outlive::nn {
@@ -50,25 +51,6 @@ std::vector<Update> descend(Tape& tape, const Optimizer& optimizer,
   return updates;
 }
 
-// The places at which the buckets begin and end among the parameters, from the last parameter down
-// to the first, as a backward pass reaches them. They depend on nothing but the parameters' sizes,
-// so all ranks have the same.
-std::vector<std::size_t> bucket_bounds(const std::vector<Value>& parameters, DType dtype,
-                                       std::optional<std::int64_t> bucket_bytes) {
-  require(bucket_bytes.value_or(1) > 0,
-          "minimize: a bucket cannot have " + std::to_string(bucket_bytes.value_or(1)) + " bytes");
-  std::vector<std::size_t> bounds{parameters.size()};
-  std::int64_t bytes = 0;
-  for (std::size_t end = parameters.size(); bucket_bytes && end > 1; --end) {
-    bytes += parameters[end - 1].size() * static_cast<std::int64_t>(size_of(dtype));
-    if (bytes < *bucket_bytes) continue;
-    bounds.push_back(end - 1);
-    bytes = 0;
-  }
-  bounds.push_back(0);
-  return bounds;
-}
-
 }  // namespace
 
 std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& optimizer,
@@ -81,31 +63,31 @@ std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& opt
 SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
                              std::optional<double> max_norm, const MinimizeOptions& options) {
   const std::vector<Value> parameters = not_frozen(tape, options);
-  std::vector<Value> gradients = grad(tape.recall(loss), parameters);
   const bool wide =
-      loss.dtype() == DType::f64 || std::ranges::count(gradients, DType::f64, &Value::dtype) > 0;
+      loss.dtype() == DType::f64 || std::ranges::count(parameters, DType::f64, &Value::dtype) > 0;
   const DType dtype = wide ? DType::f64 : DType::f32;
   const auto flat = [&](const Value& x) { return cast(reshape(x, {x.size()}), dtype); };
+  const std::vector<Bucket> buckets =
+      buckets_of(tape.recall(loss), parameters, dtype, options.bucket_bytes);
+  std::vector<Value> gradients = grad(tape.recall(loss), parameters);
 
   SplitStep halves;
-  const std::vector<std::size_t> bounds = bucket_bounds(parameters, dtype, options.bucket_bytes);
-  for (std::size_t bucket = 0; bucket + 1 < bounds.size(); ++bucket) {
-    const std::size_t begin = bounds[bucket + 1];
-    const std::size_t end = bounds[bucket];
-    const bool is_last = bucket + 2 == bounds.size();
+  for (const Bucket& bucket : buckets) {
+    const bool is_last = &bucket == &buckets.back();
     std::vector<Value> parts;
-    for (std::size_t i = begin; i < end; ++i) parts.push_back(flat(gradients[i]));
+    parts.reserve(bucket.members.size() + 1);
+    for (const std::size_t i : bucket.members) parts.push_back(flat(gradients[i]));
     if (is_last) parts.push_back(flat(tape.recall(loss)));
     const Value own = concatenate(parts);
-    const Value mean = tape.input(
-        "optimizer.gradients" + (is_last ? "" : '.' + std::to_string(bucket)), dtype, own.shape());
+    const Value mean = tape.input(bucket.name, dtype, own.shape());
     halves.gradients.outputs.push_back(own);
     halves.update.inputs.push_back(mean);
 
     std::int64_t first = 0;
-    for (std::size_t i = begin; i < end; first += parameters[i++].size()) {
-      gradients[i] =
-          reshape(slice(mean, 0, first, first + parameters[i].size()), parameters[i].shape());
+    for (const std::size_t i : bucket.members) {
+      const std::int64_t end = first + parameters[i].size();
+      gradients[i] = reshape(slice(mean, 0, first, end), parameters[i].shape());
+      first = end;
     }
     if (is_last) halves.update.outputs = {reshape(slice(mean, 0, first, first + 1), {})};
   }

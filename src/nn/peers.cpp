@@ -12,6 +12,12 @@ std::int64_t Peers::least_of(std::int64_t own) const {
   return std::ranges::min(world_.gather(own).get());
 }
 
+bool Peers::all_have(std::int64_t own) const {
+  if (alone()) return true;
+  const detail::Uninterrupted in_step_with_the_others;
+  return std::ranges::count(world_.gather(own).get(), own) == world_.size();
+}
+
 Peers::Agreement Peers::agree(Outcome own, std::int64_t steps) const {
   const detail::Uninterrupted in_step_with_the_others;
   if (own != Outcome::fine) world_.abort("the Trainer was interrupted");

@@ -25,6 +25,7 @@ class Peers {
   const Device& device() const { return device_; }
 
   std::int64_t least_of(std::int64_t own) const;
+  bool all_have(std::int64_t own) const;
 
   // An outcome other than `fine` ends the World's epoch, so that no rank waits in a collective.
   Agreement agree(Outcome own, std::int64_t steps) const;

@@ -58,6 +58,15 @@ std::vector<Value> StepJobs::batch_inputs() const {
   return {inputs.begin(), inputs.end() - std::ssize(sealed_)};
 }
 
+std::int64_t StepJobs::layout_of_buckets() const {
+  std::string layout;
+  for (std::size_t i = 0; !alone() && i < first_entry().outputs.size(); ++i) {
+    const Value& bucket = rank_.update.entry().inputs[i];
+    layout += bucket.name() + std::string(to_string(bucket.dtype())) + to_string(bucket.shape());
+  }
+  return static_cast<std::int64_t>(std::hash<std::string>()(layout));
+}
+
 void StepJobs::check_sealed(const std::vector<View>& views) const {
   require(views.size() == sealed_.size() && views.size() <= first_entry().inputs.size() &&
               std::ranges::all_of(views,

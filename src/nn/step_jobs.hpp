@@ -28,6 +28,9 @@ class StepJobs {
   // The inputs before those.
   std::vector<Value> batch_inputs() const;
 
+  // A hash of the buckets' names and types, which differs between ranks whose buckets do.
+  std::int64_t layout_of_buckets() const;
+
   // Refuses views that cannot take the place of the sealed ones.
   void check_sealed(const std::vector<View>& views) const;
 

@@ -41,6 +41,9 @@ class Trainer::Loop {
         peers_(rank.world, rank.update.device()),
         jobs_(rank, options_.inputs),
         batches_(device(), jobs_.batch_inputs()) {
+    require(peers_.all_have(jobs_.layout_of_buckets()),
+            "Trainer: the ranks have different buckets of gradients. They need the same parameters "
+            "and `bucket_bytes`, and their losses must first use the parameters in the same order");
     if (batches_.most_bytes() > 0) {
       options_.snapshot_interval = std::clamp<std::int64_t>(
           options_.max_kept_bytes / batches_.most_bytes(), 1, options_.snapshot_interval);

@@ -103,6 +103,39 @@ TEST(EmulatedGpu, ALibraryServesAConvolutionAndItsGradients) {
     EXPECT_EQ(got[i].to<float>(), wanted[i].to<float>()) << i;
 }
 
+// A Trainer's all-reduce of a bucket overlaps only the steps that come after its last use.
+TEST(GpuPlans, BucketsOfGradientsAreCompleteAllAlongTheBackwardPass) {
+  Tape tape;
+  const nn::Gpt model(nn::Scope(tape, 1), {.vocabulary = 512,
+                                           .context = 256,
+                                           .layers = 4,
+                                           .width = 256,
+                                           .heads = 4,
+                                           .compute = DType::bf16});
+  const Value tokens = tape.input("tokens", DType::i32, {8, 256});
+  nn::Pass pass(nn::Pass::Mode::training);
+  Entry gradients = nn::minimize_in_halves(tape, nn::cross_entropy(model(tokens, pass), tokens),
+                                           nn::AdamW{}, {}, {.bucket_bytes = 3 << 20})
+                        .gradients;
+  gradients.inputs = {tokens};
+  const Network network = std::move(tape).finish();
+  const auto plan = gpu_blueprint(network, gradients, Numerics::repeatable, {.capability = {9, 0}});
+
+  std::vector<std::int64_t> last_uses(gradients.outputs.size());
+  for (std::int64_t i = 0; i < std::ssize(plan.steps); ++i) {
+    for (const auto& part : plan.steps[i].parts) {
+      for (const auto& pointer : part.pointers) {
+        const auto [space, which] = plan.fused.homes.at(pointer.node);
+        if (space == detail::codegen::Home::Space::output) last_uses[which] = i;
+      }
+    }
+  }
+  // A bucket holds about one block, whose backward pass has at least eight products.
+  ASSERT_GE(last_uses.size(), 4);
+  for (std::size_t bucket = 1; bucket < 4; ++bucket)
+    EXPECT_GE(last_uses[bucket], last_uses[bucket - 1] + 8) << testing::PrintToString(last_uses);
+}
+
 #ifdef OUTLIVE_HAS_CUDA
 TEST(GpuPlans, NvrtcCompilesEachKernel) {
   const Transformer model(DType::bf16, nn::AdamW{});

@@ -154,6 +154,20 @@ TEST_P(CollectiveTraining, BucketsChangeNoBit) {
   });
 }
 
+TEST_P(CollectiveTraining, RanksWhoseBucketsHoldOtherParametersAreRefused) {
+  on_each_rank([](const World& world) {
+    Tape tape;
+    const std::array both{tape.parameter("a", 1.0F), tape.parameter("b", 2.0F)};
+    const Value first = sin(both.at(is_last(world) ? 1 : 0));
+    const nn::SplitStep halves = nn::minimize_in_halves(
+        tape, first * both.at(is_last(world) ? 0 : 1), nn::Sgd(), {}, {.bucket_bytes = 1});
+    const Network network = std::move(tape).finish();
+    const Trainer::Rank rank{world, compile(network, halves.gradients, world.device()),
+                             compile(network, halves.update, world.device())};
+    EXPECT_REFUSED(Trainer(rank, network.parameters()), "different buckets");
+  });
+}
+
 // No rank's backward pass ever ends, and yet the bucket of the last layer is averaged.
 TEST_P(CollectiveTraining, AnAllReduceDoesNotWaitForTheRestOfTheBackwardPass) {
   if (on_gpu()) GTEST_SKIP() << "ranks that share a GPU would take turns with an endless kernel";

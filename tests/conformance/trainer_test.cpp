@@ -358,8 +358,38 @@ TEST_P(Training, ItReplaysTheBatchesThatItTookFromTheHost) {
   EXPECT_EQ(trainer.parameters().at("total").item<float>(), 2036);  // Of (i + 1) 2^(9 - i).
 }
 
-// The Trainer asks for the fourth batch while the first step is in flight, and then something else
-// goes wrong with an earlier step.
+enum class Mishap : std::uint8_t { observer, bad_step, lost_worker };
+
+// The Trainer asks for the fourth batch while the first step is in flight. That batch is a misfit
+// or an error, and then the mishap befalls an earlier step.
+void expect_refusal_after(Mishap mishap, bool misfit, Trainer trainer,
+                          const std::function<void()>& lose_worker) {
+  int given = 0;
+  const auto batches = [&]() -> std::optional<std::vector<Tensor>> {
+    const int index = given++;
+    if (index == 0 && mishap == Mishap::lost_worker) lose_worker();
+    if (index == 3 && !misfit) throw Error(ErrorKind::unavailable, "unreadable");
+    const std::int64_t row = index == 1 && mishap == Mishap::bad_step ? 7 : 0;
+    return std::vector{Tensor(std::vector(index == 3 ? 2 : 1, row))};
+  };
+  const auto observer = [&](const Trainer::Step& each) {
+    if (each.index == 0 && mishap == Mishap::observer) throw Error(ErrorKind::invalid_data, "no");
+  };
+  const auto run = [&] { trainer.run(6, observer, batches); };
+  const std::int64_t good = mishap == Mishap::bad_step ? 2 : 3;
+  if (mishap != Mishap::lost_worker) {
+    EXPECT_TRUE(throws(run, ErrorKind::invalid_data));
+    EXPECT_EQ(trainer.batches_ahead(), good - 1 + static_cast<int>(misfit));
+  }
+  EXPECT_TRUE(throws(run, misfit ? ErrorKind::invalid_argument : ErrorKind::unavailable,
+                     {misfit ? "the batch of step " + std::to_string(good) : "unreadable"}));
+  EXPECT_EQ(given, 4);
+  EXPECT_EQ(trainer.steps(), good);
+  EXPECT_EQ(trainer.batches_ahead(), 0);
+  run();
+  EXPECT_EQ(trainer.parameters().at("total").item<float>(), good + 6);
+}
+
 TEST_P(Training, ARefusedBatchWaitsInItsPlaceBehindOtherErrors) {
   Tape tape;
   const Value row = tape.input("row", DType::i64, {1});
@@ -369,42 +399,9 @@ TEST_P(Training, ARefusedBatchWaitsInItsPlaceBehindOtherErrors) {
   const Network network = std::move(tape).finish();
   const Device device = open();
   const Plan plan = compile(network, step, device);
-
-  enum class Mishap : std::uint8_t { observer, bad_step, lost_worker };
   for (const Mishap mishap : {Mishap::observer, Mishap::bad_step, Mishap::lost_worker}) {
-    for (const bool misfit : {false, true}) {
-      Trainer trainer(plan, network.parameters());
-      int given = 0;
-      const auto batches = [&]() -> std::optional<std::vector<Tensor>> {
-        const int index = given++;
-        if (index == 0 && mishap == Mishap::lost_worker) fault(device);
-        if (index == 3 && !misfit) throw Error(ErrorKind::unavailable, "unreadable");
-        const std::int64_t picked = index == 1 && mishap == Mishap::bad_step ? 7 : 0;
-        return std::vector{Tensor(std::vector(index == 3 ? 2 : 1, picked))};
-      };
-      const auto run = [&] {
-        trainer.run(
-            6,
-            [&](const Trainer::Step& each) {
-              if (each.index == 0 && mishap == Mishap::observer)
-                throw Error(ErrorKind::cancelled, "no");
-            },
-            batches);
-      };
-      if (mishap != Mishap::lost_worker) {
-        EXPECT_TRUE(throws(
-            run, mishap == Mishap::observer ? ErrorKind::cancelled : ErrorKind::invalid_data));
-        EXPECT_EQ(trainer.batches_ahead(), (mishap == Mishap::observer ? 2 : 1) + (misfit ? 1 : 0));
-      }
-      const std::int64_t good = mishap == Mishap::bad_step ? 2 : 3;
-      EXPECT_TRUE(throws(run, misfit ? ErrorKind::invalid_argument : ErrorKind::unavailable,
-                         {misfit ? "the batch of step " + std::to_string(good) : "unreadable"}));
-      EXPECT_EQ(given, 4);
-      EXPECT_EQ(trainer.steps(), good);
-      EXPECT_EQ(trainer.batches_ahead(), 0);
-      run();
-      EXPECT_EQ(trainer.parameters().at("total").item<float>(), good + 6);
-    }
+    for (const bool misfit : {false, true})
+      expect_refusal_after(mishap, misfit, {plan, network.parameters()}, [&] { fault(device); });
   }
 }
 

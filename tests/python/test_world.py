@@ -228,6 +228,20 @@ def test_ranks_take_their_own_batches_and_none_waits_for_one_that_failed(pair, t
         assert_close(np.float32(losses), np.float32(alone), 64)
 
 
+def test_ranks_may_use_their_parameters_in_different_orders(pair):
+    def train(world, bucket_bytes):
+        def fit():
+            x = ol.asarray(POINTS[:4])
+            for name in ("a", "b")[:: 1 if world.rank else -1]:
+                x = nn.Linear(name, 2, 2)(x)
+            return (x**2).mean()
+
+        return nn.Trainer(fit, nn.Sgd(0.1), world=world, bucket_bytes=bucket_bytes).run(4).tolist()
+
+    found = on_each(pair, lambda world: train(world, 1))
+    assert found == on_each(pair, lambda world: train(world, 1 << 20))
+
+
 def test_processes_meet_under_mpirun_and_leave_in_any_order(backend):
     script = """
         world = ol.World.join(ol.Device(sys.argv[1], spares=0))

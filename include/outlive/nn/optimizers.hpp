@@ -103,7 +103,7 @@ OUTLIVE_API std::vector<Update> minimize(Tape& tape, const Value& loss, const Op
 
 /// A step in two halves, between which ranks average their gradients.
 struct SplitStep {
-  /// It has a flat output for each bucket of gradients, beginning with the tape's last parameters.
+  /// It has a flat output for each bucket of gradients, in the order of the backward pass.
   /// The last output ends in the loss. Without `bucket_bytes`, that is the only one.
   Entry gradients;
 

@@ -115,6 +115,12 @@ class Recipe:
         return Traced(trace, function, arguments, finish)
 
 
+def layout_of_buckets(traced: Traced) -> int:
+    """Of a rank's step: a checksum of which gradients it averages together, and in which order."""
+    names = _core.input_names(traced.later_entries[0])
+    return zlib.crc32(" ".join(names[: len(names) - len(traced.trace.inputs)]).encode())
+
+
 def _listings(traced: Traced) -> list[str]:
     return [_core.listing(traced.network, each) for each in (traced.entry, *traced.later_entries)]
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -28,7 +30,7 @@ from ._batches import BatchSource
 from ._checkpoints import from_tensors, require_writable, save_checkpoint
 from ._optimizers import Optimizer
 from ._reached import Mirror, sealed_on
-from ._recipe import Recipe
+from ._recipe import Recipe, layout_of_buckets
 from ._starting import starting_point
 
 # Seconds between the moments at which Python hears of steps and of signals.
@@ -106,6 +108,10 @@ class Trainer:
             self._arguments = arguments if dynamic is None else dynamic.apply(arguments, given)
             self._arguments = self._arguments._replace(leaves=[])
             traced = self._recipe.trace(loss, self._arguments, "training", optimizer)
+            if world is not None and len(set(world.gather(layout_of_buckets(traced)).result())) > 1:
+                # The ranks use their parameters in different orders, so one bucket takes all.
+                whole = dataclasses.replace(self._recipe, bucket_bytes=sys.maxsize)
+                traced = whole.trace(loss, self._arguments, "training", optimizer)
             start = starting_point(traced, parameters, fresh)
             sealed = functools.partial(sealed_on, self.device)
             self._reached = [Mirror(each, sealed) for each in traced.captured]

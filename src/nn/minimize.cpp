@@ -4,6 +4,7 @@
 
 #include <outlive/nn/optimizers.hpp>
 
+#include "nn/buckets.hpp"
 #include "nn/support.hpp"
 
 namespace outlive::nn {
@@ -62,26 +63,37 @@ std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& opt
 SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
                              std::optional<double> max_norm, const MinimizeOptions& options) {
   const std::vector<Value> parameters = not_frozen(tape, options);
-  std::vector<Value> parts = grad(tape.recall(loss), parameters);
-  parts.push_back(tape.recall(loss));
-  const bool wide = std::ranges::count(parts, DType::f64, &Value::dtype) > 0;
-  for (Value& part : parts)
-    part = cast(reshape(part, {part.size()}), wide ? DType::f64 : DType::f32);
-  const Value own = concatenate(parts);
+  const bool wide =
+      loss.dtype() == DType::f64 || std::ranges::count(parameters, DType::f64, &Value::dtype) > 0;
+  const DType dtype = wide ? DType::f64 : DType::f32;
+  const auto flat = [&](const Value& x) { return cast(reshape(x, {x.size()}), dtype); };
+  const std::vector<Bucket> buckets =
+      buckets_of(tape.recall(loss), parameters, dtype, options.bucket_bytes);
+  std::vector<Value> gradients = grad(tape.recall(loss), parameters);
 
-  const Value mean = tape.input("optimizer.gradients", own.dtype(), own.shape());
-  std::vector<Value> gradients;
-  std::int64_t first = 0;
-  for (const Value& parameter : parameters) {
-    gradients.push_back(
-        reshape(slice(mean, 0, first, first + parameter.size()), parameter.shape()));
-    first += parameter.size();
+  SplitStep halves;
+  for (const Bucket& bucket : buckets) {
+    const bool is_last = &bucket == &buckets.back();
+    std::vector<Value> parts;
+    parts.reserve(bucket.members.size() + 1);
+    for (const std::size_t i : bucket.members) parts.push_back(flat(gradients[i]));
+    if (is_last) parts.push_back(flat(tape.recall(loss)));
+    const Value own = concatenate(parts);
+    const Value mean = tape.input(bucket.name, dtype, own.shape());
+    halves.gradients.outputs.push_back(own);
+    halves.update.inputs.push_back(mean);
+
+    std::int64_t first = 0;
+    for (const std::size_t i : bucket.members) {
+      const std::int64_t end = first + parameters[i].size();
+      gradients[i] = reshape(slice(mean, 0, first, end), parameters[i].shape());
+      first = end;
+    }
+    if (is_last) halves.update.outputs = {reshape(slice(mean, 0, first, first + 1), {})};
   }
-  return {
-      .gradients = {.outputs = {own}},
-      .update = {{mean},
-                 {reshape(slice(mean, 0, first, first + 1), {})},
-                 descend(tape, optimizer, parameters, gradients, max_norm, options.accumulate)}};
+  halves.update.updates =
+      descend(tape, optimizer, parameters, gradients, max_norm, options.accumulate);
+  return halves;
 }
 
 }  // namespace outlive::nn

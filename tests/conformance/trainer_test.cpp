@@ -358,6 +358,53 @@ TEST_P(Training, ItReplaysTheBatchesThatItTookFromTheHost) {
   EXPECT_EQ(trainer.parameters().at("total").item<float>(), 2036);  // Of (i + 1) 2^(9 - i).
 }
 
+enum class Mishap : std::uint8_t { observer, bad_step, lost_worker };
+
+// The Trainer asks for the fourth batch while the first step is in flight. That batch is a misfit
+// or an error, and then the mishap befalls an earlier step.
+void expect_refusal_after(Mishap mishap, bool misfit, Trainer trainer,
+                          const std::function<void()>& lose_worker) {
+  int given = 0;
+  const auto batches = [&]() -> std::optional<std::vector<Tensor>> {
+    const int index = given++;
+    if (index == 0 && mishap == Mishap::lost_worker) lose_worker();
+    if (index == 3 && !misfit) throw Error(ErrorKind::unavailable, "unreadable");
+    const std::int64_t row = index == 1 && mishap == Mishap::bad_step ? 7 : 0;
+    return std::vector{Tensor(std::vector(index == 3 ? 2 : 1, row))};
+  };
+  const auto observer = [&](const Trainer::Step& each) {
+    if (each.index == 0 && mishap == Mishap::observer) throw Error(ErrorKind::invalid_data, "no");
+  };
+  const auto run = [&] { trainer.run(6, observer, batches); };
+  const std::int64_t good = mishap == Mishap::bad_step ? 2 : 3;
+  if (mishap != Mishap::lost_worker) {
+    EXPECT_TRUE(throws(run, ErrorKind::invalid_data));
+    EXPECT_EQ(trainer.batches_ahead(), good - 1 + static_cast<int>(misfit));
+  }
+  EXPECT_TRUE(throws(run, misfit ? ErrorKind::invalid_argument : ErrorKind::unavailable,
+                     {misfit ? "the batch of step " + std::to_string(good) : "unreadable"}));
+  EXPECT_EQ(given, 4);
+  EXPECT_EQ(trainer.steps(), good);
+  EXPECT_EQ(trainer.batches_ahead(), 0);
+  run();
+  EXPECT_EQ(trainer.parameters().at("total").item<float>(), good + 6);
+}
+
+TEST_P(Training, ARefusedBatchWaitsInItsPlaceBehindOtherErrors) {
+  Tape tape;
+  const Value row = tape.input("row", DType::i64, {1});
+  const Value total = tape.state("total", Tensor(0.0F));
+  const Value table = constant(tape, Tensor(std::vector{1.0F, 2.0F}));
+  const Entry step{{row}, {total}, {{total, total + sum(gather(table, row))}}};
+  const Network network = std::move(tape).finish();
+  const Device device = open();
+  const Plan plan = compile(network, step, device);
+  for (const Mishap mishap : {Mishap::observer, Mishap::bad_step, Mishap::lost_worker}) {
+    for (const bool misfit : {false, true})
+      expect_refusal_after(mishap, misfit, {plan, network.parameters()}, [&] { fault(device); });
+  }
+}
+
 TEST_P(Training, BadDataStopsItAtThatStepWithTheStepsBeforeKept) {
   model.initial["bad_step"] = std::int64_t{77};
   Trainer trainer(model.plan(shared()), model.initial);

@@ -41,6 +41,7 @@ class Recipe:
     seed: int
     dtype: DType
     share: tuple[int, int] | None = None  # Of data-parallel training: the rank, and how many.
+    bucket_bytes: int = 25 << 20  # The ranks average so many bytes of gradients at a time.
 
     def trace(
         self,
@@ -103,13 +104,21 @@ class Recipe:
             if self.share is None:
                 updates = trip.updates() + rule.minimize(trace.tape, outputs[0], *options)
                 return [_core.Entry(trace.inputs, outputs, updates)]
-            own, mean, loss, updates = rule.minimize_in_halves(trace.tape, outputs[0], *options)
+            own, mean, loss, updates = rule.minimize_in_halves(
+                trace.tape, outputs[0], *options, self.bucket_bytes
+            )
             return [
                 _core.Entry(trace.inputs, own, trip.updates()),
                 _core.Entry(mean + trace.inputs, loss, updates),  # The rate may reach an array too.
             ]
 
         return Traced(trace, function, arguments, finish)
+
+
+def layout_of_buckets(traced: Traced) -> int:
+    """Of a rank's step: a checksum of which gradients it averages together, and in which order."""
+    names = _core.input_names(traced.later_entries[0])
+    return zlib.crc32(" ".join(names[: len(names) - len(traced.trace.inputs)]).encode())
 
 
 def _listings(traced: Traced) -> list[str]:

@@ -1,4 +1,13 @@
 // Trains a small convolutional network on Fashion-MNIST (Zalando Research), and tests it.
+//
+// The 60,000 training images are sealed on the device as bytes, and each step draws its batch
+// there. The network has three 3 x 3 convolutions of 32, 64 and 64 channels with batch norm and
+// ReLU, of which the first two are pooled. A hidden layer of 128 follows, with dropout of 0.25 on
+// each side. By default it takes 6000 steps of 128 images with AdamW. The rate rises to 0.002 over
+// a twentieth of the steps, and falls along a cosine.
+//
+// Its JSON has `device`, `numerics`, `steps`, the mean `loss` of their last tenth, `right`,
+// `tested`, `accuracy` from 0 to 1, and the `seconds` of training.
 
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>

@@ -1,4 +1,4 @@
-"""Draws docs/benchmarks.svg from the tables in docs/benchmarks.md, where the figures stand."""
+"""Draws docs/reference/benchmarks.svg from the tables in docs/reference/benchmarks.md."""
 
 import argparse
 import re
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs" / "reference"
 
 # These rows ran on no GPU, or have Outlive itself as their baseline.
 LEFT_OUT = re.compile("cpu/|observed/|exact$|cached_token/")
@@ -68,7 +68,7 @@ def main() -> None:
     if not parser.parse_args().check:
         path.write_text(drawn, encoding="utf-8")
     elif drawn != path.read_text(encoding="utf-8"):
-        sys.exit("docs/benchmarks.svg is out of date: run python3 scripts/chart.py")
+        sys.exit("docs/reference/benchmarks.svg is out of date: run python3 scripts/chart.py")
 
 
 if __name__ == "__main__":

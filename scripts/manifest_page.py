@@ -1,4 +1,4 @@
-"""Writes the table of docs/manifest.md from the manifest of a build, or checks it."""
+"""Writes the table of docs/reference/manifest.md from the manifest of a build, or checks it."""
 
 import argparse
 import itertools
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "manifest.md"
+PAGE = ROOT / "docs" / "reference" / "manifest.md"
 MARK = "<!-- The rest is written by scripts/manifest_page.py. -->\n"
 
 Entry = dict[str, Any]
@@ -49,7 +49,7 @@ def main() -> None:
     if not options.check:
         PAGE.write_text(new, encoding="utf-8")
     elif new != old:
-        sys.exit("docs/manifest.md is out of date: run python3 scripts/manifest_page.py")
+        sys.exit("docs/reference/manifest.md is out of date: run python3 scripts/manifest_page.py")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,17 @@
 // C = A B, all row-major bf16, summed in f32. A block stays on its multiprocessor and takes tile
 // after tile. One thread feeds a ring of stages; two warpgroups multiply 64 rows each.
+//
+// - Since a block stays, the loads for its next tile start while this one is summed.
+// - Tiles of 128 x 256, in a ring of four stages 64 deep, use the widest wgmma and all the shared
+//   memory.
+// - The loader's warpgroup gives its registers to the sums.
+// - In a cluster of two blocks, each loads half of B for both.
+// - Tiles go by in bands, so those in flight share their rows and columns in the L2 cache.
+// - A finished tile is stored during the next one's first steps, so the tensor cores do not wait
+//   for stores.
+//
+// The matrices may have any size that tensor maps allow, so n and all row strides are multiples of
+// 8. `bench/run graphs/hopper_gemm` measures it beside cuBLAS.
 
 #include <outlive/hopper.cuh>
 

@@ -1,5 +1,20 @@
 #pragma once
 
+// A candidate runs on two sets of inputs with different poisons, and then nine times for its time.
+// The last of those runs is checked too. Integers must be equal, and floats within `atol + rtol
+// |expected|`. In the JSON, each verdict has a `candidate` and a `verdict`, and all but `right`
+// have a `detail`.
+//
+// - `compile_error`: it does not compile, or cannot be launched with these parameters and sizes.
+// - `wrong`: an element differs, was not written, or lies in a margin. `argument` and `index` say
+//   which.
+// - `fault`: it faulted, as by a store into an input, or ended its worker.
+// - `timeout`: a run passed the limit.
+// - `right`: `us` is its median time on the device.
+//
+// No number of bad candidates ends the device. The exit status is 0 unless the reference or the
+// device fails, and what kernels print goes to standard error.
+
 #include <chrono>
 
 #include <outlive/device.hpp>

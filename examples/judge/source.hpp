@@ -1,5 +1,17 @@
 #pragma once
 
+// A file has at most 1 MiB. The reference declares the parameters of `solve`, in order, and its
+// launch, in lines that start with "// judge:". A candidate may set its own `grid`, `block` and
+// `shared`.
+//
+// - `in DTYPE COUNT` is a sealed array, uniform in [-1, 1), or in [0, 100) for integers.
+// - `out DTYPE COUNT` is an array that starts poisoned, between margins of 1024 elements that must
+//   stay so.
+// - `int N`, `float X` and `double X` are numbers.
+// - `grid X [Y [Z]]`, `block X [Y [Z]]` and `shared BYTES` give the launch.
+//
+// DTYPE is f64, f32, f16, bf16, i8, u8, i32 or u32.
+
 #include <filesystem>
 #include <string>
 #include <vector>

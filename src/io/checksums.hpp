@@ -1,6 +1,6 @@
 #pragma once
 
-// The value of the metadata `outlive_checksums`, which docs/formats.md specifies.
+// The value of the metadata `outlive_checksums`, which docs/reference/formats.md specifies.
 
 #include "io/stored_tensor.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // The arithmetic of attention in `exact_tensor_core`, apart from its products. See
-// docs/numerics.md for the whole rule.
+// docs/reference/tensor-cores.md for the whole rule.
 
 #include "math/functions.hpp"
 

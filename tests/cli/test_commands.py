@@ -93,10 +93,11 @@ class Command(unittest.TestCase):
             self.assertIn("slope f32[] {3}, curvature f32[] {15}", done.stdout, done.stderr)
             self.assertEqual(len(os.listdir(directory)), 3)
 
-    def test_the_readme_shows_an_example_that_runs(self):
+    def test_the_manual_shows_an_example_that_runs(self):
         root = Path(__file__).parents[2]
         source = (root / "examples/survive.cpp").read_text()
-        shown = (root / "README.md").read_text().split("```cpp\n")[1].split("```")[0]
+        page = (root / "docs/getting-started/first-steps.md").read_text()
+        shown = page.split("```cpp\n")[1].split("```")[0]
         self.assertIn(" ".join(shown.split()), " ".join(source.split()))
         self.assertRegex(run("outlive-survive").stdout, r"^a kernel faulted: .*\n4 6\n$")
 

@@ -75,7 +75,7 @@ class Trial {
     return {element, value};
   }
 
-  // Holds each element of `view` to the envelope of docs/libraries/blas.md.
+  // Holds each element of `view` to the envelope of <outlive/blas.hpp>.
   void expect(const View& view, const std::function<Sum(std::int64_t)>& exact) const {
     const std::vector<Complex> values = values_of(device, view);
     for (std::int64_t i = 0; i < view.size(); ++i)

@@ -33,7 +33,7 @@ View random_matrices(const Device& device, DType dtype, const Shape& shape, bool
                      random() % 2);
 }
 
-// The envelope of docs/libraries/blas.md, against a sum in long double.
+// The envelope of <outlive/blas.hpp>, against a sum in long double.
 void check_product(const Device& device, const blas::Gemm& product) {
   const auto a = values_of(device, product.a);
   const auto b = values_of(device, product.b);

@@ -62,7 +62,7 @@ class Trial : public Operands {
     return result;
   }
 
-  // The envelope of docs/libraries/blaslt.md.
+  // The envelope of <outlive/blaslt.hpp>.
   Bounded sum(std::int64_t count, const std::function<Real(std::int64_t)>& term,
               std::initializer_list<Real> more = {}) const {
     Bounded result;

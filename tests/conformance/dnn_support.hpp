@@ -1,6 +1,6 @@
 #pragma once
 
-// Operands of dnn commands, and the envelopes of docs/libraries/dnn.md.
+// Operands of dnn commands, and the envelopes of <outlive/dnn.hpp>.
 
 #include <gmock/gmock.h>
 

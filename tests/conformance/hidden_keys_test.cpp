@@ -78,7 +78,7 @@ class Spoilt {
   }
 
   // `results` are y, dq, dk, dv and perhaps dbias. Each may be off by a share of its terms' sizes,
-  // which is that of docs/libraries/dnn.md. An infinite gradient may also come out as NaN.
+  // which is that of <outlive/dnn.hpp>. An infinite gradient may also come out as NaN.
   testing::AssertionResult holds(const std::vector<std::vector<double>>& results,
                                  DType dtype) const {
     const Real share = statistic_error(dtype, hiding_.keys) +

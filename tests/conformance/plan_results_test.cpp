@@ -113,7 +113,7 @@ TEST_P(PlanResults, ALibraryServesALargeProductWithItsBias) {
   EXPECT_EQ(plan.run(plan.load({}), {{x, Tensor(rows, x.shape())}}).get()[0].to<float>(), expected);
 }
 
-// The table in docs/numerics.md.
+// The table in docs/concepts/numerics.md.
 TEST_P(PlanResults, FunctionsStayInsideTheEnvelope) {
   std::mt19937 random(5);
   const Tensor points = drawn(random, {1 << 14}, -12, 12).cast(DType::f32);

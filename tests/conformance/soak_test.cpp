@@ -1,4 +1,19 @@
-// Threads with mixed work, whose workers are killed again and again. docs/testing.md says more.
+// Eight threads share a device. They send requests, cancel them, chain jobs, seal buffers, take
+// snapshots, launch graphs, and make and drop slabs and kernels. Meanwhile workers are killed, in
+// turn at any moment and during start-up, sealing, a snapshot, a graph's first launch and a
+// failover. In between come kernels that write over the threads' buffers and then store through a
+// null pointer.
+//
+// - Each thread knows every answer. It accepts an error only if enough workers were lost meanwhile,
+//   which is one, or three for a replayable job.
+// - A continuation counts each future, so none may be lost or resolve twice.
+// - Between rounds the pools must be empty, the caller may hold no more children, descriptors,
+//   shared mappings or threads than at first, and its heap may hardly have grown.
+// - A second soak keeps a journal, in which each job must end once, and which must replay with no
+//   difference.
+//
+// OUTLIVE_SOAK=full makes it longer. OUTLIVE_SOAK_SEED, which is 0 by default, fixes each thread's
+// choices, but not how the threads interleave.
 
 #include <cstdlib>
 #include <fstream>

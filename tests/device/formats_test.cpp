@@ -1,5 +1,5 @@
 // What earlier releases stored, and journals that make no sense. A failure of the first kind is
-// never mended by making a fixture anew: see docs/formats.md.
+// never mended by making a fixture anew: see docs/internals/testing.md.
 
 #include <gmock/gmock.h>
 

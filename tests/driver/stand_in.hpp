@@ -10,7 +10,7 @@ namespace outlive::test {
 
 // A test on a machine that the stand-in plays: one H100, until the test says otherwise. This
 // process and all that it starts load the stand-in, even where there is a real driver.
-// docs/testing.md lists the settings and the records.
+// stand_in/machine.hpp lists the settings and the records.
 class OverStandIn : public testing::Test {
  protected:
   OverStandIn();

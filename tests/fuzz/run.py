@@ -1,6 +1,22 @@
 """Runs the fuzzer on seeds that it makes from the fixtures: run.py BUILD SECONDS [READER...]
 
-What it has learnt, and any input that fails, stays in BUILD/corpus.
+What it has learnt, and any input that fails, stays in BUILD/corpus. To run one input again:
+
+    OUTLIVE_FUZZ=journal BUILD/tests/fuzz/outlive-fuzz FILE
+
+clang builds the code that handles an input, with AddressSanitizer and UndefinedBehaviorSanitizer,
+and the rest comes from the ordinary build.
+
+- `npy` and `safetensors` read a file. They must give tensors that are smaller than the file, or
+  throw `invalid_data`.
+- `journal` reads records, which get right checksums. Each job that is restored must pass through
+  the scheduler and end, and any error must be `invalid_data`, `unsupported` or `out_of_memory`.
+- `replies` reads what a worker says on its socket and writes into shared memory, between the
+  caller's moves. Each job must end once, and no size, time or error kind may be out of range.
+
+No worker starts, so no kernel of a fuzzed journal is compiled or run. SQLite and the worker's
+reading of commands are not fuzzed. A worker may crash on a forged journal, which could as well
+hold any code.
 """
 
 import json

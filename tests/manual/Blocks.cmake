@@ -1,5 +1,6 @@
-# Cuts the C++ and CUDA code out of the manual. Block n of docs/PAGE.md becomes "manual/PAGE/n.inc",
-# and as a string literal "manual/PAGE/n.text". Some file in this folder must include each block.
+# Cuts the C++ and CUDA code out of the manual. Block n of PAGE.md, in any folder of docs, becomes
+# "manual/PAGE/n.inc", and as a string literal "manual/PAGE/n.text". Some file in this folder must
+# include each block.
 
 file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
 list(APPEND pages ${PROJECT_SOURCE_DIR}/README.md)

@@ -9,8 +9,12 @@ target_include_directories(outlive-manual PRIVATE ${includes})
 target_link_libraries(outlive-manual PRIVATE outlive_test_support outlive)
 target_compile_options(outlive-manual PRIVATE -Wno-unused-parameter)
 target_precompile_headers(outlive-manual REUSE_FROM outlive-conformance)
-add_dependencies(outlive-manual outlive-worker outlive-manual-sort)
+add_dependencies(outlive-manual outlive-worker outlive-manual-sort outlive-manual-service)
 outlive_discover_tests(outlive-manual)
+
+add_executable(outlive-manual-service programs/service.cpp)
+target_include_directories(outlive-manual-service PRIVATE ${includes})
+target_link_libraries(outlive-manual-service PRIVATE outlive)
 
 set(libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/manual)
 add_library(outlive-manual-sort MODULE kernels/sort.cpp)

@@ -29,7 +29,7 @@ TEST_P(Manual, CommandsOfYourOwn) {
   std::vector<float> falling = counting(2UL * row_length);
   std::ranges::reverse(falling);
   const ol::View rows = floats({2, row_length}, falling);
-#include "manual/custom/2.inc"
+#include "manual/kernels/4.inc"
   EXPECT_EQ(read(rows.slice(0, 1, -1, -1)), counting(2UL * row_length));
 }
 

@@ -5,12 +5,12 @@
 
 namespace {
 
-#include "manual/device/4.inc"
+#include "manual/devices/4.inc"
 
-TEST_P(Manual, Readme) {
+TEST_P(Manual, FirstSteps) {
   if (!is_first_device()) GTEST_SKIP();
   testing::internal::CaptureStdout();
-#include "manual/README/1.inc"
+#include "manual/first-steps/1.inc"
   EXPECT_THAT(testing::internal::GetCapturedStdout(),
               testing::MatchesRegex("a kernel faulted: .*\n4 6\n"));
 }
@@ -20,7 +20,7 @@ TEST_P(Manual, Buffers) {
   const int m = 4;
   const int n = 2;
   const std::vector<float> weights = counting(8);
-#include "manual/device/1.inc"
+#include "manual/devices/1.inc"
   EXPECT_THAT(read(y), Each(0));
   EXPECT_TRUE(w.sealed());
   gpu.submit(ol::Copy{w, y});
@@ -35,7 +35,7 @@ TEST_P(Manual, Jobs) {
   const ol::Buffer<float> y = gpu.alloc<float>(2);
   const std::vector<float> batch{1, 1};
   const ol::blas::Gemm product{x.view({1, 2}), floats({2, 2}, {1, 2, 3, 4}), y.view({1, 2})};
-#include "manual/device/2.inc"
+#include "manual/devices/2.inc"
   EXPECT_THAT(answer.get(), ElementsAre(4, 6));
 }
 
@@ -43,7 +43,7 @@ TEST_P(Manual, Futures) {
   const ol::Buffer<float> numbers = shared().upload(std::vector<float>{5, 6});
   const auto answer = shared().download(numbers);
   const ol::Executor executor = [](const std::function<void()>& work) { work(); };
-#include "manual/device/3.inc"
+#include "manual/devices/3.inc"
   EXPECT_EQ(first.get(), 5);
   EXPECT_TRUE(fine.get());
   EXPECT_EQ(first_element(shared(), numbers).get(), 5);

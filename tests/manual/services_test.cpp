@@ -1,3 +1,6 @@
+#include <cstdlib>
+#include <fstream>
+
 #include "reader.hpp"
 
 namespace {
@@ -7,13 +10,23 @@ using Frame = std::vector<float>;
 Frame decode(const std::string& path) { return {static_cast<float>(path.size()), 5}; }
 float score(const Frame& frame) { return std::reduce(frame.begin(), frame.end()); }
 
+TEST_P(Manual, AWholeService) {
+  if (!is_first_device()) GTEST_SKIP();
+  const std::string command = "'" + ol::test::built("bin/outlive-manual-service") + "' >printed";
+  // NOLINTNEXTLINE(bugprone-command-processor,concurrency-mt-unsafe)
+  ASSERT_EQ(std::system(command.c_str()), 0);
+  std::ifstream file("printed");
+  EXPECT_THAT(std::string(std::istreambuf_iterator(file), {}),
+              testing::MatchesRegex("a kernel faulted: .*\n100 of 100 right\n"));
+}
+
 TEST_P(Manual, Pipeline) {
   const auto submit_filter = [](const Frame& frame) {
     return shared().download(shared().upload(frame));
   };
   std::vector<float> scores;
   const auto use = [&](const ol::Result<float>& result) { scores.push_back(result.value()); };
-#include "manual/services/1.inc"
+#include "manual/services/3.inc"
   EXPECT_THAT(scores, ElementsAre(10));
 }
 
@@ -27,7 +40,7 @@ TEST_P(Manual, BatcherAndPool) {
     return ol::compile(std::move(tape).finish(), {y}, gpu);
   };
   const std::vector<float> features(256, 1);
-#include "manual/services/2.inc"
+#include "manual/services/1.inc"
   EXPECT_THAT(answer.at(0).to<float>(), Each(128));
 
   const ol::Device& gpu0 = gpu;
@@ -41,7 +54,7 @@ TEST_P(Manual, BatcherAndPool) {
 
 TEST_P(Manual, BatcherOfDifferentLengths) {
   const ol::Device& gpu = shared();
-#include "manual/services/3.inc"
+#include "manual/services/2.inc"
   EXPECT_THAT(halves.to<float>(), ElementsAre(0.5, 0.5));
 }
 

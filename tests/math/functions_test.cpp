@@ -1,4 +1,4 @@
-// The errors that docs/numerics.md states, against MPFR.
+// The errors that docs/concepts/numerics.md states, against MPFR.
 
 #include <gtest/gtest.h>
 #include <mpfr.h>

@@ -1,7 +1,20 @@
 """Unchanged models under `ol.supervise`, held against PyTorch's own bits.
 
 With a GPU the seeded models have their real sizes and run there. Without one they are small. The
-published models run on the CPU, and are downloaded.
+published models run on the CPU, and are downloaded. After scripts/test, this runs any test of this
+folder, and in a pack `check supervised` runs the three seeded models at once:
+
+    PYTHONPATH=build/release/python build/references/bin/python -m pytest -s tests/models -k NAME
+
+- `seeded`: Llama 3.2 1B, BERT-base and ResNet-50 give the same bits after each kind of failure.
+- `published_files`: a model on `meta` that `weights=` fills has the bits of `from_pretrained`.
+- `200_kills`: four threads get the right bits while the worker is killed 200 times, and nothing
+  grows between the 10th kill and the last. A call is attempted three times at most, so each kill
+  waits until every thread has had an answer since the one before.
+- `imported`: ten published models are as near to their results in f64 as PyTorch is.
+- `fine_tuning`: the example has PyTorch's first losses, and ends on the same bits with kills.
+- `language_models`: greedy tokens are those of transformers, and 32 streams go through 10 faults.
+- `aten_samples`: all of PyTorch's samples for the operators that have rules. CI runs one of each.
 """
 
 import contextlib

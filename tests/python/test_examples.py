@@ -7,7 +7,7 @@ import sys
 import pytest
 import scipy.io
 import scipy.sparse
-from support import DATA, ROOT, output_of, start_script
+from support import DATA, ROOT, output_of
 
 
 def run(name, *arguments):
@@ -33,21 +33,22 @@ def test_conjugate_gradients(backend, name, tmp_path):
     assert float(done.stdout.split()[-1]) <= 1e-8
 
 
+def python_blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+# test_llm_engine.py and test_triton.py run these two, which need a model and a GPU.
+RUN_ELSEWHERE = {"language-models.md", "triton.md"}
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        "docs/attention.md",
-        "docs/tensor-cores.md",
-        "docs/python.md",
-        "docs/python-torch.md",
-        "docs/python-autodiff.md",
-        "docs/python-services.md",
-        "docs/python-supervise.md",
-    ],
+    [page for page in PAGES if python_blocks(page) and page.name not in RUN_ELSEWHERE],
+    ids=lambda page: page.stem,
 )
-def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-    assert blocks
-    monkeypatch.chdir(tmp_path)
-    output_of(start_script("\n".join(blocks)))
+def test_the_manuals_code_runs(page, tmp_path):
+    """A page's blocks are one program, which must import all that it uses."""
+    command = [sys.executable, "-c", "\n".join(python_blocks(page))]
+    pipe = subprocess.PIPE
+    output_of(subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, text=True))

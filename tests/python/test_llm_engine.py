@@ -18,7 +18,7 @@ from tiny_llm import END, SIZES, bits, paused, random_request, random_weights, w
 
 import outlive as ol
 
-MANUAL = ROOT / "docs/language-models.md"
+MANUAL = ROOT / "docs/guides/language-models.md"
 
 # Each of these is the same on every device, and in every release that does not say otherwise.
 DIGESTS = {

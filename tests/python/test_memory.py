@@ -44,7 +44,7 @@ class Foreign:
 def test_a_kernel_copies_by_a_tensor_map(device):
     if device.info.compute_capability[0] != 9:
         pytest.skip("not a Hopper GPU")
-    code = re.search(r"```cuda\n(.*?)```", (ROOT / "docs/hopper.md").read_text(), re.S)[1]
+    code = re.search(r"```cuda\n(.*?)```", (ROOT / "docs/reference/hopper.md").read_text(), re.S)[1]
     diagonal = device.compile(code, "diagonal", options=["-DOUTLIVE_WAIT_LIMIT_MS=2000"])
     host, found = values(1, (64, 64), np.float32), device.alloc(64)
     boxes = ol.TensorMap(device.upload(host), (32, 32), "bytes128")

@@ -23,7 +23,7 @@ def own_triton_cache(tmp_path_factory):
 
 def manuals_code():
     """It has to be run from a file, since Triton reads the source of a kernel."""
-    page = (Path(__file__).parents[2] / "docs/python-triton.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/triton.md").read_text()
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S))
 
 

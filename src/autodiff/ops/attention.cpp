@@ -1,4 +1,5 @@
-// The definition of attention in `exact_tensor_core`. docs/numerics.md has it in words.
+// The definition of attention in `exact_tensor_core`. docs/reference/tensor-cores.md has it in
+// words.
 
 #include "autodiff/ops/attention.hpp"
 

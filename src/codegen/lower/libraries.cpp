@@ -154,7 +154,7 @@ std::optional<Id> library_convolution(Lowering& lowering, const ops::Convolution
 std::vector<Id> library_attention(Lowering& lowering, const Attending& attending) {
   const Target& target = lowering.target;
   const DType dtype = lowering.ir[attending.operands[0]].dtype;
-  // Where cuDNN's fused kernels serve; docs/libraries/dnn.md has the rule.
+  // Where cuDNN's fused kernels serve; <outlive/dnn.hpp> has the rule.
   const auto suits = [](const Extents& given) {
     const Extents shape = in_heads(given);
     return is_countable(shape) && shape[0].most() <= 65535 && shape[1].most() <= 65535 &&

@@ -2,7 +2,7 @@
 
 // What a journal holds. A body is a struct's fields as one CBOR array, and then its checksum.
 // Programs are in wire form, so a change to that form, or to an enum here, needs a new version:
-// see docs/formats.md.
+// see docs/reference/formats.md.
 
 #include <outlive/journal.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // How far each element of a network's results may be from its true value, in any numerics and on
-// any device, by the envelope of docs/numerics.md.
+// any device, by the envelope of docs/concepts/numerics.md.
 
 #include <outlive/autodiff.hpp>
 

@@ -11,4 +11,4 @@ __global__ void sort(float* rows, long stride, Direction direction) {
   row[direction == Direction::up ? place : row_length - 1 - place] = own;
 }
 
-#include "manual/custom/1.inc"
+#include "manual/kernels/3.inc"

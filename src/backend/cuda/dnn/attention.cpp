@@ -9,7 +9,7 @@ namespace {
 // cuDNN reads 16 bytes at once.
 constexpr std::int64_t pack = 8;
 
-// The rule of docs/libraries/dnn.md. It lies within what cuDNN documents, so that no attempt is
+// The rule of <outlive/dnn.hpp>. It lies within what cuDNN documents, so that no attempt is
 // needed to know who serves.
 bool goes_to_cudnn(const neural::Attending& attention, int generation) {
   const auto fits = [](const View& view) {

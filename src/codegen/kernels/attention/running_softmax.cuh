@@ -1,7 +1,7 @@
 #pragma once
 
 // The running softmax of the forward pass on tensor cores, for a thread's two rows. In
-// `exact_tensor_core` it follows the rule of docs/numerics.md.
+// `exact_tensor_core` it follows the rule of docs/reference/tensor-cores.md.
 
 #include "codegen/kernels/attention/fragments.cuh"
 

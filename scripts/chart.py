@@ -1,18 +1,13 @@
-"""Draws docs/reference/benchmarks.svg from the tables in docs/reference/benchmarks.md."""
+"""Draws the ratios in the benchmarks' tables, for figures.py."""
 
-import argparse
 import re
-import sys
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
-
-DOCS = Path(__file__).resolve().parents[1] / "docs" / "reference"
 
 # These rows ran on no GPU, or have Outlive itself as their baseline.
 LEFT_OUT = re.compile("cpu/|observed/|exact$|cached_token/")
 
-WIDTH = 820
-LEFT = 290
+WIDTH = 870
+LEFT = 340
 SCALE = 400  # Pixels for a ratio of 1.
 LINE = 18
 INK = "#24292f"
@@ -58,18 +53,3 @@ def chart(sections: dict[str, Rows]) -> str:
     add("text", "the baseline", x=LEFT + SCALE, y=y + LINE + 4, text_anchor="middle")
     indent(svg)
     return tostring(svg, encoding="unicode") + "\n"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true")
-    drawn = chart(ratios_by_section((DOCS / "benchmarks.md").read_text(encoding="utf-8")))
-    path = DOCS / "benchmarks.svg"
-    if not parser.parse_args().check:
-        path.write_text(drawn, encoding="utf-8")
-    elif drawn != path.read_text(encoding="utf-8"):
-        sys.exit("docs/reference/benchmarks.svg is out of date: run python3 scripts/chart.py")
-
-
-if __name__ == "__main__":
-    main()

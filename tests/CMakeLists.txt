@@ -109,7 +109,7 @@ if(OUTLIVE_BUILD_TOOLS)
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
   add_test(NAME pages COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/manual/test_pages.py)
-  add_test(NAME chart COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/chart.py --check)
+  add_test(NAME figures COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/manual/test_figures.py)
   set_tests_properties(commands machines train services package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};${bytecode};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()

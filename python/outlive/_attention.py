@@ -32,7 +32,7 @@ def attention(
     key_starts: Operand | None = None,
     pages: Operand | None = None,
 ) -> Array:
-    """softmax(scale q k^T + mask) v, of [batch, heads, tokens, features].
+    """Computes softmax(scale q k^T + mask) v, of [batch, heads, tokens, features].
 
     A mask of bool hides a key where it is False. One of floats is added to the scores, and hides a
     key where it is -inf. A hidden key and its value have no effect, even if they hold a NaN. The
@@ -45,6 +45,11 @@ def attention(
     Packed sequences lie one after another in [heads, tokens, features]. Their starts go from 0 to
     where the last one ends. In a paged cache k and v are [pages, heads, tokens of a page,
     features], and `pages` has a row for each sequence.
+
+    A mask of integers is refused, and packed sequences take no mask. `pages` needs `key_lengths`,
+    past which its entries may be anything. A query of the padding gives zeros. A length, a start or
+    a page that is out of range fails the result with InvalidDataError. Outside a trace, a call with
+    more than `mask`, `causal` and `scale` compiles a plan for its shapes.
     """
     if corner not in ("top_left", "bottom_right"):
         raise InvalidArgumentError(

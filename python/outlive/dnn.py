@@ -100,7 +100,7 @@ def convolution(
     dilation: ShapeLike = 1,
     groups: int = 1,
 ) -> Array:
-    """A cross-correlation. The weight is [output channels, input channels / groups, window...]."""
+    """Cross-correlates `x` with a weight of [output channels, inputs / groups, window...]."""
     space, own = _floats(x, weight, bias)
     kernel, offset = space.array(weight, own.dtype), _like(space, own, bias)
     sliding = _sliding(own, stride, padding, dilation)
@@ -132,7 +132,7 @@ def transposed_convolution(
     dilation: ShapeLike = 1,
     groups: int = 1,
 ) -> Array:
-    """The gradient of a `convolution` with respect to its image, where `x` is that of its result.
+    """Returns the gradient of a `convolution` by its image, where `x` is that of its result.
 
     The weight is [input channels, output channels / groups, window...]. With a stride, images of
     several sizes give one size of result, and `output_padding` is added to the least of them.
@@ -238,7 +238,9 @@ def max_pool(
     dilation: ShapeLike = 1,
     ceil_mode: bool = False,
 ) -> Array:
-    """By default the stride is the window.
+    """Returns the greatest element of each window.
+
+    By default the stride is the window.
 
     `ceil_mode` keeps a last window that starts in the image and runs past the padding.
     """
@@ -254,7 +256,10 @@ def average_pool(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Array:
-    """Padding counts as zeros if `count_include_pad`. What lies past the padding never counts."""
+    """Returns the mean of each window.
+
+    Padding counts as zeros if `count_include_pad`. What lies past the padding never counts.
+    """
     pool = "average" if count_include_pad else "average_unpadded"
     return _pool(pool, x, window, stride, padding, 1, bool(ceil_mode))
 
@@ -325,7 +330,7 @@ def layer_norm(
     last_axes: int = 1,
     epsilon: float = 1e-5,
 ) -> Array:
-    """Over the `last_axes`, whose shape the parameters have."""
+    """Normalizes over the `last_axes`, whose shape the parameters have."""
     space, own = _floats(x, weight, bias)
     parameters = {"weight": weight, "bias": bias}
     return _norm("LayerNorm", space, own, epsilon, parameters, last_axes=_trailing(own, last_axes))
@@ -334,6 +339,7 @@ def layer_norm(
 def rms_norm(
     x: Operand, weight: Operand | None = None, *, last_axes: int = 1, epsilon: float = 1e-5
 ) -> Array:
+    """Divides by the root mean square over the `last_axes`, and multiplies by `weight`."""
     space, own = _floats(x, weight)
     return _norm(
         "RmsNorm", space, own, epsilon, {"weight": weight}, last_axes=_trailing(own, last_axes)
@@ -348,6 +354,7 @@ def group_norm(
     *,
     epsilon: float = 1e-5,
 ) -> Array:
+    """Normalizes each of `groups` runs of channels of each image."""
     space, own = _floats(x, weight, bias)
     if own.ndim < 2 or groups < 1 or own.shape[1] % groups:
         raise invalid(f"the channels of {own.shape} do not make {groups} groups")
@@ -357,6 +364,7 @@ def group_norm(
 def instance_norm(
     x: Operand, weight: Operand | None = None, bias: Operand | None = None, *, epsilon: float = 1e-5
 ) -> Array:
+    """Normalizes each channel of each image."""
     _, own = _floats(x, weight, bias)
     return group_norm(own, math.prod(own.shape[1:2]), weight, bias, epsilon=epsilon)
 
@@ -372,7 +380,9 @@ def batch_norm(
     momentum: float = 0.1,
     epsilon: float = 1e-5,
 ) -> Array:
-    """In training it uses the batch's statistics, and moves the running ones in place.
+    """Normalizes each channel over the batch and the spatial axes.
+
+    In training it uses the batch's statistics, and moves the running ones in place.
 
     A trace cannot move them, so there `nn.BatchNorm` keeps the running statistics.
     """

@@ -38,72 +38,85 @@ _OPPOSITE: dict[Norm, Norm] = {
 
 
 def fft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    """Returns the discrete Fourier transform along one axis."""
     return _transform("fft", a, _one(n), (axis,), norm)
 
 
 def ifft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    """Returns the inverse of `fft`."""
     return _transform("ifft", a, _one(n), (axis,), norm)
 
 
 def rfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    """Returns the first n // 2 + 1 elements of the `fft` of a real signal."""
     return _transform("rfft", a, _one(n), (axis,), norm)
 
 
 def irfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    """Returns the real signal of `n` samples whose `rfft` is `a`."""
     return _transform("irfft", a, _one(n), (axis,), norm)
 
 
 def hfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
-    """The real spectrum of a signal with Hermitian symmetry, of which `a` is the first half."""
+    """Returns the real spectrum of a signal with Hermitian symmetry, whose first half is `a`."""
     return irfft(asarray(a).conj(), n, axis, _OPPOSITE.get(norm, norm))
 
 
 def ihfft(a: Operand, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Array:
+    """Returns the inverse of `hfft`."""
     return rfft(a, n, axis, _OPPOSITE.get(norm, norm)).conj()
 
 
 def fft2(a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward") -> Array:
+    """Returns the discrete Fourier transform over two axes."""
     return _transform("fft", a, s, axes, norm)
 
 
 def ifft2(
     a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward"
 ) -> Array:
+    """Returns the inverse of `fft2`."""
     return _transform("ifft", a, s, axes, norm)
 
 
 def rfft2(
     a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward"
 ) -> Array:
+    """Returns the `fft2` of a real signal, with the last axis halved as in `rfft`."""
     return _transform("rfft", a, s, axes, norm)
 
 
 def irfft2(
     a: Operand, s: Several = None, axes: Several = (-2, -1), norm: Norm = "backward"
 ) -> Array:
+    """Returns the inverse of `rfft2`."""
     return _transform("irfft", a, s, axes, norm)
 
 
 def fftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
+    """Returns the discrete Fourier transform over several axes."""
     return _transform("fft", a, s, axes, norm)
 
 
 def ifftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
+    """Returns the inverse of `fftn`."""
     return _transform("ifft", a, s, axes, norm)
 
 
 def rfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
+    """Returns the `fftn` of a real signal, with the last axis halved as in `rfft`."""
     return _transform("rfft", a, s, axes, norm)
 
 
 def irfftn(a: Operand, s: Several = None, axes: Several = None, norm: Norm = "backward") -> Array:
+    """Returns the inverse of `rfftn`."""
     return _transform("irfft", a, s, axes, norm)
 
 
 def fftfreq(
     n: int, d: float = 1.0, *, dtype: DTypeLike | None = None, device: Device | None = None
 ) -> Array:
-    """The frequency of each element of an `fft` of `n` samples that lie `d` apart."""
+    """Returns the frequency of each element of an `fft` of `n` samples that lie `d` apart."""
     places = space_of(d, device=device).arange(_length(n))
     return _frequencies(elementwise.where(places < (n + 1) // 2, places, places - n), n, d, dtype)
 
@@ -111,7 +124,7 @@ def fftfreq(
 def rfftfreq(
     n: int, d: float = 1.0, *, dtype: DTypeLike | None = None, device: Device | None = None
 ) -> Array:
-    """The same for `rfft`."""
+    """Returns the frequency of each element of an `rfft` of `n` samples that lie `d` apart."""
     return _frequencies(space_of(d, device=device).arange(_length(n) // 2 + 1), n, d, dtype)
 
 
@@ -129,10 +142,12 @@ def _frequencies(cycles: Array, n: int, d: float, dtype: DTypeLike | None) -> Ar
 
 
 def fftshift(x: Operand, axes: Axes = None) -> Array:
+    """Moves the frequency 0 to the middle of each of `axes`."""
     return _shift(asarray(x), axes, 1)
 
 
 def ifftshift(x: Operand, axes: Axes = None) -> Array:
+    """Undoes `fftshift`."""
     return _shift(asarray(x), axes, -1)
 
 

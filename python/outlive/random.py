@@ -42,7 +42,7 @@ _FOR_SPLIT, _FOR_FOLD_IN = 2**62, -(2**62)
 
 
 class Generator:
-    """The methods of NumPy's, whose parameters are numbers here. Any thread may call.
+    """A Generator has the methods of NumPy's, with numbers as parameters. Any thread may call.
 
     Its position is on the host, so it outlives faults, and a job that draws can be replayed. Each
     launch of a graph that draws is given the next positions: as many as it could use, if it has
@@ -62,41 +62,51 @@ class Generator:
             self._key = chosen, 0
 
     def random(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        """Draws floats from 0 up to but without 1."""
         return self._draw("Uniform", size, dtype)
 
     def uniform(
         self, low: float = 0, high: float = 1, size: Size = None, dtype: DTypeLike = float64
     ) -> Array:
+        """Draws floats from `low` up to but without `high`."""
         return self._draw("Uniform", size, dtype, low=low, high=high)
 
     def standard_normal(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        """Draws from the normal distribution with mean 0 and deviation 1."""
         return self._draw("Normal", size, dtype)
 
     def normal(
         self, loc: float = 0, scale: float = 1, size: Size = None, dtype: DTypeLike = float64
     ) -> Array:
+        """Draws from the normal distribution with mean `loc` and deviation `scale`."""
         return self._draw("Normal", size, dtype, mean=loc, deviation=scale)
 
     def lognormal(
         self, mean: float = 0, sigma: float = 1, size: Size = None, dtype: DTypeLike = float64
     ) -> Array:
+        """Draws the exponentials of normal numbers with this mean and deviation."""
         return self._draw("LogNormal", size, dtype, mean=mean, deviation=sigma)
 
     def exponential(self, scale: float = 1, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        """Draws from the exponential distribution whose mean is `scale`."""
         return self._draw("Exponential", size, dtype, scale=scale)
 
     def standard_cauchy(self, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        """Draws from the Cauchy distribution with median 0 and scale 1."""
         return self._draw("Cauchy", size, dtype)
 
     def gamma(
         self, shape: float, scale: float = 1, size: Size = None, dtype: DTypeLike = float64
     ) -> Array:
+        """Draws from the gamma distribution."""
         return self._draw("Gamma", size, dtype, shape=shape, scale=scale)
 
     def beta(self, a: float, b: float, size: Size = None, dtype: DTypeLike = float64) -> Array:
+        """Draws from the beta distribution."""
         return self._draw("Beta", size, dtype, a=a, b=b)
 
     def poisson(self, lam: float = 1, size: Size = None, dtype: DTypeLike = int64) -> Array:
+        """Draws counts from the Poisson distribution whose mean is `lam`."""
         return self._draw("Poisson", size, dtype, mean=lam)
 
     def integers(
@@ -107,13 +117,14 @@ class Generator:
         dtype: DTypeLike = int64,
         endpoint: bool = False,
     ) -> Array:
+        """Draws integers from `low` up to `high`, which is included only with `endpoint`."""
         first, last = (0, low) if high is None else (low, high)
         return self._draw("Integers", size, dtype, low=first, high=operator.index(last) + endpoint)
 
     def choice(
         self, a: int | Operand, size: Size = None, replace: bool = True, p: Operand | None = None
     ) -> Array:
-        """Along the first axis. The weights `p` need not sum to 1."""
+        """Draws from `a` along its first axis. The weights `p` need not sum to 1."""
         if not replace:
             raise UnsupportedError("choice draws only with replacement")
         space = self._space(a, p)
@@ -130,10 +141,11 @@ class Generator:
         return places if among is None else indexing.take(among, places, 0)
 
     def categorical(self, logits: Operand, size: Size = None, axis: int = -1) -> Array:
-        """As the function of that name, whose `shape` is `size` here."""
+        """Draws as the function of that name does, whose `shape` is `size` here."""
         return _categorical(self._space(logits), self.random, logits, axis, size)
 
     def permutation(self, x: int | Operand, axis: int = 0) -> Array:
+        """Returns `x` with `axis` in random order, or the integers below `x` in such an order."""
         return _permutation(self._space(x), self.random, x, axis)
 
     def _space(self, *operands: object) -> Eager:
@@ -175,6 +187,7 @@ class Generator:
 
 
 def default_rng(seed: int | None = None, *, device: Device | None = None) -> Generator:
+    """Returns a Generator on `device`. Without a seed it takes one from the system."""
     return Generator(device_of(device), seed)
 
 
@@ -185,7 +198,7 @@ def _seed(seed: int) -> int:
 
 
 def key(seed: int, *, device: Device | None = None) -> Array:
-    """Two int64: the seed, and a position in its sequence."""
+    """Returns the key at the start of a seed's sequence. It is two int64, a seed and a position."""
     return creation.asarray(np.array([_seed(seed), 0], np.uint64).view(np.int64), device=device)
 
 
@@ -198,30 +211,32 @@ def _of_key(name: str, key: Array, shape: ShapeLike, dtype: DTypeLike) -> Array:
 
 
 def uniform(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
-    """From 0 up to but without 1. The same key gives the same draws."""
+    """Draws floats from 0 up to but without 1. The same key gives the same draws."""
     return _of_key("uniform", key, shape, dtype)
 
 
 def normal(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
+    """Draws from the standard normal distribution. The same key gives the same draws."""
     return _of_key("normal", key, shape, dtype)
 
 
 def next_key(key: Array, shape: ShapeLike = (), dtype: DTypeLike = dtypes.float32) -> Array:
-    """The key that follows either draw of this shape and dtype."""
+    """Returns the key that follows a `uniform` or `normal` draw of this shape and dtype."""
     return _of_key("next_key", key, shape, dtype)
 
 
 def split(key: Array, num: ShapeLike = 2) -> Array:
-    """New keys, as an array [*num, 2], whose draws are independent of each other's and of `key`'s.
+    """Returns new keys, along new first axes of the length or the shape `num`.
 
-    A larger `num` gives the same keys first.
+    Their draws are independent of each other's and of those of `key`. A larger `num` gives the same
+    keys first.
     """
     counts = shapes.extents_of(num)
     return _integers(_digest(key, _FOR_SPLIT), (*counts, 2))
 
 
 def fold_in(key: Array, data: int | Array) -> Array:
-    """A new key for each integer of 64 bits, such as the number of a step, which may be traced.
+    """Returns a new key for each integer of 64 bits, such as a step, which may be traced.
 
     It is independent of `key`, and of the keys that `split` gives.
     """
@@ -233,7 +248,7 @@ def fold_in(key: Array, data: int | Array) -> Array:
 
 
 def categorical(key: Array, logits: Operand, axis: int = -1, shape: Size = None) -> Array:
-    """Indices along `axis`, as int64, whose probabilities are the softmax of `logits`.
+    """Draws int64 indices along `axis`, whose probabilities are the softmax of `logits`.
 
     The other axes broadcast to `shape`, if that is given. A logit of -inf is never drawn, unless
     all are. The first NaN, or else the first +inf, is always drawn.
@@ -247,7 +262,7 @@ def categorical(key: Array, logits: Operand, axis: int = -1, shape: Size = None)
 
 
 def permutation(key: Array, x: int | Operand, axis: int = 0) -> Array:
-    """A copy of `x` with `axis` in random order, or the integers below `x` in such an order."""
+    """Returns `x` with `axis` in random order, or the integers below `x` in such an order."""
     return _permutation(space_of(key, x), lambda shape: _integers(_checked(key), shape), x, axis)
 
 

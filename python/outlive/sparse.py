@@ -22,7 +22,10 @@ __all__ = ["Matrix", "csr", "spsolve_triangular"]
 
 
 class Matrix:
-    """A sealed pattern, and an array of the values at its places. Values at one place add up."""
+    """A Matrix is a sealed pattern, and an array of the values at its places.
+
+    Values at one place add up. It takes `@`, and can be scaled by a number.
+    """
 
     __array_ufunc__ = None  # So that NumPy leaves `ndarray @ Matrix` to us.
     ndim = 2
@@ -34,32 +37,39 @@ class Matrix:
 
     @property
     def device(self) -> Device:
+        """Returns the device that holds it."""
         return self.data.device
 
     @property
     def shape(self) -> Shape:
+        """Returns its numbers of rows and of columns."""
         return self._pattern.shape()
 
     @property
     def dtype(self) -> DType:
+        """Returns the dtype of its values."""
         return self.data.dtype
 
     @property
     def nnz(self) -> int:
+        """Returns the number of its stored values."""
         return self._pattern.size()
 
     @property
     def T(self) -> Matrix:
-        """It shares the values."""
+        """Returns its transpose, which shares the values."""
         return Matrix(self._pattern.transpose(), self.data)
 
     def astype(self, dtype: DTypeLike) -> Matrix:
+        """Returns a matrix of the same pattern, with the values converted to `dtype`."""
         return Matrix(self._pattern, self.data.astype(dtypes.for_libraries(dtypes.checked(dtype))))
 
     def conj(self) -> Matrix:
+        """Returns a matrix of the same pattern, with the values conjugated."""
         return Matrix(self._pattern, self.data.conj())
 
     def toarray(self) -> Array:
+        """Returns it as a dense array."""
         space = eager_for("toarray", self.data)
         dense = space.empty(self.shape, self.dtype)
         space.issue("sparse::ToDense", source=self._operand(space, self.dtype), to=dense)
@@ -134,11 +144,11 @@ def csr(
     *,
     sealed: bool = False,
 ) -> Matrix:
-    """From a SciPy matrix or array of any format, a dense matrix, a shape for an empty one,
-    `(data, (rows, columns))` or `(data, indices, indptr)`.
+    """Makes a sparse matrix on `device`.
 
-    Indices may be unsorted or repeated. Values that are not floats become float64. A `sealed`
-    matrix outlives faults.
+    `matrix` is a SciPy matrix or array of any format, a dense matrix, a shape for an empty one,
+    `(data, (rows, columns))` or `(data, indices, indptr)`. Indices may be unsorted or repeated.
+    Values that are not floats become float64. A `sealed` matrix outlives faults.
     """
     device = device_of(device)
     if isinstance(matrix, Array) and matrix.ndim == 2 and matrix.device is device:
@@ -155,7 +165,10 @@ def csr(
 def spsolve_triangular(
     A: Matrix, b: Operand, lower: bool = True, *, unit_diagonal: bool = False
 ) -> Array:
-    """Only one triangle of `A` is used. A zero on its diagonal is a NumericalError."""
+    """Solves A x = b for a triangular sparse matrix.
+
+    Only one triangle of `A` is used. A zero on its diagonal is a NumericalError.
+    """
     space, dense, own = A._with_dense("spsolve_triangular", b)
     x = space.empty(dense.shape, dense.dtype)
     triangle = "lower" if lower else "upper"

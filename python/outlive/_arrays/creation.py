@@ -38,7 +38,11 @@ def asarray(
     device: Device | None = None,
     copy: bool | None = None,
 ) -> Array:
-    """`x` itself, if it is such an array already, unless `copy` is True. False forbids a copy."""
+    """Converts `x` to an Array.
+
+    It returns `x` itself if that is such an array already, unless `copy` is True. False forbids a
+    copy.
+    """
     chosen = None if dtype is None else dtypes.checked(dtype)
     moves = isinstance(x, Array) and device is not None and _device_of(x) not in (None, device)
     is_ready = isinstance(x, Array) and not moves and (chosen is None or chosen == x.dtype)
@@ -63,6 +67,7 @@ def full(
     *,
     device: Device | None = None,
 ) -> Array:
+    """Returns a new array whose elements are all `fill_value`."""
     extents = extents_of(shape)
     space = space_of(fill_value, device=device)
     if isinstance(fill_value, Array | Dim) or np.ndim(fill_value):
@@ -73,25 +78,28 @@ def full(
 def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
+    """Returns a new array of zeros."""
     return full(shape, 0, float if dtype is None else dtype, device=device)
 
 
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
+    """Returns a new array of ones."""
     return full(shape, 1, float if dtype is None else dtype, device=device)
 
 
 def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """It holds zeros, so that no result depends on what the memory held before."""
+    """Returns a new array. It holds zeros, so that no result depends on what the memory held."""
     return zeros(shape, dtype, device=device)
 
 
 def full_like(
     x: Operand, fill_value: complex, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
+    """Returns a new array of `fill_value` with the shape of `x`, and by default its dtype."""
     like = x if isinstance(x, Array) else np.asarray(x)
     chosen = like.dtype if dtype is None else dtype
     return full(like.shape, fill_value, chosen, device=device or _device_of(like))
@@ -100,17 +108,19 @@ def full_like(
 def zeros_like(
     x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
+    """Returns a new array of zeros with the shape of `x`, and by default its dtype."""
     return full_like(x, 0, dtype, device=device)
 
 
 def ones_like(x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None) -> Array:
+    """Returns a new array of ones with the shape of `x`, and by default its dtype."""
     return full_like(x, 1, dtype, device=device)
 
 
 def empty_like(
     x: Operand, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """It holds zeros."""
+    """Returns a new array of zeros with the shape of `x`, and by default its dtype."""
     return full_like(x, 0, dtype, device=device)
 
 
@@ -122,6 +132,7 @@ def arange(
     *,
     device: Device | None = None,
 ) -> Array:
+    """Returns the numbers from `start` up to but without `stop`, at intervals of `step`."""
     if stop is None:
         start, stop = 0, start
     if step == 0:

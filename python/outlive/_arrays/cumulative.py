@@ -72,7 +72,10 @@ def cumulative_sum(
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """With `include_initial`, the result starts with a 0."""
+    """Returns the running sums along `axis`. With `include_initial` they start with a 0.
+
+    Each element is combined pairwise, so it has the same bits on every device and for every length.
+    """
     return _running("cumulative_sum", "add", x, axis, dtype, include_initial)
 
 
@@ -84,15 +87,15 @@ def cumulative_prod(
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """With `include_initial`, the result starts with a 1."""
+    """Returns the running products along `axis`. With `include_initial` they start with a 1."""
     return _running("cumulative_prod", "multiply", x, axis, dtype, include_initial)
 
 
 def cumsum(x: Operand, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
-    """With no axis, of the flattened array."""
+    """Returns the running sums along `axis`, or else those of the flattened array."""
     return _running("cumsum", "add", x, axis, dtype)
 
 
 def cumprod(x: Operand, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
-    """With no axis, of the flattened array."""
+    """Returns the running products along `axis`, or else those of the flattened array."""
     return _running("cumprod", "multiply", x, axis, dtype)

@@ -50,7 +50,9 @@ def _dtype_of(given: Any) -> DType:
 def astype(
     x: Operand, dtype: DTypeLike, /, *, copy: bool = True, device: Device | None = None
 ) -> Array:
-    """A float becomes an integer by truncating and saturating, and NaN becomes 0.
+    """Converts the elements of `x` to `dtype`.
+
+    A float becomes an integer by truncating and saturating, and NaN becomes 0.
 
     With `copy=False` it gives `x` itself if that has the dtype already.
     """
@@ -58,7 +60,7 @@ def astype(
 
 
 def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
-    """The dtype that arithmetic on them gives. Python's numbers count only by their kind."""
+    """Returns the dtype that arithmetic on these gives. Python's numbers count only by kind."""
     if not arrays_and_dtypes:
         raise invalid("it needs at least one array or dtype")
     strong: list[DType] = []
@@ -73,7 +75,7 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
 
 
 def can_cast(from_: Array | DTypeLike, to: DTypeLike, /) -> bool:
-    """Whether promotion takes the first to the second."""
+    """Tells whether promotion takes the first dtype to the second."""
     source, target = _dtype_of(from_), dtypes.checked(to)
     try:
         return dtypes.promote(source, target) == target
@@ -82,7 +84,10 @@ def can_cast(from_: Array | DTypeLike, to: DTypeLike, /) -> bool:
 
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
-    """`kind` is a dtype, a name such as "integral" or "real floating", or a tuple of these."""
+    """Tells whether a dtype is of a kind.
+
+    `kind` is a dtype, a name such as "integral" or "real floating", or a tuple of these.
+    """
     own = dtypes.checked(dtype)
     if isinstance(kind, tuple):
         return any([isdtype(own, each) for each in kind])
@@ -94,7 +99,7 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
 
 
 def finfo(type: Array | DTypeLike, /) -> FloatInfo:
-    """Of a complex dtype, the limits of its parts."""
+    """Returns the limits of a floating-point dtype, or of the parts of a complex one."""
     dtype = dtypes.real_part(_dtype_of(type))
     if KIND[dtype] != "f":
         raise invalid(f"{dtype} is no floating dtype")
@@ -104,6 +109,7 @@ def finfo(type: Array | DTypeLike, /) -> FloatInfo:
 
 
 def iinfo(type: Array | DTypeLike, /) -> IntegerInfo:
+    """Returns the limits of an integer dtype."""
     dtype = _dtype_of(type)
     if KIND[dtype] not in "iu":
         raise invalid(f"{dtype} is no integer dtype")

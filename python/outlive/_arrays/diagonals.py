@@ -36,11 +36,13 @@ def eye(
     *,
     device: Device | None = None,
 ) -> Array:
+    """Returns an N by M matrix with ones on diagonal `k`, and zeros elsewhere."""
     meeting, column = _places(N, M, k, device=device)
     return (column == meeting).astype(float if dtype is None else dtype)
 
 
 def identity(n: int, dtype: DTypeLike | None = None, *, device: Device | None = None) -> Array:
+    """Returns the identity matrix of `n` rows."""
     return eye(n, dtype=dtype, device=device)
 
 
@@ -52,7 +54,7 @@ def tri(
     *,
     device: Device | None = None,
 ) -> Array:
-    """Ones on and below the diagonal, and zeros above."""
+    """Returns a matrix with ones on and below diagonal `k`, and zeros above."""
     meeting, column = _places(N, M, k, device=device)
     return (column <= meeting).astype(float if dtype is None else dtype)
 
@@ -66,17 +68,17 @@ def _triangle(x: Operand, k: int, lower: bool) -> Array:
 
 
 def tril(x: Operand, /, k: int = 0) -> Array:
-    """With zeros above the diagonal of the last two axes."""
+    """Returns a copy with zeros above diagonal `k` of the last two axes."""
     return _triangle(x, k, lower=True)
 
 
 def triu(x: Operand, /, k: int = 0) -> Array:
-    """With zeros below the diagonal of the last two axes."""
+    """Returns a copy with zeros below diagonal `k` of the last two axes."""
     return _triangle(x, k, lower=False)
 
 
 def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A copy, whose last axis runs along the diagonal."""
+    """Returns a copy of a diagonal, whose last axis runs along that diagonal."""
     own = space_of(x).array(x)
     own = shapes.moveaxis(own, normalize_axis_tuple((axis1, axis2), own.ndim), (-2, -1))
     *batch, rows, columns = own.shape
@@ -87,7 +89,7 @@ def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
 
 
 def diag(x: Operand, /, k: int = 0) -> Array:
-    """A copy of the diagonal of a matrix, or the matrix that has a vector as its diagonal."""
+    """Returns a copy of a matrix's diagonal, or the matrix that has a vector as its diagonal."""
     own = space_of(x).array(x)
     if own.ndim == 2:
         return diagonal(own, k)
@@ -101,5 +103,5 @@ def diag(x: Operand, /, k: int = 0) -> Array:
 def trace(
     x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
 ) -> Array:
-    """The sum along a diagonal."""
+    """Returns the sum along a diagonal."""
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype)

@@ -17,7 +17,7 @@ __all__ = ["dynamic_slice", "dynamic_update"]
 
 
 def dynamic_slice(x: Operand, /, axis: int, start: Operand, size: int) -> Array:
-    """A copy of `size` elements along `axis`, from `start` on.
+    """Returns a copy of `size` elements along `axis`, from `start` on.
 
     `start` is an integer, which may be traced or on the device. If the window does not lie within
     the axis, the result fails with InvalidDataError.
@@ -30,7 +30,7 @@ def dynamic_slice(x: Operand, /, axis: int, start: Operand, size: int) -> Array:
 
 
 def dynamic_update(x: Operand, /, axis: int, start: Operand, update: Operand) -> Array:
-    """`x`, with `update` in such a window.
+    """Returns `x`, with `update` in the window along `axis` that begins at `start`.
 
     In `jit` it writes only the window, if `x` is a donated argument or is not needed afterwards.
     """

@@ -25,7 +25,10 @@ def linspace(
     dtype: DTypeLike | None = None,
     device: Device | None = None,
 ) -> Array:
-    """Ends that are arrays broadcast, behind a new first axis. Integers are rounded down."""
+    """Returns `num` evenly spaced numbers from `start` to `stop`.
+
+    Ends that are arrays broadcast, behind a new first axis. Integers are rounded down.
+    """
     space = space_of(start, stop, device=device)
     (count,) = shapes.extents_of(num)
     ends = [
@@ -50,7 +53,10 @@ def linspace(
 def meshgrid(
     *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True
 ) -> tuple[Array, ...]:
-    """With "xy" the first two axes are swapped. With `copy=False` the grids can only be read."""
+    """Returns a grid of coordinates for each of the vectors.
+
+    With "xy" the first two axes are swapped. With `copy=False` the grids can only be read.
+    """
     if indexing not in ("xy", "ij"):
         raise invalid(f'indexing is "xy" or "ij", not {indexing!r}')
     axes = list(range(len(arrays)))
@@ -67,7 +73,7 @@ def meshgrid(
 def one_hot(
     indices: Operand, /, num_classes: int, *, dtype: DTypeLike = dtypes.float32, axis: int = -1
 ) -> Array:
-    """A new axis with a one at each index. An index that is no class gives zeros, as in JAX."""
+    """Adds an axis with a one at each index. An index that is no class gives zeros, as in JAX."""
     space = space_of(indices)
     own = space.array(indices)
     if KIND[own.dtype] not in "iu":

@@ -42,7 +42,7 @@ def _totals(space: Space, slots: Array, count: int, weights: Array | None) -> Ar
 def bincount(
     x: Operand, /, weights: Operand | None = None, minlength: int = 0, *, length: int | None = None
 ) -> Array:
-    """How often each integer from 0 up occurs, or the sum of its weights in float64.
+    """Counts how often each integer from 0 up occurs, or sums its weights in float64.
 
     With a `length`, which a trace needs, the result has that many elements and other integers are
     left out. Otherwise it waits for `x`.
@@ -81,7 +81,7 @@ def histogram(
     density: bool = False,
     weights: Operand | None = None,
 ) -> tuple[Array, Array]:
-    """The count in each bin, and the edges. `bins` is their number, or else those edges.
+    """Returns the count in each bin, and the edges. `bins` is their number, or those edges.
 
     A bin holds its lower edge, and the last holds both. Outside a trace, it waits to check edges
     that come from the device: those in an Array, or the least and greatest of `x`.

@@ -39,7 +39,9 @@ def get(x: Array, key: Any) -> Array:
 
 
 def take(x: Operand, /, indices: Operand, axis: int | None = None) -> Array:
-    """False and True are 0 and 1. An index that the device finds out of range fails the result
+    """Returns the elements at `indices` along `axis`, or else those of the flattened array.
+
+    False and True are 0 and 1. An index that the device finds out of range fails the result
     with InvalidDataError.
     """
     space = space_of(x, indices)
@@ -53,6 +55,7 @@ def take(x: Operand, /, indices: Operand, axis: int | None = None) -> Array:
 
 
 def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Array:
+    """Returns the element at each of `indices` along `axis`, matching the other axes."""
     space = space_of(x, indices)
     own, places = space.array(x), space.array(indices)
     if places.ndim != own.ndim:

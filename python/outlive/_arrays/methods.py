@@ -140,7 +140,7 @@ class Methods:  # noqa: PLW1641
         return overrides.call_ufunc(self, ufunc, method, inputs, kwargs)
 
     def to_device(self: Array, device: Device, /, *, stream: None = None) -> Array:
-        """Itself if it is there already, and otherwise a copy."""
+        """Returns the array itself if it is on `device`, and otherwise a copy there."""
         if stream is not None:
             raise invalid("a device chooses its own streams, so stream must be None")
         return creation.asarray(self, device=device)
@@ -161,141 +161,180 @@ class Methods:  # noqa: PLW1641
 
     @property
     def at(self: Array) -> updates.At:
-        """`x.at[key].set(value)` gives a changed copy, as do `add`, `multiply`, `max` and `min`."""
+        """`x.at[key].set(value)` gives a changed copy, as do `add`, `multiply`, `max` and `min`.
+
+        Several updates of one element take effect in their order.
+        """
         return updates.At(self)
 
     @property
     def T(self: Array) -> Array:
+        """Returns a view with the axes reversed."""
         return shapes.transpose(self)
 
     @property
     def mT(self: Array) -> Array:
-        """With its last two axes swapped."""
+        """Returns a view with the last two axes swapped."""
         return shapes.matrix_transpose(self)
 
     def transpose(self: Array, *axes: ShapeLike) -> Array:
+        """Returns a view with the axes in the given order, or else reversed."""
         return shapes.transpose(self, _one_shape(axes) if axes else None)
 
     def reshape(self: Array, *shape: ShapeLike, copy: bool | None = None) -> Array:
+        """Returns the same elements in another shape, as `outlive.reshape` does."""
         return shapes.reshape(self, _one_shape(shape), copy=copy)
 
     def ravel(self: Array) -> Array:
+        """Returns the elements as a vector, which is a view if the strides allow one."""
         return shapes.ravel(self)
 
     def flatten(self: Array) -> Array:
+        """Returns a copy of the elements as a vector."""
         return self.copy().ravel()
 
     def squeeze(self: Array, axis: Axes = None) -> Array:
+        """Returns a view without the given axes of length 1, or without all of those."""
         return shapes.squeeze(self, axis)
 
     def swapaxes(self: Array, axis1: int, axis2: int) -> Array:
+        """Returns a view with two axes exchanged."""
         return shapes.swapaxes(self, axis1, axis2)
 
     def repeat(self: Array, repeats: Operand, axis: int | None = None) -> Array:
+        """Repeats each element, as `outlive.repeat` does."""
         return stacking.repeat(self, repeats, axis)
 
     def diagonal(self: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        """Returns a copy of a diagonal, as `outlive.diagonal` does."""
         return diagonals.diagonal(self, offset, axis1, axis2)
 
     def trace(
         self: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, **options: Any
     ) -> Array:
+        """Returns the sum along a diagonal."""
         return diagonals.trace(self, offset, axis1, axis2, **_given(options))
 
     def astype(self: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
-        """A copy. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
+        """Converts the elements to `dtype`.
+
+        A float becomes an integer by truncating and saturating, and NaN becomes 0.
+        """
         space = space_of(self)
         return (space.cast if copy else space.array)(space.array(self), dtypes.checked(dtype))
 
     def copy(self: Array) -> Array:
+        """Returns a copy with memory of its own."""
         return self.astype(self.dtype)
 
     # Arithmetic.
 
     @property
     def real(self: Array) -> Array:
+        """Returns the real parts, which for a complex array are a copy."""
         return elementwise.real(self)
 
     @property
     def imag(self: Array) -> Array:
+        """Returns the imaginary parts, which for a complex array are a copy."""
         return elementwise.imag(self)
 
     def conj(self: Array) -> Array:
+        """Returns the complex conjugate of each element."""
         return elementwise.conj(self)
 
     def clip(
         self: Array, min: Operand | None = None, max: Operand | None = None, **options: Any
     ) -> Array:
+        """Limits each element to a range, as `outlive.clip` does."""
         return elementwise.clip(self, min, max, **_given(options))
 
     def round(self: Array, decimals: int = 0, **options: Any) -> Array:
+        """Rounds each element, as `outlive.round` does."""
         return elementwise.round(self, decimals, **_given(options))
 
     def dot(self: Array, other: Operand) -> Array:
+        """Returns the product that `outlive.dot` gives."""
         return products.dot(self, other)
 
     def sum(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the sum over `axis`, or over all axes."""
         return reductions.sum(self, axis, keepdims=keepdims, **_given(options))
 
     def prod(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the product over `axis`, or over all axes."""
         return reductions.prod(self, axis, keepdims=keepdims, **_given(options))
 
     def mean(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the mean over `axis`, or over all axes."""
         return reductions.mean(self, axis, keepdims=keepdims, **_given(options))
 
     def var(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the variance, as `outlive.var` does."""
         return reductions.var(self, axis, keepdims=keepdims, **_given(options))
 
     def std(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the standard deviation, as `outlive.std` does."""
         return reductions.std(self, axis, keepdims=keepdims, **_given(options))
 
     def max(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the greatest element over `axis`, or over all axes."""
         return reductions.max(self, axis, keepdims=keepdims, **_given(options))
 
     def min(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Returns the least element over `axis`, or over all axes."""
         return reductions.min(self, axis, keepdims=keepdims, **_given(options))
 
     def any(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Tells whether any element over `axis`, or over all axes, is true."""
         return reductions.any(self, axis, keepdims=keepdims, **_given(options))
 
     def all(self: Array, axis: Axes = None, *, keepdims: bool = False, **options: Any) -> Array:
+        """Tells whether every element over `axis`, or over all axes, is true."""
         return reductions.all(self, axis, keepdims=keepdims, **_given(options))
 
     def argmax(
         self: Array, axis: int | None = None, *, keepdims: bool = False, **options: Any
     ) -> Array:
+        """Returns the index of the greatest element, as `outlive.argmax` does."""
         return reductions.argmax(self, axis, keepdims=keepdims, **_given(options))
 
     def argmin(
         self: Array, axis: int | None = None, *, keepdims: bool = False, **options: Any
     ) -> Array:
+        """Returns the index of the least element, as `outlive.argmin` does."""
         return reductions.argmin(self, axis, keepdims=keepdims, **_given(options))
 
     def cumsum(
         self: Array, axis: int | None = None, dtype: DTypeLike | None = None, **options: Any
     ) -> Array:
+        """Returns the running sums, as `outlive.cumsum` does."""
         return cumulative.cumsum(self, axis, dtype, **_given(options))
 
     def cumprod(
         self: Array, axis: int | None = None, dtype: DTypeLike | None = None, **options: Any
     ) -> Array:
+        """Returns the running products, as `outlive.cumprod` does."""
         return cumulative.cumprod(self, axis, dtype, **_given(options))
 
     def sort(self: Array, axis: int = -1, kind: str | None = None, **options: Any) -> None:
-        """In place, as NumPy's is."""
+        """Sorts the array in place, as NumPy's method does."""
         self[...] = sorting.sort(self, axis, kind, **_given(options))
 
     def argsort(
         self: Array, axis: int | None = -1, kind: str | None = None, **options: Any
     ) -> Array:
+        """Returns the indices that would sort it."""
         return sorting.argsort(self, axis, kind, **_given(options))
 
     def searchsorted(
         self: Array, v: Operand, side: Any = "left", sorter: Operand | None = None
     ) -> Array:
+        """Returns where each of `v` belongs in this rising vector."""
         return searching.searchsorted(self, v, side, sorter)
 
     def nonzero(self: Array) -> tuple[Array, ...]:
+        """Waits for the array, and returns the indices of the elements that are not zero."""
         return searching.nonzero(self)
 
     def __matmul__(self: Array, other: Operand) -> Array:

@@ -27,7 +27,9 @@ def pad(
     *,
     constant_values: npt.ArrayLike = 0,
 ) -> Array:
-    """Widths and constants are one number, a pair for before and after, or a pair for each axis.
+    """Extends each axis by the mode "constant", "edge", "reflect", "symmetric" or "wrap".
+
+    Widths and constants are one number, a pair for before and after, or a pair for each axis.
 
     "reflect" mirrors the array about its outermost elements, and "symmetric" repeats those.
     """

@@ -35,7 +35,7 @@ def _unified(operation: str, operands: Sequence[Operand]) -> tuple[Space, list[A
 
 
 def matmul(a: Operand, b: Operand, /) -> Array:
-    """Integers take memory for all of their terms at once."""
+    """Returns `a @ b`. Integers take memory for all of their terms at once."""
     space, (left, right) = _unified("matmul", (a, b))
     if not (left.ndim and right.ndim) or left.shape[-1] != right.shape[-min(2, right.ndim)]:
         raise invalid(f"the shapes {left.shape} and {right.shape} do not fit")
@@ -51,6 +51,7 @@ def matmul(a: Operand, b: Operand, /) -> Array:
 
 
 def dot(a: Operand, b: Operand, /) -> Array:
+    """Returns the product of two arrays, by the rules of `numpy.dot`."""
     _, (left, right) = _unified("dot", (a, b))
     if not (left.ndim and right.ndim):
         return left * right
@@ -63,7 +64,7 @@ def dot(a: Operand, b: Operand, /) -> Array:
 
 
 def vdot(a: Operand, b: Operand, /) -> Array:
-    """Of all elements, with those of `a` conjugated."""
+    """Returns the dot product of all elements, with those of `a` conjugated."""
     space, (left, right) = _unified("vdot", (a, b))
     if left.size != right.size:
         raise invalid(f"the shapes {left.shape} and {right.shape} differ in size")
@@ -77,18 +78,19 @@ def vdot(a: Operand, b: Operand, /) -> Array:
 
 
 def outer(a: Operand, b: Operand, /) -> Array:
+    """Returns the product of each element of `a` with each of `b`, as a matrix."""
     _, (left, right) = _unified("outer", (a, b))
     return left.reshape(-1, 1) * right.ravel()
 
 
 def inner(a: Operand, b: Operand, /) -> Array:
-    """The sums of products over the last axis of each."""
+    """Returns the sums of products over the last axis of each."""
     _, (left, right) = _unified("inner", (a, b))
     return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
 
 
 def kron(a: Operand, b: Operand, /) -> Array:
-    """For each element of `a`, a block that is `b` times that element."""
+    """Returns the Kronecker product, which has `b` times each element of `a` as a block."""
     _, (left, right) = _unified("kron", (a, b))
     rank = max(left.ndim, right.ndim)
     blocks, within = ((1,) * (rank - x.ndim) + x.shape for x in (left, right))
@@ -122,7 +124,7 @@ def tensordot(a: Operand, b: Operand, /, axes: int | Sequence[int | Sequence[int
 
 
 def vecdot(a: Operand, b: Operand, /, *, axis: int = -1) -> Array:
-    """The dot products along `axis`, with `a` conjugated. The other axes broadcast."""
+    """Returns the dot products along `axis`, with `a` conjugated. The other axes broadcast."""
     space, (left, right) = _unified("vecdot", (a, b))
     first, second = (x.shape[normalize_axis_index(axis, x.ndim)] for x in (left, right))
     if first != second:
@@ -135,7 +137,10 @@ def vecdot(a: Operand, b: Operand, /, *, axis: int = -1) -> Array:
 
 
 def einsum(subscripts: str, /, *operands: Operand, optimize: object = True) -> Array:
-    """Outside a trace the order with the least work is chosen, whatever `optimize` says."""
+    """Returns the sum of products that NumPy's `subscripts` describe.
+
+    Outside a trace the order with the least work is chosen, whatever `optimize` says.
+    """
     if not isinstance(subscripts, str) or not operands:
         raise InvalidArgumentError('einsum takes subscripts, as in "ij,jk->ik", and then operands')
     space, own = _unified("einsum", operands)

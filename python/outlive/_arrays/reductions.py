@@ -100,12 +100,14 @@ def _plain(
 def sum(
     x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
+    """Returns the sum over `axis`, or over all axes."""
     return _plain("sum", x, axis, dtype, keepdims)
 
 
 def prod(
     x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
+    """Returns the product over `axis`, or over all axes."""
     return _plain("prod", x, axis, dtype, keepdims)
 
 
@@ -116,6 +118,7 @@ def _inexact(dtype: DType) -> DType:
 def mean(
     x: Operand, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
+    """Returns the mean over `axis`, or over all axes."""
     own = space_of(x).array(x)
     chosen = own.dtype if dtype is None else dtypes.checked(dtype)
     if KIND[chosen] not in "fc":
@@ -182,21 +185,24 @@ def _either(ddof: float, correction: float) -> float:
 def var(
     x: Operand, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
 ) -> Array:
+    """Returns the variance over `axis`. Its divisor is the count less `ddof` or `correction`."""
     return _spread("var", x, axis, _either(ddof, correction), keepdims)
 
 
 def std(
     x: Operand, axis: Axes = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
 ) -> Array:
-    """Where it is 0, so is its derivative."""
+    """Returns the square root of `var`. Where that is 0, so is its derivative."""
     return _spread("std", x, axis, _either(ddof, correction), keepdims)
 
 
 def max(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Returns the greatest element over `axis`, or over all axes. A NaN wins."""
     return _plain("max", x, axis, None, keepdims)
 
 
 def min(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Returns the least element over `axis`, or over all axes. A NaN wins."""
     return _plain("min", x, axis, None, keepdims)
 
 
@@ -208,13 +214,13 @@ def _ordered(operation: str, x: Operand) -> Array:
 
 
 def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    """The first NaN, or else the first of the greatest."""
+    """Returns the index of the first NaN, or else of the first of the greatest elements."""
     own = _ordered("argmax", x)
     return _reduce("argmax", own, axis, own.dtype, keepdims)
 
 
 def argmin(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    """The first NaN, or else the first of the least."""
+    """Returns the index of the first NaN, or else of the first of the least elements."""
     own = _ordered("argmin", x)
     return _reduce("argmin", own, axis, own.dtype, keepdims)
 
@@ -229,14 +235,17 @@ def _test(reduction: Reduction, x: Operand, axis: Axes, keepdims: bool) -> Array
 
 
 def any(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Tells whether any element over `axis`, or over all axes, is true."""
     return _test("max", x, axis, keepdims)
 
 
 def all(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Tells whether every element over `axis`, or over all axes, is true."""
     return _test("min", x, axis, keepdims)
 
 
 def logsumexp(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Returns `log(sum(exp(x)))` over `axis`, with no overflow on the way."""
     own = _ordered("logsumexp", x)
     return _reduce("logsumexp", own, axis, _inexact(own.dtype), keepdims)
 
@@ -249,8 +258,10 @@ def _softmax(name: str, x: Operand, axis: int) -> Array:
 
 
 def softmax(x: Operand, axis: int = -1) -> Array:
+    """Returns `exp(x)` divided by its sum along `axis`, with no overflow on the way."""
     return _softmax("softmax", x, axis)
 
 
 def log_softmax(x: Operand, axis: int = -1) -> Array:
+    """Returns the logarithm of `softmax`, with no overflow on the way."""
     return _softmax("log_softmax", x, axis)

@@ -31,7 +31,9 @@ def resize(
     mode: Mode = "nearest",
     align_corners: bool = False,
 ) -> Array:
-    """Of [batch, channels, spatial axes...], to a `size` or by a `scale`, without antialiasing.
+    """Resizes [batch, channels, spatial axes...] to a `size` or by a `scale`.
+
+    It is PyTorch's `interpolate`, without antialiasing.
 
     "nearest" takes the pixel under each new pixel's first corner, and "nearest-exact" the one under
     its centre, or either if that is on a border. Both take any dtype. "linear" interpolates along

@@ -17,13 +17,13 @@ __all__ = ["flatnonzero", "nonzero", "searchsorted"]
 
 
 def flatnonzero(x: Operand, /) -> Array:
-    """It waits for `x`, which decides the shape."""
+    """Returns the flat indices of what is not zero. It waits for `x`, and cannot be traced."""
     space = eager_for("flatnonzero", x)
     return space.compress("flatnonzero", space.array(x, dtypes.bool_))
 
 
 def nonzero(x: Operand, /) -> tuple[Array, ...]:
-    """It waits for `x`, which decides the shapes."""
+    """Returns the indices of what is not zero, by axis. It waits for `x`, and cannot be traced."""
     return coordinates("nonzero", x)
 
 
@@ -46,7 +46,7 @@ def searchsorted(
     side: Literal["left", "right"] = "left",
     sorter: Operand | None = None,
 ) -> Array:
-    """Where each of `x2` belongs in the rising vector `x1`: to that `side` of its equals."""
+    """Returns where each of `x2` belongs in the rising vector `x1`, to that `side` of equals."""
     space = space_of(x1, x2, sorter)
     rising, queries = space.array(x1), space.array(x2)
     if side not in ("left", "right"):

@@ -61,7 +61,10 @@ def extents_of(shape: ShapeLike) -> Shape:
 
 
 def reshape(x: Operand, /, shape: ShapeLike, *, copy: bool | None = None) -> Array:
-    """A view where the strides allow one, unless `copy` is True. False forbids a copy."""
+    """Returns the same elements in another shape.
+
+    The result is a view where the strides allow one, unless `copy` is True. False forbids a copy.
+    """
     space, own = _own(x)
     given = dtypes.shape_of(shape)
     known = math.prod(extent for extent in given if extent != -1)
@@ -76,6 +79,7 @@ def reshape(x: Operand, /, shape: ShapeLike, *, copy: bool | None = None) -> Arr
 
 
 def ravel(x: Operand, /) -> Array:
+    """Returns the elements as a vector, which is a view if the strides allow one."""
     space, own = _own(x)
     return space.reshape(own, (own.size,))
 
@@ -93,21 +97,22 @@ def _each_at_least(rank: int, arrays: Sequence[Operand]) -> Any:
 
 
 def atleast_1d(*arrays: Operand) -> Any:
-    """One array, or a tuple of several."""
+    """Gives each array at least one axis. It returns one array, or a tuple of several."""
     return _each_at_least(1, arrays)
 
 
 def atleast_2d(*arrays: Operand) -> Any:
-    """One array, or a tuple of several."""
+    """Gives each array at least two axes. It returns one array, or a tuple of several."""
     return _each_at_least(2, arrays)
 
 
 def atleast_3d(*arrays: Operand) -> Any:
-    """One array, or a tuple of several."""
+    """Gives each array at least three axes. It returns one array, or a tuple of several."""
     return _each_at_least(3, arrays)
 
 
 def transpose(x: Operand, /, axes: Sequence[int] | None = None) -> Array:
+    """Returns a view with the axes in the order of `axes`, or else reversed."""
     space, own = _own(x)
     order = normalize_axis_tuple(range(own.ndim)[::-1] if axes is None else axes, own.ndim)
     if len(order) != own.ndim:
@@ -116,11 +121,12 @@ def transpose(x: Operand, /, axes: Sequence[int] | None = None) -> Array:
 
 
 def permute_dims(x: Operand, /, axes: Sequence[int] | None = None) -> Array:
+    """Returns a view with the axes in the order of `axes`."""
     return transpose(x, axes)
 
 
 def matrix_transpose(x: Operand, /) -> Array:
-    """With its last two axes swapped."""
+    """Returns a view with the last two axes swapped."""
     _, own = _own(x)
     if own.ndim < 2:
         raise invalid(f"the shape {own.shape} has fewer than two axes")
@@ -128,6 +134,7 @@ def matrix_transpose(x: Operand, /) -> Array:
 
 
 def swapaxes(x: Operand, /, axis1: int, axis2: int) -> Array:
+    """Returns a view with two axes exchanged."""
     space, own = _own(x)
     order = list(range(own.ndim))
     first, second = (normalize_axis_index(axis, own.ndim) for axis in (axis1, axis2))
@@ -136,6 +143,7 @@ def swapaxes(x: Operand, /, axis1: int, axis2: int) -> Array:
 
 
 def moveaxis(x: Operand, /, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
+    """Returns a view with the axes `source` moved to `destination`."""
     space, own = _own(x)
     moved, places = (normalize_axis_tuple(axes, own.ndim) for axes in (source, destination))
     if len(moved) != len(places):
@@ -147,6 +155,7 @@ def moveaxis(x: Operand, /, source: int | Sequence[int], destination: int | Sequ
 
 
 def expand_dims(x: Operand, /, axis: int | tuple[int, ...] = 0) -> Array:
+    """Returns a view with a new axis of length 1 at `axis`."""
     space, own = _own(x)
     shape = list(own.shape)
     for place in sorted(normalize_axis_tuple(axis, own.ndim + np.size(axis))):
@@ -155,6 +164,7 @@ def expand_dims(x: Operand, /, axis: int | tuple[int, ...] = 0) -> Array:
 
 
 def squeeze(x: Operand, /, axis: Axes = None) -> Array:
+    """Returns a view without the given axes of length 1, or without all of those."""
     space, own = _own(x)
     ones = {place for place, extent in enumerate(own.shape) if extent == 1}
     if axis is None and any(isinstance(n, Dim) and n.min == 1 for n in own.shape):
@@ -166,7 +176,7 @@ def squeeze(x: Operand, /, axis: Axes = None) -> Array:
 
 
 def broadcast_to(x: Operand, /, shape: ShapeLike) -> Array:
-    """Repeated elements can only be read."""
+    """Returns a view that repeats `x` to fill `shape`. Repeated elements can only be read."""
     space, own = _own(x)
     extents = extents_of(shape)
     pairs = zip(reversed(own.shape), reversed(extents), strict=False)
@@ -176,13 +186,14 @@ def broadcast_to(x: Operand, /, shape: ShapeLike) -> Array:
 
 
 def broadcast_arrays(*arrays: Operand) -> tuple[Array, ...]:
-    """Repeated elements can only be read."""
+    """Returns views of the arrays in one common shape. Repeated elements can only be read."""
     own = [space_of(*arrays).array(each) for each in arrays]
     shape = broadcast_shapes("broadcast_arrays", *(each.shape for each in own))
     return tuple(broadcast_to(each, shape) for each in own)
 
 
 def flip(x: Operand, /, axis: Axes = None) -> Array:
+    """Returns a view that is reversed along `axis`, or along all axes."""
     space, own = _own(x)
     for place in range(own.ndim) if axis is None else normalize_axis_tuple(axis, own.ndim):
         own = sliced(space, own, place, slice(None, None, -1))
@@ -190,15 +201,17 @@ def flip(x: Operand, /, axis: Axes = None) -> Array:
 
 
 def fliplr(x: Operand, /) -> Array:
+    """Returns a view that is reversed along axis 1."""
     return flip(x, 1)
 
 
 def flipud(x: Operand, /) -> Array:
+    """Returns a view that is reversed along axis 0."""
     return flip(x, 0)
 
 
 def concatenate(arrays: Sequence[Operand], /, axis: int | None = 0) -> Array:
-    """With an `axis` of None, each array is flattened first."""
+    """Joins arrays along `axis`. With an `axis` of None, each array is flattened first."""
     space = space_of(*arrays)
     parts = [space.array(each) for each in arrays]
     if axis is None:
@@ -215,11 +228,12 @@ def concatenate(arrays: Sequence[Operand], /, axis: int | None = 0) -> Array:
 
 
 def concat(arrays: Sequence[Operand], /, axis: int | None = 0) -> Array:
-    """With an `axis` of None, each array is flattened first."""
+    """Joins arrays along `axis`, as `concatenate` does. With None, each is flattened first."""
     return concatenate(arrays, axis)
 
 
 def stack(arrays: Sequence[Operand], /, axis: int = 0) -> Array:
+    """Joins arrays of one shape along a new axis."""
     space = space_of(*arrays)
     parts = [space.array(each) for each in arrays]
     if not parts or any(each.shape != parts[0].shape for each in parts):
@@ -228,10 +242,12 @@ def stack(arrays: Sequence[Operand], /, axis: int = 0) -> Array:
 
 
 def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """Returns a view for each index along `axis`, without that axis."""
     return tuple(moveaxis(x, axis, 0))
 
 
 def split(x: Operand, /, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
+    """Returns views of so many equal parts along `axis`, or of the parts between indices."""
     space, own = _own(x)
     place = normalize_axis_index(axis, own.ndim)
     length = own.shape[place]
@@ -246,6 +262,7 @@ def split(x: Operand, /, indices_or_sections: int | Sequence[int], axis: int = 0
 
 
 def roll(x: Operand, /, shift: int | Sequence[int], axis: Axes = None) -> Array:
+    """Shifts the elements along `axis`. Those that leave one end come in at the other."""
     space, own = _own(x)
     if axis is None:
         return space.reshape(roll(own.ravel(), int(np.sum(shift)), 0), own.shape)

@@ -80,7 +80,10 @@ def sort(
     descending: bool = False,
     stable: bool = True,
 ) -> Array:
-    """Equal elements keep their order in both directions, whatever `kind` and `stable` say."""
+    """Returns a copy that is sorted along `axis`. A NaN is the greatest.
+
+    Equal elements keep their order in both directions, whatever `kind` and `stable` say.
+    """
     return _sorted("sort", x, axis, descending, ("values",))[0]
 
 
@@ -93,13 +96,13 @@ def argsort(
     descending: bool = False,
     stable: bool = True,
 ) -> Array:
-    """The positions that `sort` takes its elements from."""
+    """Returns the positions from which `sort` takes its elements."""
     own = space_of(x).array(x)
     return _sorted("argsort", own if own.ndim else own.ravel(), axis, descending, ("positions",))[0]
 
 
 def top_k(x: Operand, k: int, /, axis: int = -1) -> tuple[Array, Array]:
-    """The `k` greatest in falling order, and their positions. Of equal ones, the first."""
+    """Returns the `k` greatest in falling order, and their positions. Ties go to the first."""
     wanted: tuple[Sorted, ...] = ("values", "positions")
     values, positions = _sorted("top_k", x, axis, True, wanted, operator.index(k))
     return values, positions
@@ -180,21 +183,24 @@ class _Runs:
 
 
 def unique_values(x: Operand, /) -> Array:
-    """In rising order. Each NaN is distinct."""
+    """Waits for `x`, and returns its distinct elements in rising order. Each NaN is distinct."""
     return _Runs("unique_values", x, positions=False).values()
 
 
 def unique_counts(x: Operand, /) -> UniqueCountsResult:
+    """Returns `unique_values`, and how often each occurs."""
     runs = _Runs("unique_counts", x, positions=False)
     return UniqueCountsResult(runs.values(), runs.counts())
 
 
 def unique_inverse(x: Operand, /) -> UniqueInverseResult:
+    """Returns `unique_values`, and the index among them of each element of `x`."""
     runs = _Runs("unique_inverse", x, positions=True)
     return UniqueInverseResult(runs.values(), runs.inverse())
 
 
 def unique_all(x: Operand, /) -> UniqueAllResult:
+    """Returns `unique_values` with their first indices, the inverse indices and the counts."""
     runs = _Runs("unique_all", x, positions=True)
     return UniqueAllResult(runs.values(), runs.indices(), runs.inverse(), runs.counts())
 
@@ -209,7 +215,10 @@ def unique(
     *,
     equal_nan: bool = True,
 ) -> Any:
-    """The distinct elements or slices in rising order; in a tuple, if more is asked for."""
+    """Returns the distinct elements or slices in rising order, in a tuple if more is asked for.
+
+    It waits for `x`, which decides the shapes, and so it cannot be traced.
+    """
     own = eager_for("unique", x).array(x)
     if axis is not None and own.ndim == 1 and axis in (0, -1):
         axis = None

@@ -23,23 +23,28 @@ def _of_rank(arrays: Sequence[Operand], rank: int) -> list[Array]:
 
 
 def hstack(arrays: Sequence[Operand], /) -> Array:
+    """Joins arrays along axis 1, or vectors end to end."""
     parts = _of_rank(arrays, 1)
     return shapes.concatenate(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
 def vstack(arrays: Sequence[Operand], /) -> Array:
+    """Joins arrays along axis 0, with vectors as rows."""
     return shapes.concatenate(_of_rank(arrays, 2), 0)
 
 
 def dstack(arrays: Sequence[Operand], /) -> Array:
+    """Joins arrays along axis 2, after `atleast_3d`."""
     return shapes.concatenate(_of_rank(arrays, 3), 2)
 
 
 def column_stack(arrays: Sequence[Operand], /) -> Array:
+    """Joins vectors as columns, and matrices side by side."""
     return shapes.concatenate([x if x.ndim > 1 else x[:, None] for x in _of_rank(arrays, 1)], 1)
 
 
 def append(x: Operand, /, values: Operand, axis: int | None = None) -> Array:
+    """Joins `values` to the end of `x` along `axis`, or else flattens both first."""
     return shapes.concatenate([x, values], axis)
 
 
@@ -59,7 +64,10 @@ def _scaled(shape: Shape, axis: int, factor: int) -> Shape:
 
 
 def tile(x: Operand, /, reps: ShapeLike) -> Array:
-    """Whichever of the shape and `reps` is shorter gets ones in front."""
+    """Repeats the whole array `reps` times along each axis.
+
+    Whichever of the shape and `reps` is shorter gets ones in front.
+    """
     counts = dtypes.shape_of(reps)
     if any(count < 0 for count in counts):
         raise invalid(f"the counts {counts} cannot be negative")
@@ -72,7 +80,10 @@ def tile(x: Operand, /, reps: ShapeLike) -> Array:
 
 
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Array:
-    """`repeats` is one count, or one for each element. It decides the shape, so it is read."""
+    """Repeats each element along `axis`, or else those of the flattened array.
+
+    `repeats` is one count, or one for each element. It decides the shape, so it is read.
+    """
     space = space_of(x)
     own = space.array(x)
     if axis is None or not own.ndim:

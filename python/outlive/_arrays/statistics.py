@@ -13,6 +13,7 @@ __all__ = ["count_nonzero", "diff"]
 
 
 def count_nonzero(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Counts the elements that are not zero, over `axis` or over all axes."""
     return reductions.sum(space_of(x).array(x, dtypes.bool_), axis, keepdims=keepdims)
 
 
@@ -24,7 +25,10 @@ def diff(
     prepend: Operand | None = None,
     append: Operand | None = None,
 ) -> Array:
-    """Each element less the one before it, `n` times over. Of masks, whether the two differ."""
+    """Subtracts from each element the one before it, `n` times over.
+
+    For masks, it tells whether the two differ.
+    """
     space = space_of(x, prepend, append)
     own = space.array(x)
     if n < 0:

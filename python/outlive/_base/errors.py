@@ -32,10 +32,13 @@ __all__ = [
 
 
 class Error(Exception):
-    """Every failure in Outlive.
+    """This is the base class of every failure in Outlive.
 
     A caller's mistake is raised at the call. Whatever happens later is raised by the future of the
     work, and by each read of what that work should have written.
+
+    A message starts with the call that you wrote, as in "vstack: cannot join the shapes". That of a
+    failed or stale array starts with the call that read it, and ends with the first cause.
     """
 
     kind: ClassVar[str] = "exception"
@@ -45,13 +48,13 @@ class Error(Exception):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """The caller's mistake."""
+    """The caller made a mistake."""
 
     kind = "invalid_argument"
 
 
 class UnsupportedError(Error, TypeError):
-    """A valid request that Outlive, or this backend, does not serve."""
+    """The request is valid, but Outlive or this backend does not serve it."""
 
     kind = "unsupported"
 
@@ -69,7 +72,7 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class CompileError(Error):
-    """The message holds the compiler's log."""
+    """A kernel did not compile. The message holds the compiler's log."""
 
     kind = "compile_error"
 
@@ -129,7 +132,7 @@ class StaleBufferError(Error):
 
 
 class DeviceFailedError(Error):
-    """The device has given up for good."""
+    """The device refuses work, either during a cool-down or for good."""
 
     kind = "device_failed"
 
@@ -141,7 +144,7 @@ class ClosedError(Error):
 
 
 class WouldDeadlockError(Error):
-    """A wait for work that cannot start until the waiter goes on."""
+    """The wait is for work that cannot start until the waiter goes on."""
 
     kind = "would_deadlock"
 
@@ -153,7 +156,7 @@ class OverloadedError(Error):
 
 
 class AbortedError(Error):
-    """The epoch of a collective ended."""
+    """The epoch of this collective has ended, so all ranks must call `World.rebuild`."""
 
     kind = "aborted"
 

@@ -53,7 +53,7 @@ def _comparison(relation: Callable[[Any, Any], Any]) -> Callable[[Dim, Any], Any
 
 
 class Dim:
-    """The length of an axis that may differ from call to call, from `min` to `max`.
+    """A Dim is the length of an axis that may differ between calls, from `min` to `max`.
 
     Name it in the `dynamic_shapes` of `jit`, and one plan serves all those lengths. Axes with the
     same Dim have the same length. In the trace it appears in shapes, where it takes `+`, `-`, `*`,
@@ -76,10 +76,12 @@ class Dim:
 
     @property
     def min(self) -> int:
+        """Returns the least length that it may have."""
         return self._handle.least
 
     @property
     def max(self) -> int:
+        """Returns the greatest length that it may have."""
         return self._handle.most
 
     __add__, __radd__ = _arithmetic(operator.add, _core.Extent.add)

@@ -89,12 +89,15 @@ def _build(node: Node | None, leaves: Iterator[Any]) -> Any:
 
 
 def tree_leaves(tree: Any) -> list[Any]:
-    """Those of a plain dict come in the order of its sorted keys."""
+    """Lists the leaves of nested containers. A plain dict goes in the order of its sorted keys."""
     return flatten(tree)[0]
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """`function` of each leaf, with the leaves at the same place in `others`."""
+    """Applies `function` to each leaf, with the leaves at the same place in `others`.
+
+    The result has the containers of `tree`. Dicts are matched by key.
+    """
     leaves, structure = flatten(tree)
     columns = [leaves_like(structure, other, "tree_map") for other in others]
     return unflatten(structure, map(function, leaves, *columns))

@@ -35,11 +35,14 @@ Form: TypeAlias = Literal["array", "element", "scalar", "number"]
 
 
 class Array(Methods):
-    """A strided window on a device's memory, with NumPy's conventions.
+    """An Array is a strided window on a device's memory, with NumPy's conventions.
 
     Each operation is queued and returns at once. One that fails marks its result, so the error is
     raised where that result, or one computed from it, is read. Slices and transposes share memory.
     Inside `jit` and `grad` an array stands for a value that is being traced.
+
+    One element, `a[i]`, is a copy that never changes, and `a[i, ...]` is a view of it. In a
+    notebook, an array shows as a table of its corners.
     """
 
     __slots__ = ("__weakref__", "_base", "_device", "_job", "_offset", "_view")
@@ -87,40 +90,47 @@ class Array(Methods):
 
     @property
     def device(self) -> Device:
+        """Returns the device that holds it. A traced array has none."""
         return self._device
 
     @property
     def shape(self) -> Shape:
+        """Returns the length of each axis."""
         return self._view.shape
 
     @property
     def dtype(self) -> DType:
+        """Returns the NumPy dtype of its elements."""
         return dtypes.OF_CODE[self._view.dtype]
 
     @property
     def strides(self) -> Shape:
-        """In bytes."""
+        """Returns the step along each axis, in bytes."""
         return tuple(each * self.dtype.itemsize for each in self._view.strides)
 
     @property
     def sealed(self) -> bool:
-        """Whether workers map it read-only, so that it outlives them."""
+        """Tells whether workers map it read-only, so that it outlives them."""
         return self._view.sealed
 
     @property
     def ndim(self) -> int:
+        """Returns the number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """Returns the number of elements."""
         return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """Returns the bytes of one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """Returns the bytes of all its elements."""
         return self.size * self.itemsize
 
     def __len__(self) -> int:
@@ -131,12 +141,12 @@ class Array(Methods):
     # Reading.
 
     def download(self) -> Future[HostArray]:
-        """Its elements after the work so far or, in a job, at this point of the job."""
+        """Returns a future of its elements after the work so far, or at this point of a job."""
         self._usable()
         return self._device._download(self)
 
     def numpy(self) -> HostArray:
-        """Waits for a copy of its elements."""
+        """Waits for its elements, and returns a copy of them."""
         if (trace := current.get()) is not None:
             return trace.read(self)
         self._usable()
@@ -144,7 +154,7 @@ class Array(Methods):
         return self.download().result()
 
     def synchronize(self) -> Future[None]:
-        """Resolves when the work so far on it has ended, and fails as reading it would."""
+        """Returns a future for the end of the work so far on it, which fails as reading would."""
         view = self._usable()
         refuse_in_block(self._device, "synchronize()")
         return Future(self._device, _core.synchronize(self._device._session, view))
@@ -158,11 +168,13 @@ class Array(Methods):
         return np.asarray(self.numpy(), dtype)
 
     def item(self) -> Any:
+        """Waits for its only element, and returns that as a Python number."""
         if self.size != 1:
             raise InvalidArgumentError(f"{self._type()} is not a single number")
         return self.numpy().item()
 
     def tolist(self) -> Any:
+        """Waits for its elements, and returns them as nested lists."""
         return self.numpy().tolist()
 
     def __bool__(self) -> bool:

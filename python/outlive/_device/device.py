@@ -41,7 +41,9 @@ class Closable(Protocol):
 
 
 class Device:
-    """Work on an array takes effect in the order of its calls, whichever thread makes them.
+    """A Device is a handle on a GPU or the CPU, whose work runs in a supervised worker process.
+
+    Work on an array takes effect in the order of its calls, whichever thread makes them.
 
     `name` is "auto", "cpu", "cuda" or "cuda:N". The options are those of the C++ `DeviceOptions`,
     with times in seconds, and None for the default. With `log`, changes of state and failed jobs
@@ -120,6 +122,7 @@ class Device:
 
     @property
     def name(self) -> str:
+        """Returns the name of what was opened, such as "cuda:0" or "cpu"."""
         return self.info.name
 
     def __repr__(self) -> str:
@@ -147,7 +150,9 @@ class Device:
         sealed: bool = False,
         shareable: bool = False,
     ) -> Array:
-        """A copy of host data, taken before this returns, or of an array of any device.
+        """Returns a new array with a copy of host data, or of an array of any device.
+
+        Host data is copied before this returns.
 
         Workers map a sealed array read-only, so it outlives their faults. A shareable one has
         memory of its own, which `send` can give to another process.
@@ -179,7 +184,7 @@ class Device:
     def alloc(
         self, shape: ShapeLike, dtype: DTypeLike = dtypes.float32, *, shareable: bool = False
     ) -> Array:
-        """Zeroed."""
+        """Returns a new array of zeros. A shareable one can be given to `send`."""
         if shareable:
             return sharing.zeros(self, dtypes.shape_of(shape), dtypes.checked(dtype))
         extents, zero = dtypes.shape_of(shape), dtypes.on_host(0, dtype)
@@ -189,7 +194,10 @@ class Device:
         return Commands(self).full(extents, zero)
 
     def managed(self, shape: ShapeLike, dtype: DTypeLike = dtypes.float32) -> Array:
-        """Zeroed, and free to move between the device and the host. It needs a `managed_limit`."""
+        """Returns a new array of zeros, whose pages move between the device and the host.
+
+        The device needs a `managed_limit`.
+        """
         code = dtypes.CODE[dtypes.checked(dtype)]
         return Array._of(self, _core.managed(self._session, code, dtypes.shape_of(shape)))
 
@@ -227,7 +235,7 @@ class Device:
         numerics: Numerics = "repeatable",
         label: str = "",
     ) -> Job:
-        """For a `with` block, all of whose work on this device becomes one job.
+        """Returns a Job for a `with` block, all of whose work on this device becomes one job.
 
         `deadline` counts from the submit, and only resolves the future. `run_limit` counts from
         the start, and kills the worker. An `exclusive` job runs with nothing else in flight.
@@ -236,7 +244,7 @@ class Device:
         return Job(self, options, label)
 
     def record(self) -> Graph:
-        """For a `with` block, whose work on this device is taken down and not run."""
+        """Returns a Graph for a `with` block, whose work on this device is recorded and not run."""
         return Graph(self)
 
     def compile(
@@ -249,26 +257,67 @@ class Device:
         timeout: float = 120,
         format: Literal["cpp", "ptx", "cubin"] = "cpp",
     ) -> Kernel:
-        """The kernel `name`, as in "scale<float>", of CUDA C++ that the CPU can run too."""
+        """Compiles the kernel `name`, as in "scale<float>", from CUDA C++, PTX or a cubin.
+
+        The CPU compiles the same C++, so long as the kernel's threads do not cooperate.
+        """
         text = code.encode() if isinstance(code, str) else code
         source = _core.Source(text, name, options, dict(headers or {}), timeout, format)
         pending = _core.compile(self._session, source)
         return Kernel(self, name, source, Future[_core.Kernel](self, pending).result())
 
     def triton(self, kernel: object, *, trusted: bool = False) -> TritonKernel:
-        """A `@triton.jit` kernel, to launch on this GPU's arrays as `kernel[grid](...)`.
+        """Prepares a `@triton.jit` kernel, to launch on this GPU's arrays as
+        `kernel[grid](...)`.
 
-        It may be under `@triton.autotune` and `@triton.heuristics`. `trusted` promises that it
-        stores only into its arguments, as for a `Kernel`.
+        `trusted` promises that it stores only into its arguments, as for a `Kernel`. A CPU device,
+        or a Triton that Outlive cannot drive, raises UnsupportedError.
+
+        **Arguments.** An array is a pointer to its first element, whatever its strides.
+        `Array.strides` counts bytes, so divide by `itemsize`. A `TensorMap` is a tensor descriptor
+        that pads with zeros. An int is an int32, int64 or uint64 by its value, and a float is a
+        float32, unless the parameter is annotated. A NumPy number counts as the Python number of
+        that value. Bools, None and tuples are as under Triton. Triton specialises each launch on
+        constexprs, on integers that are 1, and on integers and addresses that are multiples of 16.
+        Each specialisation is compiled once, and loaded once for each device.
+
+        **The launch.** The grid is one to three extents, or a function of the arguments by name,
+        and an empty grid runs nothing. Options such as `num_warps`, `num_stages`, `num_ctas`,
+        `maxnreg` and `launch_cooperative_grid` are keywords. `launch_pdl` is accepted, but such
+        launches do not overlap. `tl.make_tensor_descriptor` needs no allocator. Triton's launch
+        hooks, profiler, sanitizers and interpreter do not apply.
+
+        **Reads and writes.** An array counts as read if it is only loaded from, is sealed, or is
+        given as `in_(a)`. With `out(a)` it counts as written in full, which is refused if the
+        kernel never stores to it. It counts as read and written if it reaches a store, an atomic,
+        inline assembly, a function that is not inlined, or any other operation.
+
+        **Autotuning.** `@triton.autotune`, `@triton.heuristics`, `prune_configs_by` and a config's
+        `pre_hook` work as usual. They and grid functions see arrays that also have a tensor's
+        `stride`, `numel`, `element_size`, `zero_` and `data_ptr`, which tells only the alignment.
+        They see a tensor map as a `TensorDescriptor`, whose `block_shape` a `pre_hook` may set.
+        Trials run on copies and are timed by the GPU's clock, so `reset_to_zero`, `restore_value`,
+        the autotuner's own hooks, `do_bench` and `cache_results` are not used. A choice lasts as
+        long as the process, for each model of GPU. A config that does not fit the GPU or fails a
+        `tl.static_assert` is skipped, and if all are, the launch raises the first error. If there
+        is no memory for the copies, the key keeps the first config that fits, with a
+        RuntimeWarning. A trial that faults raises FaultError from the launch.
+
+        **Errors.** The launch raises CompileError for what Triton cannot compile, and for a kernel
+        that needs more shared memory or threads than the GPU has. It raises InvalidArgumentError
+        for a missing argument, an unknown option, a number that does not fit, host data, or a
+        global that has changed since it was compiled in. The future has FaultError after an illegal
+        address, or a failed `tl.device_assert` under `debug=True`.
         """
         return TritonKernel(self, kernel, trusted)
 
     def synchronize(self) -> Future[None]:
-        """Resolves when all work so far has ended, well or badly."""
+        """Returns a future that resolves when all work so far has ended, well or badly."""
         refuse_in_block(self, "synchronize()")
         return Future(self, _core.synchronize(self._session, None))
 
     def health(self) -> Health:
+        """Returns the device's state, its last error and its oldest unfinished job."""
         return health_of(self._session.health())
 
     def restart(self) -> None:
@@ -281,10 +330,11 @@ class Device:
         self._session.restart()
 
     def load(self) -> Load:
+        """Returns how many jobs are unfinished, and how much memory is in use."""
         return Load(**self._session.load())
 
     def manifest(self) -> list[ManifestEntry]:
-        """Who serves each formula here, and how many commands each has served."""
+        """Returns who serves each kind of command here, and how many each has served."""
         entries = self._session.manifest()
         for entry in entries:
             entry["dtypes"] = tuple(dtypes.OF_CODE[code] for code in entry["dtypes"])
@@ -318,7 +368,10 @@ class Device:
 
 
 class Snapshot:
-    """A sealed copy of some arrays, with room for two, so that a failed update loses nothing."""
+    """A Snapshot is a sealed copy of some arrays, from which they can be restored.
+
+    It has room for two copies, so that a failed update loses nothing.
+    """
 
     def __init__(self, device: Device, copies: _core.Snapshot) -> None:
         self.device = device
@@ -330,7 +383,7 @@ class Snapshot:
         return Future(self.device, self._copies.update())
 
     def updated(self) -> Future[None]:
-        """The outcome of the latest update, or of the first copy."""
+        """Returns the future of the latest update, or of the first copy."""
         return Future(self.device, self._copies.updated())
 
     def restore(self) -> Future[None]:
@@ -340,13 +393,14 @@ class Snapshot:
 
 
 class Subscription:
-    """A watcher, which is called until this is closed or its `with` block ends."""
+    """It keeps a watcher subscribed until it is closed or its `with` block ends."""
 
     def __init__(self, address: int, watch: _core.Watch) -> None:
         self._address = address
         _watches[address] = watch
 
     def close(self) -> None:
+        """Ends the calls of the watcher."""
         inbox.forget(self._address)
         _watches.pop(self._address, None)
 
@@ -361,12 +415,12 @@ _watches: dict[int, _core.Watch] = {}
 
 
 def metrics(*devices: Device) -> str:
-    """Counters, gauges and histograms, in the text format of Prometheus."""
+    """Returns the devices' counters, gauges and histograms, in the text format of Prometheus."""
     return _core.metrics([each._session for each in devices])
 
 
 def perfetto_trace(*devices: Device) -> str:
-    """What each device's `trace` option has kept, as JSON that Perfetto opens."""
+    """Returns what each device's `trace` option has kept, as JSON that Perfetto opens."""
     return _core.perfetto_trace([each._session for each in devices])
 
 

@@ -81,7 +81,7 @@ def export(
 
 
 def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
-    """A copy of another framework's array, since a worker cannot map that framework's memory.
+    """Copies another framework's array, since a worker cannot map that framework's memory.
 
     By default it goes to the first open device at the same place, which is opened if need be.
     """

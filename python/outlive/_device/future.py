@@ -23,7 +23,9 @@ T = TypeVar("T")
 
 
 class Future(Generic[T]):
-    """It resolves exactly once. Any thread may wait for it, and any coroutine may await it.
+    """A Future is the outcome of work that has been submitted.
+
+    It resolves exactly once. Any thread may wait for it, and any coroutine may await it.
 
     Waits let other threads run, and answer Ctrl-C. Dropping a future neither waits for its work
     nor stops it. Cancelling a task that awaits it cancels it too, as with a future of asyncio, and
@@ -45,6 +47,7 @@ class Future(Generic[T]):
         self._job = job
 
     def done(self) -> bool:
+        """Tells whether it has resolved, without waiting."""
         return not self._unsent() and self._pending.wait(0)
 
     def result(self, timeout: float | None = None) -> T:
@@ -102,13 +105,13 @@ class Future(Generic[T]):
     # would never hear of a task that is cancelled before its first step, as by a timeout of 0.
 
     def send(self, value: None, /) -> object:
-        """For asyncio."""
+        """Lets asyncio drive it as a coroutine. You need not call this."""
         if self.done():
             raise StopIteration(self.result())
         return self._wakeup()
 
     def throw(self, error: BaseException, /) -> NoReturn:
-        """For asyncio."""
+        """Lets asyncio raise an error in it, as in a coroutine. You need not call this."""
         import asyncio
 
         if isinstance(error, asyncio.CancelledError) and not self._unsent() and not self.done():
@@ -116,7 +119,7 @@ class Future(Generic[T]):
         raise error
 
     def close(self) -> None:
-        """For asyncio. The work goes on."""
+        """Lets asyncio close it as a coroutine. The work goes on."""
 
     def _wakeup(self) -> object:
         """What a task waits for until this future is done."""

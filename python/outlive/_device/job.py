@@ -78,7 +78,7 @@ def refuse_in_block(device: Device, what: str) -> None:
 
 
 class Job(Future[None]):
-    """Commands that are submitted, retried and failed as one, from `Device.job`.
+    """A Job, from `Device.job`, holds commands that are submitted, retried and failed as one.
 
     It is submitted when its `with` block ends, and is then the future of that work. If the block
     raises, nothing runs, and the arrays made in it cannot be used.
@@ -99,7 +99,7 @@ class Job(Future[None]):
 
     @property
     def replayable(self) -> bool:
-        """Whether it reads only sealed arrays, its own uploads and its own results.
+        """Tells whether it reads only sealed arrays, its own uploads and its own results.
 
         Such a job is run again if another's fault takes the worker.
         """
@@ -107,6 +107,7 @@ class Job(Future[None]):
 
     @property
     def why_not_replayable(self) -> str:
+        """Says what keeps it from being run again after a fault."""
         return self._block.draft.why_not_replayable() if self._why_not is None else self._why_not
 
     def __enter__(self) -> Job:
@@ -129,6 +130,7 @@ class Job(Future[None]):
             self._block.leave()
 
     def done(self) -> bool:
+        """Tells whether it has been submitted and has ended."""
         return self._abandoned or super().done()
 
     def _unsent(self) -> bool:
@@ -143,7 +145,7 @@ class Job(Future[None]):
 
 
 class Graph:
-    """Commands that `Device.record` has taken down, to be launched any number of times.
+    """A Graph holds the commands that `Device.record` took down, to be launched many times.
 
     Arrays that are made in its `with` block start as zeros, and each launch writes them again. It
     keeps all its arrays alive, and outlives faults.
@@ -173,7 +175,7 @@ class Graph:
         return self._graph.size()
 
     def launch(self) -> Future[None]:
-        """As a job of its own, or as part of the job or the recording that is open."""
+        """Runs it as a job of its own, or as part of the job or the recording that is open."""
         return self._launch(self._block.draws, lambda draft: _core.launch_graph(draft, self._graph))
 
     def launch_if(self, condition: Array, otherwise: Graph | None = None) -> Future[None]:
@@ -198,14 +200,14 @@ class Graph:
         )
 
     def rebind(self, pairs: Iterable[tuple[Array, Array]]) -> Graph:
-        """The same commands, with the second array of each pair in place of the first."""
+        """Returns the same commands, with the second array of each pair in place of the first."""
         views = [(old._usable(), new._usable()) for old, new in pairs]
         rebound = Graph(self.device, self._graph.rebind(views))
         rebound._block.draws = self._block.draws
         return rebound
 
     def dot(self) -> str:
-        """The commands and the order between them, for Graphviz."""
+        """Returns the commands and the order between them, as text for Graphviz."""
         return self._graph.dot()
 
     def _launch(

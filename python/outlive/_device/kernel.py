@@ -28,7 +28,9 @@ Grid: TypeAlias = ShapeLike | Callable[[dict[str, Any]], ShapeLike]
 
 @dataclass(frozen=True)
 class TensorMap:
-    """For a `const __grid_constant__ hopper::TensorMap`, by which a kernel copies boxes of `array`.
+    """It is the argument for a `hopper::TensorMap`, by which a kernel copies boxes of `array`.
+
+    The kernel's parameter must be `const __grid_constant__`.
 
     `box` is what one copy moves along each axis. Each launch checks both.
     """
@@ -40,7 +42,7 @@ class TensorMap:
 
 @dataclass(frozen=True)
 class Output:
-    """Among the arguments of `Kernel.apply`: a new array of zeros, for the kernel to write."""
+    """Among the arguments of `Kernel.apply`, it stands for a new array of zeros to be written."""
 
     shape: ShapeLike
     dtype: DTypeLike
@@ -53,17 +55,20 @@ class Use:
 
 
 def in_(array: Array | TensorMap) -> Use:
-    """The kernel only reads `array`, though its parameter is not const."""
+    """Promises that the kernel only reads `array`, though its parameter is not const."""
     return Use(array, overwritten=False)
 
 
 def out(array: Array | TensorMap) -> Use:
-    """The kernel overwrites all of `array`, which may be stale. Its job can then be replayed."""
+    """Promises that the kernel overwrites all of `array`.
+
+    The array may then be stale, and the job can be replayed.
+    """
     return Use(array, overwritten=True)
 
 
 class Kernel:
-    """From `Device.compile`. It outlives faults."""
+    """A Kernel is what `Device.compile` gives. Calling it launches it, and it outlives faults."""
 
     def __init__(
         self, device: Device, name: str, source: _core.Source, compiled: _core.Kernel
@@ -91,6 +96,9 @@ class Kernel:
 
         `trusted` promises that it stores only into its arguments. Otherwise, work that runs beside
         it succeeds only once it has ended well.
+
+        It returns a future. Since `a[i]` is a copy, point into an array with `a[i:]`. Such a copy
+        is taken only as `in_(a[i])`.
         """
         refuse_in_trace(f"a launch of the kernel {self.name}")
         return self.device._launch_command(
@@ -137,9 +145,11 @@ class Kernel:
         return results[0] if len(results) == 1 else tuple(results)
 
     def ptx(self) -> str:
+        """Returns the PTX that it was compiled to. A kernel of the CPU has none."""
         return self._compiled.ptx().decode()
 
     def cubin(self) -> bytes:
+        """Returns the machine code that it was compiled to. A kernel of the CPU has none."""
         return self._compiled.cubin()
 
     def __repr__(self) -> str:

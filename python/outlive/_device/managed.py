@@ -18,7 +18,10 @@ Location: TypeAlias = Literal["device", "host"]
 
 
 class Residence(NamedTuple):
-    """What the driver says of all pages of an array. Where they differ, a field has its default."""
+    """It holds what the driver says of all pages of an array.
+
+    Where the pages differ, a field has its default.
+    """
 
     read_mostly: bool = False
     preferred: Location | None = None
@@ -27,7 +30,7 @@ class Residence(NamedTuple):
 
 
 def prefetch(x: Array, to: Location = "device") -> Future[None]:
-    """Moves the pages ahead of their use."""
+    """Moves the pages of a managed array ahead of their use."""
     return x.device._launch_command("Prefetch", view=x, to=to)
 
 
@@ -48,6 +51,6 @@ def advise(
 
 
 def residence(x: Array) -> Future[Residence]:
-    """After the work so far."""
+    """Asks the driver about the pages of a managed array, after the work so far."""
     refuse_in_block(x.device, "residence()")
     return Future(x.device, _core.residence(x.device._session, x._usable()), Residence._make)

@@ -16,6 +16,8 @@ __all__ = ["DeviceInfo", "Health", "Load", "ManifestEntry", "devices"]
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """It describes one of the machine's devices."""
+
     name: str
     """What `Device` takes: "cpu" or "cuda:0"."""
     model: str
@@ -28,6 +30,8 @@ class DeviceInfo:
 
 @dataclass(frozen=True)
 class Health:
+    """It describes the state of a device at one moment."""
+
     state: Literal["ready", "restarting", "stalled", "failed", "closed"]
     generation: int
     """How many workers have been lost."""
@@ -44,6 +48,8 @@ class Health:
 
 @dataclass(frozen=True)
 class Load:
+    """It describes the unfinished jobs and the memory of a device at one moment."""
+
     queue_depth: int
     """Unfinished jobs."""
     in_flight: int
@@ -60,7 +66,7 @@ class Load:
 
 @dataclass(frozen=True)
 class ManifestEntry:
-    """What the device's backend does for one formula."""
+    """It says what the device's backend does for one kind of command."""
 
     library: str
     formula: str
@@ -73,7 +79,7 @@ class ManifestEntry:
 
 
 def devices() -> list[DeviceInfo]:
-    """The GPUs of this machine, then its CPU."""
+    """Lists the GPUs of this machine, and then its CPU."""
     return [DeviceInfo(**fields) for fields in _core.devices()]
 
 

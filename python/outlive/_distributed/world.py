@@ -24,7 +24,7 @@ Reduction: TypeAlias = Literal["sum", "product", "max", "min", "average"]
 
 
 def local_device() -> str:
-    """The name of the device that this process should open for `World.join`.
+    """Returns the name of the device that this process should open for `World.join`.
 
     The processes of a host take the GPUs that they see in turn, so one that sees a single GPU gets
     that. With no GPU it is "auto". The first call meets the other processes.
@@ -37,7 +37,9 @@ class _Trainer(Protocol):
 
 
 class World:
-    """One rank of a group of devices. All ranks call the same collectives, in the same order.
+    """A World is one rank of a group of devices.
+
+    All ranks call the same collectives, in the same order.
 
     Those are queued like any other operation, and give new arrays. An epoch ends, on all ranks,
     when any loses its worker, has a collective fail, or calls `abort`. Collectives then fail until
@@ -64,12 +66,16 @@ class World:
 
     @staticmethod
     def this_process() -> World.Process:
-        """Where `torchrun`, `mpirun` or `srun` has put it. The first call meets the others."""
+        """Tells where `torchrun`, `mpirun` or `srun` has put this process.
+
+        The first call meets the other processes.
+        """
         return World.Process(*_core.this_process())
 
     @staticmethod
     def join(device: Device | None = None, *, abort_timeout: float = 10) -> World:
-        """A rank for this process. All processes call it; with no launcher this one is alone.
+        """Returns a rank for this process. All processes call it, and with no launcher it is
+        alone.
 
         Without `device` it takes the default one, or opens `local_device()` if none is open.
         """
@@ -80,7 +86,7 @@ class World:
 
     @staticmethod
     def of(devices: Iterable[Device], *, abort_timeout: float = 10) -> list[World]:
-        """A rank for each of several Devices of this process."""
+        """Returns a rank for each of several Devices of this process."""
         own = [device_of(each) for each in devices]
         seats = _core.worlds_of([each._session for each in own], abort_timeout)
         return [World._seated(*each) for each in zip(own, seats, strict=True)]
@@ -112,15 +118,16 @@ class World:
 
     @property
     def epoch(self) -> int:
-        """From 1, and the same on all ranks."""
+        """Returns the number of the epoch, which counts from 1 and is the same on all ranks."""
         return self._open().epoch()
 
     def failure(self) -> AbortedError | None:
-        """Why the epoch has ended, as first heard; None while it lasts."""
+        """Returns why the epoch has ended, as first heard, or None while it lasts."""
         reason = self._open().failure()
         return None if reason is None else AbortedError(reason)
 
     def abort(self, reason: str) -> None:
+        """Ends the epoch on all ranks, and gives them `reason`."""
         self._open().abort(reason)
 
     def rebuild(self) -> Future[None]:
@@ -129,18 +136,24 @@ class World:
         return Future(self.device, self._open().rebuild())
 
     def gather(self, number: int) -> Future[list[int]]:
-        """Each rank's integer. It passes between the processes, and so outlives their workers."""
+        """Returns a future of each rank's integer.
+
+        It passes between the processes, and so outlives their workers.
+        """
         return Future(self.device, self._open().gather(number))
 
     # Collectives.
 
     def all_reduce(self, x: Operand, reduction: Reduction = "sum") -> Array:
-        """Every rank gets the same bits."""
+        """Returns the "sum", "product", "max", "min" or "average" of all ranks' `x`.
+
+        Every rank gets the same bits.
+        """
         source = self._dense(x)
         return self._into(source.shape, "AllReduce", source, reduction=reduction)
 
     def reduce(self, x: Operand, reduction: Reduction = "sum", *, root: int = 0) -> Array | None:
-        """None but on the root."""
+        """Returns what `all_reduce` would on the root, and None on the other ranks."""
         source = self._dense(x)
         if self.rank == root:
             return self._into(source.shape, "Reduce", source, root=root, reduction=reduction)
@@ -148,13 +161,13 @@ class World:
         return None
 
     def reduce_scatter(self, x: Operand, reduction: Reduction = "sum") -> Array:
-        """Each rank gets an equal part of the rows of `all_reduce`."""
+        """Returns this rank's equal part of the rows of `all_reduce`."""
         source = self._dense(x)
         shape = (self._equal_parts("reduce_scatter", source)[0], *source.shape[1:])
         return self._into(shape, "ReduceScatter", source, reduction=reduction)
 
     def broadcast(self, x: Operand, *, root: int = 0) -> Array:
-        """The root's `x`. Of the others' only the dtype and the shape matter."""
+        """Returns the root's `x`. Of the others' only the dtype and the shape matter."""
         space = self._space(x)
         x = space.array(x)
         data = space.cast(x, x.dtype) if self.rank == root else space.empty(x.shape, x.dtype)
@@ -162,7 +175,7 @@ class World:
         return data
 
     def all_gather(self, x: Operand) -> Array:
-        """Each rank's `x`, stacked along a new first axis."""
+        """Returns each rank's `x`, stacked along a new first axis."""
         source = self._dense(x)
         return self._into((self.size, *source.shape), "AllGather", source)
 
@@ -191,11 +204,15 @@ class World:
         )
 
     def send(self, x: Operand, to: int) -> Future[None]:
-        """It may wait for its `receive`, so ranks that send to each other use `send_receive`."""
+        """Sends `x` to the rank `to`, and returns a future.
+
+        It may wait for its `receive`, so ranks that send to each other use `send_receive`.
+        """
         fields = {"world": self._open(), "source": self._dense(x), "peer": to}
         return self.device._launch_command("collective::Send", **fields)
 
     def receive(self, shape: ShapeLike, dtype: DTypeLike, source: int) -> Array:
+        """Returns the array that the rank `source` sends."""
         made = self._space().empty(dtypes.shape_of(shape), dtypes.checked(dtype))
         self._issue("Receive", to=made, peer=source)
         return made

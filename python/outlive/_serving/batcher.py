@@ -44,6 +44,12 @@ class Batcher:
     A request waits up to `delay` seconds for others, and past `queue_limit` it is refused. It fails
     `deadline` seconds after its submit. A batch may run for `run_limit` seconds: 30 unless that is
     given, and without end if it is `math.inf`. Any thread may call.
+
+    `buckets` is a list, or a dict with a list for each Dim. By default it is 16, 32, 64 and so on,
+    and a Dim's `max` is always one of them. The spare rows of a batch hold the padding too. The
+    batcher finds which axes of the results vary by recording two lengths of each Dim, and a
+    `result_shapes` of `{}` says that none does. A supervised target is tried on the examples, cut
+    or padded to each bucket.
     """
 
     class Statistics(NamedTuple):
@@ -96,7 +102,11 @@ class Batcher:
         )
 
     def submit(self, *arguments: npt.ArrayLike) -> Future[Any]:
-        """NumPy's arrays. It never waits: past the limit, the future has OverloadedError."""
+        """Submits one request, and returns a future of its results as NumPy's arrays.
+
+        It never waits. Past `queue_limit` the future has OverloadedError, and a request that is too
+        long raises InvalidArgumentError at once.
+        """
         if len(arguments) != len(self._inputs):
             raise InvalidArgumentError(
                 f"a request has {len(self._inputs)} arguments, and this one has {len(arguments)}"
@@ -117,10 +127,11 @@ class Batcher:
         self._open().replace(self._model(function))
 
     def statistics(self) -> Batcher.Statistics:
+        """Returns its counts of requests, batches and rows of padding so far."""
         return Batcher.Statistics(*self._open().statistics())
 
     def close(self) -> None:
-        """First serves what it has accepted."""
+        """Serves the requests that it has accepted, and then ends."""
         self._desk = None
 
     def __enter__(self) -> Batcher:

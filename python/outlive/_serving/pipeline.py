@@ -19,7 +19,9 @@ Outcome: TypeAlias = concurrent.futures.Future[Any]
 
 
 class Pipeline:
-    """Each stage has a thread, and sees the items one at a time and in order.
+    """A Pipeline takes items through a series of functions, so that their work overlaps.
+
+    Each stage has a thread, and sees the items one at a time and in order.
 
     A stage that returns a Future goes on to its next item, and the next stage gets the result. An
     item that fails skips later stages. At most `capacity` items are between a push and a pop.
@@ -45,13 +47,13 @@ class Pipeline:
         self._process = os.getpid()
 
     def push(self, item: Any) -> bool:
-        """Waits for room. Once the pipeline is closed it returns False."""
+        """Waits for room, and adds an item. Once the pipeline is closed it returns False."""
         with self._guard():
             self._changed.wait_for(lambda: self._closed or len(self._inside) < self._capacity)
             return self.try_push(item)
 
     def try_push(self, item: Any) -> bool:
-        """Returns False if it is full or closed."""
+        """Adds an item without waiting. It returns False if the pipeline is full or closed."""
         with self._guard():
             if self._closed or len(self._inside) >= self._capacity:
                 return False
@@ -66,7 +68,7 @@ class Pipeline:
     def pop(self) -> Outcome | None:
         """Waits for the oldest item, whose `result()` then returns or raises at once.
 
-        None once the pipeline is closed and empty.
+        It returns None once the pipeline is closed and empty.
         """
         with self._guard():
             self._changed.wait_for(lambda: self._inside[0].done() if self._inside else self._closed)

@@ -15,7 +15,9 @@ __all__ = ["DevicePool"]
 
 
 class DevicePool:
-    """It routes around a device that is restarting or has failed. Any thread may pick.
+    """A DevicePool chooses one of several devices for each piece of work.
+
+    It routes around a device that is restarting or has failed. Any thread may pick.
 
     "least_loaded" takes the fewest unfinished jobs, and equals take turns. "by_key" gives one key
     one device in every process, C++ ones too, and when a device drops out only its keys move. A
@@ -47,7 +49,7 @@ class DevicePool:
         free_memory: int = 0,
         compute_capability: tuple[int, int] = (0, 0),
     ) -> Candidate:
-        """Among those with at least these that are ready; failing that, that are restarting.
+        """Chooses a device that meets these needs and is ready, or else one that is restarting.
 
         If there is none it raises UnavailableError, with the reason for each. It reserves nothing.
         """

@@ -21,7 +21,7 @@ __all__ = ["cond", "scan", "while_loop"]
 def cond(
     pred: Operand, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
 ) -> Any:
-    """`true_fun(*operands)` if `pred` is not zero, and else `false_fun(*operands)`.
+    """Returns `true_fun(*operands)` if `pred` is not zero, and else `false_fun(*operands)`.
 
     Both are traced, and give the same containers, shapes and dtypes. The device reads `pred`, and
     computes only that branch.
@@ -92,7 +92,7 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
 ) -> tuple[Any, Any]:
-    """A loop along the first axis of `xs`, on the device.
+    """Loops along the first axis of `xs`, on the device.
 
     `f(carry, x)` gives the next carry and an output. The result is the last carry, and the outputs
     of all turns, stacked. Its gradient keeps the carry of each turn, and computes the rest again.

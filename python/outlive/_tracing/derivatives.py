@@ -25,7 +25,7 @@ P = ParamSpec("P")
 
 
 def stop_gradient(x: Any, /) -> Any:
-    """A copy, with a derivative of zero."""
+    """Returns a copy whose derivative is zero."""
     trace = current.get()
 
     def stopped(leaf: Any) -> Any:
@@ -132,7 +132,7 @@ class _Linearized:
 def value_and_grad(
     function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, tuple[Any, Any]]:
-    """A function that gives the value of `function`, one number, and its gradient.
+    """Returns a function that gives the value of `function`, one number, and its gradient.
 
     With `has_aux`, `function` returns a pair whose first is that number. Outside `jit`, each call
     traces `function` again.
@@ -195,28 +195,31 @@ def _jacobian(
 def jacrev(
     function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
-    """A function that gives the Jacobian, a row at a time. It suits few outputs."""
+    """Returns a function that gives the Jacobian, a row at a time. It suits few outputs."""
     return _jacobian(function, argnums, has_aux, forward=False)
 
 
 def jacfwd(
     function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
-    """A function that gives the Jacobian, a column at a time. It suits few inputs."""
+    """Returns a function that gives the Jacobian, a column at a time. It suits few inputs."""
     return _jacobian(function, argnums, has_aux, forward=True)
 
 
 def hessian(
     function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
-    """A function that gives all second derivatives."""
+    """Returns a function that gives all second derivatives."""
     return jacfwd(jacrev(function, argnums, has_aux), argnums, has_aux)
 
 
 def grad(
     function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
-    """A function that gives the gradient alone or, with `has_aux`, the gradient and the extra."""
+    """Returns a function that gives the gradient of `function`, whose result is one number.
+
+    With `has_aux`, `function` returns a pair, and the new one gives the gradient and the second.
+    """
     both = value_and_grad(function, argnums, has_aux)
 
     @functools.wraps(function, updated=())
@@ -233,7 +236,8 @@ def jvp(
     tangents: Sequence[Any],
     has_aux: bool = False,
 ) -> tuple[Any, ...]:
-    """`function(*primals)`, its Jacobian times `tangents` and, with `has_aux`, the extra."""
+    """Returns `function(*primals)`, its Jacobian times `tangents` and, with `has_aux`, the
+    extra."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise InvalidArgumentError("jvp takes a tuple of primals and a tuple of tangents")
 
@@ -246,8 +250,10 @@ def jvp(
 
 
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`function(*primals)`, a function from a cotangent of that to one for each primal and, with
-    `has_aux`, the extra. Outside `jit`, that function computes `function` again.
+    """Returns `function(*primals)`, and a function from its cotangent to one for each primal.
+
+    With `has_aux` it also returns the extra. Outside `jit`, that function computes `function`
+    again.
     """
     if (open_trace := current.get()) is not None:
         call = _Linearized(open_trace, function, primals, has_aux)

@@ -29,11 +29,27 @@ _MAX_PLANS = 64  # For each function. A plan holds its kernels and its trace.
 
 
 class Jitted(Generic[P, R]):
-    """A function that is traced and compiled once for each signature that it is called with.
+    """A Jitted is a function that is traced and compiled once for each signature of its calls.
 
-    It runs where its arrays live. An array that it reaches by itself is read anew by each call,
-    and it is traced again if a variable, an attribute or a NumPy array that it reads has changed.
-    What it writes to its arguments, and to the arrays that it reaches, is written by each call.
+    It runs where its arrays live, and keeps the plans of its latest 64 signatures.
+
+    **Arguments.** A Python number is traced, so other values use the same plan. It takes the dtype
+    of the array that it meets, and a call raises OverflowError if it does not fit. Each value of a
+    static argument has its own plan, and `1`, `1.0` and `True` differ, as do `0.0` and `-0.0`, also
+    inside tuples and dataclasses. A dict keeps its order, and another order is another signature.
+
+    **Writes.** Views see a write such as `x += v`, and derivatives follow it. Each call writes to
+    the caller's arguments and to the arrays that the function reaches by itself. For a NumPy
+    argument, that waits. Each call also makes the function's changes to the lists, dicts and
+    dataclasses among its arguments.
+
+    **What it reads.** An Array that it reaches by itself is read anew by each call. If Python reads
+    that too, as with `item()` or as a mask, each call waits for it, and traces again if it has
+    changed. Each call also checks the globals, outer variables, attributes, containers and NumPy
+    arrays that the function reads, and traces again after a change. The check follows the names in
+    your own code, and not those in other packages. It leaves out read-only NumPy arrays. Of a NumPy
+    array over 1 MiB it compares only the parts that were given to Outlive, and of a container of
+    over 10,000 items only the length.
     """
 
     def __init__(
@@ -65,6 +81,7 @@ class Jitted(Generic[P, R]):
         self._lock = threading.Lock()
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Runs the function's plan for these arguments, and returns new arrays."""
         if (trace := current.get()) is not None:
             if self._numerics is not None:
                 trace.numerics.add(self._numerics)
@@ -80,12 +97,12 @@ class Jitted(Generic[P, R]):
         return self if instance is None else types.MethodType(self, instance)
 
     def plan(self, *args: P.args, **kwargs: P.kwargs) -> Plan:
-        """What a call with these arguments runs."""
+        """Returns the plan that a call with these arguments runs."""
         function, given, statics = self._split(args, kwargs)
         return self._prepare(function, self._arguments(given), given, statics)[0]
 
     def stablehlo(self, *args: P.args, **kwargs: P.kwargs) -> str:
-        """One module, whose `main` takes the arguments' leaves and then the arrays it reaches.
+        """Returns a module whose `main` takes the arguments' leaves and then the reached arrays.
 
         After the results it returns the new value of each of those that the function writes.
         """
@@ -94,7 +111,7 @@ class Jitted(Generic[P, R]):
         return call.traced.network.stablehlo(call.whole_entry)
 
     def interpret(self, *args: P.args, **kwargs: P.kwargs) -> Any:
-        """NumPy's arrays, computed with no device. These bits are the definition of "exact".
+        """Computes NumPy's arrays with no device. These bits are the definition of "exact".
 
         For a function in "exact_tensor_core" they define that. It leaves the arguments and the
         reached arrays as they are.

@@ -21,7 +21,7 @@ __all__ = ["vmap"]
 def vmap(
     fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: int | None = None
 ) -> Callable[..., Any]:
-    """A function that applies `fun` to each index along an axis, as operations on whole batches.
+    """Returns a function that applies `fun` to each index along an axis, on whole batches.
 
     `in_axes` names that axis for all positional arguments, or for each, or for parts of their
     containers; None passes an argument whole. Keywords are mapped along axis 0. `out_axes` says in

@@ -88,7 +88,7 @@ class Traced:
 
 
 class Plan:
-    """A function, compiled for one device and one set of shapes. It outlives faults."""
+    """A Plan is a function that is compiled for one device and signature. It outlives faults."""
 
     def __init__(
         self, traced: Traced, device: Device, numerics: Numerics, allow_tf32: bool
@@ -104,16 +104,16 @@ class Plan:
         )
 
     def describe(self) -> str:
-        """Each launch, with what it fuses, who serves it and why; and the memory."""
+        """Lists each launch, with what it fuses, who serves it and why, and then the memory."""
         return self._plan.describe()
 
     def source(self) -> str:
-        """The generated kernels."""
+        """Returns the source of the generated kernels."""
         return self._plan.source()
 
     @property
     def peak_memory(self) -> int:
-        """Bytes of working memory and constants."""
+        """Returns the bytes of its working memory and constants."""
         return self._plan.peak_memory()
 
     def __repr__(self) -> str:

@@ -35,7 +35,7 @@ _open_rules: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar
 
 
 def remat(fun: Callable[P, R]) -> Callable[P, R]:
-    """`fun`, with a gradient that computes it again in place of keeping what lies inside it.
+    """Returns `fun` with a gradient that computes it again, and keeps nothing from inside it.
 
     That trades time for memory, and changes no bit of `exact`'s results.
     """
@@ -61,7 +61,7 @@ def remat(fun: Callable[P, R]) -> Callable[P, R]:
 
 
 class custom_vjp(Generic[P, R]):
-    """A function whose reverse derivative `defvjp` gives.
+    """It wraps a function whose reverse derivative you give with `defvjp`.
 
     The arguments in `nondiff_argnums` may be anything, and the backward function gets them first.
     """
@@ -73,7 +73,9 @@ class custom_vjp(Generic[P, R]):
         self._rule: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
-        """`fwd` takes the arguments, and returns the result and residuals. `bwd` takes those and
+        """Gives the function its rule.
+
+        `fwd` takes the arguments, and returns the result and residuals. `bwd` takes those and
         the result's cotangent, and returns a tuple with a cotangent, or None, for each argument.
         """
         self._rule = fwd, bwd
@@ -82,6 +84,7 @@ class custom_vjp(Generic[P, R]):
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Calls the function, which has the rule of `defvjp` as its derivative."""
         if self._rule is None:
             raise InvalidArgumentError("custom_vjp: call defvjp before the function")
         if (trace := current.get()) is None:

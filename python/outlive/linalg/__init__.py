@@ -3,6 +3,10 @@
 Axes before the last two are a batch. Integers are computed in float64, and 16-bit floats in
 float32. A matrix that is singular or not positive definite raises NumericalError, which is a
 `numpy.linalg.LinAlgError`, where the result is read. A NaN raises InvalidDataError there.
+
+What needs a factorisation cannot be traced. The solver's failures tell only of the factorisation,
+so the error names each function that has used that one on the device, as in "inv or solve: a is
+singular".
 """
 
 from .._arrays.products import matmul, tensordot, vecdot

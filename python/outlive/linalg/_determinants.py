@@ -27,12 +27,18 @@ _MOST_ROWS_WITHOUT_THE_SOLVER = 8
 
 
 class SlogdetResult(NamedTuple):
+    """It holds the sign of a determinant, and the logarithm of its size."""
+
     sign: Array
     logabsdet: Array
 
 
 def det(x: Operand, /) -> Array:
-    """That of a singular matrix is 0. For more than 8 rows it waits, except in a job."""
+    """Returns the determinant, which is 0 for a singular matrix and NaN for one with a NaN.
+
+    For more than 8 rows it waits for the solver. In a job it eliminates by array operations
+    instead, which is slower.
+    """
     pivots = _pivots(x)
     sign, logarithms = _sign_and_logarithms(pivots)
     # The plain product is more accurate, wherever no part of it can overflow or vanish.
@@ -41,7 +47,7 @@ def det(x: Operand, /) -> Array:
 
 
 def slogdet(x: Operand, /) -> SlogdetResult:
-    """The sign of `det` and the logarithm of its size, which are 0 and -inf if it is 0."""
+    """Returns the sign of `det` and the logarithm of its size, which are 0 and -inf if it is 0."""
     sign, logarithms = _sign_and_logarithms(_pivots(x))
     return SlogdetResult(sign, logarithms.sum(-1))
 

@@ -30,7 +30,9 @@ def norm(
     axis: Axes = None,
     keepdims: bool = False,
 ) -> Array:
-    """It can be traced, apart from the norms of matrices that need singular values.
+    """Returns a norm of vectors or of matrices, as `numpy.linalg.norm` does.
+
+    It can be traced, apart from the norms of matrices that need singular values.
 
     Where it is 0, so is its derivative.
     """
@@ -52,7 +54,7 @@ def norm(
 def vector_norm(
     x: Operand, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> Array:
-    """The elements along all of `axis` make one vector."""
+    """Returns a norm of the vector that the elements along all of `axis` make."""
     own = space_of(x).array(x)
     axes = tuple(range(own.ndim)) if axis is None else normalize_axis_tuple(axis, own.ndim)
     if isinstance(ord, str):
@@ -66,12 +68,12 @@ def vector_norm(
 
 
 def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") -> Array:
-    """Of the last two axes."""
+    """Returns a norm of the matrices in the last two axes."""
     return norm(matrices(x), ord, (-2, -1), keepdims)
 
 
 def cond(x: Operand, p: Order = None) -> Array:
-    """The condition number. In any norm but those of the orders 2 and -2, it needs an inverse."""
+    """Returns the condition number. Except in the norms of order 2 and -2, it needs an inverse."""
     own = matrices(x)
     if 0 in own.shape[-2:]:
         raise invalid(f"an empty matrix, of the shape {own.shape}, has no condition number")

@@ -16,7 +16,7 @@ __all__ = ["cross", "diagonal", "matrix_power", "outer", "trace"]
 
 
 def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
-    """Of vectors with three elements along `axis`. The other axes broadcast."""
+    """Returns the cross products of vectors of three along `axis`. The other axes broadcast."""
     space = space_of(x1, x2)
     given = space.array(x1), space.array(x2)
     a, b = (shapes.moveaxis(x, normalize_axis_index(axis, x.ndim), -1) for x in given)
@@ -28,6 +28,7 @@ def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
 
 
 def outer(x1: Operand, x2: Operand, /) -> Array:
+    """Returns the outer product of two vectors."""
     space = space_of(x1, x2)
     a, b = space.array(x1), space.array(x2)
     if a.ndim != 1 or b.ndim != 1:
@@ -36,17 +37,20 @@ def outer(x1: Operand, x2: Operand, /) -> Array:
 
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> Array:
-    """A copy of a diagonal of the last two axes."""
+    """Returns a copy of a diagonal of the last two axes."""
     return diagonals.diagonal(matrices(x), offset, -2, -1)
 
 
 def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
-    """The sum along a diagonal of the last two axes."""
+    """Returns the sum along a diagonal of the last two axes."""
     return diagonals.trace(matrices(x), offset, -2, -1, dtype)
 
 
 def matrix_power(x: Operand, /, n: int) -> Array:
-    """By repeated squaring. A negative power is one of the inverse, and cannot be traced."""
+    """Raises a matrix to the power `n`, by repeated squaring.
+
+    A negative power is one of the inverse, and cannot be traced.
+    """
     base = matrices(x, square=True)
     if not hasattr(n, "__index__"):
         raise TypeError(named(f"the power is an integer, not {n!r}"))

@@ -18,7 +18,7 @@ __all__ = [
 
 
 def lu_factor(a: Operand) -> tuple[Array, Array]:
-    """SciPy's factors and pivots. A singular matrix is an error, where SciPy only warns."""
+    """Returns SciPy's factors and pivots. A singular matrix is an error, where SciPy only warns."""
     batch = Batch(a, square=False)
     factors = batch.new(batch.rows, batch.columns)
     pivots = batch.new(min(batch.rows, batch.columns), dtype=dtypes.int32)
@@ -32,7 +32,7 @@ def lu_factor(a: Operand) -> tuple[Array, Array]:
 
 
 def lu_solve(lu_and_piv: tuple[Operand, Operand], b: Operand, trans: Literal[0, 1, 2] = 0) -> Array:
-    """The x of a x = b or, by `trans`, the same for the transpose or the adjoint of a."""
+    """Solves a x = b from the `lu_factor` of a, or by `trans` for its transpose or adjoint."""
     if trans not in (0, 1, 2):
         raise invalid(f"trans is 0, 1 or 2, not {trans!r}")
     batch = Batch(lu_and_piv[0], b)
@@ -45,17 +45,19 @@ def lu_solve(lu_and_piv: tuple[Operand, Operand], b: Operand, trans: Literal[0, 
 
 
 def solve(a: Operand, b: Operand) -> Array:
-    """`b` is a vector only if it has one axis."""
+    """Solves a x = b. `b` is a vector only if it has one axis."""
     batch = Batch(a, b)
     return lu_solve(lu_factor(batch.a), batch.others[0])
 
 
 def inv(a: Operand) -> Array:
+    """Returns the inverse of a square matrix."""
     batch = Batch(a)
     return solve(batch.a, diagonals.eye(batch.rows, dtype=batch.dtype, device=batch.space.device))
 
 
 def cholesky(a: Operand, /, *, upper: bool = False) -> Array:
+    """Returns the lower Cholesky factor of a positive definite matrix, or the `upper` one."""
     batch = Batch(a)
     factor = batch.new(batch.rows, batch.rows)
     batch.issue(
@@ -68,10 +70,12 @@ def cholesky(a: Operand, /, *, upper: bool = False) -> Array:
 
 
 def cho_factor(a: Operand, lower: bool = False) -> tuple[Array, bool]:
+    """Returns the Cholesky factor and `lower`, as the pair that `cho_solve` takes."""
     return cholesky(a, upper=not lower), lower
 
 
 def cho_solve(c_and_lower: tuple[Operand, bool], b: Operand) -> Array:
+    """Solves a x = b, given the `cho_factor` of a."""
     factor, lower = c_and_lower
     batch = Batch(factor, b)
     return batch.solve(
@@ -86,7 +90,10 @@ def solve_triangular(
     lower: bool = False,
     unit_diagonal: bool = False,
 ) -> Array:
-    """Of one matrix. As in BLAS, a zero on the diagonal gives infinities, and no error."""
+    """Solves a x = b for one triangular matrix.
+
+    As in BLAS, a zero on the diagonal gives infinities, and no error.
+    """
     batch = Batch(a, b)
     if batch.leading:
         raise UnsupportedError("solve_triangular takes no batch")

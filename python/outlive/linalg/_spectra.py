@@ -17,17 +17,23 @@ __all__ = ["eigh", "eigvalsh", "lstsq", "matrix_rank", "pinv", "qr", "svd", "svd
 
 
 class QRResult(NamedTuple):
+    """It holds the two factors that `qr` gives."""
+
     Q: Array
     R: Array
 
 
 class SVDResult(NamedTuple):
+    """It holds the three factors that `svd` gives."""
+
     U: Array
     S: Array
     Vh: Array
 
 
 class EighResult(NamedTuple):
+    """It holds the eigenvalues in rising order, and the eigenvectors as columns."""
+
     eigenvalues: Array
     eigenvectors: Array
 
@@ -37,6 +43,7 @@ def qr(a: Operand, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
 @overload
 def qr(a: Operand, mode: Literal["r"]) -> Array: ...
 def qr(a: Operand, mode: str = "reduced") -> QRResult | Array:
+    """Factors a matrix into Q, whose columns are orthonormal, and an upper triangular R."""
     if mode not in ("reduced", "complete", "r"):
         raise invalid(f"the mode is 'reduced', 'complete' or 'r', not {mode!r}")
     batch = Batch(a, square=False)
@@ -52,6 +59,7 @@ def svd(a: Operand, full_matrices: bool = ..., compute_uv: Literal[True] = ...) 
 @overload
 def svd(a: Operand, full_matrices: bool = ..., *, compute_uv: Literal[False]) -> Array: ...
 def svd(a: Operand, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Array:
+    """Returns the singular value decomposition, or without `compute_uv` only the values."""
     batch = Batch(a, square=False)
     rows, columns = batch.rows, batch.columns
     least = min(rows, columns)
@@ -65,7 +73,7 @@ def svd(a: Operand, full_matrices: bool = True, compute_uv: bool = True) -> SVDR
 
 
 def svdvals(x: Operand, /) -> Array:
-    """The singular values, from the greatest down."""
+    """Returns the singular values, from the greatest down."""
     return svd(x, compute_uv=False)
 
 
@@ -76,7 +84,7 @@ def _cutoff(values: Array, longer_side: int, rtol: Operand | None) -> Array:
 
 
 def matrix_rank(x: Operand, /, tol: Operand | None = None, *, rtol: Operand | None = None) -> Array:
-    """How many singular values exceed `tol`, or else `rtol` times the greatest.
+    """Counts the singular values that exceed `tol`, or else `rtol` times the greatest.
 
     By default `rtol` is the longer side times the dtype's epsilon. Both broadcast with the batch.
     """
@@ -92,7 +100,7 @@ def matrix_rank(x: Operand, /, tol: Operand | None = None, *, rtol: Operand | No
 
 
 def pinv(x: Operand, /, rcond: Operand | None = None, *, rtol: Operand | None = None) -> Array:
-    """The pseudo-inverse, of the rank that `matrix_rank` finds. `rcond` is NumPy's `rtol`."""
+    """Returns the pseudo-inverse, of the rank that `matrix_rank` finds. `rcond` means `rtol`."""
     if rcond is not None and rtol is not None:
         raise invalid("rcond and rtol are two names for one number, so give only one")
     u, values, vh = svd(space_of(x, rcond, rtol).array(x), full_matrices=False)
@@ -123,18 +131,22 @@ def _spectrum(
 
 
 def eigh(a: Operand, b: Operand | str | None = None, *, UPLO: str = "L") -> EighResult:
-    """Of a Hermitian matrix or, as in SciPy, of a v = w b v. Only one triangle is read."""
+    """Returns the eigenvalues and eigenvectors of a Hermitian matrix.
+
+    With `b` it solves a v = w b v, as in SciPy. Only one triangle is read.
+    """
     values, vectors = _spectrum(a, b, UPLO, wanted=True)
     assert vectors is not None
     return EighResult(values, vectors)
 
 
 def eigvalsh(a: Operand, b: Operand | str | None = None, *, UPLO: str = "L") -> Array:
+    """Returns only the eigenvalues of `eigh`."""
     return _spectrum(a, b, UPLO, wanted=False)[0]
 
 
 def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Array, Array, int, Array]:
-    """NumPy's solution, residuals, rank and singular values, for a matrix of any rank.
+    """Returns NumPy's solution, residuals, rank and singular values, for a matrix of any rank.
 
     It waits for the rank, which decides the shape of the residuals, so it cannot be in a job.
     """

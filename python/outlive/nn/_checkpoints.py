@@ -21,7 +21,10 @@ def from_tensors(tensors: Mapping[str, Tensor]) -> dict[str, HostArray]:
 
 
 def save_checkpoint(path: str | os.PathLike[str], parameters: Mapping[str, npt.ArrayLike]) -> None:
-    """A crash leaves the old file or the new one. It holds a checksum of each tensor."""
+    """Writes parameters and states to a safetensors file.
+
+    A crash leaves the old file or the new one. It holds a checksum of each tensor.
+    """
     _core.save_checkpoint(os.fsencode(path), to_tensors(parameters))
 
 

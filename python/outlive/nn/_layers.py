@@ -36,13 +36,13 @@ def _layer(method: str, name: str, x: Operand, *fields: Any) -> Array:
 
 
 def parameter(name: str, shape: ShapeLike, initializer: Initializer) -> Array:
-    """Something to train, for a layer of your own."""
+    """Returns a parameter to train, for a layer of your own."""
     trace, trip = _open("parameter")
     return trace.wrap(trip.parameter(name, shape_of(shape), initializer))
 
 
 def draw_batch(*data: Operand, size: int, name: str = "batch") -> tuple[Array, ...]:
-    """The same `size` rows of each, drawn on the device with replacement, anew at each step.
+    """Draws the same `size` rows of each array, on the device, with replacement, at each step.
 
     The ranks of a World make the same draw, and each gets an equal part of it.
     """
@@ -63,7 +63,7 @@ def draw_batch(*data: Operand, size: int, name: str = "batch") -> tuple[Array, .
 
 @dataclass(frozen=True)
 class Linear:
-    """Of [..., inputs]. The weight is [outputs, inputs]."""
+    """This layer multiplies [..., inputs] by a weight of [outputs, inputs], and adds a bias."""
 
     name: str
     inputs: int
@@ -73,12 +73,15 @@ class Linear:
     initializer: Initializer | None = None
 
     def __call__(self, x: Operand) -> Array:
+        """Returns [..., outputs]."""
         initializer = self.initializer or Initializer()
         return _layer("linear", self.name, x, self.inputs, self.outputs, self.bias, initializer)
 
 
 @dataclass(frozen=True)
 class Embedding:
+    """This layer looks up a row of `width` numbers for each of `count` indices."""
+
     name: str
     count: int
     width: int
@@ -86,13 +89,14 @@ class Embedding:
     initializer: Initializer | None = None
 
     def __call__(self, indices: Operand) -> Array:
+        """Returns the row of each index."""
         initializer = self.initializer or Initializer.normal(0, 1)
         return _layer("embedding", self.name, indices, self.count, self.width, initializer)
 
 
 @dataclass(frozen=True)
 class Conv2d:
-    """Of [batch, inputs, height, width]."""
+    """This layer convolves images of [batch, inputs, height, width]."""
 
     name: str
     inputs: int
@@ -107,6 +111,7 @@ class Conv2d:
     initializer: Initializer | None = None
 
     def __call__(self, x: Operand) -> Array:
+        """Returns the convolution of `x`."""
         sliding = map(shape_of, (self.window, self.stride, self.padding, self.dilation))
         rest = self.groups, self.bias, self.initializer or Initializer()
         return _layer("conv2d", self.name, x, self.inputs, self.outputs, *sliding, *rest)
@@ -114,7 +119,10 @@ class Conv2d:
 
 @dataclass(frozen=True)
 class BatchNorm:
-    """Training uses the batch's statistics and moves the running ones, which evaluation uses."""
+    """This layer normalizes each channel of [batch, channels, ...].
+
+    Training uses the batch's statistics and moves the running ones, which evaluation uses.
+    """
 
     name: str
     channels: int
@@ -123,12 +131,13 @@ class BatchNorm:
     momentum: float = 0.1
 
     def __call__(self, x: Operand) -> Array:
+        """Returns `x`, normalized."""
         return _layer("batch_norm", self.name, x, self.channels, self.epsilon, self.momentum)
 
 
 @dataclass(frozen=True)
 class LayerNorm:
-    """Over the last axis."""
+    """This layer normalizes over the last axis."""
 
     name: str
     width: int
@@ -136,12 +145,13 @@ class LayerNorm:
     epsilon: float = 1e-5
 
     def __call__(self, x: Operand) -> Array:
+        """Returns `x`, normalized."""
         return _layer("layer_norm", self.name, x, self.width, self.epsilon)
 
 
 @dataclass(frozen=True)
 class RmsNorm:
-    """Over the last axis."""
+    """This layer divides by the root mean square over the last axis, and scales by a weight."""
 
     name: str
     width: int
@@ -149,23 +159,28 @@ class RmsNorm:
     epsilon: float = 1e-5
 
     def __call__(self, x: Operand) -> Array:
+        """Returns `x`, normalized."""
         return _layer("rms_norm", self.name, x, self.width, self.epsilon)
 
 
 @dataclass(frozen=True)
 class Dropout:
-    """In training each call draws a new mask. In evaluation it does nothing."""
+    """This layer zeroes elements at random, and scales up the others.
+
+    In training each call draws a new mask. In evaluation it does nothing.
+    """
 
     name: str
     probability: float = 0.5
 
     def __call__(self, x: Operand) -> Array:
+        """Returns `x`, with elements dropped if this is training."""
         return _layer("dropout", self.name, x, self.probability)
 
 
 @dataclass(frozen=True)
 class MultiHeadAttention:
-    """Self-attention over [batch, tokens, width].
+    """This layer is self-attention over [batch, tokens, width].
 
     `cache` is [batch, most tokens], for a Model that is decoding. Setting the state "position" to
     0 empties it.
@@ -182,13 +197,14 @@ class MultiHeadAttention:
     cache: tuple[int, int] | None = None
 
     def __call__(self, x: Operand) -> Array:
+        """Returns an array of the shape of `x`."""
         options = self.key_heads, self.causal, self.bias, self.rope_base, self.cache
         return _layer("attention", self.name, x, self.width, self.heads, *options)
 
 
 @dataclass(frozen=True)
 class Gpt:
-    """The transformer of GPT-2, from integers [batch, tokens] to logits.
+    """This is the transformer of GPT-2, which takes integers [batch, tokens] to logits.
 
     `compute` is the dtype of its products. `cache` is the batch of a Model that is decoding.
     """
@@ -204,18 +220,20 @@ class Gpt:
     cache: int | None = None
 
     def __call__(self, tokens: Operand) -> Array:
+        """Returns the logits of the token after each of `tokens`."""
         sizes = self.vocabulary, self.context, self.layers, self.width, self.heads
         compute = None if self.compute is None else CODE[dtypes.checked(self.compute)]
         return _layer("gpt", self.name, tokens, *sizes, compute, self.cache)
 
 
 class Sequential:
-    """Of layers, and of any function of an array."""
+    """It applies layers, or any functions of an array, one after another."""
 
     def __init__(self, *layers: Callable[[Array], Array]) -> None:
         self.layers = layers
 
     def __call__(self, x: Any) -> Array:
+        """Returns the result of the last layer."""
         for layer in self.layers:
             x = layer(x)
         result: Array = x

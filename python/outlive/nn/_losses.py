@@ -23,7 +23,7 @@ def _widened(space: Space, x: Array) -> Array:
 
 
 def squared_error(predictions: Operand, targets: Operand) -> Array:
-    """The mean."""
+    """Returns the mean of the squared differences."""
     space = space_of(predictions, targets)
     guesses, wanted = space.array(predictions), space.array(targets)
     if KIND[wanted.dtype] == "f":
@@ -50,7 +50,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     reduction: Literal["mean", "sum", "none"] = "mean",
 ) -> Array:
-    """Of logits [..., classes] and integer targets [...].
+    """Returns the cross-entropy of logits [..., classes] and integer targets [...].
 
     `weight` holds a factor for each class. A target that equals `ignore_index` has no loss, and
     any other that is no class fails the result. `label_smoothing` is the share of each target that

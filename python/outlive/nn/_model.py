@@ -34,6 +34,8 @@ class Model:
 
     Given parameters must be complete, though weights need no optimizer's state, random keys or
     caches. The parts that `fresh` names, such as "head" or "optimizer", start from `seed` instead.
+
+    After a fault, a Model that is decoding needs `load` of its cache and its position.
     """
 
     def __init__(
@@ -66,15 +68,16 @@ class Model:
         self._lock = threading.Lock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs the function and, if there is an optimizer, takes one step."""
         arguments = Arguments.of(args, kwargs)
         return self._prepare(arguments)._run(self._loaded()[1], arguments)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
-        """What a call with these arguments runs."""
+        """Returns the plan that a call with these arguments runs."""
         return self._prepare(Arguments.of(args, kwargs))
 
     def parameters(self) -> dict[str, HostArray]:
-        """With all states, as for a checkpoint."""
+        """Returns its parameters with all states, as a checkpoint holds them."""
         device, state = self._loaded()
         refuse_in_block(device, "reading parameters")
         return Future(device, state.download(), from_tensors).result()

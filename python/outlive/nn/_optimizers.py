@@ -22,7 +22,9 @@ Schedule: TypeAlias = Callable[[Array], Array | float]
 
 @dataclass(frozen=True)
 class Optimizer:
-    """`rate` is a number, or a function to trace of the step, which counts from 0 as a float64.
+    """This is the base class of the optimizers, and has the options that they share.
+
+    `rate` is a number, or a function to trace of the step, which counts from 0 as a float64.
 
     With `max_norm`, all gradients are scaled alike, so that their joint norm is at most that.
     With `accumulate`, each step adds its gradients to a sum, and only each so many-th moves the
@@ -37,7 +39,7 @@ class Optimizer:
     frozen: str | Sequence[str] = ()
 
     def init(self, parameters: Any) -> dict[str, Any]:
-        """Its state before the first `update`, for any tree of parameters."""
+        """Returns its state before the first `update`, for any tree of parameters."""
         if self.accumulate != 1 or self.frozen:
             raise InvalidArgumentError(
                 "`accumulate` and `frozen` are for a Trainer or a Model; on a tree, add the "
@@ -57,7 +59,7 @@ class Optimizer:
     def update(
         self, parameters: Any, gradients: Any, state: dict[str, Any]
     ) -> tuple[Any, dict[str, Any]]:
-        """The next parameters and the next state. Call it inside `jit`, where it costs one pass."""
+        """Returns the next parameters and the next state. Inside `jit`, it costs one pass."""
 
         def record(trace: Trace, parameters: Any, gradients: Any, state: dict[str, Any]) -> Any:
             structure, rule = trees.flatten(parameters)[1], self._rule(trace)
@@ -104,6 +106,8 @@ class Optimizer:
 
 @dataclass(frozen=True, kw_only=True)
 class Sgd(Optimizer):
+    """This is stochastic gradient descent, with optional momentum."""
+
     momentum: float = 0
     nesterov: bool = False
     weight_decay: float = 0
@@ -114,7 +118,7 @@ class Sgd(Optimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(Optimizer):
-    """Its weight decay is added to the gradient."""
+    """This is Adam, whose weight decay is added to the gradient."""
 
     beta1: float = 0.9
     beta2: float = 0.999
@@ -127,7 +131,7 @@ class Adam(Optimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class AdamW(Optimizer):
-    """Its weight decay is taken off the parameter."""
+    """This is Adam with a weight decay that is taken off the parameter."""
 
     beta1: float = 0.9
     beta2: float = 0.999
@@ -140,7 +144,7 @@ class AdamW(Optimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class Muon(Optimizer):
-    """Momentum that is made nearly orthogonal. Each parameter must have two axes or more."""
+    """This is momentum that is made nearly orthogonal. Each parameter needs two axes or more."""
 
     momentum: float = 0.95
     nesterov: bool = True
@@ -159,10 +163,13 @@ def _schedule(function: Callable[..., _core.Value], *fields: Any) -> Schedule:
 
 
 def piecewise(first: float, later: Mapping[int, float]) -> Schedule:
-    """`first`, and then each of `later` from its step on."""
+    """Returns a rate that is `first`, and then each of `later` from its step on."""
     return _schedule(_core.piecewise, first, dict(later))
 
 
 def warmup_cosine(peak: float, warmup: int, total: int, last: float = 0) -> Schedule:
-    """Rises evenly over `warmup` steps, and then falls along a cosine to `last` at `total`."""
+    """Returns a rate that rises evenly to `peak`, and then falls along a cosine.
+
+    It rises over `warmup` steps, and reaches `last` at the step `total`.
+    """
     return _schedule(_core.warmup_cosine, peak, warmup, total, last)

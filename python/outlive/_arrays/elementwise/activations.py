@@ -7,13 +7,16 @@ from .applying import apply, primitive_of_floats
 
 __all__ = ["erf", "gelu", "gelu_tanh", "relu", "sigmoid", "silu", "softplus"]
 
-erf = primitive_of_floats("erf")
-sigmoid = primitive_of_floats("sigmoid")
-silu = primitive_of_floats("silu")
-softplus = primitive_of_floats("softplus")
-gelu = primitive_of_floats("gelu")
-gelu_tanh = primitive_of_floats("gelu_tanh", about="The approximation of gelu by tanh.")
+erf = primitive_of_floats("erf", about="Returns the error function of each element.")
+sigmoid = primitive_of_floats("sigmoid", about="Returns `1 / (1 + exp(-x))`.")
+silu = primitive_of_floats("silu", about="Returns `x * sigmoid(x)`.")
+softplus = primitive_of_floats("softplus", about="Returns `log(1 + exp(x))`.")
+gelu = primitive_of_floats(
+    "gelu", about="Returns `x` times the standard normal distribution function of `x`."
+)
+gelu_tanh = primitive_of_floats("gelu_tanh", about="Returns the approximation of `gelu` by tanh.")
 
 
 def relu(x: Operand, /) -> Array:
+    """Returns each element, or 0 where it is negative."""
     return apply("relu", "iuf", x)

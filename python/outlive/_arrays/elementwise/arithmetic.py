@@ -23,30 +23,37 @@ __all__ = [
 
 
 def add(a: Operand, b: Operand, /) -> Array:
+    """Returns `a + b`."""
     return apply("add", "iufc", a, b, for_masks="maximum")
 
 
 def subtract(a: Operand, b: Operand, /) -> Array:
+    """Returns `a - b`."""
     return apply("subtract", "iufc", a, b)
 
 
 def multiply(a: Operand, b: Operand, /) -> Array:
+    """Returns `a * b`."""
     return apply("multiply", "iufc", a, b, for_masks="minimum")
 
 
 def divide(a: Operand, b: Operand, /) -> Array:
+    """Returns `a / b`, which is a float also for integers."""
     return apply("divide", "fc", a, b, rule=dividing)
 
 
 def floor_divide(a: Operand, b: Operand, /) -> Array:
+    """Returns `a // b`, which rounds toward minus infinity."""
     return apply("floor_divide", "iuf", a, b, rule=counting)
 
 
 def remainder(a: Operand, b: Operand, /) -> Array:
+    """Returns `a % b`, which has the sign of `b`."""
     return apply("remainder", "iuf", a, b, rule=counting)
 
 
 def divmod(a: Operand, b: Operand, /) -> tuple[Array, Array]:
+    """Returns the pair of `a // b` and `a % b`."""
     return floor_divide(a, b), remainder(a, b)
 
 
@@ -57,7 +64,7 @@ def _fmod(a: Array, b: Array) -> Array:
 
 @composite("iuf", counting)
 def fmod(a: Array, b: Array, /) -> Array:
-    """The remainder that has the sign of `a`, as in C."""
+    """Returns the remainder that has the sign of `a`, as in C."""
     if KIND[a.dtype] == "f":
         return _fmod(a, b)
     rest = a % b
@@ -65,7 +72,10 @@ def fmod(a: Array, b: Array, /) -> Array:
 
 
 def power(a: Operand, b: Operand, /) -> Array:
-    """Where an array of integers holds a negative exponent, the quotient is truncated."""
+    """Returns `a ** b`.
+
+    Where an array of integers holds a negative exponent, the quotient is truncated.
+    """
     if type(b) is int and isinstance(a, Array) and KIND[a.dtype] != "b":
         if b < 0 and KIND[a.dtype] in "iu":
             raise InvalidArgumentError(f"power: {a.dtype} cannot be raised to {b}; use astype")
@@ -76,33 +86,37 @@ def power(a: Operand, b: Operand, /) -> Array:
 
 @composite("iufc", counting)
 def square(x: Array, /) -> Array:
+    """Returns `x * x`."""
     return multiply(x, x)
 
 
 @composite("iufc", counting)
 def reciprocal(x: Array, /) -> Array:
-    """Of integers it is truncated, as in NumPy."""
+    """Returns `1 / x`, which for integers is truncated as in NumPy."""
     return 1 / x if KIND[x.dtype] in "fc" else where((x == 1) | (x == -1), x, 0)
 
 
 def negative(x: Operand, /) -> Array:
+    """Returns `-x`."""
     return apply("negative", "iufc", x)
 
 
 def positive(x: Operand, /) -> Array:
+    """Returns `+x`."""
     own = space_of(x).array(x)
     require_kind("positive", "iufc", own.dtype)
     return own.copy()
 
 
 def abs(x: Operand, /) -> Array:
+    """Returns the magnitude of each element."""
     own = space_of(x).array(x)
     return own.copy() if KIND[own.dtype] in "bu" else apply("absolute", "ifc", own)
 
 
 @composite("iufc")
 def sign(x: Array, /) -> Array:
-    """Of a complex number, `x / abs(x)`. Of a zero it is 0."""
+    """Returns -1, 0 or 1 for each element, or `x / abs(x)` for a complex one that is not 0."""
     if isinstance(x, Complex):
         return complex_functions.sign(x)
     unit = (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
@@ -110,12 +124,13 @@ def sign(x: Array, /) -> Array:
 
 
 def real(x: Operand, /) -> Array:
-    """Of a complex array, a copy."""
+    """Returns the real parts, which for a complex array are a copy."""
     own = space_of(x).array(x)
     return apply("real", "c", own) if KIND[own.dtype] == "c" else own
 
 
 def imag(x: Operand, /) -> Array:
+    """Returns the imaginary parts, which for a complex array are a copy."""
     space = space_of(x)
     own = space.array(x)
     if KIND[own.dtype] == "c":
@@ -124,6 +139,7 @@ def imag(x: Operand, /) -> Array:
 
 
 def conj(x: Operand, /) -> Array:
+    """Returns the complex conjugate of each element."""
     own = space_of(x).array(x)
     return apply("conjugate", "c", own) if KIND[own.dtype] == "c" else own.copy()
 

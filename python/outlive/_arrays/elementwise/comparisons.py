@@ -75,33 +75,39 @@ def _compare_integers(space: Space, operation: str, a: Any, b: Any) -> Array:
 
 
 def equal(a: Operand, b: Operand, /) -> Array:
+    """Returns `a == b` for each element."""
     return _compare("equal", "biufc", a, b)
 
 
 def not_equal(a: Operand, b: Operand, /) -> Array:
+    """Returns `a != b` for each element."""
     return _compare("not_equal", "biufc", a, b)
 
 
 def less(a: Operand, b: Operand, /) -> Array:
+    """Returns `a < b` for each element."""
     return _compare("less", "biuf", a, b)
 
 
 def less_equal(a: Operand, b: Operand, /) -> Array:
+    """Returns `a <= b` for each element."""
     return _compare("less_equal", "biuf", a, b)
 
 
 def greater(a: Operand, b: Operand, /) -> Array:
+    """Returns `a > b` for each element."""
     return less(b, a)
 
 
 def greater_equal(a: Operand, b: Operand, /) -> Array:
+    """Returns `a >= b` for each element."""
     return less_equal(b, a)
 
 
 def isclose(
     a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
 ) -> Array:
-    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    """Tells where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     close = _isclose(a, b, rtol, atol)
     return close | (not_equal(a, a) & not_equal(b, b)) if equal_nan else close
 
@@ -112,6 +118,7 @@ def _isclose(a: Array, b: Array, rtol: Array, atol: Array) -> Array:
 
 
 def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
+    """Returns the elements of `a` where `condition` holds, and those of `b` elsewhere."""
     made: Array | None = shortcuts["where"].run(a, b, condition)
     if made is not None:
         return made
@@ -123,15 +130,19 @@ def where(condition: Operand, a: Operand, b: Operand, /) -> Array:
 
 
 def maximum(a: Operand, b: Operand, /) -> Array:
+    """Returns the greater of each pair of elements, or NaN if either is NaN."""
     return apply("maximum", "biuf", a, b)
 
 
 def minimum(a: Operand, b: Operand, /) -> Array:
+    """Returns the lesser of each pair of elements, or NaN if either is NaN."""
     return apply("minimum", "biuf", a, b)
 
 
 def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
-    """A Python int past the range of the dtype of `x` is no bound. At a bound, the derivative is
+    """Limits each element to the range from `min` to `max`.
+
+    A Python int past the range of the dtype of `x` is no bound. At a bound, the derivative is
     that of `x`.
     """
     space = space_of(x, min, max)

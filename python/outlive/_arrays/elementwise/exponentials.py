@@ -21,16 +21,16 @@ __all__ = [
 
 _LOG10_OF_2 = Fraction("0.301029995663981195213738894724493")
 
-sqrt = primitive_of_floats("sqrt", "fc")
-exp = primitive_of_floats("exp", "fc")
-expm1 = primitive_of_floats("expm1", "fc")
-log = primitive_of_floats("log", "fc")
-log1p = primitive_of_floats("log1p", "fc")
+sqrt = primitive_of_floats("sqrt", "fc", about="Returns the square root of each element.")
+exp = primitive_of_floats("exp", "fc", about="Returns the exponential of each element.")
+expm1 = primitive_of_floats("expm1", "fc", about="Returns `exp(x) - 1`, accurately also near 0.")
+log = primitive_of_floats("log", "fc", about="Returns the natural logarithm of each element.")
+log1p = primitive_of_floats("log1p", "fc", about="Returns `log(1 + x)`, accurately also near 0.")
 
 
 @elementary()
 def rsqrt(x: Array, /) -> Array:
-    """`1 / sqrt(x)`."""
+    """Returns `1 / sqrt(x)`."""
     return 1 / sqrt(x)
 
 
@@ -47,17 +47,19 @@ def _slope_of_cube_root(x: Array) -> list[Array]:
 
 @elementary(_slope_of_cube_root)
 def cbrt(x: Array, /) -> Array:
+    """Returns the cube root of each element."""
     return _cube_root(x)
 
 
 @elementary(reals.direction)
 def hypot(a: Array, b: Array, /) -> Array:
-    """`sqrt(a**2 + b**2)`, with no overflow or underflow on the way."""
+    """Returns `sqrt(a**2 + b**2)`, with no overflow or underflow on the way."""
     return reals.hypot(a, b)
 
 
 @elementary()
 def exp2(x: Array, /) -> Array:
+    """Returns 2 to the power of each element."""
     return 2**x
 
 
@@ -74,12 +76,14 @@ def _split(x: Array) -> tuple[Array, Array]:
 
 @elementary(lambda x: [math.log2(math.e) / x], complex_functions.log2)
 def log2(x: Array, /) -> Array:
+    """Returns the logarithm to base 2, which in "exact" has no error at powers of 2."""
     exponent, rest = _split(x)
     return exponent + rest * math.log2(math.e)
 
 
 @elementary(lambda x: [math.log10(math.e) / x], complex_functions.log10)
 def log10(x: Array, /) -> Array:
+    """Returns the logarithm to base 10, which in "exact" has no error at powers of 10."""
     exponent, rest = _split(x)
     # The high part is so short that its product with an exponent, of at most 11 bits, is exact.
     unit = Fraction(1, 2 ** (np.finfo(x.dtype).nmant - 11))
@@ -95,7 +99,10 @@ def _gap(a: Array, b: Array) -> Array:
 
 @elementary(lambda a, b: [sigmoid(_gap(a, b)), sigmoid(_gap(b, a))])
 def logaddexp(a: Array, b: Array, /) -> Array:
-    """`log(exp(a) + exp(b))`, with no overflow or underflow on the way."""
+    """Returns `log(exp(a) + exp(b))`, with no overflow or underflow on the way.
+
+    Where the result cancels, its error is in units of the last place of the larger operand.
+    """
     larger, smaller = maximum(a, b), minimum(a, b)
     gap = _gap(smaller, larger)
     # The exponential would magnify what the subtraction lost, so Knuth's two-sum recovers that.

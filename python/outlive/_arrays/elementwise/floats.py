@@ -19,12 +19,13 @@ __all__ = ["copysign", "isfinite", "isinf", "isnan", "nan_to_num", "nextafter", 
 
 
 def isnan(x: Operand, /) -> Array:
+    """Tells which elements are NaN."""
     return not_equal(x, x)
 
 
 @composite("biufc")
 def isinf(x: Array, /) -> Array:
-    """A complex number is infinite if either part is."""
+    """Tells which elements are infinite. A complex number is infinite if either part is."""
     if KIND[x.dtype] not in "fc":
         return not_equal(x, x)
     parts = parts_of(x)
@@ -33,13 +34,17 @@ def isinf(x: Array, /) -> Array:
 
 @composite("biufc")
 def isfinite(x: Array, /) -> Array:
+    """Tells which elements are neither infinite nor NaN."""
     return equal(x - x, 0) if KIND[x.dtype] in "fc" else equal(x, x)
 
 
 def nan_to_num(
     x: Operand, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
-    """By default an infinity becomes the finite number that is nearest to it."""
+    """Replaces each NaN and each infinity by a number.
+
+    By default an infinity becomes the finite number that is nearest to it.
+    """
     own = space_of(x).array(x)
     if KIND[own.dtype] not in "fc":
         return own.copy()
@@ -59,18 +64,19 @@ def _nan_to_num(x: Array, nan: Array, posinf: Array, neginf: Array) -> Array:
 
 @composite("f", dtypes.inexact)
 def signbit(x: Array, /) -> Array:
+    """Tells which elements have their sign bit set."""
     return reals.signbit(x)
 
 
 @composite("f", dtypes.inexact)
 def copysign(a: Array, b: Array, /) -> Array:
-    """The size of `a` with the sign bit of `b`, also where either is a zero or NaN."""
+    """Returns the size of `a` with the sign bit of `b`, also where either is a zero or NaN."""
     return with_derivative_of(reals.copysign(a, b), reals.times_sign(abs(a), b))
 
 
 @composite("f", dtypes.inexact)
 def nextafter(a: Array, b: Array, /) -> Array:
-    """The float next to `a` on the side of `b`, or `b` if the two are equal."""
+    """Returns the float next to `a` on the side of `b`, or `b` if the two are equal."""
     bits = reals.bits_of(a)
     neighbour = reals.of_bits(where((a < b) == (a > 0), bits + 1, bits - 1), a.dtype)
     least = reals.copysign(reals.of_bits(number(1, bits), a.dtype), b)

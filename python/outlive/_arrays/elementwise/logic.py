@@ -15,28 +15,35 @@ __all__ = [
 
 
 def bitwise_and(a: Operand, b: Operand, /) -> Array:
+    """Returns `a & b`."""
     return apply("bitwise_and", "biu", a, b)
 
 
 def bitwise_or(a: Operand, b: Operand, /) -> Array:
+    """Returns `a | b`."""
     return apply("bitwise_or", "biu", a, b)
 
 
 def bitwise_xor(a: Operand, b: Operand, /) -> Array:
+    """Returns `a ^ b`."""
     return apply("bitwise_xor", "biu", a, b)
 
 
 def invert(x: Operand, /) -> Array:
+    """Returns `~x`."""
     return apply("invert", "biu", x)
 
 
 def left_shift(x: Operand, count: Operand, /) -> Array:
-    """A count that is negative or past the width shifts every bit out."""
+    """Returns `x << count`. A count that is negative or past the width shifts every bit out."""
     return apply("shift_left", "iu", x, count, rule=counting)
 
 
 def right_shift(x: Operand, count: Operand, /) -> Array:
-    """It keeps the sign. A count that is negative or past the width shifts every other bit out."""
+    """Returns `x >> count`, which keeps the sign.
+
+    A count that is negative or past the width shifts every other bit out.
+    """
     return apply("shift_right", "iu", x, count, rule=counting)
 
 
@@ -46,21 +53,25 @@ def _truth(_: DType) -> DType:
 
 @composite("b", _truth)
 def logical_and(a: Array, b: Array, /) -> Array:
+    """Tells where both `a` and `b` are true."""
     return a & b
 
 
 @composite("b", _truth)
 def logical_or(a: Array, b: Array, /) -> Array:
+    """Tells where `a` or `b` is true."""
     return a | b
 
 
 @composite("b", _truth)
 def logical_xor(a: Array, b: Array, /) -> Array:
+    """Tells where exactly one of `a` and `b` is true."""
     return a ^ b
 
 
 @composite("b", _truth)
 def logical_not(x: Array, /) -> Array:
+    """Tells where `x` is false."""
     return ~x
 
 

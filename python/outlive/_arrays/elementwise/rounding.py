@@ -19,27 +19,33 @@ __all__ = ["ceil", "floor", "rint", "round", "trunc"]
 
 @composite("biuf")
 def floor(x: Array, /) -> Array:
+    """Rounds each element down. Integers keep their dtype."""
     return primitive("floor", x) if KIND[x.dtype] == "f" else x
 
 
 @composite("biuf")
 def ceil(x: Array, /) -> Array:
+    """Rounds each element up. Integers keep their dtype."""
     return primitive("ceil", x) if KIND[x.dtype] == "f" else x
 
 
 @composite("biuf")
 def trunc(x: Array, /) -> Array:
+    """Rounds each element toward zero. Integers keep their dtype."""
     return where(x < 0, ceil(x), floor(x))
 
 
 @composite("fc", dtypes.inexact)
 def rint(x: Array, /) -> Array:
-    """To the nearest whole number, as a float. A tie goes to the even one."""
+    """Rounds to the nearest whole number, as a float. A tie goes to the even one."""
     return by_parts(lambda part: primitive("round", part), x)
 
 
 def round(x: Operand, /, decimals: int = 0) -> Array:
-    """To the nearest multiple of `10**-decimals`. A tie goes to the even one.
+    """Rounds to the nearest multiple of `10**-decimals`. A tie goes to the even one.
+
+    Integers are rounded exactly, and keep their dtype. 16-bit floats are scaled in float32, and a
+    float that is too large to scale stays as it is.
 
     As in NumPy, a float is scaled by that power of ten, whose rounding can make or break a tie.
     """

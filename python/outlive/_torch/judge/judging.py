@@ -80,6 +80,40 @@ class Judge:
         judged again. `progress` draws a bar, if standard error is a terminal.
 
         If a problem itself fails, this raises `InvalidArgumentError` once the others are done.
+
+        **Running.** Both classes are built on the host, and run from the same seed in each run.
+        Inputs keep the dtypes and strides that `get_inputs` gives them. PyTorch has its default
+        settings and one thread. Contexts have two compute queues and one copy queue, which makes
+        them quicker to start, unless `CUDA_DEVICE_MAX_CONNECTIONS` and
+        `CUDA_DEVICE_MAX_COPY_CONNECTIONS` say otherwise. If `jobs` runs of a problem would need
+        over a quarter of the device's memory, its candidates run one at a time. One that runs out
+        of memory is judged again at the end, alone. The logger "outlive.judge" has the time of each
+        step, at the level DEBUG.
+
+        **Limits.** `run_limit` is the seconds for loading and for each run. Waits for Triton's
+        compiler and for `subprocess.run` do not count. `compile_limit` is for the sum of those
+        waits, and for each step of the referee. Ctrl-C ends all candidates and their compilers,
+        though in the first seconds it waits for PyTorch's import. The command then exits with 130.
+
+        **Tolerance.** By default `rtol` is four times the reference's greatest error against itself
+        in f64, relative to an element's magnitude plus the mean magnitude, and at most 0.1. It is
+        at least 2e-5 for f32, 1e-11 for f64, and two units in the last place for narrower types. A
+        reference that draws random numbers, or cannot run in f64, gets those least values. `atol`
+        is `rtol` times the mean magnitude of the result.
+
+        **Times.** There are `runs` timed runs, though three are enough once they have taken a
+        second. The reference is timed once for each problem, with three times as many. A run of
+        under 10 ms is first rehearsed on the previous inputs, so that the processor's caches are
+        warm. The runtime times each whole call in C++, where no Python can reach. A call also costs
+        about half a millisecond and the copy of its results, which is measured in the reference's
+        process. The worker times `forward` alone, and that figure counts only as far as the call's
+        time, less one and a half times that cost, bears it out. So a candidate that rewrites the
+        judge's code in its process could gain that much, and no more.
+
+        **Resuming.** A candidate is skipped if `output` has a line with its name and its digest,
+        which covers the candidate, the problem, the tolerances, `runs`, the limits and the device's
+        model. After a change the new line is appended, so the last line for a name counts. An
+        unfinished last line is dropped.
         """
         from tqdm import tqdm
 
@@ -196,7 +230,7 @@ def judge(
     jobs: int | None = None,
     **options: Any,
 ) -> list[Verdict]:
-    """One run of a new `Judge`. The options are those of `Judge.run`."""
+    """Opens a `Judge` for one run, and returns its verdicts. The options are those of `run`."""
     with Judge(device, jobs=jobs) as opened:
         return opened.run(problem, candidates, **options)
 

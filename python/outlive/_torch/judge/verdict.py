@@ -16,6 +16,8 @@ Kind = Literal["right", "wrong", "compile_error", "fault", "timeout"]
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
+    """It holds what the judge says of one candidate."""
+
     candidate: str
     problem: str
     verdict: Kind
@@ -31,7 +33,7 @@ class Verdict:
     """What it wrote to its standard output and error. The JSON leaves this out."""
 
     def json(self) -> str:
-        """One line of JSON, without the fields that have no value."""
+        """Returns it as one line of JSON, without the fields that have no value."""
         fields = dataclasses.asdict(self) | {"printed": ""}
         return json.dumps({key: value for key, value in fields.items() if value not in (None, "")})
 

@@ -45,7 +45,10 @@ class Method:
         self._options = options
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        """Waits for the result. In a job or a recording, it gives Arrays for the tensors."""
+        """Calls the target, and waits for the result.
+
+        In a job or a recording, it gives Arrays in place of tensors.
+        """
         if block := block_of(self._caller.device):
             return self._caller.record(Call(self._name, self._path, arguments, named), block)
         future = self.submit(*arguments, **named)
@@ -56,7 +59,11 @@ class Method:
             raise
 
     def submit(self, /, *arguments: Any, **named: Any) -> CallFuture:
-        """The arguments are copied before this returns, apart from Arrays."""
+        """Starts a call, and returns its future.
+
+        The arguments are copied before this returns, apart from Arrays. The future's `elapsed()` is
+        the time that the worker took, with its kernels.
+        """
         refuse_in_block(self._caller.device, "submit()")
         return self._caller.submit(Call(self._name, self._path, arguments, named), self._options)
 
@@ -67,7 +74,7 @@ class Method:
         run_limit: float | None = None,
         priority: Priority = "normal",
     ) -> Method:
-        """The same method, whose calls have these options of `Device.job`."""
+        """Returns the same method, whose calls have these options of `Device.job`."""
         options = _core.SubmitOptions(deadline, run_limit, priority, True, "repeatable")
         return Method(self._caller, self._name, self._path, options)
 
@@ -94,7 +101,11 @@ class Method:
 
 
 class Supervised(Method):
-    """From `supervise`. It closes with its `with` block, at exit, or once nothing refers to it."""
+    """This is what `supervise` gives. Call it, its methods or its submodules as the target's.
+
+    Its `device` is the Device that runs it. It closes with its `with` block, at exit, or once
+    nothing refers to it.
+    """
 
     def __init__(
         self,
@@ -157,6 +168,54 @@ def supervise(
     `warm_up` is what each worker runs before it serves: a tuple of arguments, a dict of named ones,
     or a function that takes the target. `weights` is a safetensors file, index or folder, which
     fills a model that may be on `meta`. The other options are those of `Device`.
+
+    `start_timeout`, which is 600 s by default, limits the imports, the loading and each warm-up, to
+    which `run_limit` does not apply. A journal records calls, but cannot replay them. If no spare
+    is ready after a fault, calls wait. After a fault that the GPU reported, the spare waits for the
+    lost worker's end only if over half of the card's memory beside the weights is in use, since it
+    may need that memory.
+
+    **Code.** A fork server imports the target's modules once, and each worker is a fork of it, so a
+    thread that an import starts is not in the workers. A package that starts CUDA as it is imported
+    is imported by each worker instead, which is slower. A global of an imported module has the
+    value that importing gives it, so a model there is built by each worker and not shared. Code
+    from `__main__` or a notebook is sent by value, with the globals that it uses. So are the
+    script's functions that replace those of a model's class or of its module. The workers get your
+    settings of PyTorch: threads, the default dtype, TF32, determinism, and the choices of cuDNN and
+    attention.
+
+    **Targets.** Modules, functions, bound methods and other callables work, such as a transformers
+    pipeline, with their hooks, parametrizations and `autograd.Function` classes. Tied weights stay
+    tied, and a module's `device` attribute follows its tensors. `torch.compile` compiles again with
+    the same backend, options and settings, so pass `warm_up` for the spares to have done it.
+    Triton's and CuPy's kernels work, as do TorchScript, `torch.fx` and
+    `torch.export(...).module()`. Constants of frozen TorchScript are copied for each worker.
+    `custom_op` and `triton_op` are registered again. An extension's built file is loaded, so keep
+    it while workers may start. Each worker starts from the state that a `torch.Generator` had.
+
+    A lock, an open file, a generator or a socket in the target raises InvalidArgumentError, which
+    says where it is. Have the target build it on first use. An operator of a
+    `torch.library.Library` in `__main__` raises that too. Use `custom_op`, or move it into a
+    module.
+
+    **Arrays.** For an Array of its own device, the target gets a tensor over the same memory. A
+    function that has imported CuPy gets CuPy's array. One with neither library gets NumPy's on the
+    CPU, and a DLPack object on a GPU. The target may write an ordinary Array, and may keep it.
+    `in_(a)` promises that it only reads, and `out(a)` that it overwrites all of `a`. An ordinary
+    array goes stale in a fault, so seal what you pass again and again. CuPy's arrays come back as
+    NumPy's. A call that is replayed draws the same random numbers.
+
+    **Weights.** Of a folder, `weights` takes model.safetensors, its index, or the only safetensors
+    file. The file may be larger than the host's memory. For a model of transformers 5, names are
+    converted as by `from_pretrained`. A float is rounded to the model's dtype, and an integer may
+    only be widened. A tied weight may be stored under either name, and two copies must be equal. A
+    buffer on `meta` that is never saved, such as rotary frequencies, is computed by transformers'
+    or timm's own method. Any other raises InvalidArgumentError, so give it its value first.
+
+    A tensor that is missing or has another shape raises InvalidDataError, though a parameter to
+    which you gave values, in a model on `meta`, may be missing. Another task's head in the file is
+    ignored. A bias, a scale or a layer for which the model has no place raises InvalidDataError, as
+    does a damaged file.
     """
     return Supervised(target, device=device, warm_up=warm_up, weights=weights, **options)
 

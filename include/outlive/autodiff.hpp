@@ -1,6 +1,8 @@
 #pragma once
 
-// Recording, differentiating, interpreting and emitting. None of it needs a Device.
+/// \file
+/// This header includes all that records, differentiates, interprets and emits. None of it needs a
+/// Device.
 
 #include <outlive/files.hpp>
 #include <outlive/kernel_call.hpp>

@@ -1,7 +1,35 @@
 #pragma once
 
-// A linear layer in one pass: a product with its bias and activation, and the two products of its
-// backward pass. Operands may have any strides.
+/// \file
+/// These commands compute a linear layer in one pass, as a product with its bias and activation,
+/// and the two products of its backward pass. Operands may have any strides, and extents are under
+/// 2^31. f32 stays f32 unless `allow_tf32` is set.
+///
+/// **One pass or several.** A command is one cuBLASLt call wherever cuBLASLt has a kernel for it.
+/// Otherwise cuBLASLt makes the plain product in a workspace, and generated kernels do the rest in
+/// the accumulator's dtype. That takes one pass, and more for a ReLU's aux, a `dbias` or an fp8
+/// output. The CPU does the same after OpenBLAS's product. To get one call:
+///
+/// - Give each matrix a stride of 1 along its rows or columns, and make d row-major if there is a
+///   bias or an aux.
+/// - Align the bias and the aux to 16 bytes. An aux is contiguous and not batched, with n a
+///   multiple of 128 for `relu` and of 8 for `gelu_tanh`.
+/// - For fp8, make a row-major and b column-major, with addresses and extents that are multiples of
+///   16, and do not make both `f8e5m2`.
+///
+/// An f64 GELU is never fused, since cuBLASLt's is right to 9 digits only. Adding to a 16-bit
+/// dweight first copies it, since cuBLASLt would round twice. The 256 latest choices of a kernel
+/// are kept, by shapes, strides, dtypes, alignments and options.
+///
+/// **Envelope.** With u as the unit roundoff of the accumulator, which is f32 or for f64 is f64,
+/// the tests hold a sum of k terms to this error before the activation and the rounding to the
+/// output:
+///
+///     |error| <= 2 (k + 6) u (sum of |term|)
+///
+/// fp8 products add 2^-11 to the factor, since tensor cores sum them in fewer bits. A GELU of z may
+/// be off by 10^-11 |z| in f64, 2^-20 |z| in f32, and otherwise 2^-10 |z|. Its slope may be off by
+/// four times that factor. A `dbias` may be the sum of a dx that is already rounded.
 
 #include <cstdint>
 #include <optional>
@@ -11,24 +39,27 @@
 namespace outlive {
 namespace blaslt {
 
+/// Says what follows a product. The slope of `relu` at 0 is 1, as in cuBLASLt, and what it makes of
+/// a NaN is up to the provider.
 enum class Activation : std::uint8_t {
   identity,
   relu,       ///< Its `aux` is u8 [m, (n + 7) / 8]. Bit j % 8 of byte j / 8 is set if input j >= 0.
   gelu_tanh,  ///< Its `aux` is [m, n], and holds the activation's input.
 };
 
-/// Factors of an fp8 product. Each is one f32 on the device, or counts as 1.
+/// These scale the operands of an fp8 product. Each is one f32 on the device, or counts as 1.
 struct Scales {
   std::optional<View> a{};
   std::optional<View> b{};
   std::optional<View> d{};  ///< Of an fp8 d, just before it is rounded.
 };
 
-/// d = activation(alpha a b + beta c + bias), with a [m, k], b [k, n], c and d [m, n], and bias
-/// [n]. With a leading axis on all but the bias it is a batch.
+/// Computes d = activation(alpha a b + beta c + bias), with a [m, k], b [k, n], c and d [m, n], and
+/// bias [n]. With a leading axis on all but the bias it is a batch.
 ///
-/// d has the dtype of a and b, or is f32 if they have 16 bits. If they are fp8, of either kind, d
-/// is f32, f16, bf16 or fp8. c, bias and a GELU's aux have d's dtype, or are bf16 if that is fp8.
+/// d has the dtype of a and b, or may be f32 if they have 16 bits. If they are fp8, in any pairing,
+/// d is f32, f16, bf16 or fp8, which saturates. c, bias and a GELU's aux have d's dtype, or are
+/// bf16 if that is fp8.
 struct Matmul {
   View a{};
   View b{};
@@ -44,8 +75,9 @@ struct Matmul {
   bool allow_tf32 = false;
 };
 
-/// For y = x weight, with x the output of an earlier layer: dx = (dy weight^T) activation'(aux),
-/// where `activation` and `aux` are that layer's. dy is [m, n], weight is [k, n] and dx is [m, k].
+/// Computes dx = (dy weight^T) activation'(aux) for y = x weight. x is the output of an earlier
+/// layer, whose `activation` and `aux` these are. dy is [m, n], weight is [k, n] and dx is [m, k].
+/// It takes no fp8.
 struct InputGradient {
   View dy{};
   View weight{};
@@ -56,7 +88,8 @@ struct InputGradient {
   bool allow_tf32 = false;
 };
 
-/// For y = x weight: dweight = x^T dy + beta dweight, with x [m, k] and dy [m, n].
+/// Computes dweight = x^T dy + beta dweight for y = x weight, with x [m, k] and dy [m, n]. It takes
+/// no fp8.
 struct WeightGradient {
   View x{};
   View dy{};

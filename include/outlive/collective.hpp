@@ -1,7 +1,16 @@
 #pragma once
 
-// Commands that the ranks of a World submit together, in the same order. Their views are
-// contiguous, and count as flat. They are never replayed.
+/// \file
+/// The ranks of a World submit these commands together, in the same order. Their views are
+/// contiguous, and count as flat. They are never replayed. A graph may hold them, and runs them
+/// between its captured parts.
+///
+/// Reductions take f64, f32, f16, bf16 and the integers, and give all ranks the same bits. The CPU
+/// combines in the order of the ranks, with 16-bit floats in f32, and reports ranks whose commands
+/// disagree. NCCL has an order of its own, and checks nothing.
+///
+/// A job with a collective ends the World's epoch if it fails, even by a deadline that passes
+/// before it is sent.
 
 #include <cstdint>
 #include <variant>
@@ -12,10 +21,11 @@
 namespace outlive {
 namespace collective {
 
-/// The average of integers is their sum, divided and rounded toward zero.
+/// Says how the ranks' elements are combined. The average of integers is their sum, divided and
+/// rounded toward zero.
 enum class Reduction : std::uint8_t { sum, product, max, min, average };
 
-/// Every rank gets the same bits. `to` may be `from`.
+/// Combines all ranks' `from`, and gives every rank the same bits. `to` may be `from`.
 struct AllReduce {
   World world{};
   View from{};
@@ -23,14 +33,14 @@ struct AllReduce {
   Reduction reduction = Reduction::sum;
 };
 
-/// The root's `data` is read, and the others' is written.
+/// Copies the root's `data` into that of the other ranks.
 struct Broadcast {
   World world{};
   View data{};
   int root = 0;
 };
 
-/// Only the root needs `to`, which may be `from`.
+/// Combines all ranks' `from` for the root. Only the root needs `to`, which may be `from`.
 struct Reduce {
   World world{};
   View from{};
@@ -39,14 +49,14 @@ struct Reduce {
   Reduction reduction = Reduction::sum;
 };
 
-/// `to` gets each rank's `from` in turn.
+/// Fills each rank's `to` with all ranks' `from`, one after another.
 struct AllGather {
   World world{};
   View from{};
   View to{};
 };
 
-/// `from` has an equal part for each rank, which gets the reduction of its parts.
+/// Combines all ranks' `from`, and gives each rank an equal part of the result.
 struct ReduceScatter {
   World world{};
   View from{};
@@ -54,7 +64,7 @@ struct ReduceScatter {
   Reduction reduction = Reduction::sum;
 };
 
-/// Part r of `from` goes to rank r, and part r of `to` comes from it.
+/// Sends part r of `from` to rank r, and receives part r of `to` from it.
 struct AllToAll {
   World world{};
   View from{};
@@ -65,20 +75,23 @@ struct AllToAll {
   std::vector<std::int64_t> to_counts{};
 };
 
-/// It may wait for its Receive, so two ranks that send to each other need a Group.
+/// Sends `from` to one rank. It may wait for its Receive, so two ranks that send to each other need
+/// a Group.
 struct Send {
   World world{};
   View from{};
   int peer = 0;
 };
 
+/// Fills `to` with what one rank sends.
 struct Receive {
   World world{};
   View to{};
   int peer = 0;
 };
 
-/// Commands of one World that make progress together. None may write what another uses.
+/// Runs commands of one World so that they make progress together. None may write what another
+/// uses.
 struct Group {
   std::vector<
       std::variant<AllReduce, Broadcast, Reduce, AllGather, ReduceScatter, AllToAll, Send, Receive>>

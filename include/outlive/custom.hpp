@@ -1,6 +1,8 @@
 #pragma once
 
-// Commands of your own. A shared library that holds one needs this header, and links to nothing.
+/// \file
+/// This header is for commands of your own. A shared library that holds one includes it, and links
+/// to nothing of Outlive's.
 
 #include <cstddef>
 #include <cstdint>
@@ -21,7 +23,7 @@ struct CompiledKernel;
 
 namespace custom {
 
-/// An operand as the worker sees it. Strides count elements.
+/// An Array is an operand as the worker sees it. Strides count elements.
 struct Array {
   void* data = nullptr;  ///< The first element, in the device's memory.
   DType dtype{};
@@ -29,7 +31,7 @@ struct Array {
   std::span<const std::int64_t> strides{};
 };
 
-/// What a function is called with. It is good until the function returns.
+/// A function is called with a Context, which is good until the function returns.
 struct Context {
   Backend backend{};
 
@@ -42,7 +44,7 @@ struct Context {
   std::span<const Array> updates{};
   std::span<const std::byte> parameters{};
 
-  /// The value that was given to `pack`.
+  /// Returns the value that was given to `pack`.
   template <class T>
   T unpack() const {
     static_assert(std::is_trivially_copyable_v<T>);
@@ -57,12 +59,14 @@ struct Context {
 /// A library exports one as `extern "C"`. What it throws fails the job.
 using Signature = void(const Context& context);
 
-/// Made by `Device::function`. Copies share it, any thread may use it, and it outlives faults.
+/// `Device::function` makes a Function. Copies share it, any thread may use it, and it outlives
+/// faults.
 class Function {
  public:
-  /// Refers to nothing, and a `Call` of it is refused.
+  /// Makes an empty handle, of which a `Call` is refused.
   Function() = default;
 
+  /// Tells whether it refers to anything.
   bool valid() const noexcept { return compiled_ != nullptr; }
 
  private:
@@ -71,6 +75,7 @@ class Function {
   std::shared_ptr<const detail::CompiledKernel> compiled_;
 };
 
+/// Returns the bytes of `value`, for `Call::parameters`.
 template <class T>
 std::vector<std::byte> pack(const T& value) {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -78,7 +83,18 @@ std::vector<std::byte> pack(const T& value) {
   return {first, first + sizeof value};
 }
 
-/// Calls a function in the worker, in its place in the order of the operands.
+/// Calls a function in the worker, in its place in the order of the operands. Nothing that it
+/// writes may overlap another operand.
+///
+/// On a GPU it is called by the thread that issues jobs, one call at a time, so return quickly or
+/// set `uses_host`. In a graph it is called only to capture its work, and perhaps more than once. A
+/// crash on the host is an unexplained death, which draws on the restart budget.
+///
+/// On the CPU it is called by the thread of a stream, so several calls may run at once. A graph
+/// calls it at each launch, and a crash is a `fault` of that job.
+///
+/// What it throws fails its job as `library_error`. A file or a symbol that cannot be loaded fails
+/// the job as `unavailable`. A job that merely repeats never captures a call.
 struct Call {
   Function function{};
   std::vector<View> inputs{};   ///< Only read.
@@ -86,8 +102,8 @@ struct Call {
   std::vector<View> updates{};  ///< Read and written.
   std::vector<std::byte> parameters{};
 
-  /// The function waits for its stream, or has effects on the host. A graph on a GPU then calls it
-  /// at each launch, and otherwise only to capture what it puts on the stream.
+  /// Says that the function waits for its stream or the device, or has effects on the host. A graph
+  /// on a GPU then calls it at each launch, and no graph is captured while it runs.
   bool uses_host = false;
 
   /// Promises that the function stores only into its operands; see `jit::Launch::trusted`.

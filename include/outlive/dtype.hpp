@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// These are the types of elements, and the C++ types that stand for them.
+
 #include <complex>
 #include <concepts>
 #include <cstddef>
@@ -11,6 +14,8 @@
 
 namespace outlive {
 
+/// Names the type of an array's elements. `complex64` is `std::complex<float>`, and `complex128` is
+/// `std::complex<double>`.
 enum class DType : std::uint8_t {
   f64,
   f32,
@@ -29,9 +34,10 @@ enum class DType : std::uint8_t {
   boolean,
 };
 
+/// Returns the name of a dtype.
 OUTLIVE_API std::string_view to_string(DType dtype);
 
-/// Bytes per element.
+/// Returns the bytes of one element.
 OUTLIVE_API std::size_t size_of(DType dtype);
 
 namespace detail {
@@ -52,11 +58,17 @@ struct SmallFloat {
 };
 }  // namespace detail
 
-/// Each has `bits`, and explicit conversions to `float` and to and from `double` that round as
-/// `Cast` does.
+/// This holds an f16 in its member `bits`. It has explicit conversions to `float` and to and from
+/// `double`, which round as `Cast` does, and no arithmetic.
 using Float16 = detail::SmallFloat<DType::f16, std::uint16_t>;
+
+/// This holds a bf16, as `Float16` holds an f16.
 using BFloat16 = detail::SmallFloat<DType::bf16, std::uint16_t>;
+
+/// This holds an f8e4m3, as `Float16` holds an f16.
 using Float8E4M3 = detail::SmallFloat<DType::f8e4m3, std::uint8_t>;
+
+/// This holds an f8e5m2, as `Float16` holds an f16.
 using Float8E5M2 = detail::SmallFloat<DType::f8e5m2, std::uint8_t>;
 
 namespace detail {
@@ -71,6 +83,7 @@ concept Element =
                   std::complex<double>, signed char, unsigned char, int, unsigned, long,
                   unsigned long, long long, unsigned long long, bool>;
 
+/// This is the dtype of a C++ type.
 template <Element T>
 inline constexpr DType dtype_of = [] {
   if constexpr (std::same_as<T, bool>) {

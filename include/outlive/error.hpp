@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Every failure in Outlive is an Error of some kind.
+
 #include <cstdint>
 #include <exception>
 #include <stdexcept>
@@ -10,6 +13,7 @@
 
 namespace outlive {
 
+/// Tells the kinds of failure apart.
 enum class ErrorKind : std::uint8_t {
   invalid_argument,   ///< The caller's mistake.
   unsupported,        ///< A valid request that this backend does not serve.
@@ -25,7 +29,7 @@ enum class ErrorKind : std::uint8_t {
   cancelled,          ///< The future was cancelled, or its job was never submitted.
   device_lost,        ///< The worker was lost, and this job could not be run again.
   stale_buffer,       ///< An input has not been overwritten since a worker was lost.
-  device_failed,      ///< The device has given up for good.
+  device_failed,      ///< The device refuses work, during a cool-down or for good.
   closed,             ///< The device was closed.
   would_deadlock,     ///< A wait on a completion thread.
   overloaded,         ///< A queue was full, so the request was refused.
@@ -33,20 +37,23 @@ enum class ErrorKind : std::uint8_t {
   exception,          ///< A continuation or a task threw something other than an Error.
 };
 
+/// Returns the name of the enumerator.
 OUTLIVE_API std::string_view to_string(ErrorKind kind);
 
-/// Every failure in Outlive. A caller's mistake is thrown at the call; whatever happens later
-/// arrives through a future. Immutable and cheap to copy.
+/// An Error describes a failure. A caller's mistake is thrown at the call, and whatever happens
+/// later arrives through a future. It is immutable, and cheap to copy.
 class OUTLIVE_API Error : public std::runtime_error {
  public:
+  /// Makes an error of this kind.
   Error(ErrorKind kind, const std::string& message, bool may_have_run = false);
 
-  /// The exception that is being handled, as an Error.
+  /// Returns the exception that is being handled, as an Error.
   static Error current();
 
+  /// Returns what kind of failure it is.
   ErrorKind kind() const noexcept { return kind_; }
 
-  /// False if the job certainly never started, so that repeating it repeats no effect.
+  /// Returns false if the job certainly never started, so that repeating it repeats no effect.
   bool may_have_run() const noexcept { return may_have_run_; }
 
   /// Throws this error or, for `ErrorKind::exception`, the exception that it stands for.

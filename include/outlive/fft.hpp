@@ -1,5 +1,17 @@
 #pragma once
 
+/// \file
+/// These commands are discrete Fourier transforms, in single or double precision. Any strides work,
+/// so `permute` picks other axes than the last, and the input is never changed. With N as the
+/// product of the lengths, any length takes O(N log N). On the CPU a length is at most 2^28.
+///
+/// On a GPU, scaling is a second pass. So is a copy of an operand that is strided, is not aligned
+/// like its complex type, or is the input of a complex-to-real transform. The 64 latest plans are
+/// kept. The CPU computes in double, on one thread for each command.
+///
+/// **Envelope.** For inputs of size at most x, the tests hold each output to an error of 8 u (1 +
+/// log2 N) sqrt(N) x, times the scaling, where u is the unit roundoff.
+
 #include <cstdint>
 
 #include <outlive/view.hpp>
@@ -7,17 +19,17 @@
 namespace outlive {
 namespace fft {
 
-/// Which direction is divided by n, the product of the transformed lengths. These are NumPy's.
+/// Says which direction is divided by N, as in NumPy.
 enum class Norm : std::uint8_t {
   backward,  ///< The inverse.
   ortho,     ///< Both, by the square root.
   forward,
 };
 
-/// The discrete Fourier transform over the `last_axes`, from 1 to 3; the others are a batch.
+/// Transforms over the `last_axes`, of which there are 1 to 3. The others are a batch.
 ///
-/// Complex to complex keeps the shape. From real to complex of the same precision, a last axis of
-/// n becomes one of n / 2 + 1, as in NumPy's `rfftn`.
+/// From complex to complex it keeps the shape. From real to complex of the same precision, a last
+/// axis of n becomes one of n / 2 + 1, as in NumPy's `rfftn`.
 struct Forward {
   View from{};
   View to{};
@@ -25,8 +37,8 @@ struct Forward {
   Norm norm = Norm::backward;
 };
 
-/// The inverse of `Forward`. To a real view it is NumPy's `irfftn`, also for a spectrum that no
-/// real signal has, and the shape of `to` says whether the length is even or odd.
+/// Undoes `Forward`. To a real view it is NumPy's `irfftn`, also for a spectrum that no real signal
+/// has, and the shape of `to` says whether the length is even or odd.
 struct Inverse {
   View from{};
   View to{};

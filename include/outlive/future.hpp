@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// A Future gives the outcome of work that has been submitted.
+
 #include <chrono>
 #include <concepts>
 #include <coroutine>
@@ -17,8 +20,9 @@ namespace outlive {
 /// It is called on the completion thread, and should only hand the function on.
 using Executor = std::function<void(std::function<void()>)>;
 
-/// The outcome of asynchronous work. It resolves exactly once. Copies share that outcome, and any
-/// thread may use its own copy. Dropping a future neither waits for the work nor stops it.
+/// A Future is the outcome of asynchronous work. It resolves exactly once. Copies share that
+/// outcome, and any thread may use its own copy. Dropping a future neither waits for the work nor
+/// stops it.
 ///
 /// Waiting for an unresolved future inside a continuation throws `would_deadlock`.
 template <class T>
@@ -26,23 +30,36 @@ class Future {
  public:
   using value_type = T;
 
-  /// Refers to nothing; every use but assignment and `valid` throws.
+  /// Makes an empty handle. Every use but assignment and `valid` throws.
   Future() = default;
+
+  /// Shares the outcome of another.
   Future(const Future& other) noexcept : Future(other.state_) {}
+
+  /// Takes over the contents of another.
   Future(Future&& other) noexcept = default;
+
+  /// Lets go of its own outcome, and shares that of another.
   Future& operator=(Future other) noexcept {
     state_.swap(other.state_);
     return *this;
   }
+
+  /// Neither waits for the work nor stops it.
   ~Future() {
     if (state_) state_->handles.fetch_sub(1, std::memory_order_release);
   }
 
+  /// Tells whether it refers to anything.
   bool valid() const noexcept { return state_ != nullptr; }
+
+  /// Tells whether it has resolved, without waiting.
   bool ready() const { return state().ready(); }
+
+  /// Waits until it has resolved.
   void wait() const { state().wait_until(detail::Clock::time_point::max()); }
 
-  /// Whether it resolved in time. The work goes on either way.
+  /// Waits for up to `limit`, and tells whether it resolved. The work goes on either way.
   bool wait_for(std::chrono::duration<double> limit) const { return state().wait_for(limit); }
 
   /// Waits, then returns the value or throws the error.
@@ -50,6 +67,8 @@ class Future {
     if (const auto& error = outcome()) error->rethrow();
     if constexpr (!std::is_void_v<T>) return *std::as_const(state_->value);
   }
+
+  /// Waits, and then moves the value out if no copy shares it, or throws the error.
   T get() && {
     if (const auto& error = outcome()) error->rethrow();
     if constexpr (!std::is_void_v<T>) return take();
@@ -57,6 +76,8 @@ class Future {
 
   /// Waits, then returns the value or the error.
   Result<T> result() const& { return Future(*this).result(); }
+
+  /// Waits, and then returns the error, or the value, which it moves if no copy shares it.
   Result<T> result() && {
     if (const auto& error = outcome()) return Result<T>(*error);
     return Result<T>(take());
@@ -71,11 +92,16 @@ class Future {
   /// both. Returns a future of what it returns or throws, unwrapped if that is a future.
   template <class Function>
   auto then(Function function, Executor executor = {}) const&;
+
+  /// Does the same, and gives up this handle.
   template <class Function>
   auto then(Function function, Executor executor = {}) &&;
 
-  /// The coroutine resumes on the device's completion thread.
+  /// Suspends a coroutine until it resolves. The coroutine resumes on the device's completion
+  /// thread.
   auto operator co_await() const& { return Awaiter{*this}; }
+
+  /// Does the same, and gives up this handle.
   auto operator co_await() && { return Awaiter{std::move(*this)}; }
 
  private:
@@ -111,6 +137,8 @@ class Future {
 
   std::shared_ptr<detail::State<T>> state_;
 };
+
+/// \cond
 
 template <class T>
 struct Future<T>::Awaiter {
@@ -150,5 +178,7 @@ auto Future<T>::then(Function function, Executor executor) && {
   });
   return next;
 }
+
+/// \endcond
 
 }  // namespace outlive

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// These types describe the machine's devices, and the state of an open one.
+
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -13,11 +16,13 @@
 
 namespace outlive {
 
+/// This is NVIDIA's version number of a GPU's architecture.
 struct ComputeCapability {
   int major = 0;
   int minor = 0;
 };
 
+/// Describes a GPU or the CPU. The CPU's memory is what this process may use.
 struct DeviceInfo {
   std::string name{};   ///< What `Device::open` takes: "cpu" or "cuda:0".
   std::string model{};  ///< As in "NVIDIA H200".
@@ -28,19 +33,21 @@ struct DeviceInfo {
   int multiprocessors = 0;                 ///< 0 on the CPU.
 };
 
-/// The GPUs of this machine, then its CPU.
+/// Lists the GPUs of this machine, and then its CPU.
 OUTLIVE_API std::vector<DeviceInfo> devices();
 
-/// How one device reaches the memory of another.
+/// Says how one device reaches the memory of another.
 struct PeerLink {
   bool access = false;   ///< Directly, so that large transfers need not pass through the host.
   bool atomics = false;  ///< With native atomic operations.
   int cost = 0;          ///< The driver's ranking of the link; lower is faster.
 };
 
-/// Of two of `devices()`. Each reaches itself; no GPU has a link with the CPU.
+/// Returns the link between two of `devices()`. Each reaches itself, so several Devices on one GPU,
+/// or on the CPU, are linked. No GPU has a link with the CPU.
 OUTLIVE_API PeerLink peer_link(const DeviceInfo& from, const DeviceInfo& to);
 
+/// Says whether a device serves.
 enum class DeviceState : std::uint8_t {
   ready,
   restarting,  ///< A worker was lost, and work waits for the next.
@@ -49,8 +56,10 @@ enum class DeviceState : std::uint8_t {
   stalled,  ///< A worker serves, but one job has kept the device waiting for `stall_after`.
 };
 
+/// Returns the name of the enumerator.
 OUTLIVE_API std::string_view to_string(DeviceState state);
 
+/// Describes the state of a device at one moment.
 struct Health {
   DeviceState state = DeviceState::restarting;
 
@@ -76,6 +85,7 @@ struct Health {
   std::string oldest_job_label{};
 };
 
+/// Describes one pool of memory.
 struct MemoryUse {
   std::int64_t in_use = 0;    ///< Bytes held by buffers and by jobs.
   std::int64_t reserved = 0;  ///< Those, and bytes cached for reuse.
@@ -85,6 +95,7 @@ struct MemoryUse {
   std::uint64_t slabs_made = 0;   ///< Of those, the ones that the cache could not serve.
 };
 
+/// Describes the unfinished jobs and the memory of a device at one moment.
 struct Load {
   std::int64_t queue_depth = 0;  ///< Unfinished jobs.
   std::int64_t in_flight = 0;    ///< Of those, the ones that the worker holds.
@@ -104,6 +115,7 @@ struct Load {
 /// share it, and the last one ends it, on any thread.
 class [[nodiscard]] Subscription {
  public:
+  /// Makes one that has no watcher.
   Subscription() = default;
 
  private:

@@ -1,8 +1,13 @@
 #pragma once
 
-// Device code for Hopper GPUs, in the namespace outlive::hopper. Every kernel that
-// `Device::compile` builds may include this file, and so may one that nvcc builds for sm_90a. Later
-// cards have all of it but the products of `wgmma.cuh`.
+/// \file
+/// Device code for Hopper GPUs, in the namespace outlive::hopper. Every kernel that
+/// `Device::compile` builds may include this file, and so may one that nvcc builds for sm_90a.
+/// Later cards have all of it but the products of `wgmma.cuh`.
+///
+/// With nvcc, use `-std=c++20 -gencode=arch=compute_90a,code=sm_90a`. For what it lacks, such as
+/// reducing stores, use `cuda::ptx` with `Barrier::native`. `wgmma` of fp8, tf32 or integers needs
+/// inline PTX.
 
 #if !defined(__CUDACC__)
 #error "outlive/hopper.cuh needs a GPU of compute capability 9.0; the cpu backend has none of it"

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// A Job is the unit in which work is submitted, retried and failed.
+
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -22,8 +25,10 @@ template <class T>
 concept Command =
     requires(detail::Program& program, const T& command) { record(program, command); };
 
+/// Says which streams a job uses. A high priority does not pass the queue.
 enum class Priority : std::uint8_t { normal, high };
 
+/// These options apply to one job.
 struct SubmitOptions {
   /// Counted from the submit. It resolves the future with `deadline_exceeded` and kills nothing: a
   /// job that has been sent to the worker still runs.
@@ -38,24 +43,33 @@ struct SubmitOptions {
   /// Runs with nothing else in flight, out of reach of other jobs' faults and stray stores.
   bool exclusive = false;
 
-  /// A command that cannot meet this is refused.
+  /// Both exact numerics refuse a command that is not bit-identical across backends.
   Numerics numerics = Numerics::repeatable;
 };
 
-/// Whether a job would be run again after a fault.
+/// Says whether a job would be run again after a fault.
 struct Replayability {
   std::string why_not;  ///< Empty if it would.
 
+  /// Tells whether it would.
   explicit operator bool() const noexcept { return why_not.empty(); }
 };
 
-/// Commands that run in order, and are submitted, retried and failed as one. All of its buffers
-/// belong to one device. A call that throws leaves the job as it was. One thread at a time.
+/// A Job holds commands that run in order, and that are submitted, retried and failed as one. All
+/// of its buffers belong to one device. A call that throws leaves the job as it was. One thread at
+/// a time may use it.
 class OUTLIVE_API Job {
  public:
+  /// Makes an empty job.
   Job();
+
+  /// Takes over the contents of another.
   Job(Job&&) noexcept;
+
+  /// Drops its own contents, and takes over those of another.
   Job& operator=(Job&&) noexcept;
+
+  /// Fails the futures of its downloads if it was never submitted.
   ~Job();
 
   /// Checks `command` and appends it.
@@ -71,29 +85,35 @@ class OUTLIVE_API Job {
     add_upload(to, detail::Source(data));
   }
 
-  /// The elements of `from` at this point of the job, in row-major order. The future resolves with
-  /// the job, and fails if the job does or is never submitted.
+  /// Returns a future of the elements of `from` at this point of the job, in row-major order. The
+  /// future resolves with the job, and fails if the job does or is never submitted.
   template <Element T>
   Future<std::vector<T>> download(const View& from) {
     return download_as<std::vector<T>>(from);
   }
+
+  /// Downloads a buffer in the same way.
   template <Element T>
   Future<std::vector<T>> download(const Buffer<T>& from) {
     return download_as<std::vector<T>>(from);
   }
+
+  /// Downloads a view into pinned memory, which saves a copy.
   template <Element T>
   Future<HostBuffer<T>> download(const View& from, Pinned /*tag*/) {
     return download_as<HostBuffer<T>>(from);
   }
+
+  /// Downloads a buffer into pinned memory, which saves a copy.
   template <Element T>
   Future<HostBuffer<T>> download(const Buffer<T>& from, Pinned /*tag*/) {
     return download_as<HostBuffer<T>>(from);
   }
 
-  /// Names it in traces, logs and journals.
+  /// Names it in traces, logs and journals. Otherwise it is named by its first commands.
   void label(std::string text);
 
-  /// True if it reads only sealed buffers, its own uploads and its own results.
+  /// Tells whether it reads only sealed buffers, its own uploads and its own results.
   Replayability replayable() const;
 
  private:

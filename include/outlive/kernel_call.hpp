@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// This header puts a kernel of your own on a tape.
+
 #include <variant>
 #include <vector>
 
@@ -8,7 +11,7 @@
 
 namespace outlive {
 
-/// A kernel of your own, as an operation of a tape.
+/// A KernelCall is a kernel of your own, as an operation of a tape.
 ///
 ///     const Value y = call(tape, {.source = scale, .grid = {(n + 255) / 256}, .block = {256},
 ///                                 .arguments = {x, KernelCall::Output{x.dtype(), {n}}, n}})[0];
@@ -16,7 +19,7 @@ namespace outlive {
 /// A plan compiles it with its own kernels. The interpreter cannot run it, and it has a derivative
 /// only inside `custom_vjp`.
 struct KernelCall {
-  /// An array for the kernel to write, which starts as zeros.
+  /// An Output is an array for the kernel to write, which starts as zeros.
   struct Output {
     DType dtype{};
     Extents shape{};
@@ -34,7 +37,7 @@ struct KernelCall {
   bool trusted = false;  ///< As in `jit::Launch`.
 };
 
-/// Gives a Value for each Output.
+/// Records the kernel's launch, and returns a Value for each Output.
 OUTLIVE_API std::vector<Value> call(const OnTape& tape, const KernelCall& kernel);
 
 }  // namespace outlive

@@ -1,11 +1,14 @@
 #pragma once
 
-// Runs a published language model on token ids. Text, chat templates and HTTP are in the Python
-// package.
-//
-//     const ol::llm::Engine engine(gpu, "models/SmolLM2-135M");
-//     const ol::llm::Stream stream = engine.submit({.prompt = {6403, 1980}, .max_tokens = 32});
-//     for (const ol::llm::Sample& sample : stream.rest().samples) use(sample.token);
+/// \file
+/// Runs a published language model on token ids. Text, chat templates and HTTP are in the Python
+/// package.
+///
+///     const ol::llm::Engine engine(gpu, "models/SmolLM2-135M");
+///     const ol::llm::Stream stream = engine.submit({.prompt = {6403, 1980}, .max_tokens = 32});
+///     for (const ol::llm::Sample& sample : stream.rest().samples) use(sample.token);
+///
+/// Any architecture or setting that the engine lacks is refused by name.
 
 #include <cstdint>
 #include <filesystem>
@@ -25,10 +28,11 @@ class Service;
 
 namespace outlive::llm {
 
+/// A Token is an index into the model's vocabulary.
 using Token = std::int32_t;
 
-/// How a token is drawn from the logits. The penalties come first, then the temperature, then
-/// `top_k`, then `top_p`. A token that ties with the last one that these keep is kept too.
+/// This says how a token is drawn from the logits. The penalties come first, then the temperature,
+/// then `top_k`, then `top_p`. A token that ties with the last one that these keep is kept too.
 struct Sampling {
   /// With 0 the likeliest token is taken, and of several the first.
   double temperature = 1;
@@ -53,6 +57,7 @@ struct Sampling {
   std::optional<std::uint64_t> seed{};
 };
 
+/// Says what to generate.
 struct Request {
   std::vector<Token> prompt{};
 
@@ -71,35 +76,39 @@ struct Request {
   std::int64_t alternatives = 0;
 };
 
-/// A token, and the natural logarithm of its probability before any penalty or temperature.
+/// A Candidate is a token, and the natural logarithm of its probability before any penalty or
+/// temperature.
 struct Candidate {
   Token token = 0;
   float logprob = 0;
 };
 
-/// One token that was drawn. Its alternatives start with the likeliest.
+/// A Sample is one token that was drawn. Its alternatives start with the likeliest.
 struct Sample {
   Token token = 0;
   float logprob = 0;
   std::vector<Candidate> alternatives{};
 };
 
+/// Says why a stream ended.
 enum class Finish : std::uint8_t {
   stop,       ///< A stop token or an end token was drawn.
   length,     ///< `max_tokens` were drawn.
   cancelled,  ///< `Stream::cancel` was called.
 };
 
+/// Returns the name of the enumerator.
 OUTLIVE_API std::string_view to_string(Finish finish);
 
-/// What a stream has gained since it was last read. It has a sample, a `finish`, or both.
+/// This is what a stream has gained since it was last read. It has a sample, a `finish`, or both.
 struct Piece {
   std::vector<Sample> samples{};
   std::optional<Finish> finish{};
 };
 
-/// The answer to one request. The engine never waits for its reader. Copies share it, and dropping
-/// the last one cancels the request. Any thread may use it, but only one `next` may be unresolved.
+/// A Stream is the answer to one request. The engine never waits for its reader. Copies share it,
+/// and dropping the last one cancels the request. Any thread may use it, but only one `next` may be
+/// unresolved.
 class OUTLIVE_API Stream {
  public:
   /// Resolves as soon as there is anything new. Cancelling the future loses nothing. If the request
@@ -112,7 +121,7 @@ class OUTLIVE_API Stream {
   /// Ends the stream at once. Its pages are free after the step that is running.
   void cancel() const;
 
-  /// The seed of the request, whether it was given or picked.
+  /// Returns the seed of the request, whether it was given or picked.
   std::uint64_t seed() const { return seed_; }
 
  private:
@@ -124,6 +133,7 @@ class OUTLIVE_API Stream {
   std::uint64_t seed_;
 };
 
+/// These options size an Engine, and choose its arithmetic.
 struct EngineOptions {
   /// `bf16`, `f16` or `f32`. By default, that of the weights' file.
   std::optional<DType> dtype{};
@@ -158,7 +168,7 @@ struct EngineOptions {
   std::function<void(std::int64_t loaded, std::int64_t total)> progress{};
 };
 
-/// The model that an engine runs, and its options with the defaults filled in.
+/// An EngineInfo is the model that an engine runs, and its options with the defaults filled in.
 struct EngineInfo {
   std::string architecture{};  ///< The `model_type` of config.json.
   std::int64_t parameters = 0;
@@ -173,6 +183,7 @@ struct EngineInfo {
   std::int64_t queue_limit = 0;
 };
 
+/// The first four of these describe the present, and the others count from the start.
 struct EngineStatistics {
   // These describe the present.
   std::int64_t running = 0;
@@ -192,8 +203,8 @@ struct EngineStatistics {
   std::uint64_t recoveries = 0;  ///< The cache was lost, as by a fault, and was computed again.
 };
 
-/// The `model_type` in the folder's config.json. It throws `unsupported` unless an Engine runs that
-/// architecture, and needs no weights to tell.
+/// Returns the `model_type` in the folder's config.json. It throws `unsupported` unless an Engine
+/// runs that architecture, and needs no weights to tell.
 OUTLIVE_API std::string architecture_of(const std::filesystem::path& folder);
 
 /// Serves requests in batches that change with each step. After a fault every stream goes on, and
@@ -206,23 +217,33 @@ class OUTLIVE_API Engine {
   /// Outlive lacks throws `unsupported`, with its name.
   Engine(const Device& device, const std::filesystem::path& folder,
          const EngineOptions& options = {});
+
+  /// Takes over the contents of another.
   Engine(Engine&&) noexcept;
+
+  /// Drops its own contents, and takes over those of another.
   Engine& operator=(Engine&&) noexcept;
+
+  /// Closes the engine.
   ~Engine();
 
-  /// Never waits. It throws `invalid_argument` for a request that is malformed or does not fit the
-  /// context, and `overloaded` if the queue is full.
+  /// Starts an answer, and never waits. It throws `invalid_argument` for a request that is
+  /// malformed or does not fit the context, and `overloaded` if the queue is full.
   Stream submit(Request request) const;
 
-  /// For each token of `answer`, what `request` draws after the tokens before that one. So it gives
-  /// what `submit` gave if the answer is right, and ends as `cancelled` if that was cut short. It
-  /// reads the tokens as it does a prompt, which is far quicker than generating them.
+  /// Draws each token of `answer` again, after the tokens before it. So it gives what `submit` gave
+  /// if the answer is right, and ends as `cancelled` if that was cut short. It reads the tokens as
+  /// it does a prompt, which is far quicker than generating them.
   Stream replay(Request request, const std::vector<Token>& answer) const;
 
+  /// Describes the model, and the options with their defaults filled in.
   const EngineInfo& info() const;
+
+  /// Returns its counts of requests, tokens and pages.
   EngineStatistics statistics() const;
 
-  /// Why the engine has stopped for good, if it has: it was closed, or its device has failed.
+  /// Returns why the engine has stopped for good, if it has. It was closed, or its device has
+  /// failed.
   std::optional<Error> failure() const;
 
   /// Fails the unfinished streams as `closed`, and frees the device's memory. So does the

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// These functions say what this machine has, and how to get what it lacks.
+
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -10,7 +13,7 @@
 
 namespace outlive {
 
-/// What the name "auto" means on this machine.
+/// This says what the name "auto" means on this machine.
 struct AutoDevice {
   DeviceInfo info{};
 
@@ -19,11 +22,22 @@ struct AutoDevice {
   std::string warning{};
 };
 
-/// `Device::open("auto")` prints the warning on standard error, once in a process. A program that
-/// has its own way to warn calls this, and opens `info.name`.
+/// Finds what "auto" means. `Device::open("auto")` prints the warning on standard error, once in a
+/// process. A program that has its own way to warn calls this, and opens `info.name`.
 OUTLIVE_API AutoDevice auto_device();
 
-/// A library or a program that Outlive loads or starts.
+/// A Component is a library or a program that Outlive loads or starts.
+///
+/// - Every device needs the worker, unless it is in process.
+/// - Every GPU needs the NVIDIA driver and NVRTC.
+/// - cuBLAS and NVIDIA's other libraries serve their own commands. A build without CUDA lists none
+///   of them.
+/// - The CUDA headers are for your kernels that include CUB, `mma.h` or the like.
+/// - NVML reads a GPU's sensors for the metrics.
+/// - The C++ compiler builds kernels and plans on the CPU. It is ready only if it compiles one.
+/// - OpenBLAS serves products and solvers on the CPU.
+/// - SQLite stores journals.
+/// - MPI lets ranks meet under `mpirun` or `srun`.
 struct Component {
   enum class Status : std::uint8_t { ready, missing, broken };
 
@@ -35,8 +49,10 @@ struct Component {
   std::string cure{};     ///< A command, where one will do.
 };
 
+/// Returns the name of the enumerator.
 OUTLIVE_API std::string_view to_string(Component::Status status);
 
+/// Describes a device, and what limits it.
 struct InspectedDevice {
   DeviceInfo info{};
   std::string
@@ -45,7 +61,7 @@ struct InspectedDevice {
   std::vector<std::string> notes{};  ///< What limits the device, or keeps it from opening.
 };
 
-/// What `outlive info` prints.
+/// This is what `outlive info` prints.
 struct Machine {
   std::vector<InspectedDevice> devices{};
   std::vector<Component> components{};

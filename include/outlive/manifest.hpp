@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// The manifest says what each backend does for each kind of command, or formula.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,9 +12,10 @@
 
 namespace outlive {
 
+/// Says what runs a device's work.
 enum class Backend : std::uint8_t { cpu, cuda };
 
-/// The library actors of a worker.
+/// Names one of the libraries that a worker runs.
 enum class Library : std::uint8_t {
   memory,
   jit,
@@ -28,7 +32,7 @@ enum class Library : std::uint8_t {
   collective
 };
 
-/// What a caller asks of a result.
+/// This says what a caller asks of a result.
 enum class Numerics : std::uint8_t {
   exact,       ///< The same bits on every backend and machine.
   repeatable,  ///< Within the documented envelope, and the same bits run to run on one device.
@@ -39,7 +43,7 @@ enum class Numerics : std::uint8_t {
   exact_tensor_core,
 };
 
-/// What an implementation gives.
+/// This is what an implementation gives.
 enum class Fidelity : std::uint8_t {
   bit_identical,  ///< The specified bits.
   composed,       ///< Built from other formulas, and as faithful as they are.
@@ -47,13 +51,14 @@ enum class Fidelity : std::uint8_t {
   absent,
 };
 
-/// How an implementation is reached.
+/// This says how an implementation is reached.
 enum class Dispatch : std::uint8_t {
   offered,     ///< As a command, at run time.
   elected,     ///< By the compiler, at plan time.
   translated,  ///< At emission.
 };
 
+/// Says whether a library can serve. All but `ready` come with a reason.
 enum class LibraryStatus : std::uint8_t {
   ready,
   not_compiled,
@@ -62,7 +67,7 @@ enum class LibraryStatus : std::uint8_t {
   poisoned,  ///< It broke too often, and is off until the worker is replaced.
 };
 
-/// What one backend does for one formula.
+/// This says what one backend does for one formula.
 struct ManifestEntry {
   Backend backend{};
   Library library{};
@@ -76,15 +81,26 @@ struct ManifestEntry {
   std::uint64_t served = 0;  ///< In `Device::manifest`: commands that this entry has completed.
 };
 
-/// Every backend and formula of this build, with what this machine can load. It loads each library
-/// to find out, but starts no worker.
+/// Lists every backend and formula of this build, with what this machine can load. It loads each
+/// library to find out, but starts no worker.
 OUTLIVE_API std::vector<ManifestEntry> manifest();
 
+/// Returns the name of a backend.
 OUTLIVE_API std::string_view to_string(Backend backend);
+
+/// Returns the name of a library.
 OUTLIVE_API std::string_view to_string(Library library);
+
+/// Returns the name of the numerics.
 OUTLIVE_API std::string_view to_string(Numerics numerics);
+
+/// Returns the name of a fidelity.
 OUTLIVE_API std::string_view to_string(Fidelity fidelity);
+
+/// Returns the name of a way of dispatch.
 OUTLIVE_API std::string_view to_string(Dispatch dispatch);
+
+/// Returns the name of a status.
 OUTLIVE_API std::string_view to_string(LibraryStatus status);
 
 }  // namespace outlive

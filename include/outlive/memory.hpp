@@ -1,5 +1,9 @@
 #pragma once
 
+/// \file
+/// These commands fill, copy and convert. All take any strides, and give the same bits on both
+/// backends.
+
 #include <outlive/scalar.hpp>
 #include <outlive/view.hpp>
 
@@ -20,6 +24,8 @@ struct Copy {
 /// Converts between views of one shape. A float is rounded once, to nearest even; what is too large
 /// becomes infinite, or NaN in `f8e4m3`, which has no infinity. Float to integer truncates and
 /// saturates, and NaN gives 0. Integer to integer wraps. Complex to real drops the imaginary part.
+///
+/// Every NaN becomes the same one, and a `boolean` is true unless the element is zero.
 struct Cast {
   View from{};
   View to{};

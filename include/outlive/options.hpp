@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// These are the options of `Device::open`.
+
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -13,6 +16,7 @@
 
 namespace outlive {
 
+/// Says where the worker runs. `custom` callables and `Device::on_host` need `in_process`.
 enum class Isolation : std::uint8_t {
   process,
   /// The worker is a thread of the caller, for debuggers. Losing it ends the device for good, and a
@@ -20,14 +24,14 @@ enum class Isolation : std::uint8_t {
   in_process,
 };
 
-/// How work is spread over streams. Results are the same under each.
+/// This says how work is spread over streams. Results are the same under each.
 enum class StreamPolicy : std::uint8_t {
   pooled,     ///< A job follows the work that it depends on, or takes the least busy stream.
   per_actor,  ///< One stream for each library.
   single,
 };
 
-/// How a worker learns that a job has finished. Each reports faults.
+/// This says how a worker learns that a job has finished. Each reports faults.
 enum class CompletionPolicy : std::uint8_t {
   marks,          ///< The device writes to memory that the caller reads.
   events,         ///< The dispatcher polls events.
@@ -35,7 +39,7 @@ enum class CompletionPolicy : std::uint8_t {
   blocking,       ///< A thread per stream sleeps on events.
 };
 
-/// A decider's answer to a failure.
+/// A Directive is a decider's answer to a failure.
 enum class Directive : std::uint8_t {
   resume,    ///< Carry on; a worker that is already lost is replaced.
   restart,   ///< Replace the worker.
@@ -43,9 +47,11 @@ enum class Directive : std::uint8_t {
   escalate,  ///< Fail the device for good, with this error.
 };
 
+/// These options say when workers are replaced, and when the device refuses work.
 struct Supervision {
-  /// Unexplained deaths and failed starts that are tolerated within `restart_window`. Kernel faults
-  /// and passed run limits do not count, and a job counts once, however many workers it costs.
+  /// So many unexplained deaths and failed starts are tolerated within `restart_window`. Faults,
+  /// passed run limits and `restart()` do not count, and a job counts once, however many workers it
+  /// costs.
   int max_restarts = 3;
   std::chrono::milliseconds restart_window = std::chrono::seconds(60);
 
@@ -53,9 +59,10 @@ struct Supervision {
   std::chrono::milliseconds first_backoff{5};
   std::chrono::milliseconds max_backoff{40};
 
-  /// Hears of each lost worker, of each command that a worker refused, and, as `device_failed`, of
-  /// each cool-down. Without one the answer is `resume`. It runs on the supervisor's thread, so it
-  /// must be quick and must not use the device.
+  /// It hears of each lost worker, of each command that a worker refused, and, as `device_failed`,
+  /// of each cool-down. Without one the answer is `resume`, and if it throws the answer is
+  /// `escalate`. It runs on the supervisor's thread, so it must be quick and must not use the
+  /// device.
   std::function<Directive(const Error&)> decider{};
 
   /// A worker that takes longer to start has failed to start.
@@ -65,19 +72,27 @@ struct Supervision {
   /// doubles while the trouble lasts, up to `restart_window`.
   std::chrono::milliseconds cool_down = std::chrono::seconds(1);
 
-  /// A worker that gives no sign of life for this long is replaced. Raise it to attach a debugger.
+  /// A worker or a spare that gives no sign of life for this long is replaced. It is at least 1 s.
+  /// Raise it to attach a debugger.
   std::chrono::milliseconds heartbeat_timeout = std::chrono::seconds(3);
 
   /// The device is `stalled` once it has waited this long for one job. Nothing is killed.
   std::chrono::milliseconds stall_after = std::chrono::seconds(5);
 };
 
-/// When a GPU's worker makes a graph of commands that it is sent again and again.
+/// Says when a GPU's worker makes a graph of commands that it is sent again and again. It takes
+/// each run of commands between a job's transfers, custom calls and hints, and keeps their order.
+/// The job that is captured waits for that, and for FFT and sparse plans of the graph's own.
+///
+/// Jobs of one launch, fill, copy or cast each are joined in the same way, 32 at a time, where that
+/// many wait on one stream and nobody holds their futures. All of this is off under
+/// `StreamPolicy::per_actor`.
 struct AutoGraphs {
   int after = 3;           ///< On which sighting of the same commands, buffers and scalars.
   int least_commands = 8;  ///< In a row, with no transfer or custom call among them.
 };
 
+/// This is one message for `Observation::log`.
 struct LogEntry {
   enum class Level : std::uint8_t { info, warning, error };
 
@@ -86,7 +101,7 @@ struct LogEntry {
   std::string message{};
 };
 
-/// What a device notes besides its counters. All is off by default.
+/// This says what a device notes besides its counters. All is off by default.
 struct Observation {
   /// Histograms for `metrics`, of the time from each submit to the job's end.
   bool latency = false;
@@ -95,47 +110,55 @@ struct Observation {
   /// start and end, which on a GPU takes two tiny kernels.
   std::int64_t trace = 0;
 
-  /// Ranges for Nsight: one for each job, and in the worker one for each command.
+  /// Adds ranges for Nsight Systems, one for each job in your process and one for each command in
+  /// the worker. A build without the CUDA toolkit has none.
   bool nvtx = false;
 
-  /// Hears of changes of state, failed jobs and lack of memory, in order, on the completion thread.
-  /// What it throws is dropped.
+  /// It hears of each change of state, failed job, refused allocation and ended epoch, in order, on
+  /// the completion thread. What it throws is dropped. Without it, the warning that a GPU in
+  /// exclusive-process mode has no spares goes to standard error.
   std::function<void(const LogEntry&)> log{};
 };
 
 class JournalSink;
 
+/// These options apply to a device for as long as it is open.
 struct DeviceOptions {
   Isolation isolation = Isolation::process;
 
-  /// Workers kept warm. Blame can cost a second worker right after the first, hence two. Each holds
-  /// a CUDA context. `in_process` has none.
+  /// So many workers are kept warm, up to 16. Blame can cost a second worker right after the first,
+  /// which is why there are two. Each holds a CUDA context. There are none under `in_process`, or
+  /// in exclusive-process mode.
   int spares = 2;
 
-  /// Started before `open` returns. Others start on first use.
+  /// These are started before `open` returns. Others start on first use.
   std::vector<Library> libraries{};
 
-  /// Jobs that may be unfinished at once. Past it `submit` blocks and `try_submit` refuses.
+  /// So many jobs may be unfinished at once. Past it `submit` blocks and `try_submit` refuses.
   int queue_limit = 4096;
 
-  /// Of those, how many the worker holds. The rest can still be withdrawn.
+  /// The worker holds so many of those, up to 16,384. The rest can still be withdrawn.
   int in_flight_limit = 512;
 
-  /// Bytes of device memory. By default, all but the room that workers need.
+  /// This limits the bytes of device memory. By default it is all but 768 MiB for each of
+  /// `spares` + 2 workers, and at least three quarters.
   std::optional<std::int64_t> memory_limit{};
 
-  /// Bytes of pinned host memory, for HostBuffers and for transfers in flight.
+  /// This limits the bytes of pinned host memory, for HostBuffers and for transfers in flight. It
+  /// is at least 16 MiB. It is cut to what the default `memory_limit` would be on the CPU, which
+  /// heeds a cgroup.
   std::int64_t pinned_limit = std::int64_t{4} << 30;
 
   StreamPolicy stream_policy = StreamPolicy::pooled;
 
-  /// Streams in the pool, for each priority.
+  /// The pool has so many streams for each priority, up to 16.
   int streams = 4;
 
   CompletionPolicy completion_policy = CompletionPolicy::marks;
 
-  /// How long a waiting thread and the dispatcher spin for unfinished work before they sleep. By
-  /// default 10 ms on a GPU, and 50 us on the CPU, where spinning takes cores from the work.
+  /// A waiting thread and the dispatcher spin this long for unfinished work before they sleep. By
+  /// default it is 10 ms on a GPU, and 50 us on the CPU, where spinning takes cores from the work.
+  /// 0 trades latency for cores.
   std::optional<std::chrono::microseconds> spin{};
 
   Supervision supervision{};
@@ -147,7 +170,7 @@ struct DeviceOptions {
   /// `outlive` in the user's cache directory.
   std::optional<std::string> cache_directory{};
 
-  /// Nothing for never.
+  /// Says when repeated commands become a graph. With no value they never do.
   std::optional<AutoGraphs> auto_graphs = AutoGraphs();
 
   /// Bytes of managed memory. Each worker reserves addresses for all of it.

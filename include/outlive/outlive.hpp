@@ -1,9 +1,10 @@
 #pragma once
 
-// All of the public API. What lies in `detail` is no part of it.
-//
-// A class says who owns it and which threads may use it. A type that does not is a plain value, as
-// an int is: threads may read one at once, and one that writes needs it to itself.
+/// \file
+/// This header includes all of the public API. What lies in `detail` is no part of it.
+///
+/// A class says who owns it and which threads may use it. A type that does not is a plain value, as
+/// an int is. Threads may read one at once, and one that writes needs it to itself.
 
 #include <outlive/autodiff.hpp>
 #include <outlive/batcher.hpp>

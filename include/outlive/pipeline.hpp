@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// A Pipeline overlaps the stages of work on a series of items.
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -58,7 +61,8 @@ struct AfterStages<T, Stage, Rest...> : AfterStages<typename StageStep<T, Stage>
 template <class In, class Out>
 class Pipeline {
  public:
-  /// At most `capacity` items are between a push and the end of their pop.
+  /// Starts a thread for each stage. At most `capacity` items are between a push and the end of
+  /// their pop.
   template <class... Stages>
   explicit Pipeline(std::int64_t capacity, Stages... stages)
       : start_([all = std::make_shared<std::tuple<Stages...>>(std::move(stages)...)](
@@ -67,13 +71,14 @@ class Pipeline {
         }),
         conveyor_(capacity, sizeof...(Stages)) {}
 
-  /// Waits for room. Once the pipeline is closed it returns false.
+  /// Waits for room, and adds an item. Once the pipeline is closed it returns false.
   bool push(In item) { return admit(item, /*wait=*/true); }
 
-  /// Returns false if it is full or closed, and then leaves `item` as it was.
+  /// Adds an item without waiting. If the pipeline is full or closed, it returns false and leaves
+  /// `item` as it was.
   [[nodiscard]] bool try_push(In&& item) { return admit(item, /*wait=*/false); }
 
-  /// Waits for the oldest item. Nothing once the pipeline is closed and empty.
+  /// Waits for the oldest item. It returns nothing once the pipeline is closed and empty.
   std::optional<Result<Out>> pop() {
     const auto next = std::static_pointer_cast<Future<Out>>(conveyor_.take());
     if (!next) return std::nullopt;
@@ -112,7 +117,7 @@ class Pipeline {
   detail::Conveyor conveyor_;
 };
 
-/// Works out the type of the results.
+/// Makes a Pipeline, and works out the type of its results from the stages.
 template <class In, class... Stages>
 auto make_pipeline(std::int64_t capacity, Stages... stages) {
   return Pipeline<In, typename detail::AfterStages<In, Stages...>::type>(capacity,

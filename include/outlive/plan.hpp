@@ -1,5 +1,21 @@
 #pragma once
 
+/// \file
+/// A Plan is one entry of a network, compiled for one device.
+///
+/// **Memory.** A plan holds its working memory while a run is unfinished or a graph from `record`
+/// exists, and all of those share it. So its runs take turns, and for two at once you compile
+/// twice. Different plans in one job, in recorded graphs or in a Batcher each hold their own. It
+/// keeps its constants, and the buffers, graph and working memory of `run`, until an allocation
+/// would fail for want of them or `Device::trim` is called. The next run makes them again. A State
+/// lasts until its last copy goes.
+///
+/// **Limits.** With dynamic extents, the working memory and the choice of kernels are those for the
+/// bounds, and `run` makes its buffers anew when the sizes change. On Hopper, a convolution in
+/// `exact_tensor_core` may unfold its image into up to 256 MiB of working memory. Attention in
+/// `exact` mostly stores its scores, so its memory grows with the square of the tokens, and its
+/// work with a cache's capacity.
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -15,33 +31,36 @@ struct LoadedState;
 struct PlanAccess;
 }  // namespace detail
 
+/// These options choose a plan's arithmetic.
 struct PlanOptions {
   Numerics numerics = Numerics::repeatable;
   bool allow_tf32 = false;  ///< Lets a GPU round the f32 factors of products to 11 bits.
 };
 
-/// The parameters and states of a Network on a device, where runs update them in place. Copies
-/// share it, as can all plans of the network; any thread may use it. Its calls take effect in the
-/// order of submission, like all other work.
+/// A State is the parameters and states of a Network on a device, where runs update them in place.
+/// Copies share it, as can all plans of the network; any thread may use it. Its calls take effect
+/// in the order of submission, like all other work.
 class OUTLIVE_API State {
  public:
-  /// Refers to nothing; every use but assignment and `valid` throws.
+  /// Makes an empty handle. Every use but assignment and `valid` throws.
   State() = default;
 
+  /// Tells whether it refers to anything.
   bool valid() const noexcept { return loaded_ != nullptr; }
 
-  /// The memory of one parameter or state, for other commands.
+  /// Returns the memory of one parameter or state, for other commands.
   View view(const std::string& name) const;
 
+  /// Returns a future of all its contents.
   Future<Parameters> download() const;
 
   /// Overwrites those that `parameters` names, which makes them valid again after a failure.
   Future<void> upload(const Parameters& parameters) const;
 
-  /// A State of its own with the same contents, for a caller who wants to keep these.
+  /// Returns a State of its own with the same contents, for a caller who wants to keep these.
   State clone() const;
 
-  /// Of all that is not sealed.
+  /// Takes a snapshot of all that is not sealed.
   Snapshot snapshot() const;
 
  private:
@@ -50,43 +69,54 @@ class OUTLIVE_API State {
   std::shared_ptr<detail::LoadedState> loaded_;
 };
 
-/// One Entry of a Network, compiled for one device. Its runs share their working memory, so they
-/// take turns. That memory is taken only while a run is unfinished or a recorded Graph exists; what
-/// else the plan keeps, the device reclaims when it runs short. A plan outlives faults. Copies
-/// share it, and any thread may use it.
+/// A Plan is one Entry of a Network, compiled for one device. Its runs share their working memory,
+/// so they take turns. That memory is taken only while a run is unfinished or a recorded Graph
+/// exists; what else the plan keeps, the device reclaims when it runs short. A plan outlives
+/// faults. Copies share it, and any thread may use it.
 class OUTLIVE_API Plan {
  public:
-  /// Refers to nothing; every use but assignment and `valid` throws.
+  /// Makes an empty handle. Every use but assignment and `valid` throws.
   Plan() = default;
 
+  /// Tells whether it refers to anything.
   bool valid() const noexcept { return built_ != nullptr; }
+
+  /// Returns the entry that it was compiled from.
   const Entry& entry() const;
+
+  /// Returns the device that it runs on.
   const Device& device() const;
 
-  /// Uploads all of the network's parameters and states. With `sealed`, those that this plan does
-  /// not update are sealed: they outlive faults, and a run that reads no others is replayable.
+  /// Uploads all of the network's parameters and states.
   State load(const Parameters& parameters) const;
+
+  /// Uploads them, and seals those that this plan does not update. Those outlive faults, and a run
+  /// that reads no others is replayable.
   State load(const Parameters& parameters, Sealed /*tag*/) const;
 
-  /// One job: it uploads the feeds, makes the entry's updates in `state`, and gives its outputs.
+  /// Submits one job, which uploads the feeds, makes the entry's updates in `state`, and downloads
+  /// its outputs. It keeps its buffers for the next call.
   Future<std::vector<Tensor>> run(const State& state, const std::vector<Feed>& feeds = {},
                                   const SubmitOptions& options = {}) const;
 
-  /// A run as a command, with no transfer. The views match the entry's inputs and outputs, in its
-  /// order, and each output has memory of its own. Dynamic extents come from the inputs' shapes.
+  /// Returns a run as a command, with no transfer. The views match the entry's inputs and outputs,
+  /// in its order, and each output has memory of its own. Dynamic extents come from the inputs'
+  /// shapes. A view that is strided, or is not aligned to 16 bytes, passes through a copy. An input
+  /// that the entry updates is overwritten.
   Graph record(const State& state, const std::vector<View>& inputs,
                const std::vector<View>& outputs) const;
 
-  /// The shapes that the outputs have for inputs of these shapes.
+  /// Returns the shapes that the outputs have for inputs of these shapes.
   std::vector<Shape> output_shapes(const std::vector<Shape>& inputs) const;
 
-  /// Each launch, with what it fuses, who serves it and why; and the memory.
+  /// Lists each launch, with what it fuses, who serves it and why, and then the memory.
   std::string describe() const;
 
-  /// The generated kernels.
+  /// Returns the source of the generated kernels.
   std::string source() const;
 
-  /// Bytes of working memory and constants: what it takes besides its State, inputs and outputs.
+  /// Returns the bytes of its working memory and constants. That leaves out its State, inputs and
+  /// outputs, and the workspaces of libraries, sorts and cumulative operations.
   std::int64_t peak_memory() const;
 
  private:
@@ -95,11 +125,13 @@ class OUTLIVE_API Plan {
   std::shared_ptr<detail::BuiltPlan> built_;
 };
 
-/// Returns when the kernels have been compiled, or found in the device's caches.
+/// Compiles an entry for a device. It returns when the kernels have been compiled, or found in the
+/// device's caches.
 OUTLIVE_API Plan compile(const Network& network, const Entry& entry, const Device& device,
                          const PlanOptions& options = {});
 
-/// With no updates. The inputs are those that the outputs need, in the order of their recording.
+/// Compiles outputs with no updates. The inputs are those that the outputs need, in the order of
+/// their recording.
 OUTLIVE_API Plan compile(const Network& network, const std::vector<Value>& outputs,
                          const Device& device, const PlanOptions& options = {});
 

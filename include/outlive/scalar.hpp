@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// A Scalar is a number among a command's fields.
+
 #include <array>
 #include <cstddef>
 #include <cstring>
@@ -8,18 +11,22 @@
 
 namespace outlive {
 
-/// One number of any dtype, kept exactly until a command converts it as `Cast` would.
+/// A Scalar is one number of any dtype, kept exactly until a command converts it as `Cast` would.
 class Scalar {
  public:
+  /// Makes an f64 zero.
   Scalar() = default;
 
+  /// Keeps a number in its own dtype.
   template <Element T>
   Scalar(T value) : dtype_(dtype_of<T>) {
     std::memcpy(bytes_.data(), &value, sizeof value);
   }
 
+  /// Returns the dtype in which it was given.
   DType dtype() const noexcept { return dtype_; }
 
+  /// Returns the number, converted as by `Cast`.
   template <Element T>
   T to() const {
     T value;

@@ -1,5 +1,9 @@
 #pragma once
 
+/// \file
+/// A Tape records operations, and becomes a Network. It holds at most 2^26 nodes. Each stage takes
+/// linear time, and none recurses.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -22,22 +26,32 @@ struct TapeAccess;
 /// used by the thread that uses the tape, and then by any.
 class OUTLIVE_API Value {
  public:
-  /// Names nothing; every use but assignment and `valid` throws.
+  /// Makes a Value that names nothing. Every use but assignment and `valid` throws.
   Value() = default;
 
+  /// Tells whether it refers to anything.
   bool valid() const noexcept { return recording_ != nullptr; }
+
+  /// Returns the type of its elements.
   DType dtype() const;
+
+  /// Returns the number of axes.
   std::size_t rank() const { return extents().size(); }
+
+  /// Returns the length of each axis, which may be dynamic.
   const Extents& extents() const;
 
-  /// These three throw where an extent is not fixed.
+  /// Returns the length of each axis, and throws unless all are fixed.
   Shape shape() const { return extents().value(); }
+
+  /// Returns the number of elements, and throws unless all extents are fixed.
   std::int64_t size() const;
 
-  /// Along one axis. A negative axis counts from the last, here as everywhere on a tape.
+  /// Returns the length of one axis, and throws unless that is fixed. A negative axis counts from
+  /// the last, here as everywhere on a tape.
   std::int64_t extent(Index axis) const;
 
-  /// Of an input, a parameter or a state; otherwise empty.
+  /// Returns the name of an input, a parameter or a state, and otherwise nothing.
   std::string name() const;
 
  private:
@@ -47,22 +61,23 @@ class OUTLIVE_API Value {
   std::uint32_t index_ = 0;
 };
 
-/// The next contents of a parameter or a state. The target may also be an input, whose view
-/// `Plan::record` then overwrites.
+/// An Update is the next contents of a parameter or a state. The target may also be an input, whose
+/// view `Plan::record` then overwrites.
 struct Update {
   Value target{};
   Value value{};
 };
 
-/// One way to run a Network. It computes only what its outputs and updates need, all from the
-/// parameters as they were before it.
+/// An Entry is one way to run a Network. It computes only what its outputs and updates need, all
+/// from the parameters as they were before it.
 struct Entry {
   std::vector<Value> inputs{};  ///< All that it may read.
   std::vector<Value> outputs{};
   std::vector<Update> updates{};
 };
 
-/// The elements of an input. They have its dtype, and its shape or no shape but their number.
+/// A Feed is the elements of an input. They have its dtype, and its shape or no shape but their
+/// number.
 struct Feed {
   Value input{};
   Tensor tensor{};
@@ -71,47 +86,59 @@ struct Feed {
 class Network;
 
 /// Records operations, and checks each as it is called. A call that throws leaves the tape usable.
-/// One thread at a time, for the tape and its Values together.
+/// Each name is given only once. One thread at a time may use the tape and its Values.
 class OUTLIVE_API Tape {
  public:
+  /// Makes an empty tape.
   Tape();
+
+  /// Takes over the contents of another.
   Tape(Tape&&) noexcept = default;
+
+  /// Drops its own contents, and takes over those of another.
   Tape& operator=(Tape&&) noexcept = default;
+
+  /// Lets go of the nodes, which live on for as long as a Value names one.
   ~Tape() = default;
 
-  // Each name is given once.
-
+  /// Declares an array that each run is given.
   Value input(const std::string& name, DType dtype, const Extents& shape);
 
-  /// Something to train, of a floating-point dtype.
+  /// Declares something to train, of a floating-point dtype.
   Value parameter(const std::string& name, const Tensor& initial);
 
-  /// What else lasts from run to run: an optimizer's moments, a step, a cache.
+  /// Declares something else that lasts from run to run, such as an optimizer's moments, a step or
+  /// a cache.
   Value state(const std::string& name, const Tensor& initial);
 
-  /// The same two, with initial contents that `make` gives when `Network::parameters` first needs
-  /// them, on that thread. A network that starts from a checkpoint never calls it.
+  /// Declares a parameter whose initial contents `make` gives when `Network::parameters` first
+  /// needs them, on that thread. A network that starts from a checkpoint never calls it.
   Value parameter(const std::string& name, DType dtype, const Shape& shape,
                   std::function<Tensor()> make);
+
+  /// Declares a state whose initial contents `make` gives, in the same way.
   Value state(const std::string& name, DType dtype, const Shape& shape,
               std::function<Tensor()> make);
 
-  /// What `parameter` has made, in the order of their names.
+  /// Returns what `parameter` has made, in the order of their names.
   std::vector<Value> parameters() const;
 
+  /// Returns the input, parameter or state of this name, if there is one.
   std::optional<Value> find(const std::string& name) const;
 
-  /// The same node on this tape, for a Value of the network that it was reopened from.
+  /// Returns the same node on this tape, for a Value of the network that it was reopened from.
   Value recall(const Value& value) const;
 
-  /// The number of nodes.
+  /// Returns the number of nodes.
   std::int64_t size() const;
 
-  /// All nodes so far: one on each line, or for Graphviz.
+  /// Returns all nodes so far, with one on each line.
   std::string listing() const;
+
+  /// Returns all nodes so far, as text for Graphviz.
   std::string dot() const;
 
-  /// Nothing more can be recorded on its Values.
+  /// Turns the tape into a Network. Nothing more can be recorded on its Values.
   Network finish() &&;
 
  private:
@@ -120,22 +147,22 @@ class OUTLIVE_API Tape {
   std::shared_ptr<detail::Recording> recording_;
 };
 
-/// A finished Tape. It holds no state: parameters belong to the caller. Immutable; copies share it,
-/// and any thread may use it.
+/// A Network is a finished Tape. It holds no state: parameters belong to the caller. It is
+/// immutable, copies share it, and any thread may use it.
 class OUTLIVE_API Network {
  public:
-  /// The initial contents of all parameters and states.
+  /// Returns the initial contents of all parameters and states.
   Parameters parameters() const;
 
-  /// All parameters and states, taken from `given`, which may hold others too. Only the parts that
+  /// Returns all parameters and states from `given`, which may hold others too. Only the parts that
   /// `fresh` names get their initial contents instead, whether they are given or not. A part is a
-  /// whole name or what comes before one of its dots, as in "optimizer". Throws as `check` does.
+  /// whole name or what comes before one of its dots, as in "optimizer". It throws as `check` does.
   Parameters parameters(const Parameters& given, const std::vector<std::string>& fresh = {}) const;
 
-  /// All parameters and states without their contents, in the order of their names.
+  /// Returns all parameters and states without their contents, in the order of their names.
   std::vector<Value> variables() const;
 
-  /// The names of those that `entry` reads.
+  /// Returns the names of the parameters and states that `entry` reads.
   std::vector<std::string> reads(const Entry& entry) const;
 
   /// Throws unless `parameters` has all of this network's, with their dtypes and shapes. The error
@@ -148,16 +175,18 @@ class OUTLIVE_API Network {
                                 const std::vector<Feed>& feeds = {},
                                 Numerics numerics = Numerics::exact) const;
 
-  /// The same, and then makes the updates. If it throws, it has made none.
+  /// Interprets an entry, and then makes its updates. If it throws, it has made none.
   std::vector<Tensor> interpret(const Entry& entry, Parameters& parameters,
                                 const std::vector<Feed>& feeds = {},
                                 Numerics numerics = Numerics::exact) const;
 
-  /// What `entry` computes: one node on each line, or for Graphviz.
+  /// Returns what `entry` computes, with one node on each line.
   std::string listing(const Entry& entry) const;
+
+  /// Returns what `entry` computes, as text for Graphviz.
   std::string dot(const Entry& entry) const;
 
-  /// A new tape that starts with these nodes.
+  /// Returns a new tape that starts with these nodes.
   Tape reopen() const;
 
  private:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// A Task lets a C++20 coroutine await futures.
+
 #include <coroutine>
 #include <utility>
 
@@ -22,12 +25,13 @@ struct TaskReturn<void> {
 
 }  // namespace detail
 
-/// The return type of a coroutine, and a Future of its result. The coroutine starts at the call and
-/// runs to its end even if the Task is dropped, so give it by value whatever may not live that
-/// long. After a `co_await` that has to wait, it runs on a device's completion thread.
+/// A Task is the return type of a coroutine, and a Future of its result. The coroutine starts at
+/// the call and runs to its end even if the Task is dropped, so give it by value whatever may not
+/// live that long. After a `co_await` that has to wait, it runs on a device's completion thread.
 template <class T = void>
 class Task : public Future<T> {
  public:
+  /// The compiler uses this to run the coroutine. You need not call its members.
   struct promise_type : detail::TaskReturn<T> {
     Task get_return_object() { return Task(this->promise.future()); }
     std::suspend_never initial_suspend() noexcept { return {}; }

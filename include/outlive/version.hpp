@@ -1,12 +1,15 @@
 #pragma once
 
+/// \file
+/// This header gives the release of the library.
+
 #include <string_view>
 
 #include <outlive/detail/api.hpp>
 
 namespace outlive {
 
-/// Of the library that is loaded, as in "0.1.0".
+/// Returns the version of the library that is loaded, as in "0.1.0".
 OUTLIVE_API std::string_view version();
 
 }  // namespace outlive

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// These functions wait for several futures at once.
+
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -63,7 +66,8 @@ Future<void> without_value(const Future<T>& future) {
 
 }  // namespace detail
 
-/// The same for futures of different types. Their values stay in the futures that were passed.
+/// Resolves once futures of different types all have. Their values stay in the futures that were
+/// passed.
 template <class... Futures>
   requires(detail::AnyFuture<std::remove_cvref_t<Futures>> && ...)
 detail::FutureFrom<void, (detail::is_guarded<Futures> || ...)> when_all(Futures&&... futures) {

@@ -1,20 +1,24 @@
 #pragma once
 
+/// \file
+/// A Barrier lets threads wait for each other and for asynchronous copies.
+
 #include <outlive/hopper/cluster.cuh>
 
 namespace outlive::hopper {
 
-/// An mbarrier, in shared memory. A phase ends when all its arrivals, and all the bytes that they
-/// announced, have come. The next phase then begins.
+/// A Barrier is an mbarrier, in shared memory. A phase ends when all its arrivals, and all the
+/// bytes that they announced, have come. The next phase then begins.
 class Barrier {
  public:
-  /// One thread calls it. `__syncthreads` or `cluster_sync` follows, before any other use.
+  /// Sets how many arrivals end a phase. One thread calls it, and `__syncthreads` or `cluster_sync`
+  /// follows before any other use.
   __device__ void init(unsigned arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
-  /// Those who wait see what this thread stored before.
+  /// Arrives once. Those who wait see what this thread stored before.
   __device__ void arrive() {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address()) : "memory");
   }
@@ -52,7 +56,7 @@ class Barrier {
 #endif
   }
 
-  /// For the functions of `cuda::ptx`.
+  /// Returns the barrier as the functions of `cuda::ptx` take it.
   __device__ detail::BarrierWord* native() { return &state_; }
 
  private:

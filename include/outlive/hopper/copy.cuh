@@ -1,14 +1,22 @@
 #pragma once
 
-// Copies that go on while the thread does. As in memcpy, the destination comes first.
+/// \file
+/// These copies go on while the thread does. As in memcpy, the destination comes first.
+///
+/// With `copy_async`, which is `cp.async`, each thread copies a few bytes. With the bulk copies,
+/// which are `cp.async.bulk`, one thread has the copy engine move a range. Their addresses and
+/// sizes are multiples of 16 bytes, and a copy into shared memory counts its bytes on a barrier.
+///
+/// The box of a tensor map is copied in the same way. It is given by the index of its first
+/// element, in the order of the view's axes. Its shared memory is aligned to 128 bytes, or if
+/// swizzled to 8 spans. What lies outside the view is loaded as zeros, which count as bytes, and is
+/// not stored.
 
 #include <outlive/hopper/barrier.cuh>
 
 namespace outlive::hopper {
 
-// cp.async: each thread copies a few bytes from global to shared memory.
-
-/// Both addresses are aligned to `bytes`.
+/// Copies 4, 8 or 16 bytes from global to shared memory. Both addresses are aligned to `bytes`.
 template <int bytes>
 __device__ void copy_async(void* shared, const void* global) {
   static_assert(bytes == 4 || bytes == 8 || bytes == 16, "cp.async moves 4, 8 or 16 bytes");
@@ -31,16 +39,14 @@ __device__ void wait_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
-/// Instead of a group: makes one arrival when this thread's copies so far have landed.
+/// Makes one arrival when this thread's copies so far have landed, in place of a group.
 __device__ inline void arrive_after_copies(Barrier& barrier) {
   asm volatile(
       "cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(detail::shared_address(&barrier))
       : "memory");
 }
 
-// cp.async.bulk: one thread has the copy engine move a range. Addresses and sizes are multiples of
-// 16 bytes. A copy into shared memory counts its bytes on a barrier.
-
+/// Copies a range from global to shared memory.
 __device__ inline void load_bulk(void* shared, const void* global, unsigned bytes,
                                  Barrier& barrier) {
   asm volatile(
@@ -50,6 +56,7 @@ __device__ inline void load_bulk(void* shared, const void* global, unsigned byte
       : "memory");
 }
 
+/// Copies a range from shared to global memory.
 __device__ inline void store_bulk(void* global, const void* shared, unsigned bytes) {
   asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(
                    __cvta_generic_to_global(global)),
@@ -57,7 +64,7 @@ __device__ inline void store_bulk(void* global, const void* shared, unsigned byt
                : "memory");
 }
 
-/// From this block's shared memory to the twins of `to` and `barrier` in another block, `rank`.
+/// Copies from this block's shared memory to the twins of `to` and `barrier` in the block `rank`.
 __device__ inline void send_bulk(unsigned rank, void* to, const void* from, unsigned bytes,
                                  Barrier& barrier) {
   asm volatile(
@@ -78,12 +85,8 @@ __device__ void wait_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
-// The same for a box of a tensor map, given by the index of its first element in the order of the
-// view's axes. Shared memory is aligned to 128 bytes or, if swizzled, to 8 spans. What lies outside
-// the view is loaded as zeros, which count as bytes, and is not stored.
-
-/// What a `jit::TensorMap` becomes. A kernel takes it as `const __grid_constant__`, and passes it
-/// on by reference: the copy engine cannot read a local copy.
+/// This is what a `jit::TensorMap` becomes. A kernel takes it as `const __grid_constant__`, and
+/// passes it on by reference: the copy engine cannot read a local copy.
 struct alignas(128) TensorMap {
   unsigned char opaque[128];
 };
@@ -106,6 +109,7 @@ struct alignas(128) TensorMap {
   OUTLIVE_COPY_BOX_OF(4, "%7, %6, %5, %4", __VA_ARGS__);       \
   OUTLIVE_COPY_BOX_OF(5, "%8, %7, %6, %5, %4", __VA_ARGS__)
 
+/// Copies a box of a tensor map into shared memory.
 template <int rank>
 __device__ void load_box(void* shared, const TensorMap& map, const int (&first)[rank],
                          Barrier& barrier) {
@@ -113,7 +117,8 @@ __device__ void load_box(void* shared, const TensorMap& map, const int (&first)[
                    detail::shared_address(&barrier), short{0});
 }
 
-/// One load for the twins of `shared` and `barrier` in each block whose rank's bit is in `blocks`.
+/// Loads a box once, for the twins of `shared` and `barrier` in each block whose rank's bit is in
+/// `blocks`.
 template <int rank>
 __device__ void multicast_box(unsigned short blocks, void* shared, const TensorMap& map,
                               const int (&first)[rank], Barrier& barrier) {
@@ -122,6 +127,7 @@ __device__ void multicast_box(unsigned short blocks, void* shared, const TensorM
       ", [%2], %3;", detail::shared_address(&barrier), blocks);
 }
 
+/// Copies a box from shared memory into the view of a tensor map.
 template <int rank>
 __device__ void store_box(const TensorMap& map, const int (&first)[rank], const void* shared) {
   OUTLIVE_COPY_BOX("global.shared::cta.tile.bulk_group ", ", [%0];", 0, short{0});

@@ -1,18 +1,24 @@
 #pragma once
 
+/// \file
+/// A Pipeline passes buffers in shared memory from producers to consumers.
+
 #include <outlive/hopper/barrier.cuh>
 
 namespace outlive::hopper {
 
-/// The barriers of a ring of buffers between producers and consumers: for each stage, one that says
-/// it is full and one that says it is empty. It lives in shared memory, beside the buffers.
+/// A Pipeline is the barriers of a ring of buffers between producers and consumers: for each stage,
+/// one that says it is full and one that says it is empty. It lives in shared memory, beside the
+/// buffers.
 template <int stages>
 class Pipeline {
  public:
   static_assert(stages >= 1, "a ring has at least one stage");
 
-  /// A thread's place in the ring. Each keeps its own, and advances it once for each item.
+  /// A Cursor is a thread's place in the ring. Each keeps its own, and advances it once for each
+  /// item.
   struct Cursor {
+    /// Moves on to the next stage.
     __device__ Cursor& operator++() {
       if (++stage == stages) {
         stage = 0;
@@ -25,7 +31,8 @@ class Pipeline {
     unsigned lap = 0;
   };
 
-  /// As `Barrier::init`. A stage is full after `producers` arrivals, and empty after `consumers`.
+  /// Sets up the barriers, as `Barrier::init` does. A stage is full after `producers` arrivals, and
+  /// empty after `consumers`.
   __device__ void init(unsigned producers, unsigned consumers) {
     for (int stage = 0; stage < stages; ++stage) {
       full_[stage].init(producers);
@@ -45,7 +52,7 @@ class Pipeline {
     return empty_[at.stage];
   }
 
-  /// What `consume` returns, without the wait.
+  /// Returns what `consume` does, without the wait.
   __device__ Barrier& empty(Cursor at) { return empty_[at.stage]; }
 
  private:

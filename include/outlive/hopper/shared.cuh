@@ -1,6 +1,7 @@
 #pragma once
 
-// Shared memory, as the copy engine and the tensor cores see it.
+/// \file
+/// This is shared memory, as the copy engine and the tensor cores see it.
 
 namespace outlive::hopper {
 
@@ -17,7 +18,8 @@ __device__ inline unsigned shared_address(const void* pointer) {
 }
 }  // namespace detail
 
-/// The launch's dynamic shared memory, aligned for a Panel. Traps if it is too small for a `T`.
+/// Returns the launch's dynamic shared memory, aligned for a Panel. It traps if that is too small
+/// for a `T`.
 template <class T>
 __device__ T& dynamic_shared() {
   extern __shared__ __align__(1024) unsigned char outlive_dynamic_shared[];
@@ -33,6 +35,7 @@ struct alignas(1024) Panel {
   static_assert(rows % 8 == 0, "the swizzle repeats every 8 rows");
   static constexpr int columns = 128 / sizeof(T);
 
+  /// Returns an element, from where the swizzle has put it.
   __device__ T& operator()(int row, int column) {
     return elements[row][column ^ (row % 8 * (columns / 8))];
   }

@@ -1,7 +1,9 @@
 #pragma once
 
-// Products on the tensor cores, for sm_90a alone. A warpgroup is 128 threads, from a multiple of
-// 128 on. All of them make each call together.
+/// \file
+/// These are products of bf16 or f16 on the tensor cores, which are summed in f32, for sm_90a
+/// alone. A warpgroup is 128 threads, from a multiple of 128 on. All of them make each call
+/// together.
 
 #include <outlive/hopper/shared.cuh>
 
@@ -58,26 +60,31 @@ __device__ void require_setmaxnreg() {
 }
 }  // namespace detail
 
-/// These set the warpgroup's registers per thread, a multiple of 8 from 24 to 256, so that those
-/// who only copy can leave theirs to those who multiply. They need `__launch_bounds__(threads, 1)`.
+/// Lowers the warpgroup's registers for each thread to `count`, a multiple of 8 from 24 to 256.
+/// Those who only copy can so leave theirs to those who multiply. It needs
+/// `__launch_bounds__(threads, 1)`.
 template <int count>
 __device__ void shrink_registers() {
   detail::require_setmaxnreg<count>();
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
 }
+
+/// Raises the warpgroup's registers for each thread to `count`, under the same conditions.
 template <int count>
 __device__ void grow_registers() {
   detail::require_setmaxnreg<count>();
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 
-/// A factor of `mma` in shared memory, 16 deep in k, the axis that is summed over.
+/// A Factor is a factor of `mma` in shared memory, 16 deep in k, the axis that is summed over.
 template <class T, bool transposed>
 struct Factor {
   static_assert(!detail::is_same<typename detail::Format<T>::Is, void>,
                 "mma multiplies __nv_bfloat16 or __half");
 
   // The fields count 16 bytes: the start, the step between panels, and that between 8 rows.
+
+  /// Describes the factor that starts at `first`. Use `columns_from` or `rows_from` to make one.
   __device__ Factor(const T* first, unsigned panel_bytes) {
     constexpr unsigned long long swizzle_128 = 1ULL << 62;
     descriptor = (detail::shared_address(first) & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 |
@@ -87,21 +94,23 @@ struct Factor {
   unsigned long long descriptor;
 };
 
-/// Where k runs along the rows, as in a row-major A: the 16 columns from `k` on, a multiple of 16.
+/// Returns the 16 columns from `k` on, a multiple of 16. It is for a factor in which k runs along
+/// the rows, as in a row-major A.
 template <class T, int rows>
 __device__ Factor<T, false> columns_from(const Panel<T, rows>& panel, int k) {
   return {&panel.elements[0][k], 16};
 }
 
-/// Where k runs down the columns, as in a row-major B: the 16 rows from `k` on, a multiple of 16.
-/// A factor that is wider than 64 goes on in the panels that follow `panel` in its array.
+/// Returns the 16 rows from `k` on, a multiple of 16. It is for a factor in which k runs down the
+/// columns, as in a row-major B. One that is wider than 64 goes on in the panels that follow
+/// `panel` in its array.
 template <class T, int rows>
 __device__ Factor<T, true> rows_from(const Panel<T, rows>& panel, int k) {
   return {&panel.elements[k][0], sizeof panel};
 }
 
-/// A thread's share of a warpgroup's 64 x n sums. Each warp has 16 rows. Index it only with
-/// constants, as in an unrolled loop, so that it stays in registers.
+/// An Accumulator is a thread's share of a warpgroup's 64 x n sums. Each warp has 16 rows. Index it
+/// only with constants, as in an unrolled loop, so that it stays in registers.
 template <int n>
 struct Accumulator {
   static_assert(n == 8 || n == 16 || n == 32 || n == 48 || n == 72 || n == 96 ||
@@ -109,27 +118,32 @@ struct Accumulator {
                 "an Accumulator is 8, 16, 32, 48, 64, 72, 96, 128, 192 or 256 wide");
   static constexpr int size = n / 2;
 
-  /// Where `values[i]` lies, in a block of one dimension.
+  /// Returns the row of `values[i]`, in a block of one dimension.
   __device__ static int row(int i) {
     return threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + i / 2 % 2 * 8;
   }
+
+  /// Returns the column of `values[i]`, in a block of one dimension.
   __device__ static int column(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
   float values[size];
 };
 
-/// A thread's share of a first factor of 64 x 16 that is in registers. Each word has two elements,
-/// and they lie as those of an `Accumulator<16>` do.
+/// A Fragment is a thread's share of a first factor of 64 x 16 that is in registers. Each word has
+/// two elements, and they lie as those of an `Accumulator<16>` do.
 template <class T>
 struct Fragment {
   unsigned pairs[4];
 };
 
-/// An accumulator rounded to `T`, in half the registers.
+/// A Rounded is an accumulator rounded to `T`, in half the registers.
 template <class T, int n>
 class Rounded {
  public:
+  /// Leaves the elements unset.
   Rounded() = default;
+
+  /// Rounds each sum to nearest.
   __device__ explicit Rounded(const Accumulator<n>& sums) {
 #pragma unroll
     for (int i = 0; i < n / 4; ++i) {
@@ -143,7 +157,8 @@ class Rounded {
     }
   }
 
-  /// The 16 columns from `k` on, a constant multiple of 16, as the first factor of another product.
+  /// Returns the 16 columns from `k` on, a constant multiple of 16, as the first factor of another
+  /// product.
   __device__ Fragment<T> columns_from(int k) const {
     return {{pairs_[k / 4], pairs_[k / 4 + 1], pairs_[k / 4 + 2], pairs_[k / 4 + 3]}};
   }
@@ -237,7 +252,7 @@ __device__ void pin(Accumulator<n>& sums) {
 }
 }  // namespace detail
 
-/// Comes before each batch of `mma` on these accumulators.
+/// Begins a batch of `mma` on these accumulators.
 template <int... n>
 __device__ void begin_mma(Accumulator<n>&... sums) {
   detail::require_wgmma<0, n...>();
@@ -253,7 +268,8 @@ __device__ void mma(Accumulator<n>& sums, Factor<T, transposed_a> a, Factor<T, t
   OUTLIVE_EACH_WIDTH(OUTLIVE_FROM_SHARED);
 }
 
-/// The same with `a` in registers, which must keep their values until the batch has been awaited.
+/// Starts the same with `a` in registers, which must keep their values until the batch has been
+/// awaited.
 template <int n, class T, bool transposed_b>
 __device__ void mma(Accumulator<n>& sums, Fragment<T> a, Factor<T, transposed_b> b,
                     bool add = true) {

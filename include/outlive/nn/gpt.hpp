@@ -1,9 +1,13 @@
 #pragma once
 
+/// \file
+/// This header has a whole transformer.
+
 #include <outlive/nn/layers.hpp>
 
 namespace outlive::nn {
 
+/// These are the sizes of a `Gpt`.
 struct GptOptions {
   std::int64_t vocabulary = 0;
   std::int64_t context = 0;  ///< The most tokens.
@@ -17,17 +21,20 @@ struct GptOptions {
   std::optional<std::int64_t> cache{};
 };
 
-/// The transformer of GPT-2: learned positions, pre-norm blocks of causal attention and a tanh-GELU
-/// layer four times as wide, and an output that shares the tokens' embedding.
+/// A Gpt is the transformer of GPT-2: learned positions, pre-norm blocks of causal attention and a
+/// tanh-GELU layer four times as wide, and an output that shares the tokens' embedding.
 class OUTLIVE_API Gpt {
  public:
+  /// Makes its parameters in `scope`.
   Gpt(const Scope& scope, const GptOptions& options);
 
-  /// The logits [batch, tokens, vocabulary], of integers [batch, tokens].
+  /// Returns the logits [batch, tokens, vocabulary] of integers [batch, tokens].
   Value operator()(const Value& tokens, Pass& pass) const { return logits(features(tokens, pass)); }
 
-  /// Its two halves, which meet in [batch, tokens, width].
+  /// Runs the first half, which gives [batch, tokens, width].
   Value features(const Value& tokens, Pass& pass) const;
+
+  /// Runs the second half, which takes those features to the logits.
   Value logits(const Value& features) const;
 
  private:

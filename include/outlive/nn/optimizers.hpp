@@ -1,7 +1,11 @@
 #pragma once
 
-// An optimizer's step is recorded like anything else, so that a whole training step is one Entry.
-// Its state is f32, or f64 beside f64. The formulas are PyTorch's.
+/// \file
+/// An optimizer's step is recorded like anything else, so that a whole training step is one Entry.
+/// Its state is f32, or f64 beside f64. The formulas are PyTorch's.
+///
+/// The state is named as in "optimizer.in.weight.mean" and "optimizer.step". A 16-bit parameter is
+/// rounded after each step, so where steps are small, keep parameters in f32 and `cast` them.
 
 #include <map>
 #include <variant>
@@ -10,23 +14,28 @@
 
 namespace outlive::nn {
 
-/// A learning rate: a number, or a function of the step, which counts from 0. Both are f64 with no
-/// axes.
+/// A Rate is a learning rate: a number, or a function of the step, which counts from 0. Both are
+/// f64 with no axes.
 struct Rate {
+  /// Makes a rate that never changes.
   Rate(double fixed)
       : at([fixed](const Value& step) { return filled(step, DType::f64, {}, fixed); }) {}
+
+  /// Makes a rate from any function of the step.
   explicit Rate(std::function<Value(const Value&)> schedule) : at(std::move(schedule)) {}
 
   std::function<Value(const Value&)> at;
 };
 
-/// `first`, and then each of `later` from its step on.
+/// Returns a rate that is `first`, and then each of `later` from its step on.
 OUTLIVE_API Rate piecewise(double first, const std::map<std::int64_t, double>& later);
 
-/// Rises evenly over `warmup` steps, and then falls along a cosine to `last` at the step `total`.
+/// Returns a rate that rises evenly over `warmup` steps, and then falls along a cosine to `last` at
+/// the step `total`.
 OUTLIVE_API Rate warmup_cosine(double peak, std::int64_t warmup, std::int64_t total,
                                double last = 0);
 
+/// This is stochastic gradient descent, with optional momentum.
 struct Sgd {
   Rate rate = 1e-3;
   double momentum = 0;
@@ -34,6 +43,7 @@ struct Sgd {
   double weight_decay = 0;
 };
 
+/// This is Adam, whose weight decay is added to the gradient.
 struct Adam {
   Rate rate = 1e-3;
   double beta1 = 0.9;
@@ -42,6 +52,7 @@ struct Adam {
   double weight_decay = 0;  ///< Added to the gradient.
 };
 
+/// This is Adam with a weight decay that is taken off the parameter.
 struct AdamW {
   Rate rate = 1e-3;
   double beta1 = 0.9;
@@ -60,31 +71,35 @@ struct Muon {
   int iterations = 5;
 };
 
+/// This holds any of the optimizers.
 using Optimizer = std::variant<Sgd, Adam, AdamW, Muon>;
 
-/// What an optimizer carries from step to step.
+/// This is what an optimizer carries from step to step.
 struct OptimizerState {
   Value step{};                                         ///< An i64: how many it has taken.
   std::map<std::string, std::vector<Value>> moments{};  ///< Each with a Value for each parameter.
 };
 
-/// The names of its moments. Each starts as zeros, of f32 or beside f64 of f64.
+/// Returns the names of an optimizer's moments. Each starts as zeros, of f32, or of f64 beside f64.
 OUTLIVE_API std::vector<std::string> moments_of(const Optimizer& optimizer);
 
-/// One step as a pure function, of any Values. It gives the next parameters, and moves `state` on.
+/// Records one step as a pure function of any Values. It returns the next parameters, and moves
+/// `state` on.
 OUTLIVE_API std::vector<Value> advance(const Optimizer& optimizer, OptimizerState& state,
                                        const std::vector<Value>& parameters,
                                        const std::vector<Value>& gradients);
 
-/// The updates of `parameters`, and of the optimizer's state and "step", which are named in
-/// `scope`.
+/// Records one step of chosen parameters. It returns their updates, and those of the optimizer's
+/// state and its "step", which are named in `scope`.
 OUTLIVE_API std::vector<Update> step(const Scope& scope, const Optimizer& optimizer,
                                      const std::vector<Value>& parameters,
                                      const std::vector<Value>& gradients);
 
+/// These options say how often the parameters move, and which of them do.
 struct MinimizeOptions {
-  /// Each step adds its gradients to a sum, and only each so many-th moves the parameters, by their
-  /// mean. The state "optimizer.batches" then counts the steps, and "optimizer.step" the moves.
+  /// Each step adds its gradients to a sum, and only one step in so many moves the parameters, by
+  /// their mean. The state "optimizer.batches" then counts the steps, and "optimizer.step" counts
+  /// the moves, which a rate's schedule follows.
   std::int64_t accumulate = 1;
 
   /// The parameters with these names, or within these scopes, stay as they are. They have no
@@ -92,18 +107,21 @@ struct MinimizeOptions {
   std::vector<std::string> frozen{};
 };
 
-/// That step for all parameters of the tape, down the gradient of `loss`, in the scope "optimizer".
+/// Records the gradient of `loss` and one step of all the tape's parameters, in the scope
+/// "optimizer", and returns the updates. With `max_norm`, the gradients first pass through
+/// `clip_by_norm`.
 OUTLIVE_API std::vector<Update> minimize(Tape& tape, const Value& loss, const Optimizer& optimizer,
                                          std::optional<double> max_norm = {},
                                          const MinimizeOptions& options = {});
 
-/// A step in two halves, between which ranks average their gradients.
+/// A SplitStep is a step in two halves, between which ranks average their gradients.
 struct SplitStep {
   Entry gradients;  ///< Its one output has all gradients and then the loss, flat.
   Entry update;     ///< It takes that as its one input, makes the step, and gives the loss.
 };
 
-/// As `minimize`. The updates of a Pass belong among those of `gradients`.
+/// Records what `minimize` does, in two halves. The updates of a Pass belong among those of
+/// `gradients`.
 OUTLIVE_API SplitStep minimize_in_halves(Tape& tape, const Value& loss, const Optimizer& optimizer,
                                          std::optional<double> max_norm = {},
                                          const MinimizeOptions& options = {});

@@ -1,9 +1,12 @@
 """Runs clang-tidy on the files named, with the compile commands of build/release.
 
 Most of its time goes into parsing the standard library, so files with the same flags are joined and
-checked as one. A batch that draws any complaint is halved, and only those about single files count.
+checked as one. Joining may cause a complaint, so a file that draws one is checked again by itself,
+and a batch that does not compile is halved.
 """
 
+import bisect
+import itertools
 import json
 import os
 import re
@@ -19,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TIDY = [str(ROOT / "build/tools/bin/clang-tidy"), "--quiet"]
 BATCH = 40
 
+COMPLAINT = re.compile(r"^((\S+):(\d+):\d+: error: .*)", re.MULTILINE)
 INCLUDED = re.compile(r'^#include "(.*)"', re.MULTILINE)
 PRIVATE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DEFINED = re.compile(
@@ -87,8 +91,14 @@ def complaints(files: list[Path], flags: Flags) -> str:
         return ""
     if not files[1:]:
         return f"{done.stdout}{done.stderr}{files[0]} failed\n"
-    half = len(files) // 2
-    return complaints(files[:half], flags) + complaints(files[half:], flags)
+    found = COMPLAINT.findall(done.stdout)
+    if not found or "[clang-diagnostic-error]" in done.stdout:
+        half = len(files) // 2
+        return complaints(files[:half], flags) + complaints(files[half:], flags)
+    ends = list(itertools.accumulate(file.read_text().count("\n") for file in files))
+    own = {bisect.bisect_left(ends, int(line)) for _, path, line in found if path == str(beside)}
+    of_headers = "".join(f"{whole}\n" for whole, path, _ in found if path != str(beside))
+    return of_headers + "".join(complaints([files[index]], flags) for index in sorted(own))
 
 
 def main() -> None:

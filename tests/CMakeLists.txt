@@ -108,7 +108,8 @@ if(OUTLIVE_BUILD_TOOLS)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
   add_test(NAME manifest_page COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/manifest_page.py
                                       --check --outlive $<TARGET_FILE:outlive-cli>)
-  add_test(NAME chart COMMAND ${OUTLIVE_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/chart.py --check)
+  add_test(NAME pages COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/manual/test_pages.py)
+  add_test(NAME figures COMMAND ${OUTLIVE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/manual/test_figures.py)
   set_tests_properties(commands machines train services package PROPERTIES
                        TIMEOUT 900 ENVIRONMENT "${environment};${bytecode};OUTLIVE_BUILD=${PROJECT_BINARY_DIR}")
 endif()
@@ -120,20 +121,23 @@ if(OUTLIVE_BUILD_TOOLS)
 endif()
 
 if(OUTLIVE_BUILD_PYTHON)
-  # Four long groups are tests of their own, so that two cores share them.
+  # Long groups are tests of their own, so that two cores share them.
   file(GLOB supervise CONFIGURE_DEPENDS python/test_supervise*.py python/test_judge*.py)
   file(GLOB from_torch CONFIGURE_DEPENDS python/test_*torch*.py python/test_aten.py python/test_architectures.py)
   file(GLOB tensor_cores CONFIGURE_DEPENDS python/test_tensor_core*.py python/test_*attention*.py)
   file(GLOB language_models CONFIGURE_DEPENDS python/test_llm*.py)
+  file(GLOB tracing CONFIGURE_DEPENDS python/test_tra*.py python/test_nn*.py python/test_composed.py
+       python/test_control.py python/test_dynamic.py python/test_for_models.py)
   list(REMOVE_ITEM from_torch ${supervise})
+  set(groups supervise from_torch tensor_cores language_models tracing)
   set(left_out)
-  foreach(group supervise from_torch tensor_cores language_models)
+  foreach(group IN LISTS groups)
     add_test(NAME ${group} COMMAND ${references} -m pytest -q ${${group}})
     list(APPEND left_out ${${group}})
   endforeach()
   list(TRANSFORM left_out PREPEND --ignore=)
   add_test(NAME python COMMAND ${references} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python ${left_out})
-  set_tests_properties(python supervise from_torch tensor_cores language_models PROPERTIES
+  set_tests_properties(python ${groups} PROPERTIES
     TIMEOUT 900 COST 100 ENVIRONMENT "${environment};PYTHONPATH=${PROJECT_BINARY_DIR}/python;${bytecode}")
 endif()
 

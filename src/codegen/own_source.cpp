@@ -6,9 +6,10 @@
 namespace outlive::detail {
 namespace {
 
+// The code is no string_view, since measuring all of it would pass Clang's limit on constant steps.
 struct Embedded {
   std::string_view path;
-  std::string_view code;
+  const char* code;
 };
 
 constexpr Embedded embedded[] = {

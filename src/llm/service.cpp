@@ -31,7 +31,9 @@ Service::Service(Device device, const std::filesystem::path& folder, const Engin
 void Service::accept(SequencePointer sequence) {
   const std::scoped_lock lock(mutex_);
   if (failure_) failure_->rethrow();
-  if (scheduler_.unfinished() >= info_.batch + info_.queue_limit) {
+  const std::int64_t most = info_.batch + info_.queue_limit;
+  if (scheduler_.unfinished() >= most) scheduler_.sweep_queue();
+  if (scheduler_.unfinished() >= most) {
     ++refused_;
     raise(ErrorKind::overloaded, "the queue is full: {} requests are unfinished already",
           scheduler_.unfinished());
@@ -40,8 +42,9 @@ void Service::accept(SequencePointer sequence) {
   changed_.notify_one();
 }
 
-outlive::llm::EngineStatistics Service::statistics() const {
+outlive::llm::EngineStatistics Service::statistics() {
   const std::scoped_lock lock(mutex_);
+  scheduler_.sweep_queue();
   outlive::llm::EngineStatistics all = scheduler_.statistics();
   all.refused = refused_;
   return all;

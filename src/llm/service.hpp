@@ -29,7 +29,7 @@ class Service {
   const EngineInfo& info() const { return info_; }
 
   void accept(SequencePointer sequence);
-  outlive::llm::EngineStatistics statistics() const;
+  outlive::llm::EngineStatistics statistics();
   std::optional<Error> failure() const;
   void close();
 

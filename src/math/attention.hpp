@@ -1,7 +1,7 @@
 #pragma once
 
 // The arithmetic of attention in `exact_tensor_core`, apart from its products. See
-// docs/numerics.md for the whole rule.
+// docs/reference/tensor-cores.md for the whole rule.
 
 #include "math/functions.hpp"
 
@@ -32,8 +32,10 @@ OUTLIVE_MATH float attention_weight(float difference, float slope, float offset 
   const float x = saturate(fma(difference, slope, offset));
   const float shifted = fma(x, 127.0F, shift);  // Its low bits are the exponent.
   const float rest = fma(x, 127.0F, shift - shifted);
+  // NOLINTBEGIN(modernize-use-std-numbers): a fitted coefficient, which is only near ln 2.
   const float power =
       fma(fma(fma(0x1.c2a272p-5F, rest, 0x1.f00c5p-3F), rest, 0x1.62f5fap-1F), rest, 1.0F);
+  // NOLINTEND(modernize-use-std-numbers)
   return bit_cast<float>(bit_cast<unsigned>(power) + (bit_cast<unsigned>(shifted) << 23));
 }
 
@@ -45,7 +47,7 @@ OUTLIVE_MATH float attention_offset(float total) {
 // A weight of the backward pass, from its score and the statistics of its row.
 OUTLIVE_MATH float normalised_weight(float score, float greatest, float slope, float offset) {
   return greatest < infinity<float>() ? attention_weight(score - greatest, slope, offset)
-                                      : greatest - greatest;
+                                      : greatest - greatest;  // NOLINT(misc-redundant-expression)
 }
 
 // What a bias adds to an unscaled score. One that is finite stays so.

@@ -27,6 +27,7 @@ OUTLIVE_MATH int exponent_of(float x, int least) {
 // small becomes +0, whatever its sign.
 OUTLIVE_MATH float cut_to_float(double x) {
   if (x > -0x1p-149 && x < 0x1p-149) return 0;
+  // NOLINTNEXTLINE(readability-simplify-boolean-expr): this form also holds for a NaN.
   if (!(x > -0x1p128 && x < 0x1p128)) return x < 0 ? -infinity<float>() : infinity<float>();
   const auto near = static_cast<float>(x);
   const bool too_far = x < 0 ? near < x : near > x;
@@ -46,6 +47,7 @@ OUTLIVE_MATH float add_tensor_run(float sum, int count, int least, const A& a, c
     ordinary += product;
     if (product != 0 && exponent > top) top = exponent;
   }
+  // NOLINTNEXTLINE(readability-simplify-boolean-expr): this form also holds for a NaN.
   if (!(ordinary > -infinity<double>() && ordinary < infinity<double>()))
     return static_cast<float>(ordinary);
 

@@ -42,7 +42,7 @@ std::map<std::string, std::vector<std::string>> kernels_by_file() {
 }
 
 TEST(AllCards, NoFileOfKernelsIsLeftOut) {
-  static constexpr std::pair<std::string_view, std::string_view> embedded[] = {
+  const std::vector<std::pair<std::string_view, std::string_view>> embedded{
 #include "embedded/device_sources.inc"
   };
   std::set<std::string> with_kernels;

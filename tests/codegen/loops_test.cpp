@@ -287,6 +287,7 @@ class TiledLoops : public Loops {
     ran_tiles = false;
     for (const bool allowed : {false, true}) {
       std::vector<View> results;
+      results.reserve(shapes.size());
       for (const Shape& shape : shapes) results.push_back(device.alloc(DType::i32, shape));
       allows_tiles = allowed;
       run(std::span<const View>(results));

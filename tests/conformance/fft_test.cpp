@@ -67,11 +67,11 @@ Wide defining_sum(const Case& each, const std::vector<Complex>& input, std::int6
   return each.inverse && each.real() ? sum.real() : sum;
 }
 
-enum class Layout : std::uint8_t { dense, shifted, reversed_axes };
+enum class Arrangement : std::uint8_t { dense, shifted, reversed_axes };
 
-View lay_out(const View& buffer, const Shape& shape, Layout layout) {
-  if (layout != Layout::reversed_axes) {
-    return buffer.slice(0, layout == Layout::shifted ? 1 : 0, buffer.size()).view(shape);
+View lay_out(const View& buffer, const Shape& shape, Arrangement layout) {
+  if (layout != Arrangement::reversed_axes) {
+    return buffer.slice(0, layout == Arrangement::shifted ? 1 : 0, buffer.size()).view(shape);
   }
   Shape reversed;
   Shape order;
@@ -85,8 +85,8 @@ View lay_out(const View& buffer, const Shape& shape, Layout layout) {
 // The input is random, so a half spectrum is not that of any real signal; and it is sealed, so a
 // library that wrote to it would fault. Up to `samples` outputs are held to the documented
 // envelope.
-void check_case(const Device& device, const Case& each, Layout from_layout, Layout to_layout,
-                int samples, std::mt19937& random) {
+void check_case(const Device& device, const Case& each, Arrangement from_layout,
+                Arrangement to_layout, int samples, std::mt19937& random) {
   SCOPED_TRACE(to_string(each.signal) + " over " + std::to_string(each.axes) + " of " +
                std::string(to_string(each.dtype)) + (each.inverse ? ", inverse" : ", forward"));
   const auto room = [&](bool spectral) {
@@ -110,7 +110,7 @@ void check_case(const Device& device, const Case& each, Layout from_layout, Layo
 
   const std::vector<Complex> input = values_of(device, from);
   const std::vector<Complex> output = values_of(device, to);
-  const std::int64_t spare = to_layout == Layout::shifted ? 0 : to.size();
+  const std::int64_t spare = to_layout == Arrangement::shifted ? 0 : to.size();
   EXPECT_THAT(values_of(device, target.slice(0, spare, spare + 1)), ElementsAre(Complex(77)));
   // No input is larger than the square root of 2.
   const auto count = static_cast<double>(each.length(0) * each.length(1) * each.length(2));
@@ -145,8 +145,8 @@ TEST_P(Fft, EachKindMatchesTheDefiningSumInEachLayout) {
     for (const DType dtype : dtypes) {
       for (const bool inverse : {false, true}) {
         const Case each{shape, axes, dtype, inverse, static_cast<fft::Norm>(random() % 3)};
-        check_case(shared(), each, static_cast<Layout>(random() % 3),
-                   static_cast<Layout>(random() % 3), 150, random);
+        check_case(shared(), each, static_cast<Arrangement>(random() % 3),
+                   static_cast<Arrangement>(random() % 3), 150, random);
       }
     }
   }
@@ -163,8 +163,8 @@ TEST_P(Fft, LargeAndAwkwardSizesMatchToo) {
                                                                       {{32, 37, 64}, 3}}) {
     for (const DType dtype : dtypes) {
       for (const bool inverse : {false, true}) {
-        check_case(shared(), {shape, axes, dtype, inverse}, Layout::dense, Layout::dense, 3,
-                   random);
+        check_case(shared(), {shape, axes, dtype, inverse}, Arrangement::dense, Arrangement::dense,
+                   3, random);
       }
     }
   }

@@ -29,6 +29,7 @@ foreach(source IN LISTS sources ITEMS tests/fuzz/main)
             -I${root}/include -I${root}/src -I${root}/tests -c ${root}/${source}.cpp -o ${object}
     COMMAND_EXPAND_LISTS VERBATIM)
 endforeach()
+# An object of the ordinary build holds a whole folder, so it defines these functions again. The first counts.
 add_custom_command(OUTPUT outlive-fuzz DEPENDS ${objects} outlive_archive VERBATIM
-  COMMAND ${clang} ${objects} $<TARGET_FILE:outlive_archive> -lz -o outlive-fuzz)
+  COMMAND ${clang} ${objects} $<TARGET_FILE:outlive_archive> -lz -Wl,--allow-multiple-definition -o outlive-fuzz)
 add_custom_target(fuzzer DEPENDS outlive-fuzz)

@@ -51,6 +51,7 @@ TEST(LlmSampling, DrawsFollowTheSoftmaxAcrossBlocks) {
     scores[token] = static_cast<float>(2 * std::log(chance));
   constexpr int count = 2000;
   std::vector<Settings> settings;
+  settings.reserve(count);
   for (int position = 0; position < count; ++position)
     settings.push_back(settings_of({.temperature = 2}, scores.size(), position));
   std::map<Token, double> seen;

@@ -18,7 +18,7 @@ from tiny_llm import END, SIZES, bits, paused, random_request, random_weights, w
 
 import outlive as ol
 
-MANUAL = ROOT / "docs/language-models.md"
+MANUAL = ROOT / "docs/guides/language-models.md"
 
 # Each of these is the same on every device, and in every release that does not say otherwise.
 DIGESTS = {
@@ -147,6 +147,8 @@ def test_a_full_queue_refuses_at_once_but_generate_takes_any_number(tiny):
         streams = [tiny.stream([5], max_tokens=1) for _ in range(128)]
         with pytest.raises(ol.OverloadedError, match="128 requests"):
             tiny.stream([5])
+        streams.pop(100).cancel()
+        streams.append(tiny.stream([5], max_tokens=1))
     assert all(len(stream.result().tokens) == 1 for stream in streams)
     assert len(tiny.generate([[5]] * 300, max_tokens=1)) == 300
     assert tiny.generate([]) == []

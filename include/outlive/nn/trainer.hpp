@@ -18,6 +18,7 @@ namespace outlive::nn {
 /// numerics. Each index has its chance to within a few parts in 2^53 / count.
 OUTLIVE_API Value draw_indices(const Scope& scope, Pass& pass, Index count, const Shape& shape);
 
+/// How often a Trainer takes snapshots, and when it gives up.
 struct TrainerOptions {
   /// The most steps that a fault can undo. Each snapshot has the device to itself for a moment.
   /// After a fault they come more often, also during the replay, and then thin out again.
@@ -50,11 +51,13 @@ struct TrainerOptions {
 /// a time; other threads may use the device meanwhile.
 class OUTLIVE_API Trainer {
  public:
+  /// What the observer hears of one step.
   struct Step {
     std::int64_t index = 0;  ///< Among this Trainer's steps, from 0.
     double loss = 0;
   };
 
+  /// Is called once for each step that has ended.
   using Observer = std::function<void(const Step&)>;
 
   /// Gives the next batch, with a tensor for each input that takes one, or nothing at the end.
@@ -76,8 +79,13 @@ class OUTLIVE_API Trainer {
   /// throws on one it throws on all, and they keep the steps that all had reported.
   Trainer(const Rank& rank, const Parameters& parameters, const TrainerOptions& options = {});
 
+  /// Takes over the other's parameters and steps. The other can then only be assigned or destroyed.
   Trainer(Trainer&&) noexcept;
+
+  /// Drops this Trainer's parameters, and takes over the other's.
   Trainer& operator=(Trainer&&) noexcept;
+
+  /// Frees the parameters and the snapshots on the device.
   ~Trainer();
 
   /// Takes `count` more steps, and returns when they have ended. `observer` hears of each exactly
@@ -96,20 +104,20 @@ class OUTLIVE_API Trainer {
   /// each step the inputs that it had. A rank may call this without the others.
   void set_inputs(std::vector<View> inputs);
 
-  // These two recover from faults as `run` does.
-
-  /// The outputs of another plan of the same network and device, which has no updates.
+  /// Gives the outputs of another plan of the same network and device, which has no updates. It
+  /// recovers from faults as `run` does.
   std::vector<Tensor> evaluate(const Plan& plan, const std::vector<Feed>& feeds = {});
 
-  /// With all states, as for a checkpoint.
+  /// Downloads the parameters and all states, as for a checkpoint. It recovers from faults too.
   Parameters parameters();
 
+  /// Returns how many steps this Trainer has taken.
   std::int64_t steps() const;
 
-  /// How many of the batches that it was given are left for the next `run`.
+  /// Returns how many of the batches that it was given are left for the next `run`.
   std::int64_t batches_ahead() const;
 
-  /// How often a lost worker has sent it back to a snapshot.
+  /// Returns how often a lost worker has sent it back to a snapshot.
   std::int64_t restarts() const;
 
  private:

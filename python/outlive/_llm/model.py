@@ -139,7 +139,7 @@ class LanguageModel:
         self, prompts: Sequence[Prompt], **settings: Unpack[Settings]
     ) -> list[Completion] | Any: ...
     def generate(self, prompts: Any, **settings: Unpack[Settings]) -> Any:
-        """The whole answer to one prompt, or a list of those for a list of any number of them."""
+        """Waits for the whole answer to one prompt, or for those to a list of any length."""
         if not _are_several(prompts):
             with self.stream(prompts, **settings) as stream:
                 return stream.result()
@@ -168,24 +168,25 @@ class LanguageModel:
         return self._start(prompt, settings, token_ids(tokens, "an answer"))
 
     def encode(self, prompt: Prompt, template_flags: Mapping[str, bool] | None = None) -> list[int]:
-        """The tokens of a prompt. A string may spell control tokens, but a message stays text."""
+        """Gives a prompt's tokens. A string may spell control tokens, but a message stays text."""
         return self._prompter.tokens(prompt, self.info.context, template_flags or {})
 
     def token_bytes(self, token: int) -> bytes:
-        """What a token spells, which may be a part of a character."""
+        """Gives what a token spells, which may be a part of a character."""
         return self._prompter.tokenizer.token_bytes(token)
 
     @property
     def can_chat(self) -> bool:
-        """Whether the model has a chat template, and so takes messages."""
+        """This says whether the model has a chat template, and so takes messages."""
         return self._prompter.template.exists
 
     def statistics(self) -> LanguageModel.Statistics:
+        """Counts its requests, tokens and pages."""
         self.device._session.refuse_forked_child()
         return LanguageModel.Statistics(**self._engine.statistics())
 
     def failure(self) -> str | None:
-        """Why it has stopped for good, if it has."""
+        """Says why it has stopped for good, if it has."""
         self.device._session.refuse_forked_child()
         return self._engine.failure()
 

@@ -16,7 +16,7 @@ Finish: TypeAlias = Literal["stop", "length", "cancelled"]
 
 @dataclass(frozen=True)
 class Piece:
-    """What an answer has gained. It prints as its text, in which no character is split."""
+    """A piece is what an answer has gained. It prints as its text, which splits no character."""
 
     text: str
     tokens: list[int]
@@ -33,7 +33,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class Completion(Piece):
-    """A whole answer, and all that is needed besides its settings to compute it again."""
+    """This is a whole answer, with all that is needed besides its settings to compute it again."""
 
     prompt: list[int]
     seed: int

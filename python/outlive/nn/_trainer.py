@@ -243,7 +243,7 @@ class Trainer:
             self._inputs = latest
 
     def evaluate(self, function: Callable[..., Any], *args: Any) -> Any:
-        """NumPy's arrays, of a function of the same layers.
+        """Calls a function of the same layers on the trained parameters, and gives NumPy's arrays.
 
         Each signature is traced once. An Array that the function reaches is read anew by each call.
         """
@@ -262,7 +262,7 @@ class Trainer:
         return plan._traced.results(tensors)
 
     def parameters(self) -> dict[str, HostArray]:
-        """With all states, as for a checkpoint."""
+        """Downloads the parameters and all states, as for a checkpoint."""
         with self._alone():
             return self._checkpoint()
 
@@ -280,18 +280,19 @@ class Trainer:
 
     @property
     def plan(self) -> Plan:
-        """That of its step."""
+        """This is the compiled plan of its step."""
         self._require_step()
         return self._plan
 
     @property
     def steps(self) -> int:
+        """This counts the steps that it has taken."""
         with self._alone():
             return 0 if self._build else self._loop.steps()
 
     @property
     def batches_taken(self) -> int:
-        """Its place in the batches, also over the runs before the checkpoint that it resumed from.
+        """This is its place in the batches, counting those before a checkpoint that it resumed.
 
         That is one for each step, and one for each batch that was refused or that failed its step.
         """
@@ -299,7 +300,7 @@ class Trainer:
 
     @property
     def restarts(self) -> int:
-        """How often a lost worker has sent it back to a snapshot."""
+        """This counts how often a lost worker has sent it back to a snapshot."""
         with self._alone():
             return 0 if self._build else self._loop.restarts()
 

@@ -169,7 +169,7 @@ Value composite(Values operands, AttentionOptions options) {
   for (Value& operand : std::span(operands).subspan(1)) operand = own(operand);
   operands[0] = own(options.mask ? in_exacts_order(operands[0], operands[1]) : operands[0]);
   if (options.mask) options.mask = operands[3];
-  const Value result = (how.is_dense() ? dense_attention : attention_in_sequences)(
+  Value result = (how.is_dense() ? dense_attention : attention_in_sequences)(
       operands[0], operands[1], operands[2], options);
   if (!is_fusable(operands[0], operands[1], operands[2], options)) return result;
   return detail::apply(tape, ops::Composite{ops::Composite::Function::attention, std::move(how)},

@@ -9,8 +9,8 @@ namespace {
 
 // Sequences that lie one after another in [heads, tokens, features].
 struct Packing {
-  Packing(const Value& starts, const Extent& all)
-      : tokens(all),
+  Packing(const Value& starts, Extent all)
+      : tokens(std::move(all)),
         sequences(length_of(starts, 0) - 1),
         begins(slice(starts, 0, 0, sequences)),
         lengths(slice(starts, 0, 1, sequences + 1) - begins) {}

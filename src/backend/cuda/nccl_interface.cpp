@@ -42,7 +42,7 @@ bool chooses_interface(const std::string& path) {
 void prepend_to_environment(char* entry) {
   static auto& lists = *new std::list<std::vector<char*>>;
   std::vector<char*>& entries = lists.emplace_back(1, entry);
-  for (char** old = environ; *old != nullptr; ++old) entries.push_back(*old);
+  for (char* const* old = environ; *old != nullptr; ++old) entries.push_back(*old);
   entries.push_back(nullptr);
   std::atomic_ref(environ).store(entries.data());
 }

@@ -191,7 +191,7 @@ class GpuSweep {
     for (auto& [id, sum] : sums) {
       sum = body_.let(type_name(ir_[id].dtype),
                       combines_each_trip(id)
-                          ? sum + ".result()"
+                          ? text("{}.result()", sum)
                           : text("across_warp<{}>(combine::{}(), {})", std::min(shape_.team, warp),
                                  ir_[id].combine(), sum));
     }

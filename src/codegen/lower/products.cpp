@@ -63,9 +63,9 @@ std::int64_t mma_part_length(const Lowering& lowering, const Product& product) {
   const std::int64_t places = lowering.target.device.multiprocessors;
   const bool along_k = larger && larger->strides[2] == 1;
   const bool few = along_k ? 2 * tiles(16) <= places : 4 * tiles(64) <= places;
-  const bool very_long = terms > 8 * math::tensor_chain_length || (terms > 8192 && !along_k);
-  if (terms <= math::tensor_chain_length || !(few || (very_long && tiles(64) <= 2 * places)))
-    return terms;
+  const bool very_long = terms > 8L * math::tensor_chain_length || (terms > 8192 && !along_k);
+  const bool leaves_room = few || (very_long && tiles(64) <= 2 * places);
+  if (terms <= math::tensor_chain_length || !leaves_room) return terms;
   if (lowering.target.exact()) return math::tensor_chain_length;
   return std::max<std::int64_t>(power_of_two_from(ceiling(terms * tiles(64), 4 * places)), 1024);
 }

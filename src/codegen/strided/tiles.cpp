@@ -18,7 +18,7 @@ constexpr std::int64_t most_lanes = 8;
 constexpr std::int64_t most_steps = 8;
 constexpr std::int64_t terms_per_thread = 32;
 constexpr std::int64_t tile_bytes = 256;  // A thread holds up to so many in its registers.
-constexpr std::int64_t most_shared_bytes = 40 << 10;
+constexpr std::int64_t most_state_bytes = 40 << 10;
 
 // A kernel counts in 32 bits, and its last tile may end beyond the loop.
 constexpr std::int64_t most_tiled = std::int64_t{1} << 30;
@@ -98,7 +98,7 @@ std::optional<Tiles> Tiles::of_reduction(const Launcher& launcher, const LoopLay
   const loops::Tiling& tiling = tiles.tiling_;
   const std::int64_t each = tiling.across_rows ? 2 * tiling.lanes : tiling.steps;
   const std::int64_t states = each << (tiling.team_bits + tiling.width_bits);
-  if (states * code.state_bytes > most_shared_bytes) return {};
+  if (states * code.state_bytes > most_state_bytes) return {};
   return tiles;
 }
 

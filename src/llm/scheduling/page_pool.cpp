@@ -1,5 +1,6 @@
 #include "llm/scheduling/page_pool.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace outlive::detail::llm {
@@ -56,10 +57,11 @@ void PagePool::publish(PageTable& table, Tokens tokens) {
 
 // The last pages go first, since the start of a prefix is of use without its end.
 void PagePool::release(PageTable& table) {
-  for (auto number = table.pages.rbegin(); number != table.pages.rend(); ++number) {
-    Page& page = pages_[*number];
+  std::ranges::reverse(table.pages);
+  for (const PageNumber number : table.pages) {
+    Page& page = pages_[number];
     if (--page.users == 0)
-      page.place = idle_.insert(page.prefix == 0 ? idle_.begin() : idle_.end(), *number);
+      page.place = idle_.insert(page.prefix == 0 ? idle_.begin() : idle_.end(), number);
   }
   table = {};
 }

@@ -41,13 +41,17 @@ void Scheduler::add(SequencePointer sequence) {
 }
 
 void Scheduler::drop_ended() {
-  for (Line* line : {&running_, &waiting_}) {
-    std::erase_if(*line, [&](const auto& entry) {
-      if (!entry.second->channel->ended()) return false;
-      pages_.release(entry.second->table);
-      return true;
-    });
-  }
+  std::erase_if(running_, [&](const auto& entry) {
+    if (!entry.second->channel->ended()) return false;
+    pages_.release(entry.second->table);
+    return true;
+  });
+  while (!waiting_.empty() && waiting_.begin()->second->channel->ended())
+    waiting_.erase(waiting_.begin());
+}
+
+void Scheduler::sweep_queue() {
+  std::erase_if(waiting_, [](const auto& entry) { return entry.second->channel->ended(); });
 }
 
 std::optional<Step> Scheduler::next_step(bool one_ahead) {
@@ -65,10 +69,12 @@ std::optional<Step> Scheduler::next_step(bool one_ahead) {
   return step;
 }
 
+// Those that have been in a step are the oldest, and there is at most a batch of them.
 SequencePointer Scheduler::first_suspect() const {
   for (const Line* line : {&running_, &waiting_}) {
-    for (const auto& [arrival, sequence] : *line) {
-      if (sequence->failures >= failures_of_a_suspect) return sequence;
+    auto next = line->begin();
+    for (std::int64_t seen = 0; seen < limits_.batch && next != line->end(); ++seen, ++next) {
+      if (next->second->failures >= failures_of_a_suspect) return next->second;
     }
   }
   return nullptr;
@@ -88,7 +94,7 @@ Step Scheduler::prompt_step() {
   }
   while (!waiting_.empty() && has_room(step)) {
     const SequencePointer sequence = waiting_.begin()->second;
-    if (tokens_left(*sequence) == 0 || !admit(sequence)) break;
+    if (sequence->channel->ended() || tokens_left(*sequence) == 0 || !admit(sequence)) break;
     add_chunk(step, sequence);
   }
   return step;

@@ -24,8 +24,10 @@ class Scheduler {
   void add(SequencePointer sequence);
   std::int64_t unfinished() const { return std::ssize(running_) + std::ssize(waiting_); }
 
-  // Lets go of the requests that their readers have cancelled.
+  // Both let go of requests that their readers have cancelled. The first is quick however long the
+  // queue is, since it looks only at its head. The second touches nothing that a step refers to.
   void drop_ended();
+  void sweep_queue();
 
   // At most one earlier step may be unfinished, and `one_ahead` says whether there is one.
   std::optional<Step> next_step(bool one_ahead);

@@ -273,6 +273,7 @@ class Analysis {
     if (is<ops::Identity, ops::Custom, ops::Composite>(node))
       return known_[index] = {of(node.inputs[0])};
     std::vector<Range> in;
+    in.reserve(node.inputs.size());
     for (const NodeIndex input : node.inputs) in.push_back(of(input));
     return known_[index] = node.results > 0 ? several(index, in) : std::vector{single(index, in)};
   }
@@ -341,6 +342,7 @@ class Analysis {
     Analysis inner(*graph.recording, beside_);
     for (std::size_t i = 0; i < graph.inputs.size(); ++i) inner.give(graph.inputs[i], in[i]);
     std::vector<Range> results;
+    results.reserve(graph.outputs.size());
     for (const NodeIndex output : graph.outputs) results.push_back(inner.of(output));
     return flat(results);
   }

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Imported:
-    """What `from_torch` gives. It is called as the module was, with tensors or arrays.
+    """`from_torch` gives this model. It is called as the module was, with tensors or arrays.
 
     Its `parameters`, and the `buffers` that it does not change, are sealed and outlive faults.
     """
@@ -52,7 +52,7 @@ class Imported:
         self._jitted_for(program.signature.ranges(), weights)  # It refuses a bad option now.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Arrays, in the module's own containers. A model that draws does so anew in each call."""
+        """Gives Arrays in the module's own containers. Random numbers differ in each call."""
         if current.get() is not None:
             return self.function(self.parameters, *args, **kwargs)
         jitted, given = self._prepared(args, kwargs, next(self._calls))
@@ -61,7 +61,7 @@ class Imported:
     def function(
         self, parameters: Mapping[str, Any], /, *args: Any, key: Array | None = None, **kwargs: Any
     ) -> Any:
-        """The model as a function of its parameters, for `grad`, `vmap` and `jit`.
+        """Calls the model as a function of its parameters, for `grad`, `vmap` and `jit`.
 
         One that draws random numbers, as dropout does in training mode, needs a `key`.
 
@@ -108,17 +108,17 @@ class Imported:
         return program.in_containers(outputs)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
-        """What a call with these arguments runs."""
+        """Gives the plan that a call with these arguments runs."""
         jitted, given = self._prepared(args, kwargs, 0)
         return jitted.plan(*given)
 
     def interpret(self, *args: Any, **kwargs: Any) -> Any:
-        """What the first call gives in the exact numerics, as `Jitted.interpret` defines it."""
+        """Computes what the first call gives in the exact numerics, as `Jitted.interpret` does."""
         jitted, given = self._prepared(args, kwargs, 0)
         return self._program.in_containers(jitted.interpret(*given))
 
     def state_dict(self, parameters: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Tensors for the module's `load_state_dict`, with `parameters` in place of its own."""
+        """Gives tensors for the module's `load_state_dict`, with `parameters` put in."""
         from .tensors import as_tensor
 
         held = {**self.parameters, **self.buffers, **(parameters or {})}

@@ -21,11 +21,11 @@ std::int64_t shared_bytes(const AttentionLaunch& launch, const GradientTiling& t
   constexpr std::int64_t barrier_bytes = 256;
   const std::int64_t row_bytes = 128 * (ceiling(launch.features, panel_features) +
                                         ceiling(launch.value_features, panel_features));
-  const int rows = tiling.own_stages * tiling.rows + tiling.stages * tiling.step;
+  const int rows = tiling.own_stages * GradientTiling::rows + tiling.stages * tiling.step;
   // Three floats for each query, in whole warps' worth, and a flag.
   const std::int64_t statistics_bytes =
       tiling.of_keys ? tiling.stages * (384 * ceiling(std::int64_t{tiling.step}, 32L) + 16)
-                     : tiling.own_stages * (12L * tiling.rows + 16);
+                     : tiling.own_stages * (12L * GradientTiling::rows + 16);
   return rows * row_bytes + ceiling(statistics_bytes + barrier_bytes, alignment) * alignment;
 }
 
@@ -69,7 +69,7 @@ Part hopper_attention_gradients(Body body) {
     return text("{{{}, {}}}", scored,
                 launch.tensor_map(of_keys ? Array::v : Array::cotangent, rows, panel_features));
   };
-  const std::string own = maps(tiling.of_keys, tiling.rows);
+  const std::string own = maps(tiling.of_keys, GradientTiling::rows);
   const std::string other = maps(!tiling.of_keys, tiling.step);
   body.line(
       text("constexpr attention::GradientTiling tiling{{.of_keys = {}, .scored_width = {}, "
@@ -79,8 +79,8 @@ Part hopper_attention_gradients(Body body) {
   body.line(text("attention::HopperGradients<decltype(problem), tiling>::run(problem, {}, {});",
                  own, other));
   const Extent tiles = tiling.of_keys
-                           ? launch.key_tiles(tiling.rows) * (launch.heads / launch.group)
-                           : launch.query_tiles(tiling.rows) * launch.heads;
+                           ? launch.key_tiles(GradientTiling::rows) * (launch.heads / launch.group)
+                           : launch.query_tiles(GradientTiling::rows) * launch.heads;
   const std::int64_t blocks =
       std::min<std::int64_t>(tiles.most(), body.target.device.multiprocessors);
   return std::move(body).finish({.blocks = blocks,

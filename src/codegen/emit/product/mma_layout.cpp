@@ -110,7 +110,7 @@ class MmaPlanner {
     // A kernel that needs little shared memory can share its launch. Two blocks of the largest tile
     // have no registers for the totals of chains.
     const bool alone =
-        waves(layout) == 1 || (layout.chain != 0 && layout.rows * layout.columns == 128 * 128);
+        waves(layout) == 1 || (layout.chain != 0 && layout.rows * layout.columns == 128L * 128);
     layout.resident = layout.shared_bytes <= 48 << 10 ? 0 : alone ? 1 : 2;
   }
 

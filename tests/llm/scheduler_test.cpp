@@ -214,9 +214,8 @@ INSTANTIATE_TEST_SUITE_P(, LlmBlame,
 
 TEST_P(LlmBlame, ARequestThatKeepsFailingFailsAloneAfterItsGoodTokens) {
   Simulation simulation({.batch = 8, .chunk = 32, .prompts = 8}, 64);
-  std::vector<SequencePointer> all;
-  for (std::uint64_t seed = 0; seed < 8; ++seed)
-    all.push_back(simulation.add(request_with({1, 2}, 9, seed)));
+  std::array<SequencePointer, 8> all;
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = simulation.add(request_with({1, 2}, 9, i));
   const SequencePointer culprit = all[3];
   simulation.finish([&](const Step& step) -> std::optional<Error> {
     const bool faults = std::ranges::any_of(step.chunks, [&](const Step::Chunk& chunk) {

@@ -35,8 +35,10 @@ std::vector<Access> streams_of(const Body& body, std::int64_t lanes) {
       }
     }
   }
-  std::ranges::stable_sort(streams, std::greater(),
-                           [&](const Access& each) { return body.ir[each.source].size.most(); });
+  std::multimap<std::int64_t, Access, std::greater<>> by_size;
+  for (const Access& each : streams) by_size.emplace(body.ir[each.source].size.most(), each);
+  streams.clear();
+  for (const auto& [size, each] : by_size) streams.push_back(each);
   return streams;
 }
 

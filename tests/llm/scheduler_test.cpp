@@ -234,6 +234,19 @@ TEST_P(LlmBlame, ARequestThatKeepsFailingFailsAloneAfterItsGoodTokens) {
   EXPECT_EQ(simulation.scheduler.statistics().recoveries, GetParam().second);
 }
 
+TEST(LlmScheduler, DeathsAtDifferentPlacesOfALongPromptAreNotLaidToIt) {
+  Simulation simulation({.batch = 2, .chunk = 4, .prompts = 1}, 64);
+  const SequencePointer sequence = simulation.add(request_with(std::vector<Token>(100, 1), 3));
+  std::int64_t deaths = 0;
+  simulation.finish([&](const Step& step) -> std::optional<Error> {
+    if (deaths == 20 || step.chunks.front().begin != 4 * (deaths % 5)) return std::nullopt;
+    ++deaths;
+    return Error(ErrorKind::device_lost, "killed", /*may_have_run=*/true);
+  });
+  EXPECT_EQ(deaths, 20);
+  EXPECT_EQ(tokens_of(*sequence), answer_alone(sequence->request));
+}
+
 TEST(LlmChannel, ACancelledReadLosesNothing) {
   Channel channel;
   EXPECT_TRUE(channel.next().cancel());

@@ -194,6 +194,7 @@ void Scheduler::deliver(const Step::Draw& draw, Sample sample) {
   own.channel->add(std::move(sample));
   news_.push_back(own.channel);
   own.failures = 0;
+  own.lost_at.reset();
   ++counts_.generated_tokens;
   publish(own);
   if (++own.delivered == own.draws || stops) {
@@ -211,11 +212,8 @@ void Scheduler::recover(std::span<const Failure> failures) {
     if (is_unexplained(error) && !error.may_have_run()) continue;
     for (const Step::Chunk& chunk : step->chunks) suspects.insert(chunk.sequence);
   }
-  for (const SequencePointer& sequence : suspects) {
-    const Error& error = failures.front().error;
-    const int most = is_unexplained(error) ? most_unexplained_failures : most_failures;
-    if (++sequence->failures >= most && suspects.size() == 1) fail(*sequence, error);
-  }
+  for (const SequencePointer& sequence : suspects) ++sequence->failures;
+  if (suspects.size() == 1) judge(**suspects.begin(), failures.front());
 
   while (!running_.empty()) send_back(running_.begin()->second);
   pages_.forget_prefixes();
@@ -224,6 +222,18 @@ void Scheduler::recover(std::span<const Failure> failures) {
     sequence->scheduled = sequence->delivered;
   }
   prompts_are_due_ = true;
+}
+
+// A request that kills its worker does so at one place. If the deaths come at different places of a
+// long prompt, they are not its doing.
+void Scheduler::judge(Sequence& sequence, const Failure& failure) {
+  if (!is_unexplained(failure.error)) {
+    if (sequence.failures >= most_failures) fail(sequence, failure.error);
+    return;
+  }
+  const std::int64_t place = failure.step->chunks.front().end;
+  if (std::exchange(sequence.lost_at, place).value_or(place) != place) sequence.failures = 1;
+  if (sequence.failures >= most_unexplained_failures) fail(sequence, failure.error);
 }
 
 void Scheduler::fail_all(const Error& error) {

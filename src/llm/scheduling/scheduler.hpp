@@ -60,6 +60,7 @@ class Scheduler {
   void send_back(SequencePointer sequence);
   void evict_latest();
   void deliver(const Step::Draw& draw, Sample sample);
+  void judge(Sequence& sequence, const Failure& failure);
   void fail(Sequence& sequence, const Error& error);
   void remove(Sequence& sequence);
 

@@ -28,6 +28,7 @@ struct Sequence {
   std::int64_t delivered = 0;  // Those that have come back.
   PageTable table{};
   int failures = 0;  // The steps with it that have failed since its latest draw.
+  std::optional<std::int64_t> lost_at{};  // Where one of its own last met a death with no cause.
 
   // The position whose logits the next draw needs.
   std::int64_t next_draw() const { return std::ssize(request.prompt) - 1 + scheduled; }

@@ -118,6 +118,7 @@ def test_values_that_ask_for_nothing_are_accepted(client):
     neutral = {"tools": [], "stop": None, "response_format": {"type": "text"}, "user": "u\n"}
     expected = client.complete(messages=HELLO, **usual)["choices"]
     assert client.complete(messages=parts, **usual, **neutral)["choices"] == expected
+    assert client.complete(messages=HELLO, seed=1.0, max_tokens=9.0)["choices"] == expected
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,10 @@ class _Fields:
         return bool(self.take(name, (bool,), "true or false"))
 
     def whole(self, name: str, least: int, most: int) -> int | None:
+        # Some languages have one kind of number, and write 16 as 16.0. A larger one may be rounded.
+        given = self._left.get(name)
+        if isinstance(given, float) and given.is_integer() and abs(given) < 2**53:
+            self._left[name] = int(given)
         return cast("int | None", self._within(name, (int,), "a whole number", least, most))
 
     def number(self, name: str, least: float, most: float) -> float | None:

@@ -196,7 +196,7 @@ def test_the_caller_builds_nothing_else_that_a_worker_names(made, tmp_path, monk
 
     monkeypatch.chdir(tmp_path)
     pickled = pickle.dumps(Sly())
-    contents = np.frombuffer(pickled + np.array([0, len(pickled)], "<u8").tobytes(), np.uint8)
+    contents = np.frombuffer(answers._ending(0, pickled, b""), np.uint8)
     with pytest.raises(ol.Error, match="no container"):
         answers.Reader(contents, {}).load()
     assert not os.listdir()

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import os
-import signal
-import sys
 
-from ..._base.errors import Error
+from ..._base.exits import exit_status
 from . import generate, serve, verify
 
 _COMMANDS = {"serve": serve, "generate": generate, "verify": verify}
@@ -18,16 +15,5 @@ def main(name: str, arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog=f"outlive {name}", description=command.__doc__)
     command.add_arguments(parser)
     options = parser.parse_args(arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        status: int = command.run(options)
-    except KeyboardInterrupt:
-        print(f"outlive {name}: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
-        return 128 + signal.SIGPIPE
-    except (Error, OSError) as error:
-        print(f"outlive {name}: {error}", file=sys.stderr)
-        return 2 if name == "verify" else 1  # For that one, 1 means a difference.
-    return status
+    failure = 2 if name == "verify" else 1  # For that one, 1 means a difference.
+    return exit_status(name, lambda: command.run(options), failure=failure)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import os
-import signal
 import sys
 
-from ..._base.errors import Error
+from ..._base.exits import exit_status
 from .judging import judge
 from .verdict import Rules, Verdict
 
@@ -48,17 +46,9 @@ def main(arguments: list[str]) -> int:
             text = f"{verdict.candidate}: {line}"
             print("".join(each if each.isprintable() else " " for each in text), file=sys.stderr)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    def run() -> int:
         judge(**options, on_verdict=show)
-    except KeyboardInterrupt:
-        hint = "; the same command resumes" if options["output"] else ""
-        print(f"outlive judge: interrupted{hint}", file=sys.stderr)
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
-        return 128 + signal.SIGPIPE
-    except (Error, OSError) as error:
-        print(f"outlive judge: {error}", file=sys.stderr)
-        return 1
-    return 0
+        return 0
+
+    hint = "; the same command resumes" if options["output"] else ""
+    return exit_status("judge", run, hint=hint)

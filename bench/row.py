@@ -1,7 +1,9 @@
-"""Prints a benchmark's row, as bench/row.cpp does."""
+"""Times and prints a benchmark's row, as bench/row.cpp does."""
 
 import json
 import statistics
+import time
+from collections.abc import Callable
 
 
 def print_row(
@@ -36,3 +38,12 @@ def print_row(
 def median_and_spread(samples: list[float]) -> tuple[float, float]:
     low, median, high = statistics.quantiles(samples)
     return median, (high - low) / median
+
+
+def seconds_per_call(issue: Callable[[], object], wait: Callable[[], object], calls: int) -> float:
+    """Queues the work so many times, and then waits for it."""
+    start = time.perf_counter()
+    for _ in range(calls):
+        issue()
+    wait()
+    return (time.perf_counter() - start) / calls

@@ -1,13 +1,13 @@
 """The baseline: a Llama with a static cache, under torch.compile and in a CUDA graph."""
 
 import json
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
+from row import seconds_per_call
 from torch.nn import functional
 
 Tensor = Any
@@ -95,15 +95,9 @@ def timed(call: Callable[[], object], device: str, calls: int) -> Callable[[], f
             call()
         call = graph.replay
 
-    def seconds() -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        if device != "cpu":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) / calls
-
-    return seconds
+    return lambda: seconds_per_call(
+        call, lambda: device == "cpu" or torch.cuda.synchronize(), calls
+    )
 
 
 def compiled(function: Callable[[], Tensor], device: str) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from networks import example
+from row import seconds_per_call
 
 import outlive as ol
 
@@ -42,11 +43,7 @@ class Side(NamedTuple):
 
     def seconds(self, calls: int) -> float:
         """For each call."""
-        start = time.perf_counter()
-        for _ in range(calls):
-            self.issue()
-        self.wait()
-        return (time.perf_counter() - start) / calls
+        return seconds_per_call(self.issue, self.wait, calls)
 
 
 def ours(work: Work) -> Side:

@@ -1,13 +1,13 @@
 """What each row of the suite `tensor_core` is made of."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import numpy.typing as npt
 import torch
+from row import seconds_per_call
 
 import outlive as ol
 
@@ -27,11 +27,7 @@ class Side(NamedTuple):
 
     def seconds(self, calls: int) -> float:
         """For each call."""
-        start = time.perf_counter()
-        for _ in range(calls):
-            self.issue()
-        self.wait()
-        return (time.perf_counter() - start) / calls
+        return seconds_per_call(self.issue, self.wait, calls)
 
 
 class Contest(NamedTuple):

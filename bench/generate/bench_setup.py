@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 from llamas import CONFIGS, write_llama
+from rival import Rivals, Step
 
 import outlive as ol
 
@@ -24,6 +25,8 @@ class Setup:
     def __post_init__(self) -> None:
         on_cpu = self.device == "cpu"
         self.size = "135m" if on_cpu else "1b"
+        self.large_size = "135m" if on_cpu else "8b"
+        self.batch = 16 if on_cpu else 64
         self.steps = 16 if on_cpu else 64
         self.scale = 8 if on_cpu else 1
         """The rows of many streams divide their counts and lengths by this."""
@@ -32,6 +35,14 @@ class Setup:
         self.card = self.own.info.model
         self.folder = functools.cache(self._folder)
         self.model = functools.cache(self._model)
+
+    def prepare(self, steps: dict[str, Step], sizes: set[str]) -> None:
+        """Compiles for both sides at once, so that nothing compiles while a row is timed."""
+        self.rivals = Rivals(self.folder(self.size), self.device, steps)
+        for size in sorted(sizes):
+            self.model(size)
+            self.model(size, "fast")
+        self.rivals.wait()
 
     def prompt(self, length: int) -> list[int]:
         """A new one each time, so that none shares a page with another."""
@@ -47,6 +58,6 @@ class Setup:
             self.folder(size),
             self.own,
             numerics=numerics,
-            batch=1 if one_stream else None,
+            batch=1 if one_stream else self.batch,
             cache_tokens=8192 if one_stream else CACHE_TOKENS,
         )

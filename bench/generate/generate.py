@@ -32,7 +32,12 @@ def main() -> int:
     status = 0
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         setup = Setup(options.device, Path(scratch), options.json)
-        for row in options.rows or ROWS:
+        rows = options.rows or list(ROWS)
+        setup.prepare(
+            {name: step for name, step in steps.baseline_steps(setup).items() if name in rows},
+            {setup.large_size if row == "decode_limit" else setup.size for row in rows},
+        )
+        for row in rows:
             try:
                 ROWS[row](setup)
             except Exception:  # The other rows are still worth having.

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 from bench_setup import Setup
+from rival import Step
 from row import median_and_spread, print_row
-from static_llama import StaticLlama, compiled, timed
+from static_llama import StaticLlama, timed
 
 import outlive as ol
 
@@ -17,6 +18,15 @@ LONG_PROMPT = 2048
 
 # Logits of bf16 near 4 are 0.03 apart, and each side rounds them.
 TOLERANCE = 0.15
+
+
+def baseline_steps(setup: Setup) -> dict[str, Step]:
+    middle = range(PROMPT + setup.steps // 2, PROMPT + setup.steps // 2 + 1)
+    return {
+        "decode": Step(1, middle, PROMPT + 64, setup.steps),
+        "decode_batch": Step(setup.batch, middle, PROMPT + 64, setup.steps),
+        "prefill": Step(1, range(LONG_PROMPT), LONG_PROMPT, 1),
+    }
 
 
 def seconds_per_step(setup: Setup, model: ol.LanguageModel, batch: int) -> float:
@@ -36,8 +46,10 @@ def seconds_per_step(setup: Setup, model: ol.LanguageModel, batch: int) -> float
 
 
 def seconds_per_prompt(setup: Setup, model: ol.LanguageModel) -> float:
-    prompt, start = setup.prompt(LONG_PROMPT), time.perf_counter()
-    model.generate(prompt, max_tokens=1, temperature=0)
+    """As on the baseline's side, an untimed one comes first."""
+    for prompt in [setup.prompt(LONG_PROMPT) for _ in range(2)]:
+        start = time.perf_counter()
+        model.generate(prompt, max_tokens=1, temperature=0)
     return time.perf_counter() - start
 
 
@@ -77,31 +89,29 @@ def compare(
     )
 
 
-def _decode(setup: Setup, name: str, batch: int) -> None:
-    theirs = StaticLlama(setup.folder(setup.size), setup.device)
-    check(setup, setup.model(setup.size), theirs)
-    cache = theirs.new_cache(batch, PROMPT + 64)
-    tokens = torch.tensor([setup.prompt(1) for _ in range(batch)], device=setup.device)
-    position = torch.tensor([PROMPT + setup.steps // 2], device=setup.device)
-    step = compiled(lambda: theirs.logits(tokens, position, cache).argmax(-1), setup.device)
-    compare(
-        *(setup, name, setup.size),
-        lambda model: seconds_per_step(setup, model, batch),
-        timed(step, setup.device, setup.steps),
-        "torch.compile with a static cache",
-    )
+def _against_compiled(setup: Setup, name: str, ours: Callable[[ol.LanguageModel], float]) -> None:
+    check(setup, setup.model(setup.size), StaticLlama(setup.folder(setup.size), setup.device))
+    baseline_is = "torch.compile with a static cache"
+    compare(setup, name, setup.size, ours, lambda: setup.rivals.seconds(name), baseline_is)
+    setup.rivals.close(name)
 
 
 def decode(setup: Setup) -> None:
-    _decode(setup, "decode", 1)
+    _against_compiled(setup, "decode", lambda model: seconds_per_step(setup, model, 1))
 
 
 def decode_batch(setup: Setup) -> None:
-    _decode(setup, "decode_batch", setup.model(setup.size).info.batch)
+    _against_compiled(
+        setup, "decode_batch", lambda model: seconds_per_step(setup, model, setup.batch)
+    )
+
+
+def prefill(setup: Setup) -> None:
+    _against_compiled(setup, "prefill", lambda model: seconds_per_prompt(setup, model))
 
 
 def decode_limit(setup: Setup) -> None:
-    size = setup.size if setup.device == "cpu" else "8b"
+    size = setup.large_size
     model = setup.model(size)
     theirs = StaticLlama(setup.folder(size), setup.device)
     check(setup, model, theirs)
@@ -114,19 +124,4 @@ def decode_limit(setup: Setup) -> None:
         lambda each: seconds_per_step(setup, each, 1),
         timed(weights.sum, setup.device, setup.steps),
         "one kernel that reads as many bytes as the weights",
-    )
-
-
-def prefill(setup: Setup) -> None:
-    theirs = StaticLlama(setup.folder(setup.size), setup.device)
-    check(setup, setup.model(setup.size), theirs)
-    cache = theirs.new_cache(1, LONG_PROMPT)
-    tokens = torch.tensor([setup.prompt(LONG_PROMPT)], device=setup.device)
-    positions = torch.arange(LONG_PROMPT, device=setup.device)
-    step = compiled(lambda: theirs.logits(tokens, positions, cache).argmax(-1), setup.device)
-    compare(
-        *(setup, "prefill", setup.size),
-        lambda model: seconds_per_prompt(setup, model),
-        timed(step, setup.device, 1),
-        "torch.compile",
     )

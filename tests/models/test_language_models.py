@@ -1,7 +1,6 @@
 """Published language models on the CPU, and one of the 1B's sizes on a GPU."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ import pytest
 import torch
 import transformers as hf
 from sample_kernels import store
-from support import eventually
+from support import eventually, require_backend
 from tiny_llm import bits, serving
 
 import outlive as ol
@@ -75,8 +74,7 @@ def test_openais_client_chats_with_a_published_model():
 
 @pytest.mark.parametrize(("backend", "size"), [("cpu", "135m"), ("cuda", "1b")])
 def test_seeded_streams_go_through_ten_faults_and_the_cpu_verifies_one(backend, size, tmp_path):
-    if not any(each.backend == backend for each in ol.devices()):
-        (pytest.fail if os.environ.get("OUTLIVE_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+    require_backend(backend)
     folder = llamas.write_llama(tmp_path / size, llamas.CONFIGS[size], "cpu")
     count, length = (32, 600) if backend == "cuda" else (3, 50)
     random = np.random.default_rng(0)

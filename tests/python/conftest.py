@@ -10,6 +10,7 @@ import signal
 
 import hypothesis
 import pytest
+from support import require_backend
 
 import outlive as ol
 
@@ -30,8 +31,7 @@ hypothesis.settings.load_profile("outlive")
 
 @pytest.fixture(scope="session", params=["cpu", "cuda"])
 def backend(request):
-    if not any(each.backend == request.param for each in ol.devices()):
-        (pytest.fail if os.environ.get("OUTLIVE_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+    require_backend(request.param)
     return request.param
 
 

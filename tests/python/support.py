@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -28,6 +29,11 @@ ALL = [*NUMPYS, ol.bfloat16, ol.float8_e4m3fn, ol.float8_e5m2]
 
 shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)
 seeds = st.integers(0, 2**32 - 1)
+
+
+def require_backend(backend):
+    if not any(each.backend == backend for each in ol.devices()):
+        (pytest.fail if os.environ.get("OUTLIVE_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
 
 
 def values(seed, shape, dtype, special=False):

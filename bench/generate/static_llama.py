@@ -16,16 +16,16 @@ Tensor = Any
 class StaticLlama:
     """Products that read the same input are merged, as an expert would."""
 
-    def __init__(self, folder: Path, device: str) -> None:
+    def __init__(self, folder: Path, device: str, dtype: Any = torch.bfloat16) -> None:
         self.config = json.loads((folder / "config.json").read_text())
         self.device = device
         stored = safetensors.torch.load_file(folder / "model.safetensors", device)
 
         def joined(prefix: str, *names: str) -> Tensor:
-            return torch.cat([stored.pop(f"{prefix}{name}.weight") for name in names])
+            return torch.cat([stored.pop(f"{prefix}{name}.weight") for name in names]).to(dtype)
 
         self.table = joined("model.", "embed_tokens")
-        self.head = stored.get("lm_head.weight", self.table)
+        self.head = stored.pop("lm_head.weight", self.table).to(dtype)
         self.last_norm = joined("model.", "norm")
         groups = [
             ["input_layernorm"],

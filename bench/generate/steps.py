@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from bench_setup import Setup
+from llamas import CONFIGS
 from rival import Step
 from row import median_and_spread, print_row
 from static_llama import StaticLlama, timed
@@ -15,9 +16,6 @@ import outlive as ol
 
 PROMPT = 512
 LONG_PROMPT = 2048
-
-# Logits of bf16 near 4 are 0.03 apart, and each side rounds them.
-TOLERANCE = 0.15
 
 
 def baseline_steps(setup: Setup) -> dict[str, Step]:
@@ -53,19 +51,30 @@ def seconds_per_prompt(setup: Setup, model: ol.LanguageModel) -> float:
     return time.perf_counter() - start
 
 
-def check(setup: Setup, model: ol.LanguageModel, theirs: StaticLlama) -> None:
-    """Both a prompt's token and a decoded one must have the baseline's log-probabilities."""
+def log_probabilities(theirs: StaticLlama, prompt: list[int], token: int) -> Any:
+    """After the prompt, and after the token that follows it."""
+    cache, rows = theirs.new_cache(1, len(prompt) + 1), []
+    for tokens, first in ((prompt, 0), ([token], len(prompt))):
+        positions = torch.arange(first, first + len(tokens), device=theirs.device)
+        logits = theirs.logits(torch.tensor([tokens], device=theirs.device), positions, cache)
+        rows.append(logits[0].float().log_softmax(0))
+    return torch.stack(rows)
+
+
+def check(setup: Setup, size: str) -> None:
+    """Our log-probabilities must be about as near to those of f32 as the baseline's own are."""
     prompt = setup.prompt(PROMPT)
-    answer = model.generate(prompt, max_tokens=2, temperature=0, alternatives=20)
-    cache = theirs.new_cache(1, PROMPT + 1)
-    for tokens, first, others in zip(
-        (prompt, answer.tokens[:1]), (0, PROMPT), answer.alternatives, strict=True
-    ):
-        positions = torch.arange(first, first + len(tokens), device=setup.device)
-        logits = theirs.logits(torch.tensor([tokens], device=setup.device), positions, cache)
-        expected = logits[0].float().log_softmax(0).tolist()
-        if not (error := max(abs(x - expected[token]) for token, x in others)) <= TOLERANCE:
-            raise ArithmeticError(f"a log-probability differs from PyTorch's by {error:.3g}")
+    answer = setup.model(size).generate(prompt, max_tokens=2, temperature=0, alternatives=20)
+    ours = torch.tensor(answer.alternatives, dtype=torch.float64, device=setup.device)
+    theirs, truth = (
+        log_probabilities(
+            StaticLlama(setup.folder(size), setup.device, dtype), prompt, answer.tokens[0]
+        ).gather(1, ours[..., 0].long())
+        for dtype in (torch.bfloat16, torch.float32)
+    )
+    own_error, their_error = (float((x - truth).norm()) for x in (ours[..., 1], theirs))
+    if not own_error <= 2 * their_error:
+        raise ArithmeticError(f"our error is {own_error:.3g}, and PyTorch's {their_error:.3g}")
 
 
 def compare(
@@ -90,7 +99,7 @@ def compare(
 
 
 def _against_compiled(setup: Setup, name: str, ours: Callable[[ol.LanguageModel], float]) -> None:
-    check(setup, setup.model(setup.size), StaticLlama(setup.folder(setup.size), setup.device))
+    check(setup, setup.size)
     baseline_is = "torch.compile with a static cache"
     compare(setup, name, setup.size, ours, lambda: setup.rivals.seconds(name), baseline_is)
     setup.rivals.close(name)
@@ -112,12 +121,11 @@ def prefill(setup: Setup) -> None:
 
 def decode_limit(setup: Setup) -> None:
     size = setup.large_size
-    model = setup.model(size)
-    theirs = StaticLlama(setup.folder(size), setup.device)
-    check(setup, model, theirs)
+    check(setup, size)
     # Of a table that is not also the head, a step reads one row.
-    elements = model.info.parameters - (theirs.head is not theirs.table) * theirs.table.numel()
-    del theirs
+    config = CONFIGS[size]
+    unread = 0 if config["tie_word_embeddings"] else config["vocab_size"] * config["hidden_size"]
+    elements = setup.model(size).info.parameters - unread
     weights: Any = torch.rand(elements // 2, device=setup.device)
     compare(
         *(setup, "decode_limit", size),

@@ -20,18 +20,20 @@ TEST(ChannelsLast, ImagesThatAreKeptSoGiveTheInterpretersResultsForAnyBatch) {
   ImageNetwork model(Extent::dynamic("batch", 3));
   const Plan plan =
       emulating(Numerics::repeatable)(*model.network, model.entry({model.totals, model.tokens}));
-  EXPECT_EQ(lines_with(plan.describe(), "channels last, by cuDNN"), 2);
+  EXPECT_EQ(lines_with(plan.describe(), "channels last, by cuDNN"), 1);
   model.expect_the_interpreters_results(plan, 1);
   model.expect_the_interpreters_results(plan, 2);
 }
 
-TEST(ChannelsLast, SeparateWindowsAreProductsThatTakeTheWorkAfterThem) {
+TEST(ChannelsLast, ConvolutionsWithNoGroupsAreProductsThatTakeTheWorkAfterThem) {
   const ImageNetwork model;
   const std::string plan = gpu_blueprint(*model.network, model.entry({model.totals, model.tokens}),
                                          Numerics::repeatable, {.capability = {9, 0}})
                                .describe();
-  EXPECT_EQ(lines_with(plan, "by cuDNN"), 2) << plan;
-  EXPECT_EQ(lines_with(plan, "on wgmma"), 4) << plan;
+  EXPECT_EQ(lines_with(plan, "by cuDNN"), 1) << plan;
+  EXPECT_EQ(lines_with(plan, "on wgmma"), 3) << plan;
+  EXPECT_THAT(plan, testing::ContainsRegex(R"(f16\[3840, 36\] by \[36, 96\][^:]*:[^:]*minimum)"));
+  EXPECT_THAT(plan, testing::ContainsRegex(R"(f16\[240, 936\] by \[936, 48\][^:]*:[^:]*minimum)"));
   EXPECT_THAT(plan, testing::ContainsRegex(R"(f16\[960, 96\] by \[96, 104\][^:]*:[^:]*minimum)"));
 }
 

@@ -93,8 +93,7 @@ Id ChannelsLast::reordered(const Site& site, std::size_t which) const {
 
 // The input in its own shape, as a view of an array whose channels are last.
 Id ChannelsLast::reordered_in_memory(const Site& site, std::size_t which) const {
-  const Id x = reordered(site, which);
-  return channels_first(ir_, ir_[x].is<kind::View>() ? ir_.copy(x) : x, site.shape(which));
+  return channels_first(ir_, with_channels(site, which, site.shape(which)[1]), site.shape(which));
 }
 
 Id ChannelsLast::keep(const Site& site, Id image) {
@@ -124,13 +123,59 @@ std::optional<Id> ChannelsLast::convolution(const Site& site, const ops::Convolu
   // that is kept, and the rows of a patch in one that is not.
   const bool is_kept = kept_input(site, 0).has_value();
   const Shape& window = op.windows.window;
-  if (has_separate_windows(op) && (is_kept ? count_of(window) == 1 : window[1] > 1))
-    return keep(site, as_product(site, op));
+  const bool lies_in_rows =
+      has_separate_windows(op) && (is_kept ? count_of(window) == 1 : window[1] > 1);
+  const bool unfolds = gains_by_unfolding(site, op);
+  const bool skips_pixels = is_kept && count_of(op.windows.stride) > 1;
+  if (lies_in_rows && !(unfolds && skips_pixels)) return keep(site, as_product(site, op));
+  if (unfolds) return keep(site, as_unfolded_product(site, op));
 
   // The command itself transposes an image that it is given with its channels first.
   const bool reorders = is_kept || site.shape(0)[1].most() <= max_interleaved_channels;
   const Id image = reorders ? reordered_in_memory(site, 0) : site.in(0);
   return keep(site, channels_last_convolution(lowering_, op, image, reordered_in_memory(site, 1)));
+}
+
+// cuDNN is faster for a large convolution, unless the image has very few channels.
+bool ChannelsLast::gains_by_unfolding(const Site& site, const ops::Convolution& op) const {
+  const double steps = static_cast<double>(count_of(site.node().type.shape).most()) *
+                       static_cast<double>(count_of(site.shape(1), 1).most());
+  return op.groups == 1 && lowering_.target.has_tensor_cores(site.dtype()) &&
+         (site.shape(0)[1].most() <= max_interleaved_channels ||
+          (kept_input(site, 0) && steps <= 0x1p30));
+}
+
+// The input with its channels last, and with zeros after them up to so many.
+Id ChannelsLast::with_channels(const Site& site, std::size_t which, const Extent& channels) const {
+  const Extents own = permuted(site.shape(which), to_channels_last()).shape;
+  const Id x = reordered(site, which);
+  if (own[3] == channels) return ir_[x].is<kind::View>() ? ir_.copy(x) : x;
+  const Extents shape = with_extent(own, 3, channels);
+  return ir_.copy(
+      placed(ir_, x, {3, 0, own[3]}, shape, ir_.literal(ir_[x].dtype, 0, count_of(shape))));
+}
+
+// The kernel unfolds the image as it copies it, which takes runs of 4 channels at least.
+Id ChannelsLast::as_unfolded_product(const Site& site, const ops::Convolution& op) {
+  const Extent channels = ceiling(site.shape(0)[1], 4) * 4;
+  const Id image = with_channels(site, 0, channels);
+  const Id weight = with_channels(site, 1, channels);
+  const Extents shape{site.shape(0)[0], count_of(op.windows.output), count_of(op.windows.window),
+                      channels};
+  const std::vector<Expr> at = unravel(element(count_of(shape)), shape);
+  const Id unfolded = under_windows(
+      ir_, channels_first(ir_, image, with_extent(site.shape(0), 1, channels)), op.windows,
+      at[0] * channels + at[3], at[1], at[2], ir_.literal(site.dtype(), 0, count_of(shape)));
+  const Extent terms = count_of(shape, 2);
+  const Extent outputs = site.shape(1)[0];
+  return tiled_product(lowering_,
+                       {.a = unfolded,
+                        .b = ir_.view(weight, permuted({outputs, terms}, {1, 0})),
+                        .batch = 1,
+                        .m = count_of(shape, 0, 2),
+                        .k = terms,
+                        .n = outputs},
+                       {image, weight}, "it gains by fusing");
 }
 
 Id ChannelsLast::as_product(const Site& site, const ops::Convolution& op) {

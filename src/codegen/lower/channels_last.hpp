@@ -9,7 +9,7 @@ namespace outlive::detail::codegen {
 // Keeps images as [batch, height, width, channels] from one convolution to the next. Tensor cores
 // want that order, so cuDNN would otherwise transpose each operand and each result. In it, a
 // convolution with a window of one pixel is also a plain product, which takes the work after it as
-// its epilogue.
+// its epilogue. So is a small one with any window, whose kernel unfolds the image as it reads.
 //
 // An image is kept so only if all that follow from it can read it so, up to where they stop being
 // images. So nothing is ever transposed back, and a plan with gradients is left as it is. What a
@@ -36,6 +36,9 @@ class ChannelsLast {
   std::optional<Id> kept_input(const Site& site, std::size_t which) const;
   Id reordered(const Site& site, std::size_t which) const;
   Id reordered_in_memory(const Site& site, std::size_t which) const;
+  bool gains_by_unfolding(const Site& site, const ops::Convolution& op) const;
+  Id with_channels(const Site& site, std::size_t which, const Extent& channels) const;
+  Id as_unfolded_product(const Site& site, const ops::Convolution& op);
   Id as_product(const Site& site, const ops::Convolution& op);
   Id keep(const Site& site, Id image);
 

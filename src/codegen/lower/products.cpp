@@ -99,6 +99,14 @@ bool has_few_rows(const Lowering& lowering, const Product& product) {
          is_aligned(weight->offset);
 }
 
+// Whether it is too short for `wgmma`. Ours on `mma.sync` then starts early, which a library's does
+// not.
+bool is_brief_on_hopper(const Lowering& lowering, const Product& product) {
+  const Target& target = lowering.target;
+  return target.has_wgmma(lowering.ir[product.a].dtype) && !target.exact() &&
+         std::min(product.m.most(), product.n.most()) > 16 && product.steps() < 0x1p28;
+}
+
 // A vector times a matrix is bound by memory, and a tile would be nearly empty. As a sum of rows or
 // of columns it reads the matrix as that lies, and fuses with what follows.
 Id as_sum(Lowering& lowering, const Product& product) {
@@ -171,6 +179,8 @@ Id multiply(Lowering& lowering, const Product& product) {
   if (const auto served = on_wgmma(lowering, product)) return *served;
   if (has_few_rows(lowering, product))
     return tiled_product(lowering, product, {product.a, product.b}, "it has few rows");
+  if (is_brief_on_hopper(lowering, product))
+    return tiled_product(lowering, product, {product.a, product.b}, "it gains by fusing");
   // No library can take a length from the device, and a few rows would leave a tile nearly empty.
   const std::int64_t few = known_to_host(product.m * product.k * product.n) ? 1 : 8;
   const bool is_sum = !lowering.target.exact() &&

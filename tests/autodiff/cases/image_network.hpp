@@ -16,10 +16,10 @@ class ImageNetwork {
   explicit ImageNetwork(const Extent& batch = 2) {
     Tape tape;
     const auto convolved = [&](const Value& x, std::int64_t outputs, std::int64_t window,
-                               const Sliding& sliding = {}) {
-      const Shape shape{outputs, x.extents()[1].value(), window, window};
+                               const Sliding& sliding = {}, std::int64_t groups = 1) {
+      const Shape shape{outputs, x.extents()[1].value() / groups, window, window};
       const Value weight = parameter(tape, shape, 8.0 / static_cast<double>(shape[1] * window));
-      return convolution(x, weight, sliding) + parameter(tape, {outputs, 1, 1}, 1);
+      return convolution(x, weight, sliding, groups) + parameter(tape, {outputs, 1, 1}, 1);
     };
     const auto bounded = [](const Value& x) { return minimum(relu(x), 3); };
 
@@ -28,7 +28,8 @@ class ImageNetwork {
     const Value pooled = max_pool(stem, {3, 3}, {.padding = {1, 1}, .stride = {2, 2}});
     const Value narrow = bounded(convolved(pooled, 104, 1));
     const Value middle = bounded(convolved(narrow, 48, 3, {.padding = {1, 1}, .stride = {2, 2}}));
-    features = bounded(convolved(middle, 768, 1) + convolved(pooled, 768, 1, {.stride = {2, 2}}));
+    const Value grouped = bounded(convolved(middle, 192, 3, {.padding = {1, 1}}, 2));
+    features = bounded(convolved(grouped, 768, 1) + convolved(pooled, 768, 1, {.stride = {2, 2}}));
     totals = sum(cast(features, DType::f32), {2, 3});
     const Value patches = convolved(image, 768, 4, {.stride = {4, 4}});
     tokens = permute(reshape(patches, {batch, 768, 120}), {0, 2, 1});

@@ -19,7 +19,7 @@ from ..._spaces.dispatch import space_of
 from ..._spaces.trace import Trace
 from ..._tracing.jit import Jitted
 from ..._tracing.plan import Plan
-from .weights import Weights
+from .weights import Weights, channels_first
 
 if TYPE_CHECKING:
     from .program import Program
@@ -40,7 +40,9 @@ class Imported:
         seed: int,
     ) -> None:
         self.device = device
-        weights = Weights(program, device)
+        # The exact numerics add a window's terms in PyTorch's order of the axes.
+        reorders = device.info.backend == "cuda" and numerics not in ("exact", "exact_tensor_core")
+        weights = Weights(program, device, channels_last=reorders)
         self.parameters, self.buffers = dict(weights.parameters), dict(weights.buffers)
         self._weights: Weights | None = weights  # Until the caller replaces one of them.
         self._program = program
@@ -177,6 +179,7 @@ class Imported:
         space, stacks = space_of(), None
         if weights is not None:
             given = weights.fixed | given
+            given |= {name: channels_first(space.array(x)) for name, x in weights.filters.items()}
             stacks = {names: space.array(each) for names, each in weights.stacks.items()}
         held = {name: space.array(each) for name, each in given.items()}
         outputs, updates = self._program.run(held, [space.array(x) for x in arrays], key, stacks)

@@ -16,6 +16,7 @@ from ..._base.dtypes import HostArray
 from ..._base.errors import UnsupportedError
 from ..._device.array import Array
 from ..._spaces.trace import Trace
+from .filters import find_filters
 from .projections import find_projections
 from .signature import Signature
 from .tensors import dtype_of, on_host
@@ -76,16 +77,15 @@ class Program:
             if spec.kind == OutputKind.USER_OUTPUT
         ]
         uses = collections.Counter(self.names.values())
-        self.projections = find_projections(
-            self._module.graph,
-            {
-                node: spec.target
-                for node, spec in zip(nodes, self._inputs, strict=True)
-                if spec.kind == InputKind.PARAMETER
-                and uses[spec.target] == 1
-                and spec.target not in self.mutated
-            },
-        )
+        movable = {
+            node: spec.target
+            for node, spec in zip(nodes, self._inputs, strict=True)
+            if spec.kind == InputKind.PARAMETER
+            and uses[spec.target] == 1
+            and spec.target not in self.mutated
+        }
+        self.projections = find_projections(self._module.graph, movable)
+        self.filters = find_filters(movable)
         self.draws = False  # Whether it needs a key for random numbers.
         try:
             self.signature = Signature(exported, own, from_one=True)

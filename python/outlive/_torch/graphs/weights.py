@@ -21,10 +21,11 @@ _MAX_CONSTANT_SIZE = 4096  # The compiler computes with constants of up to so ma
 class Weights:
     """All but those that the model changes are sealed, so a plan may rely on what they hold.
 
-    The weights of projections that one product serves are views of one stack.
+    The weights of projections that one product serves are views of one stack. With
+    `channels_last`, those of convolutions are views of arrays in that order.
     """
 
-    def __init__(self, program: Program, device: Device) -> None:
+    def __init__(self, program: Program, device: Device, *, channels_last: bool) -> None:
         hosts = program.take_tensors()
         self.stacks: dict[tuple[str, ...], Array] = {}
         parts: dict[str, Array] = {}
@@ -34,6 +35,11 @@ class Weights:
             for name in names:
                 parts[name] = stack[first : first + len(hosts[name])]
                 first += len(hosts[name])
+        self.filters = {
+            name: device.upload(hosts[name].transpose(0, 2, 3, 1).copy(), sealed=True)
+            for name in (program.filters if channels_last else ())
+        }
+        parts |= {name: channels_first(each) for name, each in self.filters.items()}
         arrays = {
             name: parts[name]
             if name in parts
@@ -54,6 +60,10 @@ class Weights:
     def are(self, parameters: Mapping[str, Array], buffers: Mapping[str, Array]) -> bool:
         """Whether those have its very arrays, under the same names."""
         return _are_same(parameters, self.parameters) and _are_same(buffers, self.buffers)
+
+
+def channels_first(filters: Array) -> Array:
+    return filters.transpose(0, 3, 1, 2)
 
 
 def _is_small_table(host: HostArray) -> bool:

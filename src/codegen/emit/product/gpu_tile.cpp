@@ -8,16 +8,34 @@ namespace {
 struct Address {
   Id array;
   Expr place;
+  std::vector<Guard> guards{};  // Unless all hold, the element is padding.
 };
 
-// Where an element of `id` lies, if it is only a view of what was stored before this kernel.
+bool pads_with_zeros(const Ir& ir, const Node& node) {
+  if (!node.is<kind::Select>()) return false;
+  const Node& padding = ir[node.inputs[1]];
+  return padding.is<kind::Literal>() &&
+         literal_of(*padding.contents()) == literal_of(Tensor::filled(node.dtype, {}, 0));
+}
+
+// Where an element of `id` lies, if it is only a view of what was stored before this kernel, or of
+// that with a padding of zeros.
 std::optional<Address> address_of(const Body& body, Id id, Expr at) {
+  std::vector<Guard> guards;
   for (; !body.fused.homes.contains(id); id = body.ir[id].inputs[0]) {
-    if (!body.ir[id].is<kind::View>() || at.unwieldy()) return std::nullopt;
-    at = body.ir[id].place()->at(at);
+    const Node& node = body.ir[id];
+    if (at.unwieldy()) return std::nullopt;
+    if (node.is<kind::View>()) {
+      at = node.place()->at(at);
+    } else if (pads_with_zeros(body.ir, node)) {
+      for (const auto& [place, extent] : node.as<kind::Select>().guards)
+        guards.push_back({place.at(at), extent});
+    } else {
+      return std::nullopt;
+    }
   }
   if (std::ranges::count(body.group.roots, id) > 0) return std::nullopt;
-  return Address{id, at};
+  return Address{id, at, std::move(guards)};
 }
 
 }  // namespace
@@ -72,7 +90,9 @@ bool GpuTile::can_copy(std::size_t which, const Reading& reading) const {
     return false;
   for (std::int64_t lane = 1; lane < reading.lanes; ++lane) {
     const std::optional<Address> next = address(lane);
-    if (!next || next->place != first->place + lane) return false;
+    if (!next || next->place != first->place + lane ||
+        !std::ranges::equal(next->guards, first->guards, {}, &Guard::place, &Guard::place))
+      return false;
   }
   return true;
 }
@@ -80,9 +100,12 @@ bool GpuTile::can_copy(std::size_t which, const Reading& reading) const {
 void GpuTile::write_copy(std::size_t which, const Reading& reading) {
   const Lane lane = lane_of(which, reading, 0);
   const Address from = address_of(body_, problem_.node.inputs[which], lane.place).value();
-  const std::string exists =
-      body_.all_inside({{lane.outer, outers(which)}, {lane.term, problem_.k}});
   open_fetch(which, problem_.factor_dtype);
+  std::vector tests{body_.all_inside({{lane.outer, outers(which)}, {lane.term, problem_.k}})};
+  tests.reserve(1 + from.guards.size());
+  for (const auto& [place, extent] : from.guards)
+    tests.push_back(body_.all_inside({{place, extent}}));
+  const std::string exists = joined(tests, " && ");
   body_.line(text("mma::copy_async<{}>(to, {} + ({}), {});",
                   reading.lanes * element_size(problem_.factor_dtype),
                   body_.pointer(from.array, /*written=*/false), body_.code(from.place),

@@ -63,13 +63,18 @@ Reading::Reading(const Body& body, const Problem& problem, std::size_t which, st
   const auto load_of = [&](std::int64_t outer, std::int64_t term) {
     return first_load(body, factor, problem.place(which, 0, outer, term).at_bounds(0));
   };
-  // From the middle, since the first elements of an unfolded image are padding.
+  // From the middle, since the first elements of an unfolded image are padding. Of two steps in a
+  // row, one stays within a run of neighbours.
   const auto step = [&](std::int64_t outer, std::int64_t term) {
-    const std::int64_t row = (at_bounds(extent) - outer) / 3;
-    const std::int64_t column = (at_bounds(problem.k) - term) / 3;
-    const std::int64_t distance =
-        std::abs(load_of(row + outer, column + term) - load_of(row, column));
-    return distance == 0 ? INT64_MAX : distance;
+    std::int64_t row = (at_bounds(extent) - outer) / 3;
+    std::int64_t column = (at_bounds(problem.k) - term) / 3;
+    std::int64_t least = INT64_MAX;
+    for (int turn = 0; turn < 2 && row >= 0 && column >= 0; ++turn, row -= outer, column -= term) {
+      const std::int64_t distance =
+          std::abs(load_of(row + outer, column + term) - load_of(row, column));
+      if (distance != 0) least = std::min(least, distance);
+    }
+    return least;
   };
   along_k = extent == 1 || (problem.k != 1 && step(0, 1) < step(1, 0));
   const Extent& length = along_k ? problem.k : extent;

@@ -21,9 +21,10 @@ def is_chat(prompt: Any) -> bool:
 
 def token_ids(tokens: Any, what: str) -> list[int]:
     try:
-        if isinstance(tokens, str | bytes | Mapping) or any(isinstance(x, bool) for x in tokens):
+        kinds = set(map(type, tokens))
+        if isinstance(tokens, str | bytes | Mapping) or bool in kinds:
             raise TypeError
-        ids = list(map(operator.index, tokens))
+        ids = list(tokens if kinds == {int} else map(operator.index, tokens))
     except TypeError:
         raise InvalidArgumentError(f"{what} must be a list of token ids") from None
     if ids and not 0 <= min(ids) <= max(ids) < 2**31:

@@ -92,17 +92,31 @@ class Llama final : public Architecture {
     return trace.weight(name + ".weight", {sizes.vocabulary, sizes.width});
   }
 
-  // Several layers that read the same input are one product.
-  static Value linear(Trace& trace, const std::vector<Projection>& layers, bool bias,
-                      const Value& x) {
+  struct Linear {
+    Value weight;  // [outputs, inputs]
+    std::optional<Value> bias;
+
+    Value operator()(const Value& x) const {
+      const Value product = matmul(x, transpose(weight));
+      return bias ? product + *bias : product;
+    }
+
+    Linear outputs(std::int64_t begin, std::int64_t end) const {
+      return {slice(weight, 0, begin, end),
+              bias ? std::optional(slice(*bias, 0, begin, end)) : std::nullopt};
+    }
+  };
+
+  // Several layers that read the same input are one.
+  static Linear linear(Trace& trace, const std::vector<Projection>& layers, std::int64_t inputs,
+                       bool bias) {
     std::vector<Weights::Part> matrices;
     std::vector<Weights::Part> biases;
     for (const auto& [name, outputs] : layers) {
-      matrices.push_back({name + ".weight", {outputs, x.extent(1)}});
+      matrices.push_back({name + ".weight", {outputs, inputs}});
       biases.push_back({name + ".bias", {outputs}});
     }
-    const Value product = matmul(x, transpose(trace.joined(matrices)));
-    return bias ? product + trace.joined(biases) : product;
+    return {trace.joined(matrices), bias ? std::optional(trace.joined(biases)) : std::nullopt};
   }
 
   Value norm(Trace& trace, const std::string& name, const Value& x) const {
@@ -121,7 +135,7 @@ class Llama final : public Architecture {
                                      {{name + "q_proj", sizes.heads * sizes.features},
                                       {name + "k_proj", sizes.key_heads * sizes.features},
                                       {name + "v_proj", sizes.key_heads * sizes.features}},
-                                     input_bias_, x),
+                                     sizes.width, input_bias_)(x),
                               {x.extents()[0], end, sizes.features});
     const auto turned = [&](const char* its_norm, const Value& heads) {
       const Value normed = norms_heads_ ? norm(trace, name + its_norm, heads) : heads;
@@ -130,14 +144,21 @@ class Llama final : public Architecture {
     const Value q = turned("q_norm", slice(all, 1, 0, first_key));
     const Value k = turned("k_norm", slice(all, 1, first_key, first_value));
     const Value v = slice(all, 1, first_value, end);
-    return linear(trace, {{name + "o_proj", sizes.width}}, output_bias_,
-                  attend(trace, batch, layer, q, k, v, windows_.of(layer)));
+    return linear(trace, {{name + "o_proj", sizes.width}}, sizes.heads * sizes.features,
+                  output_bias_)(attend(trace, batch, layer, q, k, v, windows_.of(layer)));
   }
 
   Value mlp(Trace& trace, const std::string& name, const Value& x) const {
-    const Value gate = linear(trace, {{name + "gate_proj", inner_}}, mlp_bias_, x);
-    const Value up = linear(trace, {{name + "up_proj", inner_}}, mlp_bias_, x);
-    return linear(trace, {{name + "down_proj", sizes.width}}, mlp_bias_, silu(gate) * up);
+    const Linear both = linear(trace, {{name + "gate_proj", inner_}, {name + "up_proj", inner_}},
+                               sizes.width, mlp_bias_);
+    // Few rows gain by one launch, and many by having the gating as the second product's epilogue.
+    const auto half = [&](std::int64_t first) {
+      return x.extents()[0].most() <= 128 ? slice(both(x), 1, first, first + inner_)
+                                          : both.outputs(first, first + inner_)(x);
+    };
+    const Value gate = half(0);
+    const Value up = half(inner_);
+    return linear(trace, {{name + "down_proj", sizes.width}}, inner_, mlp_bias_)(silu(gate) * up);
   }
 
   std::int64_t inner_;

@@ -6,11 +6,17 @@
 namespace outlive::detail::llm {
 namespace {
 
+constexpr std::size_t most_joined_graphs = 256;
+
 // A table of pages or a history costs little more for being wide, so few widths will do.
 std::int64_t padded_width(std::int64_t width, std::int64_t most) {
-  std::int64_t padded = 256;
+  std::int64_t padded = 64;
   while (padded < width) padded *= 4;
   return std::min(padded, most);
+}
+
+std::int64_t history_length(const Step::Draw& draw) {
+  return has_penalties(draw.sequence->request.sampling) ? draw.position + 1 : 0;
 }
 
 template <class Test>
@@ -76,33 +82,54 @@ void Runner::warm_up() {
   for (Stage* stage : {&stages_.decode, &stages_.head, &stages_.penalize, &stages_.truncate,
                        &stages_.draw, &stages_.draw_from_scores, &stages_.alternatives})
     stage->graph(all, arrays_);
+  if (device_.info().backend == Backend::cpu) return;
+
+  // A GPU's worker compiles kernels of its own as it first meets a plan's checks, so it gets a step
+  // that is all padding.
+  Job job;
+  job.add(Fill{arguments_.memory(), 0});
+  add_stages(job, {.decodes = true, .tokens = 1, .width = 1, .rows = 1});
+  if (device_.submit(std::move(job)).result()) return;
+  Job clearing;
+  clear(clearing);
+  device_.submit(std::move(clearing));
 }
 
 Runner::Results Runner::write(Job& job, const Step& step) {
-  const bool on_cpu = device_.info().backend == Backend::cpu;
-  const std::int64_t tokens = step.decodes
-                                  ? padded_length(step.tokens, bounds_.batch)
-                                  : padded_length(step.tokens, bounds_.chunk, on_cpu ? 4 : 16);
-  const std::int64_t rows = padded_length(std::ssize(step.draws), bounds_.batch);
+  const Form form = form_of(step);
   job.label(text("{} of {} tokens", step.decodes ? "decoding" : "prefill", step.tokens));
-  const Graph layers = layers_for(step, tokens);
-  describe_draws(step, rows);
+  describe_tokens(step, form);
+  describe_draws(step, form);
   arguments_.upload(job);
-  job.add(layers);
-  if (rows > 0) {
-    job.add(stages_.head.graph({{"rows", rows}, {"tokens", tokens}}, arrays_));
-    add_draws(job, step, rows);
-  }
+  if (form.history > 0) upload_history(job, step, form);
+  step.decodes ? void(job.add(joined_stages(form))) : add_stages(job, form);
   return job.download<unsigned char>(results_.memory());
 }
 
-// Padding is token 0 at position 0. It belongs to no sequence, and is stored in page 0.
-Graph Runner::layers_for(const Step& step, std::int64_t tokens) {
+Runner::Form Runner::form_of(const Step& step) const {
+  const bool on_cpu = device_.info().backend == Backend::cpu;
   std::int64_t width = 1;
   for (const Step::Chunk& chunk : step.chunks)
     width = std::max(width, (chunk.end - 1) / page_size + 1);
-  width = (bounds_.stores_scores ? padded_length(width, bounds_.width())
-                                 : padded_width(width, bounds_.width()));
+  std::int64_t history = 0;
+  for (const Step::Draw& draw : step.draws) history = std::max(history, history_length(draw));
+  return {.decodes = step.decodes,
+          .tokens = step.decodes ? padded_length(step.tokens, bounds_.batch)
+                                 : padded_length(step.tokens, bounds_.chunk, on_cpu ? 4 : 16),
+          .width = (bounds_.stores_scores ? padded_length(width, bounds_.width())
+                                          : padded_width(width, bounds_.width())),
+          .rows = padded_length(std::ssize(step.draws), bounds_.batch),
+          .history = history > 0 ? padded_width(history, bounds_.context) : 0,
+          .truncates = any_request(
+              step, [&](const Request& each) { return truncates(each.sampling, vocabulary_); }),
+          .has_alternatives =
+              any_request(step, [](const Request& each) { return each.alternatives > 0; })};
+}
+
+// Padding is token 0 at position 0. It belongs to no sequence, and is stored in page 0.
+void Runner::describe_tokens(const Step& step, const Form& form) {
+  const std::int64_t tokens = form.tokens;
+  const std::int64_t width = form.width;
   const std::int64_t sequences = step.decodes ? tokens : bounds_.prompts;
 
   std::vector<std::int32_t> ids(tokens);
@@ -130,12 +157,11 @@ Graph Runner::layers_for(const Step& step, std::int64_t tokens) {
   arguments_.write("lengths", lengths);
   arguments_.write("pages", pages);
   if (!step.decodes) arguments_.write("starts", starts);
-  return (step.decodes ? stages_.decode : stages_.prefill)
-      .graph({{"rows", tokens}, {"width", width}, {"cache_pages", cache_pages_}}, arrays_);
 }
 
 // The rows of the padding repeat the last draw.
-void Runner::describe_draws(const Step& step, std::int64_t rows) {
+void Runner::describe_draws(const Step& step, const Form& form) {
+  const std::int64_t rows = form.rows;
   std::vector<Settings> settings(rows);
   std::vector<std::int32_t> picks(rows);
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -147,35 +173,44 @@ void Runner::describe_draws(const Step& step, std::int64_t rows) {
   arguments_.write("picks", picks);
 }
 
-// A stage runs only if some row needs it, and leaves the draws of the other rows as they would be.
-void Runner::add_draws(Job& job, const Step& step, std::int64_t rows) {
-  const Lengths lengths{{"rows", rows}};
-  const bool penalizes =
-      any_request(step, [](const Request& request) { return has_penalties(request.sampling); });
-  const bool cuts = any_request(
-      step, [&](const Request& request) { return truncates(request.sampling, vocabulary_); });
-  if (penalizes || cuts) {
-    const Shape used{rows * vocabulary_};
-    job.add(Copy{arrays_.at("logits").view(used), arrays_.at("scores").view(used)});
+void Runner::upload_history(Job& job, const Step& step, const Form& form) const {
+  std::vector<Token> history(form.rows * form.history);
+  for (std::int64_t row = 0; const Step::Draw& draw : step.draws) {
+    std::copy_n(draw.sequence->tokens.begin(), history_length(draw),
+                history.begin() + row++ * form.history);
   }
-  if (penalizes) add_penalties(job, step, rows);
-  if (cuts) job.add(stages_.truncate.graph(lengths, arrays_));
-  job.add((penalizes || cuts ? stages_.draw_from_scores : stages_.draw).graph(lengths, arrays_));
-  if (any_request(step, [](const Request& request) { return request.alternatives > 0; }))
-    job.add(stages_.alternatives.graph(lengths, arrays_));
+  job.upload(arrays_.at("history").view({form.rows * form.history}), history);
 }
 
-void Runner::add_penalties(Job& job, const Step& step, std::int64_t rows) {
-  const auto length_of = [](const Step::Draw& draw) {
-    return has_penalties(draw.sequence->request.sampling) ? draw.position + 1 : 0;
+// A stage runs only if some row needs it, and leaves the draws of the other rows as they would be.
+void Runner::add_stages(Job& job, const Form& form) {
+  const auto add = [&](Stage& stage, const Lengths& lengths) {
+    job.add(stage.graph(lengths, arrays_));
   };
-  const std::int64_t length =
-      padded_width(length_of(std::ranges::max(step.draws, {}, length_of)), bounds_.context);
-  std::vector<Token> history(rows * length);
-  for (std::int64_t row = 0; const Step::Draw& draw : step.draws)
-    std::copy_n(draw.sequence->tokens.begin(), length_of(draw), history.begin() + row++ * length);
-  job.upload(arrays_.at("history").view({rows * length}), history);
-  job.add(stages_.penalize.graph({{"rows", rows}, {"length", length}}, arrays_));
+  add(form.decodes ? stages_.decode : stages_.prefill,
+      {{"rows", form.tokens}, {"width", form.width}, {"cache_pages", cache_pages_}});
+  if (form.rows == 0) return;
+  add(stages_.head, {{"rows", form.rows}, {"tokens", form.tokens}});
+  const Lengths rows{{"rows", form.rows}};
+  const bool changes_scores = form.history > 0 || form.truncates;
+  if (changes_scores) {
+    const Shape used{form.rows * vocabulary_};
+    job.add(Copy{arrays_.at("logits").view(used), arrays_.at("scores").view(used)});
+  }
+  if (form.history > 0) add(stages_.penalize, {{"rows", form.rows}, {"length", form.history}});
+  if (form.truncates) add(stages_.truncate, rows);
+  add(changes_scores ? stages_.draw_from_scores : stages_.draw, rows);
+  if (form.has_alternatives) add(stages_.alternatives, rows);
+}
+
+// Each graph costs the device a few microseconds. Steps that read prompts are long, and have too
+// many forms for this.
+Graph Runner::joined_stages(const Form& form) {
+  if (const auto found = joined_.find(form); found != joined_.end()) return found->second;
+  Job job;
+  add_stages(job, form);
+  if (joined_.size() == most_joined_graphs) joined_.clear();
+  return joined_[form] = device_.record(job);
 }
 
 std::vector<Sample> Runner::samples(const Step& step,

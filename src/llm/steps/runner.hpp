@@ -29,10 +29,25 @@ class Runner {
   bool has_lost_weights() const;
 
  private:
-  Graph layers_for(const Step& step, std::int64_t tokens);
-  void describe_draws(const Step& step, std::int64_t rows);
-  void add_draws(Job& job, const Step& step, std::int64_t rows);
-  void add_penalties(Job& job, const Step& step, std::int64_t rows);
+  // What decides the commands of a step. Its sizes are padded.
+  struct Form {
+    bool decodes;
+    std::int64_t tokens;
+    std::int64_t width;        // Of the table of pages.
+    std::int64_t rows;         // That draw.
+    std::int64_t history = 0;  // Its length, if a row has penalties.
+    bool truncates = false;
+    bool has_alternatives = false;
+
+    auto operator<=>(const Form&) const = default;
+  };
+
+  Form form_of(const Step& step) const;
+  void describe_tokens(const Step& step, const Form& form);
+  void describe_draws(const Step& step, const Form& form);
+  void upload_history(Job& job, const Step& step, const Form& form) const;
+  void add_stages(Job& job, const Form& form);
+  Graph joined_stages(const Form& form);
   void warm_up();
 
   Device device_;
@@ -45,6 +60,7 @@ class Runner {
   std::vector<View> caches_;
   Packet arguments_;
   Packet results_;
+  std::map<Form, Graph> joined_;
 };
 
 }  // namespace outlive::detail::llm

@@ -10,6 +10,15 @@ namespace {
 
 constexpr std::size_t max_cpu_source_bytes = 24 << 10;
 
+// Blocks that start early go wherever there is room. So where there is about one for each
+// multiprocessor, each takes over half of its shared memory.
+void spread_evenly(Function& function, const DeviceInfo& device) {
+  const std::int64_t blocks = function.blocks.most();
+  if (device.compute_capability.major == 9 && function.resident == 1 &&
+      blocks <= device.multiprocessors && 2 * blocks > device.multiprocessors)
+    function.shared_bytes = std::max<std::int64_t>(function.shared_bytes, 116 << 10);
+}
+
 std::string describe_launch(const Step& step, const Target& target, const std::string& indent) {
   Extent blocks = 0;
   std::string parts;
@@ -88,15 +97,20 @@ void Blueprint::gather_from(Procedure& procedure, std::vector<Step*>& launches) 
 }
 
 void Blueprint::write_gpu_sources(const std::vector<Step*>& launches) {
+  // Among branches, a kernel that waits would take the room of one that could work.
+  const bool early = target.may_start_early() && runs_in_a_row();
   std::map<std::string, std::size_t> known;
   for (Step* step : launches) {
+    if (early) spread_evenly(step->parts[0].function, target.device);
     std::vector<const Function*> functions;
     functions.reserve(step->parts.size());
     for (const Part& part : step->parts) functions.push_back(&part.function);
-    jit::Source source = gpu_source(functions, step->parts[0].summary, target.options.numerics);
+    jit::Source source =
+        gpu_source(functions, step->parts[0].summary, target.options.numerics, early);
     const auto [entry, added] = known.try_emplace(source.code, sources.size());
     if (added) sources.push_back(std::move(source));
     step->source = entry->second;
+    symbols[step->source] = symbols_of(functions);
   }
 }
 
@@ -119,8 +133,16 @@ void Blueprint::write_cpu_sources(const std::vector<Step*>& launches) {
     }
     std::tie(step->source, step->function) = known[function.code];
   }
-  for (const auto& unit : units)
+  for (const auto& unit : units) {
+    symbols[sources.size()] = symbols_of(unit);
     sources.push_back(cpu_source(unit, pointer_counts[sources.size()]));
+  }
+}
+
+// The driver launches a graph without branches at once, and any other node by node. Where most
+// steps follow each other anyway, that gains more than the branches do.
+bool Blueprint::runs_in_a_row() const {
+  return target.on_gpu() && 4 * fused.stages.size() >= 3 * steps.size();
 }
 
 std::string Blueprint::describe() const {

@@ -36,8 +36,12 @@ struct Blueprint : Procedure {
   Target target;
   std::vector<jit::Source> sources;
   std::map<std::size_t, std::size_t> pointer_counts;       // On the CPU, of each generated source.
+  std::map<std::size_t, HostSymbols> symbols;              // That each generated source takes.
   std::vector<std::pair<std::int64_t, Tensor>> constants;  // Each with its offset.
   std::int64_t constant_bytes = 0;
+
+  // Whether each step should wait for the one before it, even if it needs nothing from that.
+  bool runs_in_a_row() const;
 
   std::string describe() const;
 

@@ -37,13 +37,13 @@ class Sharing {
         part.function.resident != 0 || step.parts[0].function.threads != part.function.threads ||
         !step.parts[0].function.blocks.fixed() || !part.function.blocks.fixed())
       return false;
-    std::size_t pointers = part.pointers.size();
+    std::size_t pointers = part.pointers.size() + part.function.symbols.size();
     std::size_t functions = 0;
     bool known = false;
     bool mixes = may_mix(part);
     for (std::size_t i = 0; i < step.parts.size(); ++i) {
       const Part& other = step.parts[i];
-      pointers += other.pointers.size();
+      pointers += other.pointers.size() + other.function.symbols.size();
       functions += i == 0 || other.function != step.parts[i - 1].function ? 1 : 0;
       known = known || other.function == part.function;
       mixes = mixes && may_mix(other);

@@ -89,7 +89,8 @@ class Binding {
   // Where the device gives the size, the blocks that can run at once take turns.
   std::int64_t blocks_of(const codegen::Function& function) const {
     const codegen::Target& target = run_.plan.blueprint.target;
-    const std::int64_t blocks = evaluate(function.blocks, run_.sizes);
+    const std::int64_t blocks =
+        std::min(evaluate(function.blocks, run_.sizes), function.max_blocks);
     const std::int64_t each = function.resident != 0 ? function.resident
                               : target.on_gpu()      ? 2048 / function.threads
                                                      : 1;
@@ -135,6 +136,8 @@ class Binding {
       for (const auto& pointer : part.pointers) launch.arguments.push_back(argument_for(pointer));
     }
     if (!on_gpu) launch.arguments.resize(1 + blueprint.pointer_counts.at(step.source), nullptr);
+    for (const auto& [name, extent] : blueprint.symbols.at(step.source))
+      launch.arguments.emplace_back(evaluate(extent, run_.sizes));
     job.add(launch);
   }
 

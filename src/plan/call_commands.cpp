@@ -35,10 +35,6 @@ struct CommandWriter {
     job.add(Check{in[0], Diagnosis{ErrorKind::invalid_data, pattern}.finding()});
   }
 
-  void operator()(const calls::SetExtent& call) const {
-    job.add(Fill{out[0], evaluate(call.extent, site.sizes)});
-  }
-
   void operator()(const calls::Sort& call) const {
     JobLauncher launcher(site.device, job);
     codegen::sort(launcher, call.descending, in[0], out[0], out[1]);

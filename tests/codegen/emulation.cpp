@@ -40,21 +40,26 @@ void move_to_cpu(Blueprint& blueprint) {
   std::string calls;
   std::set<std::size_t> written;
   std::size_t most = 1;
+  detail::codegen::HostSymbols symbols;
+  for (const auto& [source, own] : blueprint.symbols) symbols.insert(own.begin(), own.end());
   for (detail::codegen::Step* launch : launches_of(blueprint)) {
     auto& step = *launch;
     std::string arguments;
     std::size_t count = 0;
     for (const auto& part : step.parts) count += part.pointers.size();
     for (std::size_t i = 0; i < count; ++i) arguments += text("{}a[{}]", i > 0 ? ", " : "", i);
+    for (const auto& [name, extent] : blueprint.symbols.at(step.source))
+      arguments += text(", *(long*)a[-{}]", 1 + std::distance(symbols.begin(), symbols.find(name)));
     most = std::max(most, count);
     if (written.insert(step.source).second) {
       jit::Source& source = blueprint.sources[step.source];
       const std::string space = text("::kernel{}", step.source);
       fix_shared_memory(source.code, step.parts[0].function.shared_bytes);
       code += source.code.insert(source.code.find(opening) + opening.size(), space);
-      calls += text("if (which == {}) emulator::run_block([](void** a) {{ {}({}); }}, all, {});\n",
-                    step.source, source.name.insert(source.name.rfind("::"), space), arguments,
-                    step.parts[0].function.threads);
+      calls +=
+          text("if (which == {}) emulator::run_block([](void** a) {{ {}({}); }}, all + {}, {});\n",
+               step.source, source.name.insert(source.name.rfind("::"), space), arguments,
+               symbols.size(), step.parts[0].function.threads);
     }
     step.function = static_cast<int>(std::exchange(step.source, 0));
     step.parts[0].function.threads = 1;
@@ -64,6 +69,10 @@ void move_to_cpu(Blueprint& blueprint) {
   for (std::size_t i = 0; i < most; ++i) {
     parameters += text(", void* a{}", i);
     all += text("a{}, ", i);
+  }
+  for (const auto& [name, extent] : symbols) {  // They lie before the pointers, backwards.
+    parameters += text(", long n_{}", name);
+    all.insert(0, text("&n_{}, ", name));
   }
   code += text("void kernel(int which{}) {{\nvoid* all[]{{{}}};\n{}}}\n", parameters, all, calls);
   const bool contracts = std::ranges::any_of(blueprint.sources, [](const jit::Source& source) {
@@ -77,6 +86,7 @@ void move_to_cpu(Blueprint& blueprint) {
   // Only an optimising compiler contracts, and that takes far longer.
   options.emplace_back(contracts ? "-ffp-contract=fast" : "-O0");
   blueprint.pointer_counts = {{0, most}};
+  blueprint.symbols = {{0, symbols}};
   blueprint.target.device.backend = Backend::cpu;
 }
 

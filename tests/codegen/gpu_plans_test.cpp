@@ -71,6 +71,39 @@ TEST(EmulatedGpu, DecodingReadsACacheUpToItsLength) {
   expect_decoding_through_a_cache(emulating(Numerics::fast), 3000, 1e-4);
 }
 
+TEST(EmulatedGpu, ALargeStoreTakesNeighboursTogether) {
+  constexpr std::int64_t width = 40'000;
+  Tape tape;
+  const Value rows = tape.input("rows", DType::i32, {2});
+  const Value all = cast(reshape(arange(tape, 6 * width), {6, width}), DType::f32);
+  const Value stored = scatter(all, rows, -slice(all, 0, 0, 2));
+  const Network network = std::move(tape).finish();
+  auto blueprint = gpu_blueprint(network, {{rows}, {stored}}, Numerics::exact);
+  EXPECT_THAT(blueprint.describe(), testing::HasSubstr("79 blocks of 256 threads"));
+  const Plan plan = emulated(network, {{rows}, {stored}}, std::move(blueprint));
+  const std::vector<Feed> feeds{{rows, Tensor(std::vector{4, 1})}};
+  Parameters none;
+  EXPECT_TRUE(plan.run(plan.load({}), feeds).get()[0].to<float>() ==
+              network.interpret(plan.entry(), none, feeds)[0].to<float>());
+}
+
+TEST(GpuPlans, OnlyAPlanWithFewBranchesRunsInARowAndStartsEarly) {
+  const auto starts_early = [](const detail::codegen::Blueprint& blueprint) {
+    return blueprint.sources[0].name.find("::early_") != std::string::npos;
+  };
+  const Card hopper{.capability = {9, 0}};
+  const Transformer model(DType::bf16, nn::AdamW{});
+  const auto training = gpu_blueprint(model.network, model.step, Numerics::fast, hopper);
+  EXPECT_FALSE(training.runs_in_a_row());
+  EXPECT_FALSE(starts_early(training));
+
+  const Entry loss{model.step.inputs, model.step.outputs};
+  EXPECT_TRUE(starts_early(gpu_blueprint(model.network, loss, Numerics::fast, hopper)));
+  const auto on_ampere = gpu_blueprint(model.network, loss, Numerics::fast, {.capability = {8, 0}});
+  EXPECT_TRUE(on_ampere.runs_in_a_row());
+  EXPECT_FALSE(starts_early(on_ampere));
+}
+
 TEST(EmulatedGpu, LibrariesServeMixedPrecision) {
   const Transformer model(DType::bf16, nn::Sgd{.rate = 1}, {1, 128, 4, 160});
   const Plan plan = emulating(Numerics::fast)(model.network, model.step);
@@ -152,6 +185,26 @@ TEST(GpuPlans, NvrtcCompilesEachKernel) {
                 pointers);
     }
   }
+}
+
+// The assembler moves a load through the read-only cache ahead of the wait, if it can.
+TEST(GpuPlans, AKernelThatStartsEarlyTouchesNoMemoryBeforeItsWait) {
+  Tape tape;
+  const Value x = tape.input("x", DType::bf16, {Extent::dynamic("rows", 4), 512});
+  const Value weight = tape.input("weight", DType::bf16, {512, 512});
+  const Value y = softmax(matmul(x, weight) + x, 1);
+  const Network network = std::move(tape).finish();
+  const auto blueprint =
+      gpu_blueprint(network, {{x, weight}, {y}}, Numerics::repeatable, {.capability = {9, 0}});
+  ASSERT_EQ(blueprint.sources.size(), 2);
+  for (const jit::Source& source : blueprint.sources) {
+    const std::string binary = detail::built_for({9, 0}, source);
+    const std::string_view ptx = detail::Binary(binary).ptx;
+    EXPECT_THAT(source.name, testing::HasSubstr("::early_"));
+    EXPECT_LT(ptx.find("griddepcontrol.wait"), ptx.find("ld.global"));
+    EXPECT_EQ(ptx.find("ld.global.nc"), std::string_view::npos);
+  }
+  EXPECT_THAT(blueprint.sources[0].code, testing::HasSubstr("prefetch<1, 1024, 524288>"));
 }
 #endif
 

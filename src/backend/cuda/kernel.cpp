@@ -2,7 +2,9 @@
 
 #include <tuple>
 
+#include "backend/keeper.hpp"
 #include "command/jit.hpp"
+#include "core/early_start.hpp"
 #include "core/format.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/cubin.hpp"
@@ -60,15 +62,15 @@ CUresult launch_plain(CUfunction function, CUstream stream, const PackedLaunch& 
 }
 
 // With a pointer to each argument: under capture, a cooperative launch refuses them in one buffer.
-CUresult launch_together(CUfunction function, CUstream stream, const PackedLaunch& launch,
-                         std::span<const std::uint32_t> offsets) {
+CUresult launch_with_attributes(CUfunction function, CUstream stream, const PackedLaunch& launch,
+                                std::span<const std::uint32_t> offsets, bool early) {
   std::vector<void*> pointers;
   pointers.reserve(offsets.size());
   for (const std::uint32_t offset : offsets) {
     pointers.push_back(const_cast<std::byte*>(&launch.arguments[offset]));
   }
   const auto [grid, block, cluster] = std::tie(launch.grid, launch.block, launch.cluster);
-  std::array<CUlaunchAttribute, 2> attributes{};
+  std::array<CUlaunchAttribute, 3> attributes{};
   CUlaunchConfig config{
       grid[0], grid[1],           grid[2], block[0], block[1], block[2], launch.shared_bytes,
       stream,  attributes.data(), 0};
@@ -88,6 +90,11 @@ CUresult launch_together(CUfunction function, CUstream stream, const PackedLaunc
     attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
     attribute.value.cooperative = 1;
   }
+  if (early) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
   return driver().cuLaunchKernelEx(&config, function, pointers.data(), nullptr);
 }
 
@@ -100,6 +107,8 @@ Kernel::Kernel(const std::string& binary) {
   try {
     const CubinKernel kernel = find_kernel(image, parts.symbol);
     for (const auto& slot : kernel.parameters) offsets_.push_back(slot.offset);
+    starts_early_ = Demangled(kernel.symbol)
+                        .name.starts_with(text("outlive::generated::{}_", early_kernel_prefix));
     CUmodule loaded = nullptr;
     CUresult result = driver().cuModuleLoadData(&loaded, image.data());
     // For a card of a generation that NVRTC does not know, the driver assembles the PTX.
@@ -134,8 +143,9 @@ void Kernel::launch(CUstream stream, const PackedLaunch& launch) {
     shared_allowed_ = launch.shared_bytes;
   }
   const bool in_clusters = launch.cluster_size() > 1;
-  const CUresult result = in_clusters || launch.cooperative
-                              ? launch_together(function_, stream, launch, offsets_)
+  const bool early = starts_early_ && Keeper::current != nullptr;
+  const CUresult result = in_clusters || launch.cooperative || early
+                              ? launch_with_attributes(function_, stream, launch, offsets_, early)
                               : launch_plain(function_, stream, launch);
   if (result != CUDA_SUCCESS) {
     raise_result(result,

@@ -36,6 +36,7 @@ class Kernel {
   std::vector<std::uint32_t> offsets_;  // Of its parameters.
   std::uint32_t shared_allowed_ = 0;
   bool prints_ = false;
+  bool starts_early_ = false;
   std::optional<Error> failure_;
 };
 

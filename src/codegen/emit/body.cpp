@@ -34,6 +34,15 @@ bool halves(const Ir& ir, const Node& node) {
 
 std::string key_of(Id id, const Expr& at) { return text("{}@{}", id, at.code()); }
 
+bool names_symbol(const std::string& code, const std::string& name) {
+  const std::string variable = text("{}{}", symbol_prefix, name);
+  for (auto at = code.find(variable); at != std::string::npos; at = code.find(variable, at + 1)) {
+    const auto next = static_cast<unsigned char>(code[at + variable.size()]);
+    if (std::isalnum(next) == 0 && next != '_') return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string joined(const std::vector<std::string>& parts, const char* between) {
@@ -138,13 +147,31 @@ void Body::provide(Id id, const Expr& at, std::string name) {
   scopes_.back()[key_of(id, at)] = std::move(name);
 }
 
-std::string Body::pointer(Id id, bool written) {
+std::size_t Body::pointer_number(Id id, bool written) {
   id = fused.storage(id);
   auto found = std::ranges::find_if(
       pointers_, [&](const Part::Pointer& each) { return each.node == id && !each.map; });
   if (found == pointers_.end()) found = pointers_.insert(found, {id});
   (written ? found->written : found->read) = true;
-  return text("p{}", found - pointers_.begin());
+  return found - pointers_.begin();
+}
+
+std::string Body::pointer(Id id, bool written) { return text("p{}", pointer_number(id, written)); }
+
+void Body::prefetch(Id id, Prefetch part) {
+  part.pointer = pointer_number(id, /*written=*/false);
+  prefetches_.push_back(part);
+}
+
+// Such as a bias, which the weights that passed since the last run have pushed out of the cache.
+void Body::prefetch_small_arrays() {
+  constexpr std::int64_t max_bytes = 64 << 10;
+  for (std::size_t i = 0; i < pointers_.size(); ++i) {
+    const Node& node = ir[pointers_[i].node];
+    if (node.is_leaf() && !pointers_[i].map && node.size.fixed() && node.bytes() >= 16 &&
+        node.bytes() <= max_bytes && std::ranges::count(prefetches_, i, &Prefetch::pointer) == 0)
+      prefetches_.push_back({i, node.bytes() / 16 * 16});
+  }
 }
 
 std::string Body::tensor_map(Id id, bool written, Part::TensorMap map) {
@@ -254,17 +281,13 @@ std::vector<std::vector<Id>> Body::rounds() const {
   return all;
 }
 
-// Statements that load the symbols which `code` names.
-std::string Body::symbols_read(const std::string& code) {
+// Statements that load those which the code names.
+std::string Body::device_symbols_read() {
   std::string statements;
-  for (const auto& [name, id] : fused.lowered.symbols) {
-    const std::string variable = text("{}{}", symbol_prefix, name);
-    for (auto at = code.find(variable); at != std::string::npos; at = code.find(variable, at + 1)) {
-      const auto next = static_cast<unsigned char>(code[at + variable.size()]);
-      if (std::isalnum(next) != 0 || next == '_') continue;
-      statements += text("  const I {} = I({}[0]);\n", variable, pointer(id, /*written=*/false));
-      break;
-    }
+  for (const auto& [name, id] : fused.lowered.device_symbols) {
+    if (!names_symbol(code_, name)) continue;
+    statements +=
+        text("  const I {}{} = I({}[0]);\n", symbol_prefix, name, pointer(id, /*written=*/false));
   }
   return statements;
 }
@@ -275,18 +298,25 @@ Part Body::finish(Function geometry, const std::string& title) && {
     code_ = text("  for (; block < {}; block += gridDim.x) {{\n{}{}  }}\n", code(geometry.blocks),
                  code_, target.on_gpu() ? "  __syncthreads();\n" : "");
   }
-  code_.insert(0, symbols_read(code_));
+  code_.insert(0, device_symbols_read());
+  if (target.may_start_early()) prefetch_small_arrays();
+  geometry.prefetches = std::move(prefetches_);
   std::string parameters = "(unsigned block, char* shared";
   for (const Part::Pointer& each : pointers_) {
     const std::string type =
         each.map ? std::string(tensor_map_type)
                  : (each.written ? "" : "const ") + type_name(ir[each.node].dtype) + '*';
     parameters +=
-        text(", {} {}p{}", type, each.map ? "" : "__restrict__ ", geometry.pointer_types.size());
+        text(", {} {}p{}", type, each.map ? "" : "UNALIASED ", geometry.pointer_types.size());
     geometry.pointer_types.push_back(type);
     reach_ = std::max(reach_, ir[each.node].size.most());
   }
   const int bits = std::max(reach_, group.size.most()) < INT32_MAX - (1 << 16) ? 32 : 64;
+  for (const auto& symbol : fused.lowered.host_symbols) {
+    if (!names_symbol(code_, symbol.first)) continue;
+    geometry.symbols.insert(symbol);
+    parameters += text(", const i{} {}{}", bits, symbol_prefix, symbol.first);
+  }
   geometry.code =
       text("{0}) {{\n  using I = i{1};\n  using U = u{1};\n{2}}}\n", parameters, bits, code_);
 

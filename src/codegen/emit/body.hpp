@@ -10,11 +10,24 @@ namespace outlive::detail::codegen {
 // Among `pointer_types`.
 inline constexpr std::string_view tensor_map_type = "const hopper::TensorMap&";
 
+// Memory that is brought into the L2 cache if the kernel starts early: the first
+// `bytes` of each row, from `offset` bytes after one of the function's pointers.
+struct Prefetch {
+  std::size_t pointer = 0;
+  std::int64_t bytes = 0;
+  std::int64_t rows = 1;
+  std::int64_t pitch = 0;
+  std::int64_t offset = 0;
+
+  bool operator==(const Prefetch&) const = default;
+};
+
 // One group, as a function of a block's number. It names no buffer, so like groups share it.
 struct Function {
   std::string code{};  // From its parameters on.
   std::vector<std::string> pointer_types{};
   Extent blocks = 1;
+  std::int64_t max_blocks = INT64_MAX;  // A launch has no more, so its blocks must take turns.
   std::int64_t threads = 1;
   std::int64_t shared_bytes = 0;
   std::string header{};  // In codegen/kernels, if it needs more than all kernels have.
@@ -24,6 +37,9 @@ struct Function {
   // has.
   std::int64_t resident = 0;
   std::int64_t cluster = 1;  // The blocks of a cluster.
+
+  HostSymbols symbols{};  // It takes them after its pointers.
+  std::vector<Prefetch> prefetches{};
 
   bool operator==(const Function&) const = default;
 };
@@ -106,6 +122,9 @@ class Body {
   std::string pointer(Id id, bool written);
   std::string tensor_map(Id id, bool written, Part::TensorMap map);  // A `hopper::TensorMap`.
 
+  // Of an array that the plan is given. It fills in the pointer.
+  void prefetch(Id id, Prefetch part);
+
   // From the element `at` on, unless `condition` is false.
   void store(Id root, const Expr& at, const std::vector<std::string>& values,
              const std::string& condition = "");
@@ -129,7 +148,9 @@ class Body {
   struct Element;
 
   bool is_own(Id id) const;
-  std::string symbols_read(const std::string& code);
+  std::size_t pointer_number(Id id, bool written);
+  void prefetch_small_arrays();
+  std::string device_symbols_read();
   std::string load(Id id, const Expr& at);
   std::string compute(Id id, const Expr& at);
   std::string canonical(Id id, const std::string& name);
@@ -138,6 +159,7 @@ class Body {
   std::vector<std::map<std::string, std::string>> scopes_{1};
   std::map<Id, std::function<std::string(const Expr&)>> bound_;
   std::vector<Part::Pointer> pointers_;
+  std::vector<Prefetch> prefetches_;
   std::set<Id> computed_;
   std::int64_t reach_ = 0;
   int names_ = 0;

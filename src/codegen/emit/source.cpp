@@ -3,15 +3,16 @@
 #include <cctype>
 
 #include "codegen/own_source.hpp"
+#include "core/early_start.hpp"
 
 namespace outlive::detail::codegen {
 namespace {
 
 constexpr std::size_t max_name_length = 60;
 
-// "product f32[64, 30] by ..." gives "of_product_f32_64_30_by_...".
+// "product f32[64, 30] by ..." gives "_product_f32_64_30_by_...".
 std::string identifier(std::string_view title) {
-  std::string name = "of_";
+  std::string name = "_";
   for (const char each : title.substr(0, std::min(title.find('('), max_name_length))) {
     if (std::isalnum(static_cast<unsigned char>(each)) != 0) {
       name += each;
@@ -22,15 +23,20 @@ std::string identifier(std::string_view title) {
   return name.substr(0, name.find_last_not_of('_') + 1);
 }
 
-std::string opening(const char* backend, const std::vector<const Function*>& functions) {
+// `__restrict__` makes loads go through the read-only cache, and the assembler moves those ahead of
+// the wait of a kernel that starts early.
+std::string opening(const char* backend, const std::vector<const Function*>& functions,
+                    bool early) {
   std::set<std::string> headers{text("{}.cuh", backend)};
+  if (early) headers.insert("early_start.cuh");
   for (const Function* function : functions) {
     if (!function->header.empty()) headers.insert(function->header);
   }
   std::string code;
   for (const std::string& header : headers)
     code += text("#include \"codegen/kernels/{}\"\n", header);
-  return code + "\nnamespace outlive::generated {\n\n";
+  return text("{}\n#define UNALIASED{}\n\nnamespace outlive::generated {{\n\n", code,
+              early ? "" : " __restrict__");
 }
 
 std::string parameters(std::size_t count) {
@@ -39,8 +45,32 @@ std::string parameters(std::size_t count) {
   return list;
 }
 
+// What follows the pointers, among parameters if there is a `type` and else among arguments.
+std::string listed(const HostSymbols& symbols, std::string_view type = "") {
+  std::string list;
+  for (const auto& [name, extent] : symbols) list += text(", {}{}{}", type, symbol_prefix, name);
+  return list;
+}
+
+// What a kernel that starts early does before its functions.
+std::string early_start(const std::vector<const Function*>& functions) {
+  std::string before;
+  for (std::size_t first = 0; const Function* function : functions) {
+    for (const auto& [pointer, bytes, rows, pitch, offset] : function->prefetches) {
+      before += text("  prefetch<{}, {}, {}>(static_cast<char*>(a{}) + {});\n", rows, pitch, bytes,
+                     first + pointer, offset);
+    }
+    for (const std::string& type : function->pointer_types) {
+      if (type == tensor_map_type) before += text("  prefetch_map(&a{});\n", first);
+      ++first;
+    }
+  }
+  return text("  admit_later_kernels();\n{}  await_earlier_kernels();\n", before);
+}
+
 // These give the code of a kernel. The first takes one function that is `resident`.
-std::string own_kernel(const Function& function, const std::string& name) {
+std::string own_kernel(const Function& function, const std::string& name,
+                       const std::string& start) {
   std::vector<std::string> declared;
   std::string passed;
   for (const std::string& type : function.pointer_types) {
@@ -54,13 +84,16 @@ std::string own_kernel(const Function& function, const std::string& name) {
       "INLINE void part{}\n"
       "__global__ void __launch_bounds__({}, {}) {}({}) {{\n"
       "  extern __shared__ __align__(1024) char shared[];\n"
-      "  part(blockIdx.x, shared{});\n}}\n",
-      function.code, function.threads, function.resident, name, joined(declared, ", "), passed);
+      "{}  part(blockIdx.x, shared{});\n}}\n",
+      function.code, function.threads, function.resident, name,
+      joined(declared, ", ") + listed(function.symbols, "i64 "), start,
+      passed + listed(function.symbols));
 }
 
-std::string shared_kernel(const std::vector<const Function*>& functions, const std::string& name) {
+std::string shared_kernel(const std::vector<const Function*>& functions, const std::string& name,
+                          const std::string& start) {
   std::string code;
-  std::string calls;
+  std::string calls = start;
   std::int64_t shared_bytes = 16;
   std::int64_t blocks = 0;
   std::size_t pointers = 0;
@@ -86,25 +119,35 @@ std::string shared_kernel(const std::vector<const Function*>& functions, const s
         calls += text("which == {} ? a{} : ", which, pointers + which * each + i);
       calls += text("a{})", pointers + (count - 1) * each + i);
     }
-    calls += ");\n  }\n";
+    calls += listed(function.symbols) + ");\n  }\n";
     pointers += count * each;
   }
   return code + text(
                     "__global__ void __launch_bounds__({}) {}({}) {{\n"
                     "  __shared__ __align__(16) char shared[{}];\n{}}}\n",
-                    functions[0]->threads, name, parameters(pointers), shared_bytes, calls);
+                    functions[0]->threads, name,
+                    parameters(pointers) + listed(symbols_of(functions), "i64 "), shared_bytes,
+                    calls);
 }
 
 }  // namespace
 
+HostSymbols symbols_of(const std::vector<const Function*>& functions) {
+  HostSymbols all;
+  for (const Function* each : functions) all.insert(each->symbols.begin(), each->symbols.end());
+  return all;
+}
+
 jit::Source gpu_source(const std::vector<const Function*>& functions, std::string_view title,
-                       Numerics numerics) {
-  std::string code = opening("gpu", functions);
-  code += functions[0]->resident != 0 ? own_kernel(*functions[0], identifier(title))
-                                      : shared_kernel(functions, identifier(title));
+                       Numerics numerics, bool early) {
+  const std::string name = text("{}{}", early ? early_kernel_prefix : "of", identifier(title));
+  const std::string start = early ? early_start(functions) : "";
+  std::string code = opening("gpu", functions, early);
+  code += functions[0]->resident != 0 ? own_kernel(*functions[0], name, start)
+                                      : shared_kernel(functions, name, start);
   code += "\n}\n";
   jit::Source source =
-      generated_source(Backend::cuda, std::move(code), "outlive::generated::" + identifier(title));
+      generated_source(Backend::cuda, std::move(code), "outlive::generated::" + name);
   source.options.insert(
       source.options.end(),
       {text("-DOUTLIVE_NUMERICS={}", is_exact(numerics) ? 0 : static_cast<int>(numerics)), "-w",
@@ -113,7 +156,7 @@ jit::Source gpu_source(const std::vector<const Function*>& functions, std::strin
 }
 
 jit::Source cpu_source(const std::vector<const Function*>& functions, std::size_t pointers) {
-  std::string code = opening("cpu", functions);
+  std::string code = opening("cpu", functions, /*early=*/false);
   std::string calls;
   for (std::size_t which = 0; which < functions.size(); ++which) {
     code += text("[[gnu::flatten, gnu::noinline]] static void part{}{}\n", which,
@@ -121,9 +164,10 @@ jit::Source cpu_source(const std::vector<const Function*>& functions, std::size_
     calls += text("  if (which == {0}) part{0}(blockIdx.x, nullptr", which);
     for (std::size_t i = 0; i < functions[which]->pointer_types.size(); ++i)
       calls += text(", static_cast<{}>(a{})", functions[which]->pointer_types[i], i);
-    calls += ");\n";
+    calls += listed(functions[which]->symbols) + ");\n";
   }
-  code += text("void kernel(int which, {}) {{\n{}}}\n\n}}\n", parameters(pointers), calls);
+  code += text("void kernel(int which, {}) {{\n{}}}\n\n}}\n",
+               parameters(pointers) + listed(symbols_of(functions), "i64 "), calls);
   return generated_source(Backend::cpu, std::move(code), "outlive::generated::kernel");
 }
 

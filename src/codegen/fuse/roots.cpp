@@ -22,7 +22,7 @@ class Finder {
       roots_.updates.push_back(value == target ? std::nullopt : claim(value));
     facts_.resize(ir_.size());
     for (const Id id : claimed_) facts_[id].live = facts_[id].root = true;
-    for (const auto& [name, id] : lowered_.symbols) facts_[id].live = facts_[id].root = true;
+    for (const auto& [name, id] : lowered_.device_symbols) facts_[id].live = facts_[id].root = true;
     for (const Id id : lowered_.checks) facts_[id].live = true;
     for (Id id = ir_.size(); id-- > 0;) {
       if (facts_[id].live) note_uses(id);
@@ -130,7 +130,7 @@ class Finder {
                    node.is_standalone() ? std::nullopt : std::optional(element(domain(ir_, id))));
     }
     // Any kernel may read a symbol that has been given by then.
-    for (const auto& [name, symbol] : lowered_.symbols) {
+    for (const auto& [name, symbol] : lowered_.device_symbols) {
       if (symbol < id && !node.is<kind::Call, kind::Result>()) visit(symbol, std::nullopt);
     }
   }

@@ -28,11 +28,6 @@ struct CheckLength {
   std::int64_t most;
 };
 
-// Writes an extent that the host knows into its result, for kernels to read.
-struct SetExtent {
-  Extent extent;
-};
-
 // From [rows, length] to the first values of each row's order, and their positions.
 struct Sort {
   bool descending;
@@ -98,7 +93,7 @@ struct AttentionBackward {
 // together, which is how the next product reads it. This permutation turns either into the other.
 inline Shape swap_heads() { return {0, 2, 1, 3}; }
 
-using Command = std::variant<CheckIndices, CheckLength, SetExtent, Sort, Scan, If, While,
-                             UserKernel, Matmul, Convolution, Attention, AttentionBackward>;
+using Command = std::variant<CheckIndices, CheckLength, Sort, Scan, If, While, UserKernel, Matmul,
+                             Convolution, Attention, AttentionBackward>;
 
 }  // namespace outlive::detail::codegen::calls

@@ -27,6 +27,8 @@ struct Target {
     return detail::sums_as_tensor_cores(options.numerics, dtype);
   }
 
+  bool may_start_early() const { return on_gpu() && device.compute_capability.major >= 9; }
+
   // Whether products of this dtype may use `mma.sync`, and whether `wgmma` and TMA too.
   bool has_tensor_cores(DType dtype) const {
     return on_gpu() && element_size(dtype) == 2 && device.compute_capability.major >= 8 &&
@@ -37,6 +39,8 @@ struct Target {
   }
 };
 
+using HostSymbols = std::map<std::string, Extent>;
+
 // An entry or a subgraph, as nodes.
 struct Lowered {
   Ir ir;
@@ -45,8 +49,10 @@ struct Lowered {
   std::vector<std::pair<Id, Id>> updates;  // Each `given`, with its next contents.
   std::vector<Id> checks;                  // Calls that may fail the run.
 
-  // For each symbol of its extents, the i64 that kernels read it from.
-  std::map<std::string, Id> symbols;
+  // The symbols of its extents. Kernels take those that the host knows as arguments, and read each
+  // of the others from an i64.
+  HostSymbols host_symbols;
+  std::map<std::string, Id> device_symbols;
 };
 
 }  // namespace outlive::detail::codegen

@@ -157,18 +157,12 @@ class Rules : Site {
   ChannelsLast& layout_;
 };
 
-// Has the host write each of its symbols that the node is the first to have.
-void set_extents(Lowered& lowered, const detail::Node& node) {
+void note_host_symbols(Lowered& lowered, const detail::Node& node) {
   Symbols symbols = symbols_in(*node.op);
   for (const Extent& extent : node.type.shape) add_symbols(extent, symbols);
   for (const auto& [name, symbol] : symbols) {
-    if (symbol->source != Symbol::Source::host || lowered.symbols.contains(name)) continue;
-    lowered.symbols[name] = add_call(lowered.ir,
-                                     {.command = calls::SetExtent{extent_of(symbol)},
-                                      .title = "set " + name,
-                                      .reason = "each run gives it",
-                                      .results = {{DType::i64, {1}}}},
-                                     {})[0];
+    if (symbol->source == Symbol::Source::host)
+      lowered.host_symbols.try_emplace(name, extent_of(symbol));
   }
 }
 
@@ -186,14 +180,14 @@ Lowered lower(const Schedule& schedule, const Target& target) {
   };
   const auto translate = [&](NodeIndex index) { return rules_at(index).apply(); };
   for (const NodeIndex index : schedule.nodes) {
-    if (!schedule.recording.symbols.empty()) set_extents(lowered, nodes[index]);
+    if (!schedule.recording.symbols.empty()) note_host_symbols(lowered, nodes[index]);
     if (nodes[index].results > 0) {
       std::ranges::copy(rules_at(index).apply_all(schedule.wanted_of(index)), &ids[index + 1]);
       continue;
     }
     ids[index] = translate(index);
     if (const auto* giver = std::get_if<ops::GiveExtent>(&nodes[index].op->kind))
-      lowered.symbols.emplace(giver->symbol->name, ids[index]);
+      lowered.device_symbols.emplace(giver->symbol->name, ids[index]);
   }
   for (const NodeIndex index : schedule.inputs) lowered.inputs.push_back(translate(index));
   for (const NodeIndex index : schedule.outputs) lowered.outputs.push_back(ids[index]);

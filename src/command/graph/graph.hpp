@@ -15,6 +15,9 @@ struct Excerpt {
 
 Graph make_graph(std::span<const Excerpt> excerpts, bool derived);
 
+// The same commands, each of which waits for the one before it.
+Graph in_a_row(const Graph& graph);
+
 // The two halves of that, for an order that is already known.
 Program graph_command(std::span<const std::byte> edges, std::span<const Excerpt> excerpts,
                       bool derived);

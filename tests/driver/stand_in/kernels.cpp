@@ -182,8 +182,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 }
 
 // The stand-in runs no clusters, cooperative grids or tensor maps, whatever its attributes say.
-CUresult cuLaunchKernelEx(const CUlaunchConfig*, CUfunction, void**, void**) {
-  return CUDA_ERROR_NOT_SUPPORTED;
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** pointers,
+                          void** extra) {
+  if (config->numAttrs != 1 ||
+      config->attrs->id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ,
+                        config->blockDimX, config->blockDimY, config->blockDimZ,
+                        config->sharedMemBytes, config->hStream, pointers, extra);
 }
 
 CUresult cuOccupancyMaxActiveClusters(int*, CUfunction, const CUlaunchConfig*) {

@@ -38,9 +38,11 @@ Part mma_forward_attention(Body body) {
 
   const std::int64_t rows = 16L * tiling.warps / tiling.team;
   const std::int64_t tile_heads = std::min(launch.group, rows);
-  const std::int64_t items = launch.query_tiles(rows / tile_heads).most() *
-                             (launch.heads / launch.group) * ceiling(launch.group, tile_heads) *
-                             launch.spans();
+  if (!launch.packed() && launch.query_tokens.most() * tile_heads <= 8) tiling.halves = 1;
+  const Extent tiles = launch.query_tiles(rows / tile_heads) * (launch.heads / launch.group) *
+                       ceiling(launch.group, tile_heads);
+  const Extent items = tiles * (launch.split == 1 ? ceiling(launch.key_tokens, math::attention_span)
+                                                  : launch.spans());
   const std::int64_t exchanged = tiling.team == 1 ? 0 : 2 * math::attention_block + 4 * tiling.team;
   const std::int64_t fixed_bytes =
       rows * (ceiling(launch.features, 64) * panel_row_bytes + exchanged);
@@ -48,18 +50,25 @@ Part mma_forward_attention(Body body) {
     return (shared_capacity(device.compute_capability) / resident - 1024 - fixed_bytes) /
            stage_bytes;
   };
-  std::int64_t resident = tiling.team == 4 ? 3 : 8 / tiling.warps;
+  // A block that has its multiprocessor to itself is bound by the latency of its instructions.
+  const bool alone = launch.split <= 1 && tiles.most() <= device.multiprocessors;
+  tiling.loaders = alone && tiling.warps == 4;
+  // A kernel that stores results, and so repairs them, needs more registers than four blocks have.
+  const std::int64_t of_teams = launch.split != 0 && launch.value_features <= 64 ? 4 : 3;
+  std::int64_t resident = alone ? 1 : tiling.team == 4 ? of_teams : 8 / tiling.warps;
   while (resident > 1 && stages_with(resident) < 3) --resident;
   tiling.stages = static_cast<int>(std::min<std::int64_t>(stages_with(resident), 4));
 
   body.line(
       text("constexpr attention::MmaTiling tiling{{.warps = {}, .team = {}, .stages = {}, "
-           ".split = {}, .spans = {}}};",
-           tiling.warps, tiling.team, tiling.stages, tiling.split, tiling.spans));
+           ".split = {}, .spans = {}, .loaders = {}, .halves = {}}};",
+           tiling.warps, tiling.team, tiling.stages, tiling.split, tiling.spans, tiling.loaders,
+           tiling.halves));
   body.line("attention::MmaForward<decltype(problem), tiling>::run(problem, shared);");
   // The card balances the blocks, but a launch of very many is slow even if they have no work.
-  return std::move(body).finish({.blocks = std::min(items, 8 * resident * device.multiprocessors),
-                                 .threads = 32L * tiling.warps,
+  return std::move(body).finish({.blocks = known_to_host(items) ? items : items.most(),
+                                 .max_blocks = 8 * resident * device.multiprocessors,
+                                 .threads = 32L * tiling.warps * (tiling.loaders ? 2 : 1),
                                  .shared_bytes = fixed_bytes + tiling.stages * stage_bytes,
                                  .header = "attention/mma_forward.cuh",
                                  .resident = resident},

@@ -3,6 +3,7 @@
 
 #include "autodiff/sums.hpp"
 #include "codegen/emit/product/gpu_tile.hpp"
+#include "codegen/emit/product/prefetch.hpp"
 #include "math/tensor_core.hpp"
 
 namespace outlive::detail::codegen {
@@ -46,6 +47,7 @@ std::int64_t gpu_step(const Problem& problem, const Tile& tile) {
 
 Part gpu_product(Body body) {
   const Problem problem(body);
+  if (body.target.may_start_early()) prefetch_weights(body, problem);
   if (problem.kernel == Kernel::mma) return mma_product(std::move(body));
   if (problem.kernel == Kernel::wgmma) return wgmma_product(std::move(body));
   const Tile tile = gpu_tile(problem, std::max(body.target.device.multiprocessors, 1));

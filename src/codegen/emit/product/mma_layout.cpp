@@ -16,6 +16,8 @@ class MmaPlanner {
                                {64, 64, 2, 4, 256},   {32, 64, 2, 2, 128},  {64, 32, 2, 2, 128},
                                {32, 32, 2, 2, 128},   {16, 64, 1, 4, 128},  {64, 16, 4, 1, 128},
                                {16, 32, 1, 2, 128},   {32, 16, 2, 1, 128},  {16, 16, 1, 1, 128}};
+    if (const MmaLayout wide{16, 128, 1, 4, 256}; problem_.m.most() <= 16 && waves(wide) == 1)
+      all.push_back(wide);
     for (MmaLayout& layout : all) {
       layout.rows = kept(layout.rows, problem_.m);
       layout.columns = kept(layout.columns, problem_.n);

@@ -41,11 +41,12 @@ INLINE constexpr int box_tokens(int page_size, int block) {
 // line read the same data, so they run at about the same time and find it in the L2 cache. If they
 // are `uneven`, their work falls with their rank, and each block gets long and short ones in turn.
 template <bool uneven, class Visit>
-INLINE void for_each_tile(int lines, int each, Visit visit) {
+INLINE void for_each_tile(int lines, int each, bool may_pair, Visit visit) {
   const int blocks = gridDim.x;
   const int block = blockIdx.x;
   // The last few lines fit the cache together, and even out what is left with the longest first.
-  const int paired_rounds = uneven ? 2 * greater(lines * each / (2 * blocks) - 1, 0) : 0;
+  const int paired_rounds =
+      uneven && may_pair ? 2 * greater(lines * each / (2 * blocks) - 1, 0) : 0;
   const int paired_lines = paired_rounds * blocks / each;
   const int other_lines = lines - paired_lines;
 #pragma unroll 1
@@ -80,7 +81,9 @@ INLINE void for_each_tile_of(const P& problem, Visit visit) {
   const int tokens = of_keys ? problem.key_tokens : problem.query_tokens;
   const int each = P::form.packed ? tokens / rows + problem.sequences : (tokens + rows - 1) / rows;
   const int lines = heads * (P::form.packed ? 1 : problem.sequences);
-  for_each_tile<P::form.causal>(lines, each, [&](u32 line, int rank) {
+  // Many of a few packed tiles may be empty, and then pairs differ in length.
+  const bool may_pair = !P::form.packed || lines * each > 16 * int(gridDim.x);
+  for_each_tile<P::form.causal>(lines, each, may_pair, [&](u32 line, int rank) {
     const int place = of_keys ? rank : each - 1 - rank;
     const Tile tile = !P::form.packed ? Tile{int(line / heads), place * rows}
                       : of_keys       ? problem.key_tile(place, rows)

@@ -90,6 +90,9 @@ class MmaForward {
     }
   }
 
+  static INLINE bool computes() { return !tiling.loaders || threadIdx.x < threads; }
+  static INLINE bool loads() { return !tiling.loaders || !computes(); }
+  static INLINE int loader() { return threadIdx.x % threads; }
   static INLINE int lane() { return threadIdx.x % 32; }
   static INLINE int member() { return threadIdx.x / 32 % team; }
   static INLINE int first_row() { return threadIdx.x / 32 / team * 16; }
@@ -112,17 +115,20 @@ class MmaForward {
       return;
     }
     if constexpr (tiling.split != 0) {
-      store_sums();
+      if (computes()) store_sums();
       __syncthreads();
-    } else if (__syncthreads_or(store_rows())) {
+    } else if (__syncthreads_or(computes() && store_rows()) && computes()) {
       repair();
     }
   }
 
   INLINE void add_blocks() {
-    load_queries();
+    if (loads()) {
+      load_queries();
 #pragma unroll 1
-    for (int stage = 0; stage < tiling.stages - 1; ++stage) load_panel(stage);
+      for (int stage = 0; stage < tiling.stages - 1; ++stage) load_panel(stage);
+    }
+    if (!computes()) return load_blocks();
     Sums earlier = {};
     f32 earlier_greatest[2] = {softmax_.greatest[0], softmax_.greatest[1]};
 #pragma unroll 1
@@ -146,16 +152,28 @@ class MmaForward {
     }
   }
 
+  // It meets the barriers of `add_block`.
+  INLINE void load_blocks() {
+#pragma unroll 1
+    for (int key = first_key(); key < keys_.end; key += block) {
+#pragma unroll
+      for (int panel = 0; panel < key_panels + value_panels; ++panel) {
+        if (team > 1 && panel == key_panels) __syncthreads();
+        next_panel();
+      }
+    }
+  }
+
   // These join the first panel's group of copies.
   INLINE void load_queries() {
 #pragma unroll
     for (int at = 0; at < rows * 8; at += threads) {
-      const int index = (at + threadIdx.x) / 8;
+      const int index = (at + loader()) / 8;
       if (index >= rows) break;
       const auto [head, query] = row(index);
 #pragma unroll
       for (int panel = 0; panel < key_panels; ++panel) {
-        const int feature = 64 * panel + threadIdx.x % 8 * 8;
+        const int feature = 64 * panel + loader() % 8 * 8;
         const bool exists = query < s_.queries && feature < form.features;
         mma::copy_async(
             &shared_.q[panel](index, feature % 64),
@@ -172,22 +190,28 @@ class MmaForward {
     if (first < keys_.end) {
       const bool of_keys = number % panels < key_panels;
       Heads<const T> array = of_keys ? Heads(problem_.k) : Heads(problem_.v);
-      const int feature = (number % panels - (of_keys ? 0 : key_panels)) * 64 + threadIdx.x % 8 * 8;
+      const int feature = (number % panels - (of_keys ? 0 : key_panels)) * 64 + loader() % 8 * 8;
       const int end =
           feature < (of_keys ? int(form.features) : int(form.value_features)) ? keys_.end : 0;
       array.first += feature;
       // All pages are looked up before the first copy, so that those reads overlap.
+      const int last_step = u32(keys_.end - 1) / step * step;
       const T* from[block / step];
 #pragma unroll
       for (int i = 0; i < block / step; ++i) {
-        const int key = first + i * step + threadIdx.x / 8;
-        from[i] = problem_.of_key(array, s_, key_head_,
-                                  form.page_size == 0 ? key : lesser(key, keys_.end - 1));
+        // Where a step's keys share a page, all threads look up the same one.
+        const int own = loader() / 8;
+        const int key = first + i * step;
+        from[i] = form.page_size == 0 ? problem_.of_key(array, s_, key_head_, key + own)
+                  : form.page_size % step == 0
+                      ? problem_.of_key(array, s_, key_head_, lesser(key, last_step)) +
+                            own * array.token_stride
+                      : problem_.of_key(array, s_, key_head_, lesser(key + own, keys_.end - 1));
       }
-      T* to = &shared_.ring[number % tiling.stages](threadIdx.x / 8, threadIdx.x % 8 * 8);
+      T* to = &shared_.ring[number % tiling.stages](loader() / 8, loader() % 8 * 8);
 #pragma unroll
       for (int i = 0; i < block / step; ++i) {
-        const int key = first + i * step + threadIdx.x / 8;
+        const int key = first + i * step + loader() / 8;
         mma::copy_async(to + i * step * 64, from[i],
                         key < end && (form.window == 0 || key >= keys_.begin));
       }
@@ -197,9 +221,9 @@ class MmaForward {
 
   // It is also a barrier of the whole block.
   INLINE Panel& next_panel() {
-    mma::wait_copies<tiling.stages - 2>();
+    if (loads()) mma::wait_copies<tiling.stages - 2>();
     __syncthreads();
-    load_panel(taken_ + tiling.stages - 1);
+    if (loads()) load_panel(taken_ + tiling.stages - 1);
     return shared_.ring[taken_++ % tiling.stages];
   }
 
@@ -244,13 +268,13 @@ class MmaForward {
   INLINE void raise(const Scores& scores) {
     f32 most[2];
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < tiling.halves; ++half) {
       most[half] = across_warp<4>(combine::maximum(), maximum_of(scores, half));
       if (team > 1 && lane() % 4 == 0) exchange_.maxima[row_of(half)][member()] = most[half];
     }
     if constexpr (team > 1) __syncthreads();
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < tiling.halves; ++half) {
       if constexpr (team > 1)
         most[half] =
             tree<team, 1>(combine::maximum(), load<team>(exchange_.maxima[row_of(half)]).at);
@@ -269,7 +293,9 @@ class MmaForward {
       u32(&words)[4] = weights[run];
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        words[i] = mma::rounded_pair<T>(own[8 * run + 2 * i], own[8 * run + 2 * i + 1]);
+        words[i] = i % 2 < tiling.halves
+                       ? mma::rounded_pair<T>(own[8 * run + 2 * i], own[8 * run + 2 * i + 1])
+                       : 0;
       if constexpr (team > 1) {
         exchange_.weights[member() * own_keys / 16 + run][lane()] = {words[0], words[1], words[2],
                                                                      words[3]};
@@ -316,7 +342,7 @@ class MmaForward {
 
   INLINE void store_sums() const {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < tiling.halves; ++half) {
       if (own_row(half).query >= s_.queries) continue;
       f32* to = sums_of_span(problem_, s_, own_row(half), span_);
       for_each_pair(half, [&](int feature, f32 a, f32 b) { store<2>(to + feature, {a, b}); });
@@ -329,7 +355,7 @@ class MmaForward {
   INLINE bool store_rows() const {
     bool suspect = false;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < tiling.halves; ++half) {
       const Row own = own_row(half);
       if (own.query >= s_.query_room) continue;
       const Ending<T> ending(own.query < s_.queries, softmax_.greatest[half],

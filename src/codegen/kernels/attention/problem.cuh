@@ -150,7 +150,7 @@ struct Problem {
   }
   INLINE int page_of(const Sequence& s, int key) const {
     const u32 size = greater(form.page_size, 1);
-    return pages[s.index * (key_tokens / size) + key / size];
+    return (pages + s.index * (key_tokens / size))[key / size];
   }
 
   // The keys that any of these queries may see, by their positions alone; and the reverse.

@@ -88,7 +88,10 @@ INLINE void merge_spans(unsigned block, const P& problem) {
       if (first + i < end) next[i].read(sums_of_span(problem, s, row, first + i));
     }
 #pragma unroll
-    for (int i = 0; i < at_once; ++i) merged.add(softmax, next[i]);
+    for (int i = 0; i < at_once; ++i) {
+      if (first + i >= end) break;
+      merged.add(softmax, next[i]);
+    }
   }
 
   const Ending<typename P::T> ending(/*exists=*/true, merged.greatest, merged.total);

@@ -26,10 +26,12 @@ struct HopperTiling {
 
 struct MmaTiling {
   int warps;
-  int team;            // So many of them, 1, 2 or 4, share 16 rows.
-  int stages = 2;      // Of the ring of panels.
-  int split = 0;       // Unless it is 0, a block takes one span of keys. See `Spans`.
-  bool spans = false;  // A block may meet several spans, and merges them itself.
+  int team;              // So many of them, 1, 2 or 4, share 16 rows.
+  int stages = 2;        // Of the ring of panels.
+  int split = 0;         // Unless it is 0, a block takes one span of keys. See `Spans`.
+  bool spans = false;    // A block may meet several spans, and merges them itself.
+  bool loaders = false;  // As many warps again copy the keys and values, and do nothing else.
+  int halves = 2;        // With 1, no tile uses more than 8 rows.
 };
 
 // A block owns a tile of one side's rows, and walks over those of the other side.

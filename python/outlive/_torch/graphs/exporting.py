@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import warnings
 from collections.abc import Iterator
@@ -20,6 +21,20 @@ from .rules import DECOMPOSED, RULES
 from .tensors import as_tensor
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Tracing makes so many objects that Python would search all of PyTorch's for cycles, often."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collections()
 def exported(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
     if isinstance(model, torch.nn.Module):
         program = _export(model, args, kwargs, dynamic_shapes)

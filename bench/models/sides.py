@@ -46,8 +46,13 @@ class Side(NamedTuple):
         return seconds_per_call(self.issue, self.wait, calls)
 
 
+def import_pytorchs_compiler() -> None:
+    """On both sides, that is start-up. Exporting imports it too."""
+    importlib.import_module("torch._inductor.compile_fx")
+
+
 def ours(work: Work) -> Side:
-    importlib.import_module("torch._dynamo")  # On both sides, PyTorch's imports are start-up.
+    import_pytorchs_compiler()
     module, inputs = example(work.network, work.batch, work.shrink)
     device = ol.Device(work.device)
     start = time.perf_counter()
@@ -72,7 +77,7 @@ def eager(work: Work) -> Side:
 
 def compiled(work: Work) -> Side:
     """Freezing folds the norms into the weights. It takes long, so a timed first call has none."""
-    importlib.import_module("torch._inductor.compile_fx")
+    import_pytorchs_compiler()
     torch._inductor.config.freezing = work.empty_cache is None
     title = "compiled with empty caches" if work.empty_cache else "compiled and frozen"
     return in_pytorch(work, title, lambda x: torch.compile(x, fullgraph=True, dynamic=False))
@@ -83,6 +88,7 @@ def in_pytorch(work: Work, how: str, prepare: Callable[[Any], Any]) -> Side:
     if on_gpu:
         torch.cuda.set_device(work.device)
     torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = not work.empty_cache  # The first call chooses the kernels.
     float(torch.zeros((), device=work.device))  # This is start-up, as opening a Device is.
     module, given = example(work.network, work.batch, work.shrink)
     start = time.perf_counter()
@@ -98,7 +104,6 @@ def in_pytorch(work: Work, how: str, prepare: Callable[[Any], Any]) -> Side:
     if not on_gpu or work.empty_cache:
         return Side(report, lambda: function(*inputs), lambda: None)
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    torch.backends.cudnn.benchmark = True
     with torch.cuda.stream(stream):  # Tuning cannot be captured.
         for _ in range(3):
             function(*inputs)

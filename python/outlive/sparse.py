@@ -253,4 +253,4 @@ def _indices(given: npt.ArrayLike) -> npt.NDArray[np.int64]:
 def _reach(indices: npt.NDArray[np.int64]) -> int:
     if not indices.size:
         raise InvalidArgumentError("csr: a matrix with no values needs its shape")
-    return int(indices.max()) + 1
+    return int(np.max(indices)) + 1

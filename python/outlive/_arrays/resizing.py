@@ -75,7 +75,8 @@ def _grid(
     if (size is None) == (scale is None):
         raise invalid("it needs either a size or a scale")
     extents = x.shape[2:]
-    given: list[Any] = np.ravel(scale if size is None else dtypes.shape_of(size)).tolist()  # type: ignore[arg-type]
+    wanted: Any = scale if size is None else dtypes.shape_of(size)
+    given: list[Any] = np.ravel(wanted).tolist()
     if (
         len(given) in (1, len(extents))
         and min(extents) > 0

@@ -20,8 +20,9 @@ Graph make_graph(std::span<const Excerpt> excerpts, bool derived) {
 Graph in_a_row(const Graph& graph) {
   const Program& whole = whole_of(graph, "record");
   const auto commands = WireGraph(Step::first_of(whole.bytes()).fields()).commands;
+  const std::size_t count = steps_of(commands).size();
   std::vector<std::uint32_t> edges;
-  for (std::size_t count = steps_of(commands).size(), i = 0; i < count; ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
     edges.push_back(i == 0 ? 0 : 1);
     if (i > 0) edges.push_back(static_cast<std::uint32_t>(i - 1));
   }

@@ -102,7 +102,7 @@ Runner::Results Runner::write(Job& job, const Step& step) {
   describe_draws(step, form);
   arguments_.upload(job);
   if (form.history > 0) upload_history(job, step, form);
-  step.decodes ? void(job.add(joined_stages(form))) : add_stages(job, form);
+  step.decodes ? job.add(joined_stages(form)) : add_stages(job, form);
   return job.download<unsigned char>(results_.memory());
 }
 

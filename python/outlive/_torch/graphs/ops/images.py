@@ -155,7 +155,7 @@ def adaptive_max_pool(site: Site, x: Array, counts: Sizes) -> tuple[Array, Array
     places = np.zeros((1, 1), np.int64)
     for n, count in zip(x.shape[-len(counts) :], counts, strict=True):
         starts, ends = np.arange(count) * n // count, -(-np.arange(1, count + 1) * n // count)
-        at = np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
+        at = np.minimum(starts[:, None] + np.arange(np.max(ends - starts)), ends[:, None] - 1)
         places = (places[:, None, :, None] * n + at[:, None]).reshape(len(places) * count, -1)
     return _greatest_among(len(counts), site, x, places)
 

@@ -1,6 +1,4 @@
-#include "command/graph/graph.hpp"
-
-#include <outlive/device.hpp>
+#include "device/graph.hpp"
 
 #include "core/format.hpp"
 #include "device/runtime.hpp"
@@ -21,12 +19,17 @@ detail::Program program_of(const Job& job) {
 
 }  // namespace
 
-Graph Device::record(const Job& job) const {
-  const detail::Program program = program_of(job);
-  runtime().require_own("record", program);
-  Graph graph = detail::make_graph({{{program, program.bytes()}}}, /*derived=*/false);
-  runtime().expect(program);
+Graph detail::record_graph(const Device& device, const Job& job, OrderOf order_of) {
+  const Program program = program_of(job);
+  Runtime& runtime = Internals::runtime(device);
+  runtime.require_own("record", program);
+  Graph graph = make_graph({{{program, program.bytes()}}}, /*derived=*/false, order_of);
+  runtime.expect(program);
   return graph;
+}
+
+Graph Device::record(const Job& job) const {
+  return detail::record_graph(*this, job, detail::find_order);
 }
 
 Graph Graph::replace_by(std::int64_t index, const Job& job) const {

@@ -1,8 +1,8 @@
 #include "plan/built_plan.hpp"
 
 #include "backend/platform.hpp"
-#include "command/graph/graph.hpp"
 #include "core/internals.hpp"
+#include "device/graph.hpp"
 #include "device/internal_memory.hpp"
 #include "plan/binding.hpp"
 #include "plan/tensor_core_check.hpp"
@@ -89,8 +89,8 @@ Graph BuiltPlan::record(const LoadedState& state, const std::vector<View>& input
                         const std::vector<View>& outputs) const {
   if (&Internals::runtime(state.device) != &Internals::runtime(device))
     refuse("run: the State belongs to another Device");
-  const Graph graph = device.record(commands_of_run(*this, state, inputs, outputs));
-  return blueprint.runs_in_a_row() ? in_a_row(graph) : graph;
+  return record_graph(device, commands_of_run(*this, state, inputs, outputs),
+                      blueprint.runs_in_a_row() ? serial_order : find_order);
 }
 
 }  // namespace outlive::detail

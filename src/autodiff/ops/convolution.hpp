@@ -27,6 +27,12 @@ struct Convolution {
   // windows.
   Tensor value(Tensors in, const Type& out, const Sizes& sizes, Numerics numerics) const;
 
+  // At the greatest batch.
+  double multiply_adds() const {
+    return static_cast<double>(count_of(shapes[result]).most()) *
+           static_cast<double>(count_of(shapes[weight], 1).most());
+  }
+
   Value derivative(const Pullback& pullback) const;
 
   std::string attributes() const {

@@ -138,11 +138,9 @@ std::optional<Id> ChannelsLast::convolution(const Site& site, const ops::Convolu
 
 // cuDNN is faster for a large convolution, unless the image has very few channels.
 bool ChannelsLast::gains_by_unfolding(const Site& site, const ops::Convolution& op) const {
-  const double steps = static_cast<double>(count_of(site.node().type.shape).most()) *
-                       static_cast<double>(count_of(site.shape(1), 1).most());
   return op.groups == 1 && lowering_.target.has_tensor_cores(site.dtype()) &&
          (site.shape(0)[1].most() <= max_interleaved_channels ||
-          (kept_input(site, 0) && steps <= 0x1p30));
+          (kept_input(site, 0) && op.multiply_adds() <= 0x1p30));
 }
 
 // The input with its channels last, and with zeros after them up to so many.

@@ -87,10 +87,8 @@ Caller attention_caller(Lowering& lowering, Opcode opcode, const Attending& atte
 }
 
 bool library_convolves(const Target& target, const ops::Convolution& op, DType dtype) {
-  const double steps = static_cast<double>(count_of(op.shapes[ops::Convolution::result]).most()) *
-                       static_cast<double>(count_of(op.shapes[ops::Convolution::weight], 1).most());
   return std::ranges::all_of(op.shapes, is_countable) &&
-         why_generated(target, Library::dnn, dtype, steps).empty();
+         why_generated(target, Library::dnn, dtype, op.multiply_adds()).empty();
 }
 
 Id call_convolution(Lowering& lowering, const ops::Convolution& op, Id first, Id second,

@@ -8,26 +8,13 @@
 namespace outlive {
 namespace detail {
 
-Graph make_graph(std::span<const Excerpt> excerpts, bool derived) {
+Graph make_graph(std::span<const Excerpt> excerpts, bool derived, OrderOf order_of) {
   std::vector<std::uint32_t> edges;
-  for (const std::vector<std::uint32_t>& earlier : find_order(excerpts)) {
+  for (const std::vector<std::uint32_t>& earlier : order_of(excerpts)) {
     edges.push_back(static_cast<std::uint32_t>(earlier.size()));
     edges.insert(edges.end(), earlier.begin(), earlier.end());
   }
   return graph_of(graph_command(std::as_bytes(std::span(edges)), excerpts, derived));
-}
-
-Graph in_a_row(const Graph& graph) {
-  const Program& whole = whole_of(graph, "record");
-  const auto commands = WireGraph(Step::first_of(whole.bytes()).fields()).commands;
-  const std::size_t count = steps_of(commands).size();
-  std::vector<std::uint32_t> edges;
-  for (std::size_t i = 0; i < count; ++i) {
-    edges.push_back(i == 0 ? 0 : 1);
-    if (i > 0) edges.push_back(static_cast<std::uint32_t>(i - 1));
-  }
-  return graph_of(
-      graph_command(std::as_bytes(std::span(edges)), {{{whole, commands}}}, /*derived=*/false));
 }
 
 Program graph_command(std::span<const std::byte> edges, std::span<const Excerpt> excerpts,

@@ -13,10 +13,15 @@ struct Excerpt {
   std::span<const std::byte> commands;
 };
 
-Graph make_graph(std::span<const Excerpt> excerpts, bool derived);
+// The least order that keeps the results: by byte range, and without most edges that others imply.
+Order find_order(std::span<const Excerpt> excerpts);
 
-// The same commands, each of which waits for the one before it.
-Graph in_a_row(const Graph& graph);
+// The order in which each command waits for the one before it.
+Order serial_order(std::span<const Excerpt> excerpts);
+
+using OrderOf = Order (*)(std::span<const Excerpt>);
+
+Graph make_graph(std::span<const Excerpt> excerpts, bool derived, OrderOf order_of = find_order);
 
 // The two halves of that, for an order that is already known.
 Program graph_command(std::span<const std::byte> edges, std::span<const Excerpt> excerpts,
@@ -25,8 +30,5 @@ Graph graph_of(Program command);
 
 // Refuses a Graph that refers to nothing.
 const Program& whole_of(const Graph& graph, std::string_view operation);
-
-// The least order that keeps the results: by byte range, and without most edges that others imply.
-Order find_order(std::span<const Excerpt> excerpts);
 
 }  // namespace outlive::detail

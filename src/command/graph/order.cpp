@@ -84,6 +84,12 @@ class Orderer {
 
 }  // namespace
 
+Order serial_order(std::span<const Excerpt> excerpts) {
+  std::size_t count = 0;
+  for (const Excerpt& each : excerpts) count += steps_of(each.commands).size();
+  return in_a_row(count);
+}
+
 Order find_order(std::span<const Excerpt> excerpts) {
   Orderer orderer;
   for (const auto& [source, commands] : excerpts) {

@@ -10,6 +10,12 @@ namespace outlive::detail {
 // For each command of a graph, the earlier ones that it comes right after.
 using Order = std::vector<std::vector<std::uint32_t>>;
 
+inline Order in_a_row(std::size_t count) {
+  Order order(count);
+  for (std::uint32_t i = 1; i < count; ++i) order[i] = {i - 1};
+  return order;
+}
+
 struct WireGraph {
   bool derived = false;              // By a rebind or a replace, and so perhaps launched only once.
   std::span<const std::byte> edges;  // For each command a count, and then as many indices.

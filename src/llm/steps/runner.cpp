@@ -6,8 +6,6 @@
 namespace outlive::detail::llm {
 namespace {
 
-constexpr std::size_t most_joined_graphs = 256;
-
 // A table of pages or a history costs little more for being wide, so few widths will do.
 std::int64_t padded_width(std::int64_t width, std::int64_t most) {
   std::int64_t padded = 64;
@@ -206,11 +204,11 @@ void Runner::add_stages(Job& job, const Form& form) {
 // Each graph costs the device a few microseconds. Steps that read prompts are long, and have too
 // many forms for this.
 Graph Runner::joined_stages(const Form& form) {
-  if (const auto found = joined_.find(form); found != joined_.end()) return found->second;
-  Job job;
-  add_stages(job, form);
-  if (joined_.size() == most_joined_graphs) joined_.clear();
-  return joined_[form] = device_.record(job);
+  return joined_.get(form, [&] {
+    Job job;
+    add_stages(job, form);
+    return device_.record(job);
+  });
 }
 
 std::vector<Sample> Runner::samples(const Step& step,

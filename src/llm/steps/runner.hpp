@@ -60,7 +60,7 @@ class Runner {
   std::vector<View> caches_;
   Packet arguments_;
   Packet results_;
-  std::map<Form, Graph> joined_;
+  RecordedGraphs<Form> joined_;
 };
 
 }  // namespace outlive::detail::llm

@@ -9,8 +9,6 @@
 namespace outlive::detail::llm {
 namespace {
 
-constexpr std::size_t most_graphs = 256;
-
 View view_for(const Value& value, const View& array, const Lengths& lengths) {
   Shape shape;
   for (const Extent& extent : value.extents()) shape.push_back(extent.at(lengths));
@@ -39,7 +37,10 @@ void Stage::wait_for_compilers() const {
 }
 
 Graph Stage::graph(const Lengths& lengths, const Arrays& arrays) {
-  if (const auto found = graphs_.find(lengths); found != graphs_.end()) return found->second;
+  return graphs_.get(lengths, [&] { return record(lengths, arrays); });
+}
+
+Graph Stage::record(const Lengths& lengths, const Arrays& arrays) const {
   const Bounded& fitting =
       *std::ranges::lower_bound(plans_, lengths.at("rows"), {}, &Bounded::most_rows);
   const Plan& plan = fitting.plan.get();
@@ -49,9 +50,7 @@ Graph Stage::graph(const Lengths& lengths, const Arrays& arrays) {
   std::vector<View> outputs;
   for (const Value& output : plan.entry().outputs)
     outputs.push_back(view_for(output, arrays.at(fitting.output_names[outputs.size()]), lengths));
-  Graph recorded = plan.record(plan.load({}), inputs, outputs);
-  if (graphs_.size() == most_graphs) graphs_.clear();
-  return graphs_[lengths] = std::move(recorded);
+  return plan.record(plan.load({}), inputs, outputs);
 }
 
 std::int64_t padded_length(std::int64_t length, std::int64_t most, std::int64_t least) {

@@ -5,6 +5,7 @@
 #include <outlive/plan.hpp>
 
 #include "llm/models/trace.hpp"
+#include "llm/steps/recorded_graphs.hpp"
 
 namespace outlive::detail::llm {
 
@@ -39,8 +40,10 @@ class Stage {
     std::vector<std::string> output_names;
   };
 
+  Graph record(const Lengths& lengths, const Arrays& arrays) const;
+
   std::vector<Bounded> plans_;
-  std::map<Lengths, Graph> graphs_;
+  RecordedGraphs<Lengths> graphs_;
 };
 
 // Rounds a length up to one of few, so that few graphs are recorded. It adds at most a quarter, or

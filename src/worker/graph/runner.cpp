@@ -16,12 +16,6 @@ bool can_repeat(Opcode opcode) {
          !is_inert(opcode) && !is_compound(opcode) && row(opcode).library != Library::collective;
 }
 
-Order in_a_row(std::size_t count) {
-  Order order(count);
-  for (std::uint32_t i = 1; i < count; ++i) order[i] = {i - 1};
-  return order;
-}
-
 bool has_conditional(const Step& step) {
   bool found = false;
   for_each_nested(step.bytes, [&](Opcode opcode) {

@@ -14,18 +14,21 @@ Tensor = Any
 
 
 class StaticLlama:
-    """Products that read the same input are merged, as an expert would."""
+    """Products that read the same input are merged, as an expert would.
 
-    def __init__(self, folder: Path, device: str, dtype: Any = torch.bfloat16) -> None:
+    It computes in `dtype`, which may be changed. The weights stay in bf16.
+    """
+
+    def __init__(self, folder: Path, device: str) -> None:
         self.config = json.loads((folder / "config.json").read_text())
-        self.device = device
+        self.device, self.dtype = device, torch.bfloat16
         stored = safetensors.torch.load_file(folder / "model.safetensors", device)
 
         def joined(prefix: str, *names: str) -> Tensor:
-            return torch.cat([stored.pop(f"{prefix}{name}.weight") for name in names]).to(dtype)
+            return torch.cat([stored.pop(f"{prefix}{name}.weight") for name in names])
 
         self.table = joined("model.", "embed_tokens")
-        self.head = stored.pop("lm_head.weight", self.table).to(dtype)
+        self.head = stored.pop("lm_head.weight", self.table)
         self.last_norm = joined("model.", "norm")
         groups = [
             ["input_layernorm"],
@@ -50,7 +53,7 @@ class StaticLlama:
 
     def new_cache(self, batch: int, tokens: int) -> list[list[Tensor]]:
         shape = (batch, self.heads[1], tokens, self.features)
-        return [[self.table.new_zeros(shape) for _ in "kv"] for _ in self.layers]
+        return [[self.table.new_zeros(shape, dtype=self.dtype) for _ in "kv"] for _ in self.layers]
 
     def logits(self, tokens: Tensor, positions: Tensor, cache: list[list[Tensor]]) -> Tensor:
         """After the last of `tokens`, which are either one token or a whole prompt."""
@@ -63,10 +66,9 @@ class StaticLlama:
             a, b = x.float().chunk(2, -1)
             return torch.cat([a * cosines - b * sines, b * cosines + a * sines], -1).type_as(x)
 
-        x = self.table[tokens]
-        for (norm1, qkv, out, norm2, gate_up, down), (keys, values) in zip(
-            self.layers, cache, strict=True
-        ):
+        x = self.table[tokens].to(self.dtype)
+        for weights, (keys, values) in zip(self.layers, cache, strict=True):
+            norm1, qkv, out, norm2, gate_up, down = (each.to(self.dtype) for each in weights)
             heads = (norm(x, norm1) @ qkv.T).unflatten(-1, (-1, self.features)).transpose(1, 2)
             q, k, v = heads.split(self.heads, 1)
             q, k = turned(q), turned(k)
@@ -82,7 +84,7 @@ class StaticLlama:
             x = x + seen.reshape(q.shape).transpose(1, 2).flatten(2) @ out.T
             gate, up = (norm(x, norm2) @ gate_up.T).chunk(2, -1)
             x = x + (functional.silu(gate) * up) @ down.T
-        return norm(x[:, -1], self.last_norm) @ self.head.T
+        return norm(x[:, -1], self.last_norm.to(self.dtype)) @ self.head.to(self.dtype).T
 
 
 def timed(call: Callable[[], object], device: str, calls: int) -> Callable[[], float]:

@@ -1,5 +1,6 @@
 """The rows that time single steps: `decode`, `decode_batch`, `decode_limit` and `prefill`."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -51,8 +52,9 @@ def seconds_per_prompt(setup: Setup, model: ol.LanguageModel) -> float:
     return time.perf_counter() - start
 
 
-def log_probabilities(theirs: StaticLlama, prompt: list[int], token: int) -> Any:
+def log_probabilities(theirs: StaticLlama, dtype: Any, prompt: list[int], token: int) -> Any:
     """After the prompt, and after the token that follows it."""
+    theirs.dtype = dtype
     cache, rows = theirs.new_cache(1, len(prompt) + 1), []
     for tokens, first in ((prompt, 0), ([token], len(prompt))):
         positions = torch.arange(first, first + len(tokens), device=theirs.device)
@@ -61,15 +63,15 @@ def log_probabilities(theirs: StaticLlama, prompt: list[int], token: int) -> Any
     return torch.stack(rows)
 
 
+@functools.cache
 def check(setup: Setup, size: str) -> None:
     """Our log-probabilities must be about as near to those of f32 as the baseline's own are."""
     prompt = setup.prompt(PROMPT)
     answer = setup.model(size).generate(prompt, max_tokens=2, temperature=0, alternatives=20)
     ours = torch.tensor(answer.alternatives, dtype=torch.float64, device=setup.device)
+    llama = StaticLlama(setup.folder(size), setup.device)
     theirs, truth = (
-        log_probabilities(
-            StaticLlama(setup.folder(size), setup.device, dtype), prompt, answer.tokens[0]
-        ).gather(1, ours[..., 0].long())
+        log_probabilities(llama, dtype, prompt, answer.tokens[0]).gather(1, ours[..., 0].long())
         for dtype in (torch.bfloat16, torch.float32)
     )
     own_error, their_error = (float((x - truth).norm()) for x in (ours[..., 1], theirs))

@@ -16,6 +16,9 @@ struct Download : Copy {};
 // Does nothing, once the view is valid and no earlier work uses it.
 struct Touch {
   View view{};
+
+  // It counts as a write, so stale bytes may be read again. Whoever asks for that checks them.
+  bool revives = false;
 };
 
 // Fails its job with `finding` unless the one i64 of `status` is 0.
@@ -39,7 +42,8 @@ struct Definition<Touch> {
   static constexpr Opcode opcode = Opcode::touch;
 
   static void fields(auto& visitor, auto& command) {
-    visitor.operand("view", command.view, command.view.sealed() ? Access::read : Access::update);
+    const Access access = command.view.sealed() ? Access::read : Access::update;
+    visitor.operand("view", command.view, command.revives ? Access::write : access);
   }
   static void check(const Recorder& /*recorder*/, const Touch& /*command*/) {}
 };

@@ -104,7 +104,7 @@ void Service::send_steps() {
     with_scheduler([&](Scheduler& scheduler) { step = scheduler.next_step(!sent_.empty()); });
     if (!step) return;
     Runner::Results results = send(*step);
-    const bool failed = results.ready() && !results.result();
+    const bool failed = results.draws.ready() && !results.draws.result();
     sent_.push_back({std::move(*step), std::move(results)});
     if (failed) return;
   }
@@ -112,12 +112,8 @@ void Service::send_steps() {
 
 // A step that cannot be sent fails like one that was.
 Runner::Results Service::send(const Step& step) try {
-  if (must_clear_) {
-    Job clearing;
-    runner_->clear(clearing);
-    device_.submit(std::move(clearing));
-    must_clear_ = false;
-  }
+  if (clear_all_but_) runner_->clear(*clear_all_but_);
+  clear_all_but_.reset();
   Job job;
   Runner::Results results = runner_->write(job, step);
   if (amend_) amend_(job, step);
@@ -129,16 +125,18 @@ Runner::Results Service::send(const Step& step) try {
 } catch (...) {
   const Promise<std::vector<unsigned char>> promise;
   promise.fail(Error::current());
-  return promise.future();
+  return {promise.future()};
 }
 
 void Service::finish_oldest() {
   const auto& [step, results] = sent_.front();
-  const auto outcome = results.result();
+  const auto outcome = results.draws.result();
   if (!outcome) return recover();
   std::vector<Sample> samples = runner_->samples(step, outcome.value());
-  with_scheduler(
-      [&](Scheduler& scheduler) { scheduler.complete(sent_.front().step, std::move(samples)); });
+  const auto checksums = results.checksums ? results.checksums->get() : std::vector<Checksum>();
+  with_scheduler([&](Scheduler& scheduler) {
+    scheduler.complete(sent_.front().step, std::move(samples), checksums);
+  });
   sent_.pop_front();
 }
 
@@ -146,19 +144,29 @@ void Service::finish_oldest() {
 void Service::recover() {
   std::vector<Scheduler::Failure> failures;
   for (const auto& [step, results] : sent_) {
-    if (const auto outcome = results.result(); !outcome)
+    if (const auto outcome = results.draws.result(); !outcome)
       failures.push_back({&step, outcome.error()});
   }
   const ErrorKind kind = failures.front().error.kind();
   if (kind == ErrorKind::closed) failures.front().error.rethrow();
   with_scheduler([&](Scheduler& scheduler) { scheduler.recover(failures); });
   sent_.clear();
-  must_clear_ = true;
   wait_out_cool_down();
   if (kind == ErrorKind::stale_buffer && runner_->has_lost_weights()) {
     runner_.reset();
     runner_.emplace(device_, compiler_, model_, info_, nullptr);
   }
+  keep_intact_pages();
+}
+
+void Service::keep_intact_pages() {
+  std::vector<PageNumber> pages;
+  with_scheduler([&](Scheduler& scheduler) { pages = scheduler.checked_pages(); });
+  const std::vector<Checksum> found = runner_->cache().revive(pages);
+  with_scheduler([&](Scheduler& scheduler) {
+    scheduler.keep_intact(found);
+    clear_all_but_ = scheduler.checked_pages();
+  });
 }
 
 // Throws if the device has failed for good.

@@ -46,6 +46,7 @@ class Service {
   void finish_oldest();
   void recover();
   void wait_out_cool_down();
+  void keep_intact_pages();
 
   // Calls `change` under the lock, and afterwards wakes the readers for whom it made news.
   void with_scheduler(const std::function<void(Scheduler&)>& change);
@@ -59,7 +60,7 @@ class Service {
   // Only the engine's thread uses these.
   std::optional<Runner> runner_;
   std::deque<SentStep> sent_;
-  bool must_clear_ = false;
+  std::optional<std::vector<PageNumber>> clear_all_but_;  // Before the next step.
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

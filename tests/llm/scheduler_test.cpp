@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <deque>
+#include <numeric>
 #include <random>
 
 namespace outlive::detail::llm {
@@ -35,8 +36,8 @@ std::vector<Token> answer_alone(const Request& request) {
 
 class Simulation {
  public:
-  Simulation(const StepLimits& limits, std::int64_t pages)
-      : scheduler(limits, PagePool(pages, small_page), /*share_prefixes=*/true),
+  Simulation(const StepLimits& limits, std::int64_t pages, bool share_prefixes = true)
+      : scheduler(limits, PagePool(pages, small_page), share_prefixes),
         limits_(limits),
         cache_((pages + 1) * small_page) {}
 
@@ -53,20 +54,25 @@ class Simulation {
     while (sent_.size() < 2) {
       std::optional<Step> step = scheduler.next_step(!sent_.empty());
       if (!step) break;
-      sent_.emplace_back(*step, run(*step));
+      Sent& sent = sent_.emplace_back(Sent{*step, cache_});
+      sent.samples = run(*step);
+      for (const FullPage& page : step->checked) sent.checksums.push_back(checksum(page.number));
+      computed_tokens += step->tokens;
     }
     ASSERT_TRUE(!sent_.empty() || scheduler.unfinished() == 0);
     if (sent_.empty()) return;
-    const auto& [oldest, samples] = sent_.front();
+    const auto& [oldest, cache_before, samples, checksums] = sent_.front();
     if (const std::optional<Error> error = fails ? fails(oldest) : std::nullopt) {
       std::vector<Scheduler::Failure> failures{{&oldest, *error}};
-      if (sent_.size() > 1) failures.push_back({&sent_[1].first, {ErrorKind::stale_buffer, ""}});
+      if (sent_.size() > 1) failures.push_back({&sent_[1].step, {ErrorKind::stale_buffer, ""}});
       scheduler.recover(failures);
-      std::ranges::fill(cache_, 0);
+      if (scheduler.statistics().recoveries % 2 == 0) cache_ = cache_before;  // Neither step ran.
+      if (damage) damage(cache_);
+      keep_intact_pages();
       std::ranges::fill(drawn_, 0);
       sent_.clear();
     } else {
-      scheduler.complete(oldest, samples);
+      scheduler.complete(oldest, samples, checksums);
       sent_.pop_front();
     }
   }
@@ -79,8 +85,32 @@ class Simulation {
   }
 
   Scheduler scheduler;
+  std::function<void(std::span<std::uint64_t>)> damage;  // What each failure does to the cache.
+  std::int64_t computed_tokens = 0;
 
  private:
+  struct Sent {
+    Step step;
+    std::vector<std::uint64_t> cache_before;
+    std::vector<Sample> samples{};
+    std::vector<Checksum> checksums{};
+  };
+
+  Checksum checksum(PageNumber page) const {
+    const auto first = cache_.begin() + page * small_page;
+    return std::accumulate(first, first + small_page, Checksum{0}, digest_with);
+  }
+
+  void keep_intact_pages() {
+    std::vector<Checksum> found;
+    for (const PageNumber page : scheduler.checked_pages()) found.push_back(checksum(page));
+    scheduler.keep_intact(found);
+    const std::vector<PageNumber> kept = scheduler.checked_pages();
+    for (std::int64_t i = 0; i < std::ssize(cache_); ++i) {
+      if (!std::ranges::binary_search(kept, i / small_page)) cache_[i] = 0;
+    }
+  }
+
   std::uint64_t& slot(const Sequence& sequence, std::int64_t position) {
     return cache_.at(sequence.table.pages.at(position / small_page) * small_page +
                      position % small_page);
@@ -118,7 +148,7 @@ class Simulation {
   StepLimits limits_;
   std::vector<std::uint64_t> cache_;
   std::vector<Token> drawn_ = std::vector<Token>(limits_.batch);
-  std::deque<std::pair<Step, std::vector<Sample>>> sent_;
+  std::deque<Sent> sent_;
 };
 
 std::vector<Token> tokens_of(const Sequence& sequence) {
@@ -148,6 +178,10 @@ std::vector<SequencePointer> storm(Simulation& simulation, std::mt19937& random)
     if (random() % 40 != 0) return std::nullopt;
     return Error(ErrorKind::device_lost, "killed", /*may_have_run=*/true);
   };
+  simulation.damage = [&](std::span<std::uint64_t> cache) {
+    for (auto stores = random() % 4; stores > 0; --stores)
+      cache[random() % cache.size()] = random();
+  };
   std::vector<SequencePointer> all;
   for (int turn = 0; turn < 200; ++turn) {
     if (random() % 3 == 0) {
@@ -169,18 +203,24 @@ std::vector<SequencePointer> storm(Simulation& simulation, std::mt19937& random)
 
 TEST(LlmScheduler, EachAnswerIsTheOneThatItsRequestGetsAlone) {
   outlive::llm::EngineStatistics sum;
-  for (unsigned seed = 0; seed < 60; ++seed) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto up_to = [&](unsigned most) {
       return 1 + static_cast<std::int64_t>(random() % most);
     };
-    Simulation simulation({.batch = up_to(8), .chunk = up_to(24), .prompts = up_to(4)},
-                          11 + up_to(12));
+    const StepLimits limits{.batch = up_to(8),
+                            .chunk = up_to(24),
+                            .prompts = up_to(4),
+                            .least_checked = up_to(3),
+                            .most_checked = 2 + up_to(4)};
+    const bool shares = seed % 4 != 0;
+    Simulation simulation(limits, 11 + up_to(12), shares);
     for (const SequencePointer& sequence : storm(simulation, random))
       ASSERT_EQ(tokens_of(*sequence), answer_alone(sequence->request));
     const auto statistics = simulation.scheduler.statistics();
     ASSERT_EQ(statistics.pages_in_use, 0);
+    ASSERT_TRUE(shares || statistics.shared_tokens == 0);
     sum.evictions += statistics.evictions;
     sum.recoveries += statistics.recoveries;
     sum.shared_tokens += statistics.shared_tokens;
@@ -204,6 +244,20 @@ TEST(LlmScheduler, ALongPromptHoldsUpAStreamForOneChunkAtATime) {
   const SequencePointer long_prompt = simulation.add(request_with(std::vector<Token>(160, 2), 1));
   while (long_prompt->delivered == 0) simulation.turn();
   EXPECT_GE(stream->delivered, 160 / 8);
+}
+
+TEST(LlmScheduler, AFailureCostsOnlyTheTokensSinceTheLastCheckedPage) {
+  for (const bool shares : {true, false}) {
+    Simulation simulation({.batch = 2, .chunk = 64, .prompts = 2}, 64, shares);
+    const SequencePointer sequence = simulation.add(request_with(std::vector<Token>(200, 1), 9));
+    bool has_failed = false;
+    simulation.finish([&](const Step& step) -> std::optional<Error> {
+      if (step.chunks.front().end != 207 || std::exchange(has_failed, true)) return std::nullopt;
+      return Error(ErrorKind::device_lost, "killed", /*may_have_run=*/true);
+    });
+    EXPECT_EQ(tokens_of(*sequence), answer_alone(sequence->request));
+    EXPECT_EQ(simulation.computed_tokens, 208 + small_page);
+  }
 }
 
 class LlmBlame : public testing::TestWithParam<std::pair<ErrorKind, std::uint64_t>> {};
@@ -239,7 +293,7 @@ TEST(LlmScheduler, DeathsAtDifferentPlacesOfALongPromptAreNotLaidToIt) {
   const SequencePointer sequence = simulation.add(request_with(std::vector<Token>(100, 1), 3));
   std::int64_t deaths = 0;
   simulation.finish([&](const Step& step) -> std::optional<Error> {
-    if (deaths == 20 || step.chunks.front().begin != 4 * (deaths % 5)) return std::nullopt;
+    if (deaths == 20 || step.chunks.front().begin != 4 * deaths) return std::nullopt;
     ++deaths;
     return Error(ErrorKind::device_lost, "killed", /*may_have_run=*/true);
   });

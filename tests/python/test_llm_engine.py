@@ -82,6 +82,17 @@ def test_streams_go_on_through_faults(exact, fault):
     assert after.recoveries > before.recoveries and after.failed == before.failed
 
 
+def test_the_pages_of_a_prompt_outlive_a_fault(exact):
+    model, _ = exact
+    prompt, settings = list(range(200, 135, -1)), {"max_tokens": 8, "seed": 3, "ignore_end": True}
+    expected = bits(model.generate(prompt, **settings))
+    assert isinstance(store(model.device, None).exception(), ol.FaultError)
+    model.generate([5], max_tokens=1)
+    before = model.statistics()
+    assert bits(model.generate(prompt, **settings)) == expected
+    assert model.statistics().shared_tokens == before.shared_tokens + 64
+
+
 def test_replay_gives_the_answer_again_and_finds_a_wrong_token(exact):
     model, _ = exact
     for prompt, settings in requests(10, 2):

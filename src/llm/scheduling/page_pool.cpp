@@ -22,6 +22,16 @@ void PagePool::use(PageTable& table, PageNumber number) {
   table.pages.push_back(number);
 }
 
+void PagePool::forget_prefix(Page& page) {
+  if (std::exchange(page.prefix, 0) != 0) prefixes_.erase(page.entry);
+  page.checksum.reset();
+}
+
+PageTable PagePool::private_table() {
+  ++last_prefix_;
+  return {.prefix = last_prefix_, .root = last_prefix_};
+}
+
 std::int64_t PagePool::share(PageTable& table, Tokens tokens) {
   for (; table.published < std::ssize(tokens) / page_size_; ++table.published) {
     const auto found = prefixes_.find(next_key(table, tokens));
@@ -35,8 +45,7 @@ std::int64_t PagePool::share(PageTable& table, Tokens tokens) {
 bool PagePool::grow(PageTable& table, std::int64_t tokens) {
   if (pages_for(tokens) - std::ssize(table.pages) > available()) return false;
   while (std::ssize(table.pages) < pages_for(tokens)) {
-    Page& page = pages_[idle_.front()];
-    if (std::exchange(page.prefix, 0) != 0) prefixes_.erase(page.entry);
+    forget_prefix(pages_[idle_.front()]);
     use(table, idle_.front());
   }
   return true;
@@ -50,6 +59,7 @@ void PagePool::publish(PageTable& table, Tokens tokens) {
     if (is_new) {
       page.prefix = ++last_prefix_;
       page.entry = entry;
+      unchecked_.push_back({entry->second, page.prefix});
     }
     table.prefix = page.prefix;
   }
@@ -63,12 +73,43 @@ void PagePool::release(PageTable& table) {
     if (--page.users == 0)
       page.place = idle_.insert(page.prefix == 0 ? idle_.begin() : idle_.end(), number);
   }
-  table = {};
+  table = {.prefix = table.root, .root = table.root};
 }
 
-void PagePool::forget_prefixes() {
-  for (const auto& [key, number] : prefixes_) pages_[number].prefix = 0;
-  prefixes_.clear();
+std::vector<FullPage> PagePool::take_unchecked(std::int64_t least, std::int64_t most) {
+  if (std::ssize(unchecked_) < least) return {};
+  const auto end = unchecked_.begin() + std::min(most, std::ssize(unchecked_));
+  std::vector<FullPage> taken(unchecked_.begin(), end);
+  unchecked_.erase(unchecked_.begin(), end);
+  return taken;
+}
+
+// A page may have been given to another sequence since it was taken.
+void PagePool::note_checksums(std::span<const FullPage> pages,
+                              std::span<const Checksum> checksums) {
+  for (std::size_t i = 0; i < pages.size(); ++i) {
+    Page& page = pages_[pages[i].number];
+    if (page.prefix == pages[i].prefix) page.checksum = checksums[i];
+  }
+}
+
+std::vector<PageNumber> PagePool::checked() const {
+  std::vector<PageNumber> numbers;
+  for (PageNumber number = 1; number <= size(); ++number) {
+    if (pages_[number].checksum) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+void PagePool::keep_intact(std::span<const Checksum> found) {
+  auto next = found.begin();
+  for (Page& page : pages_) {
+    const bool is_intact = page.checksum && next != found.end() && page.checksum == *next++;
+    if (page.prefix == 0 || is_intact) continue;
+    forget_prefix(page);
+    idle_.splice(idle_.begin(), idle_, page.place);
+  }
+  unchecked_.clear();
 }
 
 }  // namespace outlive::detail::llm

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,12 +12,20 @@
 namespace outlive::detail::llm {
 
 using PageNumber = std::int32_t;
+using Checksum = std::uint64_t;
 
 // The pages that hold one sequence, in order.
 struct PageTable {
   std::vector<PageNumber> pages{};
   std::int64_t published = 0;  // So many of the first are full, and have been offered for sharing.
   std::uint64_t prefix = 0;    // Names the tokens of those.
+  std::uint64_t root = 0;      // The `prefix` of no tokens. Only tables with one root share pages.
+};
+
+// A full page, while it holds this prefix.
+struct FullPage {
+  PageNumber number;
+  std::uint64_t prefix;
 };
 
 // Which pages of the cache are free, and which prefix each full one holds. A page that nobody uses
@@ -31,6 +41,9 @@ class PagePool {
   std::int64_t available() const { return std::ssize(idle_); }
   std::int64_t pages_for(std::int64_t tokens) const { return (tokens - 1) / page_size_ + 1; }
 
+  // An empty table that finds no pages but those that it has published itself.
+  PageTable private_table();
+
   // Starts an empty table with the whole pages that hold the start of `tokens`, and returns the
   // number of tokens in those.
   std::int64_t share(PageTable& table, Tokens tokens);
@@ -43,8 +56,16 @@ class PagePool {
 
   void release(PageTable& table);
 
-  // For when the contents of the cache are lost.
-  void forget_prefixes();
+  // Takes published pages that have no checksum yet: none while they are fewer than `least`.
+  std::vector<FullPage> take_unchecked(std::int64_t least, std::int64_t most);
+  void note_checksums(std::span<const FullPage> pages, std::span<const Checksum> checksums);
+
+  // The published pages that have a checksum, in rising order.
+  std::vector<PageNumber> checked() const;
+
+  // For when the cache may be damaged, and no page is in use. `found` has the present checksums of
+  // `checked()`, or is empty. Only the pages that still have theirs keep their prefixes.
+  void keep_intact(std::span<const Checksum> found);
 
  private:
   // The prefix before a page, and the page's own tokens. No hash stands in for these, so a page is
@@ -56,16 +77,19 @@ class PagePool {
     std::int64_t users = 0;
     std::uint64_t prefix = 0;  // Up to its last token, or 0 if it is not among the `prefixes_`.
     Prefixes::iterator entry{};
+    std::optional<Checksum> checksum{};
     std::list<PageNumber>::iterator place{};  // Among the idle ones.
   };
 
   Key next_key(const PageTable& table, Tokens tokens) const;
   void use(PageTable& table, PageNumber number);
+  void forget_prefix(Page& page);
 
   std::int64_t page_size_;
   std::vector<Page> pages_;
   std::list<PageNumber> idle_;  // The next to be given out is the first.
   Prefixes prefixes_;
+  std::deque<FullPage> unchecked_;
   std::uint64_t last_prefix_ = 0;
 };
 

@@ -36,6 +36,7 @@ Scheduler::Scheduler(const StepLimits& limits, PagePool pages, bool share_prefix
 void Scheduler::add(SequencePointer sequence) {
   sequence->arrival = counts_.accepted++;
   sequence->known = std::ssize(sequence->tokens);
+  if (!share_prefixes_) sequence->table = pages_.private_table();
   counts_.prompt_tokens += sequence->request.prompt.size();
   waiting_.emplace(sequence->arrival, std::move(sequence));
 }
@@ -64,6 +65,7 @@ std::optional<Step> Scheduler::next_step(bool one_ahead) {
     if (step.chunks.empty()) step = prompt_step();
   }
   if (step.chunks.empty()) return std::nullopt;
+  step.checked = pages_.take_unchecked(limits_.least_checked, limits_.most_checked);
   prompts_are_due_ = step.decodes;
   ++counts_.steps;
   return step;
@@ -152,13 +154,12 @@ bool Scheduler::admit(const SequencePointer& sequence) {
     return false;
   }
   own.computed = shared;
-  counts_.shared_tokens += shared;
+  if (!std::exchange(own.has_started, true)) counts_.shared_tokens += shared;
   running_.insert(waiting_.extract(own.arrival));
   return true;
 }
 
 void Scheduler::publish(Sequence& sequence) {
-  if (!share_prefixes_) return;
   pages_.publish(sequence.table,
                  std::span(sequence.tokens).first(std::min(sequence.known, sequence.computed)));
 }
@@ -176,7 +177,9 @@ void Scheduler::evict_latest() {
   ++counts_.evictions;
 }
 
-void Scheduler::complete(const Step& step, std::vector<Sample> samples) {
+void Scheduler::complete(const Step& step, std::vector<Sample> samples,
+                         std::span<const Checksum> checksums) {
+  pages_.note_checksums(step.checked, checksums);
   for (std::size_t i = 0; i < step.draws.size(); ++i) deliver(step.draws[i], std::move(samples[i]));
 }
 
@@ -216,7 +219,6 @@ void Scheduler::recover(std::span<const Failure> failures) {
   if (suspects.size() == 1) judge(**suspects.begin(), failures.front());
 
   while (!running_.empty()) send_back(running_.begin()->second);
-  pages_.forget_prefixes();
   for (const auto& [arrival, sequence] : waiting_) {
     sequence->tokens.resize(sequence->known);
     sequence->scheduled = sequence->delivered;

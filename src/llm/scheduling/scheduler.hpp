@@ -32,12 +32,17 @@ class Scheduler {
   // At most one earlier step may be unfinished, and `one_ahead` says whether there is one.
   std::optional<Step> next_step(bool one_ahead);
 
-  // Takes a sample for each draw. Steps end in the order in which they were made.
-  void complete(const Step& step, std::vector<Sample> samples);
+  // Takes a sample for each draw, and a checksum for each checked page. Steps end in the order in
+  // which they were made.
+  void complete(const Step& step, std::vector<Sample> samples, std::span<const Checksum> checksums);
 
-  // Takes all the unfinished steps, after which the cache holds nothing. A request that keeps
-  // failing gets steps of its own, and is given up if those fail too.
+  // Takes all the unfinished steps, after which every request waits. A request that keeps failing
+  // gets steps of its own, and is given up if those fail too.
   void recover(std::span<const Failure> failures);
+
+  // After `recover` and before the next step, it must be told which pages are intact.
+  std::vector<PageNumber> checked_pages() const { return pages_.checked(); }
+  void keep_intact(std::span<const Checksum> found) { pages_.keep_intact(found); }
 
   void fail_all(const Error& error);
 

@@ -27,6 +27,7 @@ struct Sequence {
   std::int64_t scheduled = 0;  // The draws that steps have been sent for.
   std::int64_t delivered = 0;  // Those that have come back.
   PageTable table{};
+  bool has_started = false;
   int failures = 0;  // The steps with it that have failed since its latest draw.
   std::optional<std::int64_t> lost_at{};  // Where one of its own last met a death with no cause.
 
@@ -55,6 +56,7 @@ struct Step {
   std::vector<Chunk> chunks{};
   std::vector<Draw> draws{};
   std::int64_t tokens = 0;
+  std::vector<FullPage> checked{};  // At its end it takes the checksums of these.
 };
 
 // What one step may hold.
@@ -62,6 +64,11 @@ struct StepLimits {
   std::int64_t batch;    // The sequences of a step that decodes, and the draws of any.
   std::int64_t chunk;    // The tokens of one that does not.
   std::int64_t prompts;  // Its sequences.
+
+  // The pages whose checksums it takes. They are left to gather, since a launch costs more than a
+  // page does.
+  std::int64_t least_checked = 1;
+  std::int64_t most_checked = 1024;
 };
 
 }  // namespace outlive::detail::llm

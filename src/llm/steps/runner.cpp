@@ -29,11 +29,12 @@ Runner::Runner(Device device, const Compiler& compiler, Model& model, const Engi
                const Weights::Progress& progress)
     : device_(std::move(device)),
       vocabulary_(info.vocabulary),
-      cache_pages_(info.cache_tokens / page_size + 1),
       bounds_(device_, model.architecture->sizes, info),
       stages_(compiler, model, info, bounds_),
       arrays_(model.weights.load(device_, info.dtype, progress)),
-      a_weight_(arrays_.begin()->second) {
+      a_weight_(arrays_.begin()->second),
+      cache_(device_, model.architecture->sizes, info, bounds_.most_checked, stages_.checksum,
+             arrays_) {
   const ModelSizes& sizes = model.architecture->sizes;
   const std::int64_t rows = bounds_.batch;
   const std::int64_t tokens = std::max(bounds_.chunk, rows);
@@ -58,10 +59,6 @@ Runner::Runner(Device device, const Compiler& compiler, Model& model, const Engi
   arrays_["logits"] = internal_scratch(device_, DType::f32, {rows * vocabulary_});
   arrays_["scores"] = internal_scratch(device_, DType::f32, {rows * vocabulary_});
   arrays_["history"] = internal_scratch(device_, DType::i32, {rows * bounds_.context});
-  for (std::int64_t layer = 0; layer < sizes.layers; ++layer) {
-    arrays_[cache_name(layer)] = caches_.emplace_back(internal_array(
-        device_, info.dtype, {cache_pages_, page_size, 2 * sizes.key_heads, sizes.features}));
-  }
   stages_.wait_for_compilers();
   warm_up();
 }
@@ -73,13 +70,14 @@ void Runner::warm_up() {
                     {"tokens", bounds_.batch},
                     {"width", bounds_.width()},
                     {"length", bounds_.context},
-                    {"cache_pages", cache_pages_}};
+                    {"cache_pages", cache_.pages()}};
   stages_.prefill.graph(
-      {{"rows", bounds_.chunk}, {"width", bounds_.width()}, {"cache_pages", cache_pages_}},
+      {{"rows", bounds_.chunk}, {"width", bounds_.width()}, {"cache_pages", cache_.pages()}},
       arrays_);
   for (Stage* stage : {&stages_.decode, &stages_.head, &stages_.penalize, &stages_.truncate,
                        &stages_.draw, &stages_.draw_from_scores, &stages_.alternatives})
     stage->graph(all, arrays_);
+  stages_.checksum.graph({{"rows", 1}, {"cache_pages", cache_.pages()}}, arrays_);
   if (device_.info().backend == Backend::cpu) return;
 
   // A GPU's worker compiles kernels of its own as it first meets a plan's checks, so it gets a step
@@ -87,10 +85,8 @@ void Runner::warm_up() {
   Job job;
   job.add(Fill{arguments_.memory(), 0});
   add_stages(job, {.decodes = true, .tokens = 1, .width = 1, .rows = 1});
-  if (device_.submit(std::move(job)).result()) return;
-  Job clearing;
-  clear(clearing);
-  device_.submit(std::move(clearing));
+  cache_.add_checksums(job, {0});
+  if (!device_.submit(std::move(job)).result()) clear({});
 }
 
 Runner::Results Runner::write(Job& job, const Step& step) {
@@ -101,7 +97,11 @@ Runner::Results Runner::write(Job& job, const Step& step) {
   arguments_.upload(job);
   if (form.history > 0) upload_history(job, step, form);
   step.decodes ? job.add(joined_stages(form)) : add_stages(job, form);
-  return job.download<unsigned char>(results_.memory());
+  Results results{job.download<unsigned char>(results_.memory())};
+  std::vector<PageNumber> checked;
+  std::ranges::transform(step.checked, std::back_inserter(checked), &FullPage::number);
+  if (!checked.empty()) results.checksums = cache_.add_checksums(job, std::move(checked));
+  return results;
 }
 
 Runner::Form Runner::form_of(const Step& step) const {
@@ -186,7 +186,7 @@ void Runner::add_stages(Job& job, const Form& form) {
     job.add(stage.graph(lengths, arrays_));
   };
   add(form.decodes ? stages_.decode : stages_.prefill,
-      {{"rows", form.tokens}, {"width", form.width}, {"cache_pages", cache_pages_}});
+      {{"rows", form.tokens}, {"width", form.width}, {"cache_pages", cache_.pages()}});
   if (form.rows == 0) return;
   add(stages_.head, {{"rows", form.rows}, {"tokens", form.tokens}});
   const Lengths rows{{"rows", form.rows}};
@@ -228,10 +228,11 @@ std::vector<Sample> Runner::samples(const Step& step,
   return all;
 }
 
-// Each step overwrites all else that it reads.
-void Runner::clear(Job& job) const {
-  job.add(Fill{results_.memory(), 0});
-  for (const View& cache : caches_) job.add(Fill{cache, 0});
+// Each step overwrites all else that it reads. The results come last: each step reads those, so
+// none runs unless all of this has been submitted.
+void Runner::clear(std::span<const PageNumber> kept) const {
+  cache_.clear(kept);
+  device_.submit(Fill{results_.memory(), 0});
 }
 
 bool Runner::has_lost_weights() const {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "llm/steps/cache.hpp"
 #include "llm/steps/packet.hpp"
-#include "llm/steps/stages.hpp"
 
 namespace outlive::detail::llm {
 
@@ -9,7 +9,11 @@ namespace outlive::detail::llm {
 // thread at a time may call.
 class Runner {
  public:
-  using Results = Future<std::vector<unsigned char>>;
+  // The downloads of one step, which succeed or fail together.
+  struct Results {
+    Future<std::vector<unsigned char>> draws;
+    std::optional<Cache::Checksums> checksums{};
+  };
 
   Runner(Device device, const Compiler& compiler, Model& model, const EngineInfo& info,
          const Weights::Progress& progress);
@@ -22,8 +26,10 @@ class Runner {
   // A sample for each of the step's draws.
   std::vector<Sample> samples(const Step& step, std::span<const unsigned char> results) const;
 
-  // Adds commands that make the memory valid again after a failure. The cache is then empty.
-  void clear(Job& job) const;
+  Cache& cache() { return cache_; }
+
+  // Makes the memory valid again after a failure. Of the cache, only the pages in `kept` stay.
+  void clear(std::span<const PageNumber> kept) const;
 
   // Whether the weights are lost too, which only a hardware error causes.
   bool has_lost_weights() const;
@@ -52,12 +58,11 @@ class Runner {
 
   Device device_;
   std::int64_t vocabulary_;
-  std::int64_t cache_pages_;
   Bounds bounds_;
   Stages stages_;
   Arrays arrays_;
   View a_weight_;
-  std::vector<View> caches_;
+  Cache cache_;
   Packet arguments_;
   Packet results_;
   RecordedGraphs<Form> joined_;

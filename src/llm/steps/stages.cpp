@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/dtype.hpp"
 #include "llm/steps/sampling.hpp"
 
 namespace outlive::detail::llm {
@@ -73,7 +74,26 @@ class Tracer {
     trace.output("their_logprobs", best.logprobs);
   }
 
+  // Each word is mixed with its place by the finalizer of SplitMix64. That is one to one, so a
+  // change of one word always changes the sum, and any other change does so but for a chance of
+  // 2^-64.
+  void checksum(Trace& trace, const Extent& rows) const {
+    const ModelSizes& sizes = model_.architecture->sizes;
+    const std::int64_t words =
+        page_size * 2 * sizes.key_heads * sizes.features * element_size(info_.dtype) / 8;
+    const Value cache = trace.input("cache", DType::u64, {sizes.layers, cache_pages(), words});
+    const Value places =
+        reshape(arange(trace.tape, sizes.layers * words), {sizes.layers, 1, words});
+    Value mixed = gather(cache, integers(trace, "checked", {rows}), 1) +
+                  cast(places, DType::u64) * std::uint64_t{0x9e3779b97f4a7c15};
+    mixed = (mixed ^ shift_right(mixed, 30)) * std::uint64_t{0xbf58476d1ce4e5b9};
+    mixed = (mixed ^ shift_right(mixed, 27)) * std::uint64_t{0x94d049bb133111eb};
+    trace.output("checksums", sum(sum(mixed ^ shift_right(mixed, 31), {2}), {0}));
+  }
+
  private:
+  Extent cache_pages() const { return Extent::dynamic("cache_pages", bounds_.cache_pages); }
+
   static Value integers(Trace& trace, const std::string& name, const Extents& shape) {
     return trace.input(name, DType::i32, shape);
   }
@@ -103,7 +123,7 @@ class Tracer {
         .lengths = integers(trace, "lengths", {sequences}),
         .pages = integers(trace, "pages", {sequences, Extent::dynamic("width", bounds_.width())}),
         .starts = std::move(starts),
-        .cache_pages = Extent::dynamic("cache_pages", bounds_.cache_pages)};
+        .cache_pages = cache_pages()};
     trace.output("hidden", model_.architecture->hidden_states(trace, batch));
   }
 
@@ -125,7 +145,8 @@ class Tracer {
 // The decomposition pads each prompt of a step to the length of all, so it gets one at a time. Its
 // memory follows the bound of the context.
 Bounds::Bounds(const Device& device, const ModelSizes& sizes, const EngineInfo& info)
-    : StepLimits{info.batch, info.chunk, std::min({most_prompts, info.batch, info.chunk})},
+    : StepLimits{info.batch, info.chunk, std::min({most_prompts, info.batch, info.chunk}),
+                 std::max<std::int64_t>(info.chunk / 4 / page_size, 1)},
       context(std::min(sizes.context, std::int64_t{std::bit_ceil(static_cast<std::uint32_t>(
                                           std::max(info.context, least_context)))})),
       cache_pages(most_cache_tokens(sizes) / page_size + 1),
@@ -150,11 +171,12 @@ Stages::Stages(const Compiler& compiler, Model& model, const EngineInfo& info,
   tracer.compile(draw, &Tracer::draw, bounds.batch, few);
   tracer.compile(draw_from_scores, &Tracer::draw_from_scores, bounds.batch);
   tracer.compile(alternatives, &Tracer::alternatives, bounds.batch);
+  tracer.compile(checksum, &Tracer::checksum, bounds.most_checked);
 }
 
 void Stages::wait_for_compilers() const {
-  for (const Stage* stage :
-       {&decode, &prefill, &head, &penalize, &truncate, &draw, &draw_from_scores, &alternatives})
+  for (const Stage* stage : {&decode, &prefill, &head, &penalize, &truncate, &draw,
+                             &draw_from_scores, &alternatives, &checksum})
     stage->wait_for_compilers();
 }
 

@@ -43,6 +43,8 @@ struct Stages {
   Stage draw_from_scores;
 
   Stage alternatives;  // From "logits" to "alternatives" and "their_logprobs".
+
+  Stage checksum;  // From the "checked" pages of the "cache" to their "checksums".
 };
 
 }  // namespace outlive::detail::llm

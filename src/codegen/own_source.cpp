@@ -39,8 +39,8 @@ std::vector<std::string> options_for(Backend backend) {
   if (backend == Backend::cuda) return {"--fmad=false"};
   std::vector<std::string> options = instruction_set();
   // Nothing reads the flags or errno, and to keep them no loop with a branch could be vectorised.
-  options.insert(options.end(),
-                 {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-w"});
+  options.insert(options.end(), {"-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-w",
+                                 "-DOUTLIVE_MINIMAL"});
   return options;
 }
 

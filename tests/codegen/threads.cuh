@@ -1,6 +1,8 @@
 // Runs a block of a GPU's kernel on the CPU, each thread as a fiber. A warp runs ahead as far as it
 // can, and blocks take their warps in opposite orders, so a missing barrier gives wrong results.
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <ucontext.h>
 

@@ -223,11 +223,14 @@ struct Tile {
   [[gnu::noinline, gnu::flatten]] static State combine_all(States& states, int count) {
     States spare;
     States* terms = &states;
-    for (States* pairs = &spare; count > 1; count = (count + 1) / 2, std::swap(terms, pairs)) {
+    for (States* pairs = &spare; count > 1; count = (count + 1) / 2) {
       INDEPENDENT
       for (int i = 0; i < count / 2; ++i)
         pairs->set(i, F::combine(terms->get(2 * i), terms->get(2 * i + 1)));
       if (count % 2 != 0) pairs->set(count / 2, terms->get(count - 1));
+      States* const spent = terms;
+      terms = pairs;
+      pairs = spent;
     }
     return terms->get(0);
   }

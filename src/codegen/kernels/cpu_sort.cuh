@@ -2,6 +2,8 @@
 
 // The kernels of gpu_sort.cuh, for blocks of one thread.
 
+#include <utility>
+
 #include "codegen/kernels/rows.cuh"
 
 namespace outlive::generated::rows {

@@ -1,11 +1,15 @@
 // Compiled with every CPU kernel: as much of CUDA C++ as a kernel needs whose threads do not
 // cooperate. The threads of a block run one after another; blocks may run side by side.
 
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
 
+// These take as long to parse as one of Outlive's own kernels takes to compile.
+#ifndef OUTLIVE_MINIMAL
+#include <math.h>
+#include <stdio.h>
+
 #include <utility>
+#endif
 
 #define __global__
 #define __device__

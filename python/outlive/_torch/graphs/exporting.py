@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from torch.utils import _pytree as pytree
 
 from ..._base.errors import InvalidArgumentError, InvalidDataError, UnsupportedError
@@ -35,6 +36,7 @@ def _without_collections() -> Iterator[None]:
 
 
 @_without_collections()
+@_use_lazy_graph_module(True)  # Or PyTorch writes and compiles Python for each graph on the way.
 def exported(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
     if isinstance(model, torch.nn.Module):
         program = _export(model, args, kwargs, dynamic_shapes)

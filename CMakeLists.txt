@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(outlive VERSION 0.1.0 LANGUAGES CXX
+project(outlive VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "A GPU runtime whose callers outlive GPU faults")
 
 option(OUTLIVE_CUDA "Build the CUDA backend, if its headers can be had" ON)

@@ -9,7 +9,7 @@
 
 namespace outlive {
 
-/// Returns the version of the library that is loaded, as in "0.1.0".
+/// Returns the version of the library that is loaded, as in "0.2.0".
 OUTLIVE_API std::string_view version();
 
 }  // namespace outlive

@@ -2,7 +2,7 @@
 
 With a GPU the seeded models have their real sizes and run there. Without one they are small. The
 published models run on the CPU, and are downloaded. After scripts/test, this runs any test of this
-folder, and in a pack `check supervised` runs the three seeded models at once:
+folder, and in a pack `check seeded` runs those with seeded weights:
 
     PYTHONPATH=build/release/python build/references/bin/python -m pytest -s tests/models -k NAME
 

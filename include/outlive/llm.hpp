@@ -200,7 +200,7 @@ struct EngineStatistics {
   std::uint64_t shared_tokens = 0;  ///< Found in the cache, and so not computed.
   std::uint64_t generated_tokens = 0;
   std::uint64_t evictions = 0;   ///< A request gave up its pages, and waited again.
-  std::uint64_t recoveries = 0;  ///< The cache was lost, as by a fault, and was computed again.
+  std::uint64_t recoveries = 0;  ///< A step failed, as by a fault, and the cache was repaired.
 };
 
 /// Returns the `model_type` in the folder's config.json. It throws `unsupported` unless an Engine

@@ -73,7 +73,7 @@ class LanguageModel:
         generated_tokens: int
         evictions: int
         recoveries: int
-        """The times that the cache was lost, as by a fault, and was computed again."""
+        """The times that a step failed, as by a fault, and the cache was repaired."""
 
     def __init__(
         self,

@@ -31,7 +31,7 @@ _COUNTERS = {
     "shared_tokens": "Tokens that were found in the cache.",
     "generated_tokens": "Tokens that were generated.",
     "evictions": "Times that a request gave up its pages.",
-    "recoveries": "Times that the cache was lost and computed again.",
+    "recoveries": "Times that a step failed and the cache was repaired.",
 }
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 

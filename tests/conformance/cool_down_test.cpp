@@ -144,7 +144,10 @@ TEST_P(CoolingDown, AReadDoesNotWaitForEverForAWorker) {
 TEST_P(CoolingDown, ThreeFaultsWhileDescriptorsRunOutLoseNothing) {
   const Device device = open();
   const Buffer<int> weights = device.upload(std::array{1, 2}, sealed);
+  const Buffer<int> state = device.upload(std::array{3, 4});
+  const Snapshot snapshot = device.snapshot({state});
   const jit::Launch crash = null_store(device);
+  device.synchronize().get();
   device.download(weights).get();
   await_spares(device);
   rlimit usual{};
@@ -161,6 +164,8 @@ TEST_P(CoolingDown, ThreeFaultsWhileDescriptorsRunOutLoseNothing) {
   EXPECT_THAT(read.get(), ElementsAre(1, 2));
   ASSERT_TRUE(becomes_ready(device));
   EXPECT_TRUE(serves(device));
+  snapshot.restore().get();
+  EXPECT_THAT(device.download(state).get(), ElementsAre(3, 4));
 }
 
 TEST_P(CoolingDown, OnlyADeciderEndsTheDeviceForGood) {

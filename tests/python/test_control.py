@@ -272,3 +272,6 @@ def test_a_kernel_is_an_operation(device):
     for y, count in (scaled(x), ol.jit(scaled, dynamic_shapes=[{0: ol.Dim("n", max=9)}])(x)):
         assert (y.tolist(), count.item()) == ((x.numpy() * 3).tolist(), 12)
     assert ol.grad(lambda x: (triple(x) ** 2).sum())(x).tolist() == (x.numpy() * 18).tolist()
+    assert "stablehlo.custom_call" in ol.jit(scaled).stablehlo(x)
+    with pytest.raises(ol.UnsupportedError, match="call it on the whole batch"):
+        ol.vmap(scaled)(x)

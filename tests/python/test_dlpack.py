@@ -147,6 +147,11 @@ def test_a_sealed_view_with_a_negative_stride_leaves_as_a_copy(device, key, copi
         assert_same(ol.from_dlpack(Foreign(x, copy=None), device=device), expected)
 
 
+def test_a_framework_takes_a_reversed_sealed_array(device, framework):
+    reversed_ = device.upload(np.float32([1, 2, 3]), sealed=True)[::-1]
+    assert framework.module.from_dlpack(reversed_).tolist() == [3, 2, 1]
+
+
 def test_a_consumer_that_ignores_the_flag_cannot_write_sealed_memory():
     script = """
     import ctypes

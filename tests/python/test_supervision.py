@@ -1,5 +1,7 @@
 """Stray stores, hangs, signals and cool-downs, as a Python program meets them."""
 
+import re
+
 import numpy as np
 import pytest
 from sample_kernels import KERNELS, delay
@@ -28,6 +30,15 @@ def test_a_read_beside_a_stray_store_never_gives_the_stray_value(fresh):
         crash.result()
 
 
+def test_later_workers_find_the_card_though_it_has_been_hidden(open_device, monkeypatch):
+    device = open_device(spares=0)
+    weights = device.upload([1, 2], sealed=True)
+    device.synchronize().result()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    kill_worker(device)
+    assert weights.tolist() == [1, 2]
+
+
 def test_a_hang_is_reported_and_a_restart_ends_it(open_device):
     device = open_device(stall_after=0.2)
     weights = device.upload([1, 2], sealed=True)
@@ -38,7 +49,9 @@ def test_a_hang_is_reported_and_a_restart_ends_it(open_device):
     health = device.health()
     assert health.oldest_job_label == "a slow one"
     assert health.oldest_job_age >= 0.2
-    assert 'label="a slow one"' in ol.metrics(device)
+    metrics = ol.metrics(device)
+    assert 'label="a slow one"' in metrics
+    assert float(re.search(r"^\w+oldest_job_age_seconds.* (.+)", metrics, re.M)[1]) >= 0.2
     device.restart()
     with pytest.raises(ol.RunLimitError, match="restarted"):
         hang.result()

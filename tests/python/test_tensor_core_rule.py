@@ -121,9 +121,11 @@ def test_known_answers(card, name):
 
 
 def test_exact_gives_other_answers():
-    a = np.array([[each for each, _ in terms[:3]] for terms, _ in COMMON_ANSWERS[:2]], ol.bfloat16)
-    sums = ol.jit(ol.matmul, numerics="exact").interpret(a, np.ones(3, ol.bfloat16))
-    assert sums.tolist() == [0, 2**-13]
+    a = np.zeros((3, 32), ol.bfloat16)
+    for row, (terms, _) in zip(a, COMMON_ANSWERS, strict=False):
+        row[: len(terms)] = [each for each, _ in terms]
+    sums = ol.jit(ol.matmul, numerics="exact").interpret(a, np.ones(32, ol.bfloat16))
+    assert sums.tolist() == [0, 2**-13, 2**-13]
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,8 @@ std::vector<PageNumber> PagePool::checked() const {
 void PagePool::keep_intact(std::span<const Checksum> found) {
   auto next = found.begin();
   for (Page& page : pages_) {
-    const bool is_intact = page.checksum && next != found.end() && page.checksum == *next++;
+    bool is_intact = false;
+    if (page.checksum && next != found.end()) is_intact = page.checksum == *next++;
     if (page.prefix == 0 || is_intact) continue;
     forget_prefix(page);
     idle_.splice(idle_.begin(), idle_, page.place);

@@ -287,7 +287,10 @@ def test_gradients_are_pytorchs_wherever_it_has_one(name, dtype):
     # The gradient of `fmod` truncates a rounded quotient, so it depends on the dtype.
     precision = None if name == "fmod" else torch.float64
     tensors = [torch.tensor(each, dtype=precision, requires_grad=True) for each in x]
-    expected = torch.autograd.grad(pytorchs(name)(*tensors).sum(), tensors)
+    try:
+        expected = torch.autograd.grad(pytorchs(name)(*tensors).sum(), tensors)
+    except NotImplementedError as error:  # PyTorch 2.11 has none for `nextafter`.
+        pytest.skip(str(error))
     found = ol.jit(gradients(getattr(ol, name), len(x))).interpret(*x)
     for ours, tensor in zip(found, expected, strict=True):
         theirs = tensor.numpy().astype(dtype)

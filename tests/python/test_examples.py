@@ -9,6 +9,8 @@ import scipy.io
 import scipy.sparse
 from support import DATA, ROOT, output_of
 
+import outlive as ol
+
 
 def run(name, *arguments):
     command = [sys.executable, ROOT / "examples/python" / name, *arguments]
@@ -39,6 +41,8 @@ def python_blocks(page):
 
 # test_llm_engine.py and test_triton.py run these two, which need a model and a GPU.
 RUN_ELSEWHERE = {"language-models.md", "triton.md"}
+# On a GPU these fail an assert of PyTorch's, which prints that.
+ASSERTING = {"README.md", "protect-pytorch.md"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -51,4 +55,5 @@ def test_the_manuals_code_runs(page, tmp_path):
     """A page's blocks are one program, which must import all that it uses."""
     command = [sys.executable, "-c", "\n".join(python_blocks(page))]
     pipe = subprocess.PIPE
-    output_of(subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, text=True))
+    quiet = page.name not in ASSERTING or ol.devices()[0].backend == "cpu"
+    output_of(subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, text=True), quiet)

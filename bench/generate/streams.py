@@ -80,8 +80,9 @@ def serving(setup: Setup) -> None:
             ours = [asyncio.run(seconds_over_http(url, work, clients)) for work in rounds]
         finally:
             server.terminate()
-    theirs = [rounds[0][:clients], rounds[1]]  # Its rounds are long.
-    baseline = seconds_of_transformers(setup, theirs, clients)[-1]
+    # Its rounds are long. They also vary much, so the better of two counts.
+    theirs = [rounds[0][:clients], *rounds[1:3]]
+    baseline = min(seconds_of_transformers(setup, theirs, clients)[1:])
     median, spread = median_and_spread(ours[1:])
     print_row(
         *("serving", median, baseline, "s", "transformers' continuous batching", spread),

@@ -35,8 +35,9 @@ def _without_collections() -> Iterator[None]:
         gc.enable()
 
 
+# Unless its graph modules are lazy, PyTorch writes and compiles Python for each graph on the way.
 @_without_collections()
-@_use_lazy_graph_module(True)  # Or PyTorch writes and compiles Python for each graph on the way.
+@_use_lazy_graph_module(True)  # type: ignore[untyped-decorator]
 def exported(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
     if isinstance(model, torch.nn.Module):
         program = _export(model, args, kwargs, dynamic_shapes)
